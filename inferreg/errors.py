@@ -1,0 +1,81 @@
+"""The package's errors and warnings, and the wording that their messages share."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from types import FrameType
+from typing import SupportsFloat
+
+
+class InferregError(ValueError):
+    """A formula, the data or a fit cannot give a right answer."""
+
+
+class FormulaError(InferregError):
+    """A formula or hypothesis is malformed, or does not say what was meant."""
+
+
+class DataError(InferregError):
+    """The data cannot be used as they are."""
+
+
+class FitError(InferregError):
+    """The estimate or test asked for does not exist, or was not found."""
+
+
+class InferregWarning(UserWarning):
+    """The answer is right, but perhaps not for the question that was meant."""
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The nearest calling frame outside this package, and how many calls up it is."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("inferreg.", "functools")
+    ):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str) -> None:
+    """Issue an `InferregWarning` that points at the user's own line."""
+    warnings.warn(message, InferregWarning, stacklevel=user_frame()[1] + 1)
+
+
+def listing(items: Collection[object], limit: int = 5) -> str:
+    """The first few items, quoted, and how many more there are."""
+    shown = ", ".join(
+        repr(str(item)[:60]) if isinstance(item, str) else str(item)
+        for item in islice(items, limit)
+    )
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def count(number: SupportsFloat, noun: str) -> str:
+    """A number and its noun: ``1 row``, ``1,200 rows``."""
+    return f"{float(number):,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def nearest(name: str, candidates: Iterable[object]) -> str | None:
+    """The candidate most likely meant by `name`, ignoring case, spaces and punctuation."""
+
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text)).casefold()
+
+    known = {plain(str(candidate)): str(candidate) for candidate in candidates}
+    close = difflib.get_close_matches(plain(name), known, n=1)
+    return known[close[0]] if close else None
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse an option's value unless it is one of `choices`."""
+    if value not in list(choices):
+        raise InferregError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def check_fraction(name: str, value: float) -> None:
+    """Refuse a probability that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise InferregError(f"{name} must lie strictly between 0 and 1, such as 0.05; got {value}.")

@@ -1,0 +1,76 @@
+"""Work on blocks in threads, each with a single-threaded BLAS."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import lru_cache
+from typing import Any, TypeVar
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_MOST_THREADS = 8
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+_threads = 1
+_worker = threading.local()
+
+
+@lru_cache(maxsize=1)
+def _blas(_scipy_loaded: bool) -> Any:
+    """The BLAS libraries in this process. SciPy brings one of its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that the user allows it.
+
+    The setting is the whole process's, so the last of any concurrent holders restores it.
+    """
+    global _holders, _threads
+    with _lock:
+        if not _holders:
+            blas = _blas("scipy.linalg" in sys.modules)
+            allowed = [library.num_threads for library in blas.lib_controllers]
+            _threads = min(*allowed, os.cpu_count() or 1, _MOST_THREADS)
+            _limit.enter_context(blas.limit(limits=1))
+        _holders += 1
+    try:
+        yield _threads
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def parallel_map(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+    """`map`, on as many threads as BLAS may use. Results come in order, and few wait at a time.
+
+    Splitting one block's product among BLAS threads moves it between the cores' caches, and
+    can take longer than one thread does. A block to a thread also overlaps the copying.
+    """
+    with one_blas_thread() as threads:
+        if threads == 1 or hasattr(_worker, "busy"):
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(
+            threads, initializer=setattr, initargs=(_worker, "busy", True)
+        ) as pool:
+            waiting: deque[Future[T]] = deque()
+            for item in items:
+                # The context carries NumPy's error state.
+                waiting.append(pool.submit(copy_context().run, function, item))
+                if len(waiting) > 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()

@@ -1,0 +1,105 @@
+"""Objects that print in all four formats."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, Self
+
+import pandas as pd
+
+from inferreg.report import html, latex, markdown, text
+from inferreg.report.grid import Grid, Page
+from inferreg.report.numbers import significant
+
+
+class Displayable:
+    """Gives the four formats, `print` and notebook display to a class that defines `summary`."""
+
+    def summary(self) -> "Report":
+        """The tables and notes to show."""
+        raise NotImplementedError
+
+    def as_text(self) -> str:
+        """Plain text, aligned for a terminal."""
+        return text.render(self.summary())
+
+    def as_latex(self) -> str:
+        """A LaTeX table. The document needs the booktabs package."""
+        return latex.render(self.summary())
+
+    def as_html(self) -> str:
+        """An HTML fragment."""
+        return html.render(self.summary())
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        return markdown.render(self.summary())
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+
+class Report(Page, Displayable):
+    """A title, `tables` and `notes`, as text, LaTeX, HTML or Markdown."""
+
+    def summary(self) -> Self:
+        return self
+
+    def as_csv(self) -> str:
+        """The tables as comma-separated values, with numbers as they are printed."""
+        return "\n".join(_csv(table) for table in self.tables)
+
+
+class Table(Grid, Displayable):
+    """One table of a report."""
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        formats: Mapping[str, Callable[[Any], str]] | None = None,
+        *,
+        title: str = "",
+        blank: bool = True,
+    ) -> Self:
+        """A frame's rows under its index. `formats` are by column; NaN is left `blank`."""
+
+        def cell(column: str, value: Any) -> str:
+            if isinstance(value, str):
+                return value
+            if blank and pd.isna(value):
+                return ""
+            return (formats or {}).get(column, significant)(value)
+
+        rows = [
+            [str(label), *map(cell, frame.columns, values)]
+            for label, *values in frame.itertuples(name=None)
+        ]
+        return cls(rows, [str(frame.index.name or ""), *map(str, frame.columns)], title)
+
+    @classmethod
+    def from_pairs(cls, *sides: Sequence[tuple[str, str]]) -> Self:
+        """Lists of names and values, side by side."""
+        rows = [
+            [cell for name, value in pairs for cell in (name and name + ":", value)]
+            for pairs in zip_longest(*filter(None, sides), fillvalue=("", ""))
+        ]
+        return cls(rows, paired=True)
+
+    @property
+    def data(self) -> list[list[str]]:
+        """The header and the rows, as text."""
+        return [list(map(str, row)) for row in (self.header, *self.rows) if row]
+
+    def summary(self) -> Report:
+        return Report("", [self])
+
+    def as_csv(self) -> str:
+        """Comma-separated values, with numbers as they are printed."""
+        return _csv(self)
+
+
+def _csv(grid: Grid) -> str:
+    return pd.DataFrame(grid.rows).to_csv(index=False, header=list(grid.header) or False)

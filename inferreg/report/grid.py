@@ -1,0 +1,81 @@
+"""All that a renderer may know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from inferreg.report.numbers import Number, missing_tails
+
+
+class Equation(str):
+    """A formula of the package's own, as text, with the `tex` that LaTeX sets in its place."""
+
+    tex: str
+
+    def __new__(cls, text: str, tex: str = "") -> Self:
+        equation = super().__new__(cls, text)
+        equation.tex = tex
+        return equation
+
+
+@dataclass(frozen=True, repr=False)
+class Grid:
+    """Rows of cells. A cell is a `Number`, an `Equation`, or text that each renderer escapes.
+
+    Attributes
+    ----------
+    rows
+        The body. The first cell of a row is its label.
+    header
+        Column headings, if any.
+    title
+        A line above the table.
+    rules
+        Positions of the rows that have a rule above them.
+    paired
+        The columns are pairs of a name and a value, so numbers are not aligned on the point.
+    """
+
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    title: str = ""
+    rules: tuple[int, ...] = ()
+    paired: bool = False
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.header or (self.rows[0] if self.rows else ()))
+
+    def right_aligned(self) -> list[bool]:
+        """Whether each column is set flush right."""
+        if self.paired:
+            return [j % 2 == 1 for j in range(self.n_columns)]
+        return [
+            j > 0 and any(isinstance(row[j], Number) for row in self.rows)
+            for j in range(self.n_columns)
+        ]
+
+    def padded(self) -> list[list[tuple[str, str]]]:
+        """Each cell with the text whose width, left blank after it, aligns its decimal point."""
+        if self.paired:
+            return [[(cell, "") for cell in row] for row in self.rows]
+        columns = [
+            zip(column, missing_tails(column), strict=True)
+            for column in zip(*self.rows, strict=True)
+        ]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    """Tables under one title, with notes. `label` is the name that LaTeX refers to it by."""
+
+    title: str
+    tables: Sequence[Grid]
+    notes: Sequence[str] = ()
+    label: str = ""
+
+
+def one_line(text: str) -> str:
+    """The text with line breaks and other control characters turned into spaces."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,114 @@
+"""LaTeX that needs only the booktabs package."""
+
+import re
+import unicodedata
+
+from inferreg.report.grid import Equation, Grid, Page, one_line
+from inferreg.report.numbers import Number
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
+)
+_MATH = {
+    **{
+        chr(0x3B1 + i): "o" if name == "o" else "\\" + name for i, name in enumerate(_GREEK.split())
+    },
+    **{
+        chr(0x391 + i): "\\" + name.title()
+        for i, name in enumerate(_GREEK.split())
+        if chr(0x391 + i) in "ΓΔΘΛΞΠΣΥΦΨΩ"
+    },
+    **{digit: f"^{i}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{digit: f"_{i}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    "<": "<",
+    ">": ">",
+    "|": "|",
+    "~": r"\sim",
+    "−": "-",
+    "µ": r"\mu",
+    "×": r"\times",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≠": r"\neq",
+    "≈": r"\approx",
+    "±": r"\pm",
+    "∞": r"\infty",
+    "√": r"\surd",
+    "→": r"\rightarrow",
+    "·": r"\cdot",
+    "′": "'",
+}
+_ESCAPES = str.maketrans(
+    {
+        **{symbol: f"${command}$" for symbol, command in _MATH.items()},
+        **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        '"': r"\texttt{\char34}",
+        "'": r"\textquotesingle{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def render(page: Page) -> str:
+    lines = [r"\begin{table}[htbp]", r"\centering"]
+    if page.title:
+        lines.append(rf"\caption{{{escape(page.title)}}}")
+    if page.label:
+        lines.append(rf"\label{{{re.sub(r'[^A-Za-z0-9:._-]', '-', page.label)}}}")
+    lines.append("\n\\par\\medskip\n".join(map(_tabular, page.tables)))
+    if page.notes:
+        notes = "\\par\n".join(map(escape, page.notes))
+        lines += [
+            r"\par\smallskip",
+            rf"\parbox{{0.9\linewidth}}{{\footnotesize\centering {notes}}}",
+        ]
+    return "\n".join([*lines, r"\end{table}"])
+
+
+def escape(text: str) -> str:
+    """Text that LaTeX prints as it is."""
+    escaped = unicodedata.normalize("NFC", one_line(text)).translate(_ESCAPES)
+    escaped = re.sub("-(?=-)", "-{}", escaped)
+    # After the \\ that ends a row, these would be read as its options.
+    return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
+
+
+def math(number: str) -> str:
+    """A formatted number, for use in math mode."""
+    number = re.sub(r"e([-+]\d+)", lambda found: rf"{{\times}}10^{{{int(found[1])}}}", number)
+    number = re.sub(r"\*+", r"{}^{\g<0>}", number).replace(",", "{,}").replace("%", r"\%")
+    return number.replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}").replace("<", "{<}")
+
+
+def _tabular(grid: Grid) -> str:
+    columns = "".join("r" if right else "l" for right in grid.right_aligned())
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    if grid.title:
+        lines += [rf"\multicolumn{{{len(columns)}}}{{l}}{{{escape(grid.title)}}} \\", r"\midrule"]
+    if grid.header:
+        lines += [" & ".join(map(escape, grid.header)) + r" \\", r"\midrule"]
+    # Exponents are set smaller than digits, so a column with any is left flush right.
+    ragged = [
+        any("e" in cell for cell in column if isinstance(cell, Number))
+        for column in zip(*grid.rows, strict=True)
+    ]
+    for i, row in enumerate(grid.padded()):
+        if i in grid.rules:
+            lines.append(r"\midrule")
+        cells = (
+            _cell(text, "" if skip else pad) for (text, pad), skip in zip(row, ragged, strict=True)
+        )
+        lines.append(" & ".join(cells) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+
+
+def _cell(text: str, pad: str) -> str:
+    if isinstance(text, Equation):
+        return f"${text.tex}$"
+    if not isinstance(text, Number) or not text:
+        return escape(text)
+    blank = rf"\phantom{{{math(re.sub('[0-9]', '0', pad))}}}" if pad else ""
+    return f"${math(text)}{blank}$"

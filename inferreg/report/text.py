@@ -1,0 +1,63 @@
+"""Plain text, aligned for a terminal."""
+
+import textwrap
+
+from inferreg.report.grid import Grid, Page, one_line
+
+_GAP = 2
+_MIN_WIDTH = 60
+
+
+def render(page: Page) -> str:
+    cells = [_cells(grid) for grid in page.tables]
+    widths = [[max(map(_width, column)) for column in zip(*rows, strict=True)] for rows in cells]
+    natural = [sum(each) + _GAP * len(each) for each in widths]
+    total = max(_MIN_WIDTH, _width(page.title), *natural)
+
+    lines = [" " * ((total - _width(page.title)) // 2) + one_line(page.title)] if page.title else []
+    for grid, rows, each in zip(page.tables, cells, widths, strict=True):
+        lines.append("=" * total)
+        if grid.title:
+            lines += [one_line(grid.title), "-" * total]
+        lines += _lines(grid, rows, each, total)
+    lines.append("=" * total)
+    for note in page.notes:
+        lines += textwrap.wrap(
+            one_line(note), total, subsequent_indent="  ", break_on_hyphens=False
+        )
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    """Terminal cells taken: two for a Chinese character, none for a combining accent."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return wcswidth(one_line(text))
+
+
+def _cells(grid: Grid) -> list[list[str]]:
+    body = [[one_line(cell) + " " * len(pad) for cell, pad in row] for row in grid.padded()]
+    return [[one_line(cell) for cell in grid.header], *body] if grid.header else body
+
+
+def _lines(grid: Grid, rows: list[list[str]], widths: list[int], total: int) -> list[str]:
+    """The rows, with the spare width shared among the gaps between columns."""
+    share, extra = divmod(total - sum(widths), max(len(widths) - 1, 1))
+    gaps = [0] + [share + (j < extra) for j in range(len(widths) - 1)]
+    if grid.paired and len(widths) == 4:
+        spare = total - sum(widths) - 2 * _GAP
+        gaps = [0, spare // 2, 2 * _GAP, spare - spare // 2]
+    rules = {1, *(i + 1 for i in grid.rules)} if grid.header else set(grid.rules)
+    right = grid.right_aligned()
+    lines = []
+    for i, row in enumerate(rows):
+        if i in rules:
+            lines.append("-" * total)
+        line = ""
+        for cell, width, gap, flush in zip(row, widths, gaps, right, strict=True):
+            fill = " " * (width - _width(cell))
+            line += " " * gap + (fill + cell if flush else cell + fill)
+        lines.append(line.rstrip())
+    return lines
