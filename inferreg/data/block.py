@@ -1,0 +1,176 @@
+"""A run of rows, and the products with the design that solvers need from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inferreg.formula.coding import Coding, Piece
+from inferreg.records import Array
+
+
+@dataclass(eq=False)
+class Block:
+    """Some rows of a model's variables.
+
+    Its methods act on Z = X − `shift`, the design with a rough mean taken from each column, so
+    that a large mean costs no digits. Wide sets of dummies are never expanded, except by
+    `matrix`: their products are grouped sums. Products use `np.dot`, because ``@`` keeps Python's
+    lock when its result is small, and blocks are handled in threads.
+
+    Attributes
+    ----------
+    coding, values
+        The design's columns, and the values of the variables that they are made from.
+    y
+        The response.
+    shift, y_shift
+        What is subtracted from each column, and from the response in `target`.
+    weights
+        The product of the precision and frequency weights, if there are any.
+    counts
+        The frequency weights alone.
+    offset
+        A known part of the linear predictor.
+    extras
+        Other values that follow the rows, such as the codes of clusters and absorbed effects.
+    """
+
+    coding: Coding
+    values: Sequence[Array]
+    y: Array
+    shift: Array
+    y_shift: float = 0.0
+    weights: Array | None = None
+    counts: Array | None = None
+    offset: Array | None = None
+    extras: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def target(self) -> Array:
+        """The response less the offset and `y_shift`: what least squares fits."""
+        return self._dense[-1]
+
+    def take(self, rows: slice | Array) -> "Block":
+        """The rows in a slice, without a copy, or at some positions."""
+
+        def pick(values: Any) -> Any:
+            if values is None:
+                return None
+            return values[..., rows] if isinstance(rows, slice) else values.take(rows, axis=-1)
+
+        return Block(
+            self.coding,
+            [pick(values) for values in self.values],
+            pick(self.y),
+            self.shift,
+            self.y_shift,
+            pick(self.weights),
+            pick(self.counts),
+            pick(self.offset),
+            {name: pick(values) for name, values in self.extras.items()},
+        )
+
+    def with_(self, **changes: Any) -> "Block":
+        """A copy with some attributes changed."""
+        block = replace(self, **changes)
+        if "_dense" in vars(self) and changes.keys() <= {"weights", "counts", "extras"}:
+            block._dense = self._dense
+        return block
+
+    @cached_property
+    def _dense(self) -> Array:
+        """A row for each column of Z that is not sparse, and a last one for the target."""
+        out, row = np.empty((len(self.coding.dense_columns) + 1, self.n)), 0
+        for piece in self.coding.dense_pieces:
+            columns = piece.dense(self.values)
+            if piece.width == 1:
+                np.subtract(columns, self.shift[piece.start], out=out[row : row + 1])
+            else:
+                shift = self.shift[piece.start : piece.start + piece.width, None]
+                np.subtract(columns, shift, out=out[row : row + piece.width])
+            row += piece.width
+        np.subtract(self.y, self.y_shift, out=out[-1])
+        if self.offset is not None:
+            out[-1] -= self.offset
+        return out
+
+    @cached_property
+    def _sparse(self) -> list[tuple[Piece, slice, Array, Array | None]]:
+        return [
+            (piece, slice(piece.start, piece.start + piece.width), *piece.entries(self.values))
+            for piece in self.coding.sparse_pieces
+        ]
+
+    def matrix(self) -> Array:
+        """Z as an n × p array, column-major. It may be the block's own: do not write to it."""
+        if not self._sparse:
+            return self._dense[:-1].T
+        out = np.zeros((len(self.shift), self.n))
+        out[self.coding.dense_columns] = self._dense[:-1]
+        for piece, _, column, value in self._sparse:
+            rows = np.flatnonzero(column < piece.width)
+            out[piece.start + column[rows], rows] = 1 if value is None else value[rows]
+        return out.T
+
+    def raw(self) -> Array:
+        """X, the design as the user knows it."""
+        return replace(self, shift=np.zeros_like(self.shift)).matrix()
+
+    def dot(self, coefficients: Array) -> Array:
+        """Z times a vector, or times a matrix with a row for each column of Z."""
+        if not self._sparse:
+            return np.dot(coefficients.T, self._dense[:-1]).T
+        out = coefficients[self.coding.dense_columns].T @ self._dense[:-1]
+        for _, span, column, value in self._sparse:
+            table = np.concatenate([coefficients[span], np.zeros_like(coefficients[:1])])
+            out += _times(table.T.take(column, axis=-1), value)
+        return out.T
+
+    def tdot(self, vector: Array) -> Array:
+        """Zᵀ times a vector."""
+        if not self._sparse:
+            return np.dot(self._dense[:-1], vector)
+        out = np.empty(len(self.shift))
+        out[self.coding.dense_columns] = np.dot(self._dense[:-1], vector)
+        for piece, span, column, value in self._sparse:
+            out[span] = np.bincount(column, _times(vector, value), piece.width + 1)[:-1]
+        return out
+
+    def gram(self, weights: Array | None) -> Array:
+        """The cross-products of Z and, as a last column, `target`, under weights ≥ 0."""
+        scaled = self._dense if weights is None else self._dense * np.sqrt(weights)
+        dense = np.dot(scaled, scaled.T)
+        if not self._sparse:
+            return dense
+        size = len(self.shift)
+        out, at = np.zeros((size + 1, size + 1)), np.append(self.coding.dense_columns, size)
+        out[np.ix_(at, at)] = dense
+        for i, (piece, span, column, value) in enumerate(self._sparse):
+            weighted, bins = _times(weights, value), piece.width + 1
+            sums = np.array(
+                [np.bincount(column, _times(row, weighted), bins) for row in self._dense]
+            )
+            out[at, span], out[span, at] = sums[:, :-1], sums[:, :-1].T
+            np.fill_diagonal(
+                out[span, span], np.bincount(column, _times(weighted, value), bins)[:-1]
+            )
+            for other, across, other_column, other_value in self._sparse[:i]:
+                cells = np.bincount(
+                    other_column * bins + column,
+                    _times(weighted, other_value),
+                    (other.width + 1) * bins,
+                ).reshape(-1, bins)[:-1, :-1]
+                out[across, span], out[span, across] = cells, cells.T
+        return out
+
+
+def _times(first: Any, second: Array | None) -> Any:
+    """A product in which None stands for ones."""
+    return first if second is None else second if first is None else first * second

@@ -1,0 +1,133 @@
+"""A model's data: its schema, and the rows if they are at hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.schema import Schema, label
+from inferreg.data.source import Source
+from inferreg.errors import DataError, count
+from inferreg.formula.values import as_labels
+from inferreg.records import Array
+
+
+@dataclass(frozen=True)
+class Request:
+    """How a model wants its rows chosen and read.
+
+    Attributes
+    ----------
+    weights, freq_weights, offset, exposure, subset, missing
+        As the user gave them.
+    classes
+        Whether the response may be labels, which become their positions in its levels, or two
+        columns.
+    absorbs
+        Whether the formula may absorb effects.
+    excluded
+        Marks rows that are evaluated but then left out, as those of zero weight are.
+    """
+
+    weights: Any = None
+    freq_weights: Any = None
+    offset: Any = None
+    exposure: Any = None
+    subset: Any = None
+    missing: str = "drop"
+    classes: bool = False
+    absorbs: bool = False
+    excluded: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A schema without rows, which is what a loaded result has. Subclasses hold the rows."""
+
+    schema: Schema
+
+    @property
+    def rows(self) -> Rows:
+        """The rows kept."""
+        raise _no_rows()
+
+    def frame(self, job: str) -> Source:
+        """The user's table, at the rows kept. `job` is named if it cannot be had."""
+        raise _no_rows()
+
+    def wrap(self, values: Any, columns: Any = None) -> Any:
+        """What `Rows.per_row` gave, labelled as the user's rows are."""
+        raise _no_rows()
+
+    def grouped(self, specs: dict[str, Any]) -> tuple[Rows, dict[str, int]]:
+        """The rows with group codes 0, 1, … in `Block.extras`, and the number of each's groups.
+
+        A spec is a column's name, a Series or an array.
+        """
+        raise _no_rows()
+
+    def on_rows(self, positions: Array) -> "Design":
+        """The design made anew from a set of the rows kept; levels and transforms are relearnt."""
+        raise _no_rows()
+
+
+def _no_rows() -> DataError:
+    return DataError(
+        "This needs the data, and a loaded result holds none. Fit the model again; to predict, "
+        "pass the rows."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryDesign(Design):
+    """Rows in memory: those of `source` at the positions `kept`, or all of them."""
+
+    memory: MemoryRows
+    source: Source
+    kept: Array | None
+    rebuild: Callable[["MemoryDesign", Array], Design] = field(repr=False)
+
+    @property
+    def rows(self) -> MemoryRows:
+        return self.memory
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows kept."""
+        return self.source.index if self.kept is None else self.source.index[self.kept]
+
+    def frame(self, job: str) -> Source:
+        return self.source if self.kept is None else self.source.take(self.kept)
+
+    def wrap(self, values: Array, columns: Any = None) -> Any:
+        return label(values, self.index if self.schema.labelled else None, columns)
+
+    def per_row(self, spec: Any, what: str) -> pd.Series:
+        """An argument's values on the rows kept. It may be given for those, or for all rows."""
+        if self.kept is None or (
+            not isinstance(spec, str) and np.shape(spec)[:1] == (len(self.kept),)
+        ):
+            return self.frame(what).per_row(spec, what)
+        return self.source.per_row(spec, what).iloc[self.kept]
+
+    def grouped(self, specs: dict[str, Any]) -> tuple[MemoryRows, dict[str, int]]:
+        extras, sizes = {}, {}
+        for key, spec in specs.items():
+            labels = as_labels(self.per_row(spec, key))
+            if missing := np.count_nonzero(labels.codes < 0):
+                raise DataError(
+                    f"The group {key!r} is missing on {count(missing, 'row')} of the fit. "
+                    "Drop those rows before making the model, or give them a group."
+                )
+            labels = labels.present(None)
+            sizes[key], extras[key] = len(labels.levels), labels.codes
+            if self.kept is not None:
+                extras[key] = np.zeros(self.source.n, dtype=np.intp)
+                extras[key][self.kept] = labels.codes
+        return self.memory.with_extras(extras), sizes
+
+    def on_rows(self, positions: Array) -> Design:
+        return self.rebuild(self, positions if self.kept is None else self.kept[positions])

@@ -1,0 +1,152 @@
+"""A design that the user gives as an array or a frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.mask import numbers
+from inferreg.data.source import Source
+from inferreg.errors import DataError, check_choice, count, listing
+from inferreg.records import Array
+
+_COPIED_NUMBERS = 65_536
+
+
+def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None]:
+    """A float copy of the columns as the rows of an array, with any names and index."""
+    if isinstance(exog, pd.Series):
+        exog = exog.to_frame("x1" if exog.name is None else exog.name)
+    if isinstance(exog, pd.DataFrame) and not exog.columns.is_unique:
+        twice = exog.columns[exog.columns.duplicated()]
+        raise DataError(f"More than one column is called {listing(twice)}. Rename or drop one.")
+    if isinstance(exog, pd.DataFrame) and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(exog.dtypes)
+    ):
+        return _transposed(exog.to_numpy(dtype=float)), exog.columns.tolist(), exog.index
+    if isinstance(exog, dict) or hasattr(exog, "columns"):
+        source = Source(exog)
+        columns = [_numeric_column(source, name) for name in source.names]
+        return np.array(columns).reshape(len(columns), source.n), list(source.names), source.index
+    try:
+        array = (
+            np.ma.filled(exog.astype(float), np.nan)
+            if np.ma.isMaskedArray(exog)
+            else np.asarray(exog)
+        )
+        if array.dtype.kind not in "fiub":
+            if array.dtype.kind != "O":
+                raise TypeError(f"its type is {array.dtype}")
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"exog must be a dense array of numbers ({error}). For text columns, use a formula."
+        ) from None
+    if array.ndim not in (1, 2):
+        raise DataError(
+            f"exog must have a row for each observation, but its shape is {array.shape}."
+        )
+    names = getattr(getattr(exog, "design_info", None), "column_names", None)
+    return _transposed(array[:, None] if array.ndim == 1 else array), names, None
+
+
+def _numeric_column(source: Source, name: Any) -> Array:
+    try:
+        return numbers(source.column(name), str(name))
+    except DataError as error:
+        raise DataError(f"{str(error).partition('. ')[0]}. Convert it, or use a formula.") from None
+
+
+def _transposed(array: Array) -> Array:
+    if array.flags.f_contiguous:
+        return np.array(array.T, dtype=float, order="C")
+    # Transposing by blocks keeps both sides in the cache.
+    out, step = np.empty(array.shape[::-1]), max(_COPIED_NUMBERS // max(array.shape[1], 1), 64)
+    for start in range(0, len(array), step):
+        out[:, start : start + step] = array[start : start + step].T
+    return out
+
+
+def new_matrix(exog: Any, names: Sequence[Any]) -> tuple[Array, pd.Index | None]:
+    """Rows to predict for. A frame's columns are matched by name if the model's have names."""
+    if isinstance(exog, pd.Series) and len(names) > 1:
+        exog = exog.to_frame().T
+    if isinstance(exog, pd.DataFrame) and set(names) <= set(exog.columns):
+        exog = exog[list(names)]
+    matrix, given, index = read_matrix(exog)
+    if given is None and np.ndim(exog) == 1 and len(names) > 1:
+        matrix = matrix.T
+    if given is not None and set(names) <= set(given):
+        if list(names) != given:
+            matrix = matrix[[given.index(name) for name in names]]
+    elif given is not None and not _default_names(names) and not _default_names(given):
+        absent = [name for name in names if name not in given]
+        raise DataError(
+            f"The new rows lack the columns {listing(absent)}. Add them (for 'const', with "
+            "add_constant(new, has_constant='add')), or pass an array to match by position."
+        )
+    if len(matrix) != len(names):
+        raise DataError(
+            f"The new rows have {count(len(matrix), 'column')}, but the model has {len(names)}: "
+            f"{listing(names)}. To add a constant, use add_constant(new, has_constant='add')."
+        )
+    return matrix, index
+
+
+def _default_names(names: Sequence[Any]) -> bool:
+    """Whether the columns were numbered by default, and not named by the user."""
+    rest = [name for name in names if name != "const"]
+    return rest in ([f"x{j + 1}" for j in range(len(rest))], list(range(len(rest))))
+
+
+def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") -> Any:
+    """Add a column of ones, called ``const`` in a frame.
+
+    Parameters
+    ----------
+    data
+        An array, Series or frame.
+    prepend
+        Put it first, rather than last.
+    has_constant
+        What to do if a column is constant and not zero: "skip", "add" or "raise". A single row
+        always gets the column, unless it has a ``const`` or, in an array, a 1 in its place.
+
+    Examples
+    --------
+    >>> add_constant([2.0, 3.0])
+    array([[1., 2.],
+           [1., 3.]])
+    """
+    check_choice("has_constant", has_constant, ("skip", "add", "raise"))
+    if isinstance(data, pd.Series):
+        data = data.to_frame()
+    elif not isinstance(data, pd.DataFrame):
+        data = (
+            pd.DataFrame(Source(data).columns()) if hasattr(data, "columns") else np.asarray(data)
+        )
+        data = data[:, None] if data.ndim == 1 else data
+    if has_constant != "add" and _has_constant(data, 0 if prepend else -1):
+        if has_constant == "raise":
+            raise DataError("The data already have a constant column. Pass has_constant='add'.")
+        return data
+    if isinstance(data, pd.DataFrame):
+        data = data.copy(deep=False)
+        data.insert(0 if prepend else data.shape[1], "const", 1.0, allow_duplicates=True)
+        return data
+    ones = np.ones((len(data), 1))
+    return np.hstack([ones, data] if prepend else [data, ones])
+
+
+def _has_constant(data: Any, place: int) -> bool:
+    if len(data) == 1:
+        return "const" in data if isinstance(data, pd.DataFrame) else data[0, place] == 1
+    frame = pd.DataFrame(data, copy=False)
+    head = frame.head(16)
+    alike = (
+        np.flatnonzero(((head == head.iloc[0]) & (head != 0)).fillna(False).all())
+        if len(head)
+        else ()
+    )
+    return any(frame.iloc[:, j].nunique(dropna=False) == 1 for j in alike)

@@ -1,0 +1,195 @@
+"""All that is known of a model's data apart from the rows, and how to encode new ones."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.block import Block
+from inferreg.data.mask import Mask, as_numbers, numbers
+from inferreg.data.matrix import new_matrix
+from inferreg.data.rows import MemoryRows
+from inferreg.data.source import Source
+from inferreg.errors import DataError
+from inferreg.formula.coding import Coding
+from inferreg.formula.parse import Term
+from inferreg.formula.values import Labels
+from inferreg.formula.variable import Variable
+from inferreg.records import Array, record
+
+SECOND_RESPONSE = "second response"
+"""The key in `Block.extras` of ``failures`` in ``successes + failures ~ x``."""
+
+
+def effect_key(code: str) -> str:
+    """The key in `Block.extras` of an absorbed factor's codes."""
+    return f"effect {code}"
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """New rows as a design: those of the `n` that are complete, at the positions `kept`."""
+
+    rows: MemoryRows
+    n: int
+    kept: Array | None
+    index: pd.Index | None
+
+    def wrap(self, values: Array, columns: Any = None) -> Any:
+        """Values for the complete rows as one value or row for each row given, NaN elsewhere."""
+        if self.kept is not None:
+            every = np.full((self.n, *values.shape[1:]), np.nan)
+            every[self.kept] = values
+            values = every
+        return label(values, self.index, columns)
+
+
+def label(values: Array, index: Any, columns: Any = None) -> Any:
+    """An array as a Series or a frame, or as it is if there is no index."""
+    if index is None:
+        return values
+    if values.ndim == 1:
+        return pd.Series(values, index, copy=False)
+    return pd.DataFrame(values, index, columns, copy=False)
+
+
+@record("schema")
+class Schema:
+    """A model's variables and columns.
+
+    Attributes
+    ----------
+    formula
+        The formula as typed, or None for a model made from arrays.
+    endog_name, responses
+        The response's name, and its variables, which have `levels` if it is in classes.
+    coding, variables
+        The design's columns, and the variables that they are made from.
+    shift
+        What blocks subtract from each column.
+    offsets
+        The formula's ``offset(...)`` terms.
+    offset_arguments
+        Of "offset" and "exposure", those given: the column's name, or None for an array.
+    absorbed, effects
+        The terms after the bar, and their variables.
+    weight_column
+        The column of precision weights, if they were given by name.
+    weighted
+        Whether there are precision weights.
+    labelled
+        Whether results are pandas objects, and not arrays.
+    n_dropped
+        Rows dropped for missing values.
+    notes
+        What a summary should say about the data.
+    """
+
+    formula: str | None
+    endog_name: str
+    coding: Coding
+    shift: Array
+    responses: tuple[Variable, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    offsets: tuple[Variable, ...] = ()
+    offset_arguments: dict[str, str | None] = field(default_factory=dict)
+    absorbed: tuple[Term, ...] = ()
+    effects: tuple[Variable, ...] = ()
+    weight_column: str | None = None
+    weighted: bool = False
+    labelled: bool = True
+    n_dropped: int = 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def every_variable(self) -> tuple[Variable, ...]:
+        return (*self.responses, *self.variables, *self.offsets, *self.effects)
+
+    def encode(
+        self,
+        data: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        transform: bool = True,
+        response: bool = False,
+        quiet: bool = False,
+    ) -> Encoded:
+        """New rows as a design, coded as the training rows were.
+
+        Parameters
+        ----------
+        data
+            A table with the formula's columns; or, for a model made from arrays or with
+            ``transform=False``, rows of the design itself.
+        offset, exposure
+            For the new rows, in place of those that the model was given.
+        response
+            Whether to evaluate the response too, to score predictions.
+        quiet
+            Do not warn of extrapolation.
+        """
+        given = {"offset": offset, "exposure": exposure}
+        if self.formula is None or not transform:
+            matrix, index = new_matrix(data, self.coding.names)
+            source = Source.of_length(matrix.shape[1], index)
+            mask, named = Mask(source.n), {}
+            mask.screen("exog", matrix)
+            block = Block(
+                Coding.of_matrix(self.coding.names), [matrix], np.zeros(source.n), self.shift
+            )
+            if self.offsets or self.effects:
+                raise DataError("With offset() or absorbed effects, give the new rows as a frame.")
+        else:
+            source = data if isinstance(data, Source) else Source(data)
+            mask, index, named = Mask(source.n), source.index, self.offset_arguments
+            block = self._evaluate(source, mask, response, quiet)
+        for name in self.offset_arguments:
+            given[name] = named.get(name) if given[name] is None else given[name]
+            if given[name] is None:
+                raise DataError(
+                    f"The model has an {name} that the new rows lack. Pass {name}= here too, or "
+                    "give it by its column's name when making the model."
+                )
+        block.offset = with_offsets(block.offset, source, mask, **given)
+        kept = mask.kept()
+        mask.check_finite(kept)
+        return Encoded(MemoryRows(block, kept), source.n, kept, index)
+
+    def _evaluate(self, source: Source, mask: Mask, response: bool, quiet: bool) -> Block:
+        def evaluate(variable: Variable, numeric: bool = False) -> Array:
+            numeric = numeric and variable.levels is None
+            values, missing = (
+                variable.evaluate(source) if numeric else variable.apply(source, quiet)
+            )
+            mask.screen(variable.code, values, missing)
+            if numeric or not isinstance(values, Labels):
+                return as_numbers(values, variable.code)
+            return values.codes
+
+        values = [evaluate(variable) for variable in self.variables]
+        extras = {effect_key(variable.code): evaluate(variable) for variable in self.effects}
+        offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
+        y = np.zeros(source.n)
+        if response:
+            y, *second = (evaluate(variable, True).astype(float) for variable in self.responses)
+            extras.update(zip([SECOND_RESPONSE], second, strict=False))
+        return Block(self.coding, values, y, self.shift, offset=offset, extras=extras)
+
+
+def with_offsets(
+    total: Array | None, source: Source, mask: Mask, offset: Any, exposure: Any
+) -> Array | None:
+    """Add to `total` the offset and the log of the exposure, of those that are given."""
+    for name, spec in (("offset", offset), ("exposure", exposure)):
+        if spec is None:
+            continue
+        values = numbers(source.per_row(spec, name), name)
+        if name == "exposure":
+            if (values <= 0).any():
+                raise DataError("exposure must be positive. Drop the rows where it is not.")
+            values = np.log(values)
+        mask.screen(name, values)
+        total = values if total is None else total + values
+    return total

@@ -1,0 +1,1 @@
+"""From a formula and columns to named, coded variables. The only importer of patsy."""

@@ -1,0 +1,302 @@
+"""Evaluation of one factor's expression on rows of data.
+
+The tree is interpreted, not compiled, so that arithmetic is done in float64, missing values
+survive comparisons, and whatever summarises the training rows is kept for prediction.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from inferreg.errors import DataError, FormulaError, count, warn
+from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee
+from inferreg.formula.transforms import Training, TrainingArrays, Transform
+from inferreg.formula.values import Labels, as_floats, categorical, interpret, kind_of
+from inferreg.records import Array
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_LARGEST_SUMMARY = 100
+
+
+class Columns(Protocol):
+    """Named columns of equal length."""
+
+    n: int
+
+    @property
+    def names(self) -> Any:
+        """The columns' names."""
+
+    def column(self, name: Any) -> pd.Series:
+        """One column."""
+
+    def take(self, rows: Array) -> "Columns":
+        """The same columns at these positions."""
+
+
+class Evaluation:
+    """One pass of an expression over some rows.
+
+    Parameters
+    ----------
+    expression, data
+        What to evaluate, and on which rows.
+    scope
+        The value of each name that is not a column.
+    functions
+        The value of each name that is called, which may be a column's name as well.
+    state
+        What each call has learnt from the training rows, by the call's number.
+    train
+        Given while learning: picks the training rows from a transform's arguments. What is
+        learnt is added to `state`.
+    plain
+        Whether numeric columns can be NumPy arrays, which is quicker, because no method or
+        function of the user's will see them.
+
+    Attributes
+    ----------
+    missing
+        The rows on which an input was missing, whatever value the expression gives them.
+    """
+
+    def __init__(
+        self,
+        expression: Expression,
+        data: Columns,
+        scope: Mapping[Any, Any],
+        functions: Mapping[str, Any],
+        state: dict[int, Any],
+        train: Callable[[list[Array]], Training] | None = None,
+        plain: bool = False,
+    ) -> None:
+        self.expression, self.data, self.scope = expression, data, scope
+        self.functions, self.state, self.train, self.plain = functions, state, train, plain
+        self.missing = np.zeros(data.n, dtype=bool)
+        self.outside: list[tuple[int, float, float]] = []
+        self._filled = {
+            node.id
+            for call in filter(self._handles_missing, expression.calls)
+            for node in ast.walk(call)
+            if isinstance(node, ast.Name)
+        }
+        self._lagged = {
+            node for call in expression.calls if callee(call) in LAGS for node in ast.walk(call)
+        }
+
+    def run(self, labels: bool = False) -> Any:
+        """The expression's value. With `labels`, whole numbers stay whole, to name levels."""
+        with np.errstate(all="ignore"):
+            return self._value(self.expression.tree, labels)
+
+    def warn_of_extrapolation(self, code: str) -> None:
+        for rows, lower, upper in self.outside:
+            warn(
+                f"{code} is extrapolated on {count(rows, 'row')} outside {lower:g} to {upper:g}, "
+                "the range of its knots."
+            )
+
+    def _handles_missing(self, call: ast.Call) -> bool:
+        function = self.functions.get(call.func.id) if isinstance(call.func, ast.Name) else None
+        words = getattr(getattr(function, "__code__", None), "co_names", ())
+        return callee(call) in MISSING_AWARE or not MISSING_AWARE.isdisjoint(words)
+
+    def _value(self, node: ast.expr, whole: bool = False) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self.scope[name] if name in self.scope else self._column(node, whole)
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
+                return self._arithmetic(left, op, right, whole)
+            case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
+                return OPERATORS[type(op)](self._value(operand, whole))
+            case ast.Compare(left, ops, rest) if all(type(op) in OPERATORS for op in ops):
+                sides, result = [self._compared(side) for side in (left, *rest)], True
+                for test, first, second in zip(ops, sides, sides[1:], strict=False):
+                    result = result & OPERATORS[type(test)](first, second)
+                return result
+            case ast.Call(_, args, keywords) if all(k.arg for k in keywords) and not any(
+                isinstance(argument, ast.Starred) for argument in args
+            ):
+                return self._call(node, whole)
+            case ast.Attribute(owner, name):
+                return getattr(self._value(owner, whole or name in ("astype", "map")), name)
+            case ast.Subscript(owner, index):
+                return self._value(owner)[self._value(index, True)]
+            case ast.Slice(lower, upper, step):
+                return slice(*(part and self._value(part) for part in (lower, upper, step)))
+            case ast.List(items) | ast.Tuple(items):
+                values = [self._value(item, whole) for item in items]
+                return values if isinstance(node, ast.List) else tuple(values)
+        return self._python(node)
+
+    def _python(self, node: ast.expr) -> Any:
+        """Leave comprehensions, lambdas and the like to Python."""
+        columns = {
+            name.id: self._column(name, True)
+            for name in ast.walk(node)
+            if isinstance(name, ast.Name)
+            and name.id not in self.scope
+            and name.id in self.data.names
+        }
+        return eval(
+            compile(ast.Expression(node), "<formula>", "eval"), {**self.functions, **columns}
+        )
+
+    def _column(self, node: ast.Name, whole: bool) -> Any:
+        column = self.data.column(node.id)
+        kind, filled = kind_of(column), node.id in self._filled
+        values = as_floats(column) if kind == "number" else None
+        if not filled and node not in self._lagged:
+            self.missing |= column.isna().to_numpy() if values is None else np.isnan(values)
+        if values is not None:
+            if whole and column.dtype.kind in "iu":
+                return column.astype("Int64" if column.hasnans else np.int64)
+            if whole and column.dtype == object:
+                return column
+            return values if self.plain else pd.Series(values, column.index, name=node.id)
+        if kind == "bool" and column.dtype != bool:
+            column = column.astype("boolean")
+            return column if filled else column.fillna(False).astype(bool)
+        return column
+
+    def _arithmetic(self, left: ast.expr, op: ast.operator, right: ast.expr, whole: bool) -> Any:
+        logical = isinstance(op, ast.BitAnd | ast.BitOr | ast.BitXor)
+        whole = logical or (whole and not isinstance(op, ast.Pow))
+        sides = [self._value(left, whole), self._value(right, whole)]
+        kinds = [getattr(getattr(side, "dtype", None), "kind", "") for side in sides]
+        if isinstance(op, ast.BitXor) and kinds != ["b", "b"]:
+            power = ast.unparse(ast.BinOp(left, ast.Pow(), right))
+            raise FormulaError(f"In Python ^ is not a power. Write I({power}).")
+        if "O" in kinds and any(isinstance(side, int | float) for side in sides):
+            for node, side in zip((left, right), sides, strict=True):
+                self._refuse_text(node, side)
+        if isinstance(op, ast.Add | ast.Sub) and kinds == ["b", "b"]:
+            sides[0] = sides[0].astype(np.int64)  # NumPy would add them as a logical "or".
+        if isinstance(op, ast.Pow) and isinstance(sides[0], int) and np.any(abs(sides[1]) > 60):
+            sides[0] = np.float64(sides[0])
+        return OPERATORS[type(op)](*sides)
+
+    def _refuse_text(self, node: ast.expr, value: Any) -> None:
+        if isinstance(value, pd.Series) and kind_of(value) in ("text", "category", "time"):
+            interpret(value, ast.unparse(node))
+            raise DataError(f"{ast.unparse(node)} holds labels, not numbers. Use it as a factor.")
+
+    def _compared(self, node: ast.expr) -> Any:
+        """A side of a comparison, whose missing values would otherwise pass for False."""
+        value = self._value(node)
+        if np.shape(value) == (self.data.n,) and not self._filled:
+            self.missing |= np.asarray(pd.isna(value))
+        return value
+
+    def _call(self, node: ast.Call, whole: bool) -> Any:
+        number = self.expression.calls[node]
+        learnt = self.state.get(number)
+        if learnt is not None and not hasattr(learnt, "transform") and not callable(learnt):
+            return learnt
+        if isinstance(node.func, ast.Name):
+            function = self.functions[node.func.id]
+        else:
+            function = self._value(node.func, whole)
+        if isinstance(function, type) and issubclass(function, Transform):
+            return self._transform(node, function)
+
+        if function is categorical and node.args and not self.train:
+            return categorical(self._value(node.args[0], True))  # The coding is already chosen.
+
+        missing_before = self.missing.copy()
+        whole = whole or function is categorical
+        arguments, keywords = self._arguments(node, 0, whole)
+        if isinstance(function, np.ufunc) and function not in (np.equal, np.not_equal):
+            for argument, value in zip(node.args, arguments, strict=True):
+                self._refuse_text(argument, value)
+        if hasattr(function, "__patsy_stateful_transform__"):
+            return self._patsy_transform(number, function, arguments, keywords)
+        value = function(*arguments, **keywords)
+        if self.train and self._is_summary(node, value):
+            self.state[number], self.missing = value, missing_before
+        return value
+
+    def _arguments(
+        self, node: ast.Call, start: int, whole: bool
+    ) -> tuple[list[Any], dict[Any, Any]]:
+        return (
+            [self._value(argument, whole) for argument in node.args[start:]],
+            {keyword.arg: self._value(keyword.value, whole) for keyword in node.keywords},
+        )
+
+    def _is_summary(self, node: ast.Call, value: Any) -> bool:
+        """Whether a call, such as ``x.mean()``, reduced the rows to a few values."""
+        small = np.isscalar(value) or isinstance(value, pd.Timestamp | pd.Timedelta)
+        if isinstance(value, np.ndarray):
+            small = value.size <= _LARGEST_SUMMARY and value.shape[:1] != (self.data.n,)
+        return small and any(
+            isinstance(name, ast.Name) and name.id in self.data.names for name in ast.walk(node)
+        )
+
+    def _transform(self, node: ast.Call, kind: type[Transform]) -> Any:
+        number, n_data = self.expression.calls[node], len(node.args) if kind.variadic else 1
+        data = [self._numbers(argument) for argument in node.args[:n_data]]
+        if self.train and number not in self.state:
+            options, keywords = self._arguments(node, n_data, False)
+            self.state[number] = kind.learn(self.train(data), *options, **keywords)
+        transform = self.state[number]
+        lower, upper = transform.support()
+        if lower > -np.inf and (rows := np.count_nonzero((data[0] < lower) | (data[0] > upper))):
+            self.outside.append((int(rows), lower, upper))
+        value = transform(*data)
+        if self.plain or value.ndim > 1:
+            return value
+        column = next(name for name in self.expression.names if name not in self.scope)
+        return pd.Series(value, self.data.column(column).index)
+
+    def _numbers(self, node: ast.expr) -> Array:
+        value = self._value(node)
+        self._refuse_text(node, value)
+        if isinstance(value, Labels) or np.shape(value)[:1] != (self.data.n,):
+            raise FormulaError(f"{ast.unparse(node)} must give a number for each row.")
+        return as_floats(value) if np.ndim(value) == 1 else np.asarray(value, dtype=float)
+
+    def _patsy_transform(
+        self, number: int, function: Any, arguments: list[Any], keywords: dict[str, Any]
+    ) -> Any:
+        """Apply a transform that the user made with ``patsy.stateful_transform``."""
+        if self.train and number not in self.state:
+            training = self.train([np.arange(self.data.n)])
+            if not isinstance(training, TrainingArrays):
+                raise FormulaError("Your own stateful transform needs the data in memory.")
+            rows = training.arguments[0]
+            kept = [
+                value.take(rows, axis=0) if np.shape(value)[:1] == (self.data.n,) else value
+                for value in arguments
+            ]
+            self.state[number] = function.__patsy_stateful_transform__()
+            self.state[number].memorize_chunk(*kept, **keywords)
+            self.state[number].memorize_finish()
+        return self.state[number].transform(*arguments, **keywords)

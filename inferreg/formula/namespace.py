@@ -1,0 +1,67 @@
+"""What the names in a formula mean when they are not columns."""
+
+import builtins
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from inferreg.errors import user_frame
+from inferreg.formula.splines import BSpline, CyclicSpline, NaturalSpline, Tensor
+from inferreg.formula.transforms import Center, Standardize
+from inferreg.formula.values import categorical
+
+
+def _identity(x: Any) -> Any:
+    return x
+
+
+BUILT_IN: dict[str, Any] = {
+    "I": _identity,
+    "offset": _identity,
+    "C": categorical,
+    "np": np,
+    "pd": pd,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "center": Center,
+    "standardize": Standardize,
+    "scale": Standardize,
+    "bs": BSpline,
+    "cr": NaturalSpline,
+    "cc": CyclicSpline,
+    "te": Tensor,
+    **{
+        n: getattr(patsy, n)
+        for n in ("Treatment", "Sum", "Poly", "Helmert", "Diff", "ContrastMatrix")
+    },
+    **{n: getattr(builtins, n) for n in ("abs", "bool", "float", "int", "pow", "round", "str")},
+}
+"""The names that every formula can use."""
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of the user's code that called into this package."""
+    frame, _ = user_frame()
+    return ChainMap(frame.f_locals, frame.f_globals, frame.f_builtins)
+
+
+def overrides(name: str, value: Any) -> bool:
+    """Whether the caller's `value` is meant, rather than the built-in of the same name.
+
+    The caller's own function is. A variable that happens to be called ``scale`` is not, nor is an
+    import of patsy's or the math module's version of a built-in.
+    """
+    if name not in BUILT_IN:
+        return True
+    origin = str(getattr(value, "__module__", "")).partition(".")[0]
+    return (
+        callable(value)
+        and value is not BUILT_IN[name]
+        and name not in ("I", "C", "offset")
+        and origin not in ("patsy", "math")
+    )

@@ -1,0 +1,236 @@
+"""From the text of a formula to its terms.
+
+patsy parses. Its tree is expanded here, because patsy's own expansion recurses once per term,
+has no size limit, and accepts spellings such as ``x**2`` that do not mean what they seem to.
+"""
+
+import keyword
+import tokenize
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from patsy import PatsyError
+from patsy.infix_parser import Operator
+from patsy.parse_formula import parse_formula
+
+from inferreg.errors import FormulaError
+from inferreg.formula.expression import STRING, parse_expression
+from inferreg.limits import MAX_NESTING, MAX_TERMS
+
+Term: TypeAlias = tuple[str, ...]
+"""The code of each factor in a product. The intercept is the empty product."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A formula's parts: ``responses ~ terms + offset(offsets) | absorbed``, in the order typed."""
+
+    responses: tuple[str, ...]
+    terms: tuple[Term, ...]
+    offsets: tuple[str, ...]
+    absorbed: tuple[Term, ...]
+
+
+class _Sum(NamedTuple):
+    """Terms, and whether the intercept was asked for (True), removed (False) or not mentioned."""
+
+    terms: list[Term]
+    intercept: bool | None = None
+
+
+def quote(name: object) -> str:
+    """Make a column's name safe to use in a formula, whatever characters it holds.
+
+    Examples
+    --------
+    >>> print(f"y ~ {quote('weight (kg)')} + {quote('age')}")
+    y ~ Q('weight (kg)') + age
+    """
+    if (
+        isinstance(name, str)
+        and name.isidentifier()
+        and not keyword.iskeyword(name)
+        and unicodedata.is_normalized("NFKC", name)
+    ):
+        return name
+    return f"Q({name if isinstance(name, int) else str(name)!r})"
+
+
+def parse(text: str, columns: Iterable[object]) -> Formula:
+    """Parse a formula. A dot stands for those of `columns` that it does not use otherwise."""
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. "
+            "The formula comes first and the data second."
+        )
+    formula = _expand(text, (".",))
+    if any("." in term for term in formula.terms):
+        taken = [*formula.responses, *formula.offsets, *(f for t in formula.absorbed for f in t)]
+        used = {name for code in taken for name in parse_expression(code).names}
+        return _expand(text, tuple(quote(name) for name in columns if name not in used))
+    return formula
+
+
+@lru_cache(maxsize=256)
+def _expand(text: str, dot: tuple[str, ...]) -> Formula:
+    *left, right = _tree(text).args
+    absorbed: list[Term] = []
+    if right.type == "|":
+        right, effects = right.args
+        absorbed = _terms(effects, ()).terms
+        if not absorbed:
+            raise FormulaError("Name the factors to absorb after the bar, as in 'y ~ x | firm'.")
+    expanded = _terms(right, dot)
+    offsets = [term[0] for term in expanded.terms if len(term) == 1 and _is_offset(term[0])]
+    terms = [term for term in expanded.terms if not any(map(_is_offset, term))]
+    if len(terms) + len(offsets) < len(expanded.terms):
+        raise FormulaError("An offset cannot be in an interaction. Add it alone: '+ offset(z)'.")
+    responses = _responses(left[0]) if left else ()
+    for response in set(responses).intersection(code for term in terms for code in term):
+        raise FormulaError(
+            f"The response {response} is also a predictor, which would explain it perfectly. "
+            f"Remove it from the right of the ~; for its last value, write {response}.shift(1)."
+        )
+    intercept: list[Term] = [] if expanded.intercept is False else [()]
+    return Formula(responses, (*intercept, *terms), tuple(offsets), tuple(absorbed))
+
+
+def _is_offset(code: str) -> bool:
+    return code.startswith("offset(") and code.endswith(")")
+
+
+def _tree(text: str) -> Any:
+    depth = 0
+    for character in STRING.sub("", text):
+        depth += (character in "([{") - (character in ")]}")
+        if depth > MAX_NESTING:
+            raise FormulaError(f"Brackets nest more than {MAX_NESTING} deep. Simplify the formula.")
+    try:
+        return parse_formula(" ".join(text.splitlines()), [Operator("|", 2, 0)])
+    except PatsyError as error:
+        place = f" near {_source(error)[:40]!r}" if error.origin else ""
+        problem = f"{error.message}{place}"
+    except (SyntaxError, AssertionError, tokenize.TokenError, ValueError):
+        problem = "a bracket, quotation mark or number is incomplete"
+    raise FormulaError(
+        f"Cannot read the formula {text[:200]!r}: {problem}. A formula looks like 'y ~ x + z'; "
+        "write a name with spaces or symbols as Q('my name')."
+    )
+
+
+def _source(node: Any) -> str:
+    return node.origin.relevant_code()
+
+
+def _responses(node: Any) -> tuple[str, ...]:
+    parts = node.args if node.type == "+" and len(node.args) == 2 else [node]
+    if any(part.type != "PYTHON_EXPR" for part in parts):
+        raise FormulaError(
+            f"Left of the ~, operators do no arithmetic. For that, write I({_source(node)}); "
+            f"if it is one column's name, write Q({_source(node)!r})."
+        )
+    return tuple(part.token.extra for part in parts)
+
+
+def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
+    """Expand a tree. A chain of operators leans left, so it is followed by a loop."""
+    chain = []
+    while len(node.args) == 2:
+        chain.append(node)
+        node = node.args[0]
+    first = _operand(node, dot)
+    terms, intercept = {frozenset(term): term for term in first.terms}, first.intercept
+    for step in reversed(chain):
+        if step.type in ("~", "|"):
+            raise FormulaError(
+                f"A formula has one {step.type}, outside all brackets, as in 'y ~ x | firm + year'. "
+                "For a logical 'or', write I(a | b)."
+            )
+        right = _Sum([]) if step.type == "**" else _terms(step.args[1], dot)
+        if step.type == "-":
+            for term in right.terms:
+                terms.pop(frozenset(term), None)
+            if right.intercept or step.args[1].type == "ZERO":
+                intercept = not right.intercept
+            continue
+        if step.type == "+":
+            added = right.terms
+            if right.intercept or step.args[1].type == "ZERO":
+                intercept = right.intercept
+        else:
+            if intercept or right.intercept:
+                raise FormulaError(
+                    f"The intercept cannot be in an interaction. If {_source(step)!r} is "
+                    f"arithmetic, write I({_source(step)})."
+                )
+            added, terms, intercept = _combine(step, list(terms.values()), right.terms), {}, None
+        for term in added:
+            terms.setdefault(frozenset(term), term)
+        _check_size(len(terms))
+    return _Sum(list(terms.values()), intercept)
+
+
+def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:
+    while node.type == "+" and len(node.args) == 1:
+        node = node.args[0]
+    if len(node.args) == 2:
+        return _terms(node, dot)
+    if node.type == "PYTHON_EXPR":
+        _check_size(len(dot))
+        return _Sum([(code,) for code in (dot if node.token.extra == "." else [node.token.extra])])
+    if node.type in ("ZERO", "ONE"):
+        return _Sum([], node.type == "ONE")
+    if node.type == "-" and node.args[0].type in ("ZERO", "ONE"):
+        return _Sum([], node.args[0].type == "ZERO")
+    raise FormulaError(
+        f"{_source(node)[:60]!r} is not a term. Arithmetic goes inside I(), as in I(-x) or "
+        "I(x / 100), and a name that is a number inside Q(), as in Q('2020')."
+    )
+
+
+def _combine(node: Any, left: list[Term], right: list[Term]) -> list[Term]:
+    if node.type == ":":
+        return _cross(left, right)
+    if node.type == "*":
+        if len(left) == 1 and left == right:
+            raise _not_arithmetic(node)
+        return left + right + _cross(left, right)
+    if node.type == "/":
+        return left + _cross([tuple(code for term in left for code in term)], right)
+    power = _source(node.args[1])
+    if len(left) == 1 or not power.isdecimal() or int(power) < 1:
+        if left == [(".",)] and power.isdecimal():
+            return left
+        raise _not_arithmetic(node)
+    terms, highest = list(left), left
+    for _ in range(1, min(len(left), int(power))):
+        highest = _cross(left, highest)
+        terms += highest
+    return terms
+
+
+def _not_arithmetic(node: Any) -> FormulaError:
+    return FormulaError(
+        f"In a formula, {node.type} crosses terms and does no arithmetic. "
+        f"Write I({_source(node)}) instead of {_source(node)}."
+    )
+
+
+def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+    products: dict[frozenset[str], Term] = {}
+    for first in left:
+        for second in right:
+            products.setdefault(frozenset(first + second), tuple(dict.fromkeys(first + second)))
+        _check_size(len(products))
+    return list(products.values())
+
+
+def _check_size(terms: int) -> None:
+    if terms > MAX_TERMS:
+        raise FormulaError(
+            f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions, "
+            "or pass a matrix to the model's class."
+        )

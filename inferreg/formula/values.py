@@ -1,0 +1,163 @@
+"""What a column or an evaluated factor is: numbers, or labels."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy.util import SortAnythingKey
+
+from inferreg.errors import DataError, listing
+from inferreg.records import Array
+
+_NUMERIC_OBJECTS = {"floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty"}
+_TIME_OBJECTS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
+_LOOKS_NUMERIC = re.compile(
+    r"[\s('<>~]*[-+−–]?\s*[$€£¥₽]?\s*[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£¥₽*)\s]*"
+)
+_SAMPLED_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A categorical variable: each row's position in `levels`, or −1 where it is missing."""
+
+    codes: Array
+    levels: tuple[Any, ...]
+    contrast: Any = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def recoded(self, levels: tuple[Any, ...]) -> tuple[Array, list[Any]]:
+        """Positions in other `levels`, matched by label, and the labels in use that they lack."""
+        if levels == self.levels:
+            return self.codes, []
+        position = {level: i for i, level in enumerate(levels)}
+        mapping = np.array([*(position.get(level, -2) for level in self.levels), -1])
+        codes = mapping[self.codes]
+        unknown = np.unique(self.codes[codes == -2]) if (mapping == -2).any() else ()
+        return codes, [self.levels[i] for i in unknown]
+
+    def present(self, rows: Array | None) -> "Labels":
+        """These labels without the levels that do not occur in `rows`."""
+        codes = self.codes if rows is None else self.codes[rows]
+        seen = np.bincount(codes, minlength=len(self.levels)) > 0
+        if seen.all():
+            return self
+        mapping = np.append(np.where(seen, np.cumsum(seen) - 1, -1), -1)
+        levels = tuple(level for level, keep in zip(self.levels, seen, strict=True) if keep)
+        return Labels(mapping[self.codes], levels, self.contrast)
+
+
+def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Labels:
+    """A formula's ``C``: treat the data as labels, with a contrast and an order of levels."""
+    labels = data if isinstance(data, Labels) else as_labels(data)
+    if levels is not None:
+        levels = tuple(pd.Index(list(levels), tupleize_cols=False).tolist())
+        codes, unknown = labels.recoded(levels)
+        if unknown:
+            raise DataError(f"The data hold {listing(unknown)}, which levels= lacks. Add them.")
+        labels = Labels(codes, levels, labels.contrast)
+    return labels if contrast is None else replace(labels, contrast=contrast)
+
+
+def as_labels(data: Any) -> Labels:
+    """Any column as labels: in a categorical's own order, and otherwise sorted."""
+    if isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
+        values = getattr(data, "array", data)
+        return Labels(values.codes.astype(np.intp), tuple(values.categories.tolist()))
+    data = data if isinstance(data, pd.Series) else np.asarray(data)
+    if data.dtype == bool:
+        return Labels(np.asarray(data, dtype=np.intp), (False, True))
+    codes, uniques = pd.factorize(data)
+    levels = uniques.tolist()
+    if uniques.dtype.kind in "iuf":
+        order = np.argsort(np.asarray(uniques))
+    else:
+        try:
+            order = np.array(sorted(range(len(levels)), key=levels.__getitem__), dtype=np.intp)
+        except TypeError:
+            order = np.array(sorted(range(len(levels)), key=lambda i: SortAnythingKey(levels[i])))
+    rank = np.full(len(levels) + 1, -1)
+    rank[order] = np.arange(len(levels))
+    return Labels(rank[codes], tuple(levels[i] for i in order.tolist()))
+
+
+def kind_of(column: Any) -> str:
+    """One of "number", "bool", "category", "time" and "text", whatever the dtype."""
+    dtype = column.dtype
+    if dtype.kind in "fiu":
+        return "number"
+    if isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary"):
+        return "category"
+    if dtype.kind == "b":
+        return "bool"
+    inferred = pd.api.types.infer_dtype(column, skipna=True)
+    if inferred in ("mixed", "mixed-integer"):
+        inferred = pd.api.types.infer_dtype(pd.Series(column).dropna())
+    if dtype.kind in "mM" or inferred in _TIME_OBJECTS:
+        return "time"
+    if inferred == "boolean":
+        return "bool"
+    return "number" if inferred in _NUMERIC_OBJECTS else "text"
+
+
+def as_floats(column: Any) -> Array:
+    """A numeric column as float64 with NaN for missing values, without a copy if it is already."""
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return np.asarray(getattr(column, "values", column), dtype=np.float64)
+    return pd.Series(column, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def interpret(column: Any, name: str) -> "Array | Labels":
+    """A column as numbers or labels, refusing one that would silently become the wrong kind."""
+    kind = kind_of(column)
+    if kind == "number":
+        return as_floats(column)
+    if kind == "time":
+        raise DataError(
+            f"{name} holds dates or durations. Choose a unit, such as {name}.dt.year or "
+            f"({name} - start) / pd.Timedelta(days=1), or write C({name}) for a level per value."
+        )
+    if column.dtype.kind == "c":
+        raise DataError(f"{name} holds complex numbers. Take np.real, np.imag or abs of it.")
+    try:
+        labels = as_labels(column)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"{name} holds lists or other containers. Give one value a row.") from None
+    if kind == "text":
+        _refuse_numbers_as_text(labels, name)
+    return labels
+
+
+def _refuse_numbers_as_text(labels: Labels, name: str) -> None:
+    """Refuse text of which most rows, or most of many distinct values, look like numbers."""
+    codes = labels.codes[:: max(len(labels) // _SAMPLED_ROWS, 1)]
+    codes = codes[codes >= 0] if codes.max(initial=-1) >= 0 else np.arange(len(labels.levels))
+    counts = np.bincount(codes)
+    sampled = np.flatnonzero(counts)
+    numeric = [i for i in sampled if _LOOKS_NUMERIC.fullmatch(str(labels.levels[i]))]
+    if 2 * counts[numeric].sum() <= len(codes) and len(numeric) <= max(len(sampled) / 2, 4):
+        return
+    parsed = pd.to_numeric(pd.Series(labels.levels, dtype=object), errors="coerce")
+    odd = [labels.levels[i] for i in np.flatnonzero(parsed.isna())]
+    culprit = f" Not read as numbers: {listing(odd, 3)}." if odd else ""
+    raise DataError(
+        f"{name} is text, but mostly holds numbers such as "
+        f"{listing([labels.levels[i] for i in numeric[:3]])}.{culprit} Convert it, with "
+        "pd.to_numeric or with decimal=, thousands= or na_values= when reading the file; "
+        f"or write C({name}) if these are categories."
+    )
+
+
+def any_column(marks: Array) -> Array:
+    """For each row, whether it is marked in any column of a variable."""
+    return marks if marks.ndim == 1 else np.logical_or.reduce(marks, axis=0)
+
+
+def missing_rows(values: "Array | Labels") -> Array | None:
+    """Which rows are missing; None if none is."""
+    missing = values.codes < 0 if isinstance(values, Labels) else any_column(np.isnan(values))
+    return missing if missing.any() else None

@@ -1,0 +1,291 @@
+"""A factor of a formula, with everything that it took from the caller and the training rows."""
+
+import ast
+import copy
+import importlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import field, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from inferreg.errors import DataError, FormulaError, InferregError, listing, nearest
+from inferreg.formula.evaluate import Columns, Evaluation
+from inferreg.formula.expression import Expression, parse_expression
+from inferreg.formula.namespace import BUILT_IN, overrides
+from inferreg.formula.parse import quote
+from inferreg.formula.transforms import Training
+from inferreg.formula.values import Labels, as_labels, interpret, missing_rows
+from inferreg.records import UNSAVED, Array, record
+
+
+@record("module")
+class Module:
+    """A module that a formula uses, kept by name so that a result can be pickled."""
+
+    name: str
+
+
+class Evaluated(NamedTuple):
+    """A variable on some rows.
+
+    `values` are labels, a vector, or a matrix with a row for each of its columns. `missing`
+    marks the rows on which an input of an expression was missing.
+    """
+
+    values: Array | Labels
+    missing: Array | None = None
+
+
+@record("variable")
+class Variable:
+    """One factor of a formula.
+
+    Attributes
+    ----------
+    code
+        Its text, which is also its name.
+    columns
+        The columns that it reads.
+    captured
+        The caller's constants and functions that it uses, as they were when the model was made.
+    state
+        What each of its calls learnt from the training rows.
+    levels
+        Its levels, if it is categorical.
+    row_wise
+        False if a row's value depends on the other rows in a way that could not be kept.
+    refusal
+        For a variable from a file, why it is not to be evaluated.
+    """
+
+    code: str
+    columns: tuple[Any, ...]
+    captured: dict[str, Any] = field(default_factory=dict)
+    state: dict[int, Any] = field(default_factory=dict)
+    levels: tuple[Any, ...] | None = None
+    row_wise: bool = True
+    refusal: str | None = field(default=None, metadata=UNSAVED)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # patsy's contrasts refuse to be pickled, and the coding already holds their matrices.
+        own = {k: None if _is_patsy(v) else v for k, v in self.captured.items()}
+        return vars(self) | {"captured": own}
+
+    @property
+    def expression(self) -> Expression:
+        return parse_expression(self.code)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether it calls only built-ins and NumPy's element-wise functions."""
+        return not any(map(callable, self.captured.values())) and all(
+            _is_plain(node, self.columns) for node in ast.walk(self.expression.tree)
+        )
+
+    def evaluate(
+        self,
+        data: Columns,
+        train: Callable[[list[Array]], Training] | None = None,
+        labels: bool = False,
+        quiet: bool = False,
+    ) -> Evaluated:
+        """Its values on these rows, as labels if `labels`. With `train`, `state` is filled in."""
+        if self.refusal:
+            raise FormulaError(self.refusal)
+        if self.expression.column is not None:
+            column = data.column(self.columns[0])
+            return Evaluated(as_labels(column) if labels else interpret(column, self.code))
+        scope = {name: value for name, value in BUILT_IN.items() if name not in self.columns}
+        for name, value in self.captured.items():
+            scope[name] = (
+                importlib.import_module(value.name) if isinstance(value, Module) else value
+            )
+        functions = BUILT_IN | scope
+        try:
+            run = Evaluation(self.expression, data, scope, functions, self.state, train, self.plain)
+            values = self._shaped(run.run(labels), data.n, labels)
+        except InferregError as error:
+            if self.code in str(error):
+                raise
+            raise type(error)(f"In {self.code}: {error}") from None
+        except Exception as error:
+            raise FormulaError(
+                f"Cannot evaluate {self.code}: {error}. Check its arguments and the types of "
+                f"{listing(self.columns)}; conditions combine with & and |, not 'and' and 'or'."
+            ) from error
+        if not quiet:
+            run.warn_of_extrapolation(self.code)
+        return Evaluated(values, run.missing if run.missing.any() else None)
+
+    def _shaped(self, value: Any, n: int, labels: bool) -> Array | Labels:
+        if not isinstance(value, Labels | pd.Series | pd.Categorical):
+            value = np.asarray(value)
+            value = value[:, 0] if value.shape == (n, 1) else value
+        if getattr(value, "ndim", 1) not in (1, 2) or len(value) != n:
+            raise FormulaError(f"{self.code} must give one value for each of the {n:,} rows.")
+        if isinstance(value, Labels):
+            return value
+        if value.ndim == 2:
+            return value.astype(float, copy=False).T
+        return as_labels(value) if labels else interpret(value, self.code)
+
+    def probed(self, data: Columns, values: Array | Labels) -> "Variable":
+        """This variable, marked if evaluating it on part of the rows changes their values."""
+        if self.plain or data.n < 4:
+            return self
+        window = np.arange(data.n // 2, min(data.n // 2 + 400, data.n))
+        scattered = np.linspace(1, data.n - 2, min(data.n // 2, 40)).astype(np.intp)
+        probes = [window] if self.expression.lagged else [window, scattered, scattered[-2:]]
+        same = all(self._agrees(data, values, rows) for rows in probes)
+        return self if same else replace(self, row_wise=False)
+
+    def _agrees(self, data: Columns, values: Array | Labels, rows: Array) -> bool:
+        try:
+            part, missing = self.evaluate(data.take(rows), None, isinstance(values, Labels), True)
+        except InferregError:
+            return False
+        known = np.ones(len(rows), dtype=bool)
+        for mask in (missing, missing_rows(part)):
+            known &= True if mask is None else ~mask
+        if isinstance(values, Labels):
+            assert isinstance(part, Labels)
+            return np.array_equal(part.recoded(values.levels)[0][known], values.codes[rows][known])
+        if isinstance(part, Labels) or part.shape[:-1] != values.shape[:-1]:
+            return False
+        return np.allclose(part[..., known], values[..., rows[known]], rtol=1e-10, atol=0)
+
+    def apply(self, data: Columns, quiet: bool = False) -> Evaluated:
+        """Its values on new rows. Labels come back as positions in the training levels."""
+        if not self.row_wise:
+            raise FormulaError(
+                f"{self.code} depends on all the rows together, so on new rows it would mean "
+                "something else. Use center, standardize or fixed cut points, or make it a column."
+            )
+        for name in self.columns:
+            if name not in data.names:
+                unknown_column(name, data.names, "the new data")
+        values, missing = self.evaluate(data, None, self.levels is not None, quiet)
+        if not isinstance(values, Labels):
+            return Evaluated(values, missing)
+        if self.levels is None:
+            if values.levels:
+                raise DataError(
+                    f"{self.code} was numeric in the fit, but now holds {listing(values.levels)}. "
+                    "Convert it to numbers."
+                )
+            return Evaluated(np.full(data.n, np.nan))
+        if missing is not None:
+            values = replace(values, codes=np.where(missing, -1, values.codes))
+        codes, unknown = values.recoded(self.levels)
+        if unknown:
+            raise DataError(
+                f"{self.code} has levels that the fit did not see: {listing(unknown)}. It knows "
+                f"{listing(self.levels)}. Recode or drop those rows."
+            )
+        return Evaluated(Labels(codes, self.levels))
+
+
+def _is_patsy(value: Any) -> bool:
+    return type(value).__module__.startswith("patsy.")
+
+
+def _is_plain(node: ast.AST, columns: tuple[Any, ...]) -> bool:
+    match node:
+        case ast.Attribute(ast.Name("np"), name) if "np" not in columns:
+            return name in ("where", "pi", "e") or isinstance(getattr(np, name, None), np.ufunc)
+    return not isinstance(node, ast.Attribute | ast.Subscript | ast.comprehension | ast.Lambda)
+
+
+def resolve(code: str, data: Columns, scope: Callable[[], Mapping[str, Any]]) -> Variable:
+    """Decide which of a factor's names are columns, and take the rest from the caller's scope."""
+    expression = parse_expression(code)
+    if expression.column is not None and expression.column in data.names:
+        return Variable(code, (expression.column,))
+    columns = tuple(name for name in expression.names if name in data.names)
+    nodes = list(ast.walk(expression.tree))
+    local = {node.arg for node in nodes if isinstance(node, ast.arg)} | {
+        node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    options = _options(nodes)
+    caller, captured = scope(), {}
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            _refuse_dotted_name(node, data.names)
+        if not isinstance(node, ast.Name) or node.id in local:
+            continue
+        name = node.id
+        if name in columns and node not in called:
+            continue
+        if name in caller and overrides(name, caller[name]):
+            captured[name] = _capture(name, caller[name], -1 if node in options else data.n)
+        elif name not in BUILT_IN:
+            if node in called:
+                close = nearest(name, BUILT_IN) or f"np.{name}"
+                raise FormulaError(
+                    f"{code} calls {name}, which is not defined. Did you mean {close}?"
+                )
+            unknown_column(name, data.names)
+    if not columns:
+        others = [name for name in expression.names if name not in ("np", "pd")]
+        if others:
+            unknown_column(others[0], data.names)
+        raise FormulaError(f"{code} uses no column of the data. Write a column's name unquoted.")
+    return Variable(code, columns, captured)
+
+
+def _options(nodes: list[ast.AST]) -> set[ast.AST]:
+    """The nodes in calls' keywords and in the contrast of ``C``, where any array is a constant."""
+    roots: list[ast.AST] = [node for node in nodes if isinstance(node, ast.keyword)]
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Name("C"), [_, *rest]):
+                roots += rest
+    return {node for root in roots for node in ast.walk(root)}
+
+
+def _refuse_dotted_name(node: ast.Attribute, names: Any) -> None:
+    written = ast.unparse(node) if isinstance(node.value, ast.Name | ast.Attribute) else None
+    if written in names:
+        raise FormulaError(f"The column {written!r} has a dot in its name. Write {quote(written)}.")
+
+
+def _capture(name: str, value: Any, n: int) -> Any:
+    if isinstance(value, ModuleType):
+        return Module(value.__name__)
+    if callable(value) or isinstance(value, Module):
+        return value
+    if (
+        hasattr(value, "__len__")
+        and not isinstance(value, str | dict)
+        and np.ndim(value)
+        and len(value) == n
+    ):
+        raise FormulaError(
+            f"{name} is not a column of the data but a variable in your code, and its rows may not "
+            f"match. Add it to the data, as in df.assign({name}=...), and refer to columns by name."
+        )
+    return copy.deepcopy(value) if isinstance(value, Collection) else value
+
+
+def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
+    """Refuse a name that is not a column, with the likeliest cause."""
+    names = list(names)
+    if name in map(str, names):
+        hint = f"Its label is a number: write Q({name})."
+    elif len(names) == 1 and any(mark in str(names[0]) for mark in ";\t|,"):
+        hint = f"The only column is {names[0]!r}: read the file with the right sep= and header=."
+    elif close := nearest(str(name), names):
+        hint = f"Did you mean {quote(close)}?"
+    elif any(str(each).startswith("Unnamed:") for each in names) or len(names) == 1:
+        hint = (
+            f"The columns are {listing(names)}: if the file has a title above its header, "
+            "read it with skiprows= or header=."
+        )
+    else:
+        hint = f"The columns are {listing(names, 12)}."
+    raise FormulaError(f"There is no column {name!r} in {where}. {hint}")
