@@ -1,0 +1,14 @@
+"""Regression inference that is exact, fast and never silently wrong.
+
+>>> from inferreg import datasets, ols
+>>> print(ols("child ~ parent", datasets.load("galton")).fit().params["parent"].round(3))
+0.646
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# The public names are listed in __init__.pyi. Each is imported on first use, so that a script
+# pays only for the models that it fits.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

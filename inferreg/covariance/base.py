@@ -1,0 +1,62 @@
+"""The contract for a covariance."""
+
+import numpy as np
+
+from inferreg.records import Array, record
+from inferreg.solvers.fit import Fit
+
+
+@record("covariance")
+class Covariance:
+    """The covariance of θ as B·CCᵀ·Bᵀ, where B is the fit's `root`.
+
+    In that form a variance is a sum of squares, which neither cancels nor turns negative.
+
+    Attributes
+    ----------
+    name
+        The `cov_type` that asks for it.
+    factor
+        C, with a row for each column of B; or a number, for that multiple of the identity.
+    df
+        Degrees of freedom of the reference distribution; infinite for the normal.
+    unknown
+        Orthonormal columns, on the same rows as C, along which the variance cannot be estimated.
+    notes
+        What a summary should say about it.
+    """
+
+    name: str
+    factor: Array | float
+    df: float
+    unknown: Array | None = None
+    notes: tuple[str, ...] = ()
+
+    def spread(self, loadings: Array) -> Array:
+        """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""
+        spread = loadings @ self.factor if np.ndim(self.factor) else loadings * self.factor
+        if self.unknown is not None:
+            along = np.linalg.norm(loadings @ self.unknown, axis=1)
+            spread[along > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
+        return spread
+
+    def dof(self, loadings: Array) -> Array | float:
+        """Degrees of freedom for a test of each of those combinations."""
+        return self.df
+
+    def joint_test(self, loadings: Array) -> tuple[float, float]:
+        """For a joint test of orthonormal `loadings`: a factor for F, and its denominator's df."""
+        return 1.0, self.df
+
+
+def classical(fit: Fit, df: float) -> Covariance:
+    """The bread times the dispersion."""
+    return Covariance("nonrobust", fit.dispersion**0.5, df)
+
+
+def square_root(meat: Array) -> tuple[Array, bool]:
+    """C with CCᵀ = `meat`, and whether negative eigenvalues had to be set to zero."""
+    values, vectors = np.linalg.eigh(meat)
+    largest = np.abs(values).max(initial=0)
+    positive = values > 1e-14 * largest
+    return vectors[:, positive] * np.sqrt(values[positive]), bool((values < -1e-10 * largest).any())

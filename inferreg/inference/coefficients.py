@@ -1,0 +1,183 @@
+"""The distribution of the coefficients, from which every error, interval and test comes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inferreg.covariance.base import Covariance
+from inferreg.errors import FitError, listing
+from inferreg.inference import reference
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.restrictions import Restrictions, position
+from inferreg.inference.significance import JointTest
+from inferreg.records import Array
+from inferreg.solvers.factorise import upper_factor
+from inferreg.solvers.fit import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """A fit's coefficients under a covariance."""
+
+    names: Sequence[Any]
+    fit: Fit
+    covariance: Covariance
+
+    @cached_property
+    def loadings(self) -> Array:
+        """Each of the user's coefficients in terms of the fit's orthonormal basis."""
+        return self.fit.coordinates.to_user(self.fit.root)
+
+    @cached_property
+    def spread(self) -> Array:
+        """S such that SSᵀ is the covariance, with rows of NaN where that is not known."""
+        spread = self.covariance.spread(self.loadings)
+        spread[self.fit.aliased] = np.nan
+        return spread
+
+    @cached_property
+    def errors(self) -> Array:
+        """The standard errors."""
+        return np.sqrt(np.einsum("ij,ij->i", self.spread, self.spread))
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """Each coefficient with its test of zero."""
+        return Estimates(
+            self.names, self.fit.params, self.errors, self.covariance.dof(self.loadings)
+        )
+
+    def combine(self, matrix: Array) -> tuple[Array, Array]:
+        """The estimates of R·β, and their loadings. Aliased coefficients count as zero."""
+        contrasts = self.fit.coordinates.contrasts(matrix)
+        params = np.where(self.fit.aliased, 0, self.fit.params)
+        # Either form is exact in theory; the one with the smaller terms cancels less.
+        direct = np.abs(matrix) @ np.abs(params) <= np.abs(contrasts) @ np.abs(self.fit.theta)
+        return np.where(
+            direct, matrix @ params, contrasts @ self.fit.theta
+        ), contrasts @ self.fit.root
+
+    def linear(self, matrix: Array, names: Sequence[Any], **details: Any) -> Estimates:
+        """R·β with standard errors. `details` are the other attributes of `Estimates`."""
+        effect, loadings = self.combine(matrix)
+        sd = np.linalg.norm(self.covariance.spread(loadings), axis=1)
+        return Estimates(names, effect, sd, self.covariance.dof(loadings), **details)
+
+    def check_estimable(self, hypothesis: Restrictions) -> None:
+        """Refuse a hypothesis whose answer depends on which collinear column was left out."""
+        estimable = self.fit.estimable(self.fit.coordinates.contrasts(hypothesis.matrix))
+        if not estimable.all():
+            labels = [
+                label for label, ok in zip(hypothesis.labels, estimable, strict=True) if not ok
+            ]
+            aliased = [name for name, out in zip(self.names, self.fit.aliased, strict=True) if out]
+            raise FitError(
+                f"{listing(labels)} is not estimable: it involves columns that are collinear with "
+                f"{listing(aliased)}. Remove the aliased columns from the model, and test again."
+            )
+
+    def t_test(self, hypothesis: Restrictions) -> Estimates:
+        """Test each restriction by itself."""
+        self.check_estimable(hypothesis)
+        return self.linear(
+            hypothesis.matrix,
+            hypothesis.labels,
+            null=hypothesis.values,
+            title="Tests of Linear Hypotheses",
+            notes=self.covariance.notes,
+        )
+
+    def wald(self, hypothesis: Restrictions, use_f: bool) -> JointTest:
+        """Test the restrictions together. Those that follow from others are not counted."""
+        effect, loadings = self.combine(hypothesis.matrix)
+        gap, independent = effect - hypothesis.values, _independent_rows(hypothesis)
+        basis, triangle = np.linalg.qr(loadings[independent].T)
+        null = ", ".join(hypothesis.labels[:6]) + (", ..." if len(gap) > 6 else "")
+        return self.wald_in_basis(
+            basis.T, np.linalg.solve(triangle.T, gap[independent]), null, use_f
+        )
+
+    def wald_in_basis(self, loadings: Array, gap: Array, null: str, use_f: bool) -> JointTest:
+        """The Wald test that combinations with orthonormal `loadings`, now at `gap`, are zero."""
+        spread, size = self.covariance.spread(loadings), len(gap)
+        if np.isnan(spread).any():
+            raise FitError(
+                "There is no joint test, since a coefficient in it has no standard error."
+            )
+        vectors, values, _ = np.linalg.svd(spread, full_matrices=False)
+        rank = int(np.sum(values > 1e-7 * values.max(initial=0)))
+        if rank < size:
+            raise FitError(
+                f"There is no joint test of {size} restrictions, since their covariance has rank "
+                f"{rank}: there are too few clusters, or the fit is exact. Test fewer at once."
+            )
+        chi2 = float(np.sum((gap @ vectors / values) ** 2))
+        if not use_f:
+            return JointTest("Wald Test", null, chi2, size, None, self.covariance.notes)
+        factor, df = self.covariance.joint_test(loadings)
+        return JointTest("F Test", null, factor * chi2 / size, size, df, self.covariance.notes)
+
+    def chosen(self, names: Sequence[Any] | None) -> list[int]:
+        """Where some coefficients are, which must have errors; by default all that have."""
+        known = self.errors > 0
+        if names is None and known.any():
+            return np.flatnonzero(known).tolist()
+        chosen = [position(name, self.names) for name in (self.names if names is None else names)]
+        if lacking := [self.names[j] for j in chosen if not known[j]]:
+            raise FitError(
+                f"{listing(lacking)} has no distribution: it is aliased, or has no standard error. "
+                "The notes of the summary give the reason."
+            )
+        return chosen
+
+    def distribution(self, names: Any) -> Any:
+        """A frozen SciPy distribution: marginal for one name, joint for a list or None."""
+        from scipy import stats
+
+        single = names is not None and np.ndim(names) == 0
+        chosen = self.chosen([names] if single else names)
+        centre, spread = self.fit.params[chosen], self.spread[chosen]
+        df = float(np.min(self.covariance.dof(self.loadings[chosen])))
+        if single:
+            place = {"loc": centre[0], "scale": self.errors[chosen[0]]}
+            return stats.t(df, **place) if df < np.inf else stats.norm(**place)
+        from inferreg.inference.joint import joint_distribution
+
+        return joint_distribution(centre, spread, df)
+
+    def ellipse(self, first: Any, second: Any, alpha: float, points: int) -> Array:
+        """Points around the boundary of the joint confidence region of two coefficients."""
+        chosen = self.chosen([first, second])
+        if chosen[0] == chosen[1]:
+            raise FitError("An ellipse needs two different coefficients. For one, use conf_int.")
+        factor, df = self.covariance.joint_test(np.linalg.qr(self.loadings[chosen].T)[0].T)
+        radius = np.sqrt(2 * reference.f_critical(alpha, 2, df) / factor)
+        angles = np.linspace(0, 2 * np.pi, points)
+        triangle = upper_factor(self.spread[chosen].T)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : len(triangle)]
+        return self.fit.params[chosen] + radius * circle @ triangle
+
+
+def _independent_rows(hypothesis: Restrictions) -> Array:
+    """Positions of restrictions from which the others follow."""
+    matrix, values = hypothesis.matrix, hypothesis.values
+    if np.count_nonzero(matrix, axis=0).max() == 1:
+        return np.arange(len(matrix))
+    from scipy.linalg import qr
+
+    used = matrix[:, matrix.any(axis=0)]
+    used = used / np.abs(used).max(axis=0)
+    lengths = np.linalg.norm(used, axis=1)
+    used, values = used / lengths[:, None], values / lengths
+    triangle, order = qr(used.T, mode="r", pivoting=True)
+    independent = np.sort(order[: np.sum(np.abs(triangle.diagonal()) > 1e-12)])
+    implied = used @ np.linalg.lstsq(used[independent], values[independent])[0]
+    if (
+        len(independent) < len(matrix)
+        and np.abs(implied - values).max() > 1e-9 * np.abs(values).max()
+    ):
+        raise FitError(f"The restrictions {listing(hypothesis.labels)} contradict each other.")
+    return independent

@@ -1,0 +1,106 @@
+"""Estimates with standard errors, and the one table that shows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.inference import reference
+from inferreg.records import Array
+from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
+from inferreg.report.numbers import digits_for
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates(Displayable):
+    """Estimated quantities, each with a t or z test of its null value.
+
+    Attributes
+    ----------
+    names, effect, sd
+        What was estimated, the estimates and their standard errors.
+    df_denom
+        Degrees of freedom, for all or for each; infinite for the normal distribution.
+    null
+        The value of each under its null hypothesis.
+    """
+
+    names: Sequence[Any]
+    effect: Array
+    sd: Array
+    df_denom: Array | float
+    null: Array | float = 0.0
+    title: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def use_t(self) -> bool:
+        """Whether the reference distribution is Student's t."""
+        return not np.all(np.isinf(self.df_denom))
+
+    @cached_property
+    def tvalue(self) -> Array:
+        """(effect − null) / sd; NaN where there is no spread to test against."""
+        return (self.effect - self.null) / np.where(self.sd > 0, self.sd, np.nan)
+
+    @property
+    def statistic(self) -> Array:
+        """The same as `tvalue`."""
+        return self.tvalue
+
+    @property
+    def pvalue(self) -> Any:
+        """Two-sided p-values; a number if there is one test."""
+        return self.pvalues.squeeze()[()]
+
+    @cached_property
+    def pvalues(self) -> Array:
+        """Two-sided p-values, always as a vector."""
+        return reference.two_sided(self.tvalue, self.df_denom)
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Intervals of level 1 − `alpha`: a row of lower and upper limits for each estimate."""
+        margin = reference.critical(alpha, self.df_denom) * self.sd
+        return np.column_stack([self.effect - margin, self.effect + margin])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The table as a frame."""
+        letter = "t" if self.use_t else "z"
+        columns = ["coef", "std err", letter, f"P>|{letter}|", "Conf. Int. Low", "Conf. Int. Upp."]
+        return pd.DataFrame(self.numbers(alpha), list(self.names), columns)
+
+    def numbers(self, alpha: float) -> Array:
+        """A row for each estimate: itself, its error, statistic and p-value, and its interval."""
+        return np.column_stack(
+            [self.effect, self.sd, self.tvalue, self.pvalues, self.conf_int(alpha)]
+        )
+
+    def header(self, alpha: float) -> list[str]:
+        """Headings for `numbers`."""
+        letter = "t" if self.use_t else "z"
+        return [
+            "coef",
+            "std err",
+            letter,
+            f"P>|{letter}|",
+            f"[{alpha / 2:g}",
+            f"{1 - alpha / 2:g}]",
+        ]
+
+    def table(self, alpha: float = 0.05) -> Table:
+        """The table of estimates, errors, tests and intervals."""
+        rows = []
+        for name, numbers in zip(self.names, self.numbers(alpha).tolist(), strict=True):
+            effect, sd, statistic, p, lower, upper = numbers
+            shown = [significant(value, digits_for(value, sd)) for value in (effect, lower, upper)]
+            rows.append(
+                [str(name), shown[0], significant(sd), fixed(statistic), pvalue(p), *shown[1:]]
+            )
+        return Table(rows, ["", *self.header(alpha)])
+
+    def summary(self, alpha: float = 0.05) -> Report:
+        """The table with its title and notes."""
+        return Report(self.title, [self.table(alpha)], self.notes)

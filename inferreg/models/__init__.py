@@ -1,0 +1,1 @@
+"""Models: each ties a design to a solver."""

@@ -1,0 +1,79 @@
+"""What all models share: being made from arrays or from a formula."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+from inferreg.data.build import from_arrays, from_formula
+from inferreg.data.design import Design, Request
+from inferreg.errors import FormulaError, warn
+from inferreg.records import Array
+from inferreg.results.aliasing import aliasing_notes
+from inferreg.results.model_data import ModelData
+from inferreg.solvers.fit import Fit
+
+
+class Model(ModelData):
+    """A model and its data, ready to fit.
+
+    A subclass names its own arguments in `_configure`, which both constructors call.
+    """
+
+    classes: ClassVar[bool] = False
+    """Whether the response may be labels, or two columns."""
+
+    absorbs: ClassVar[bool] = False
+    """Whether the formula may absorb effects."""
+
+    def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
+        if options.get("subset") is not None:
+            raise TypeError("subset= needs a formula. Select the rows of endog and exog instead.")
+        self._adopt(from_arrays(endog, exog, self._request(**options)))
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
+        """Make the model from a formula and a table."""
+        model = cls.__new__(cls)
+        model._adopt(from_formula(formula, data, model._request(**options)))
+        return model
+
+    def _request(
+        self,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        subset: Any = None,
+        missing: str = "drop",
+        **own: Any,
+    ) -> Request:
+        try:
+            self._configure(**own)
+        except TypeError as error:
+            raise TypeError(
+                str(error).replace(self._configure.__qualname__, type(self).__name__)
+            ) from None
+        return Request(
+            weights, freq_weights, offset, exposure, subset, missing, self.classes, self.absorbs
+        )
+
+    def _configure(self) -> None:
+        """Check and keep the arguments that are the model's own."""
+
+    def _adopt(self, design: Design) -> None:
+        if not design.schema.coding.names and not design.schema.absorbed:
+            raise FormulaError("The model has no columns. Add a predictor or an intercept.")
+        self.design = design
+
+    def on_rows(self, positions: Array) -> Self:
+        """The same model on some of its rows, with levels and transforms learnt from those."""
+        model = copy.copy(self)
+        model._adopt(self.design.on_rows(positions))
+        return model
+
+    def _warn_of_aliasing(self, fit: Fit) -> None:
+        if fit.null.size:
+            warn(" ".join(aliasing_notes(fit, self.schema.coding.names)))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} model: {self.formula or self.endog_names}; call .fit()>"

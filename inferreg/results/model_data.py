@@ -1,0 +1,49 @@
+"""What a result knows of its model."""
+
+from operator import attrgetter
+from typing import Any
+
+from inferreg.data.design import Design
+from inferreg.data.schema import Schema
+from inferreg.limits import require_memory
+from inferreg.records import Array
+
+
+class ModelData:
+    """A model's formula, names and data. A loaded result's has the first two only."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+    @property
+    def schema(self) -> Schema:
+        return self.design.schema
+
+    @property
+    def formula(self) -> str | None:
+        """The formula as typed; None for a model made from arrays."""
+        return self.schema.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self.schema.endog_name
+
+    @property
+    def exog_names(self) -> list[Any]:
+        """The names of the design's columns."""
+        return list(self.schema.coding.names)
+
+    @property
+    def endog(self) -> Array:
+        """The response on the rows used."""
+        return self.design.rows.per_row(attrgetter("y"))
+
+    @property
+    def exog(self) -> Array:
+        """The design matrix on the rows used. It is built anew each time: fitting needs none."""
+        block = self.design.rows.collect("exog")
+        require_memory(
+            block.n * len(block.shift), "The design matrix", "Use fewer rows or columns."
+        )
+        return block.raw()

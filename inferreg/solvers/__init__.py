@@ -1,0 +1,1 @@
+"""Solvers: rows in, frozen records out."""

@@ -1,0 +1,174 @@
+"""Find a design's rank, and a basis in which its columns are orthonormal.
+
+Cross-products are quick but square the condition number. They are used when that costs few
+digits, and a QR factorisation otherwise.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import DataError, listing
+from inferreg.records import Array
+
+_SUSPECT = 1e-11
+"""The share of a column's sum of squares below which cross-products cannot tell it from none."""
+
+_DATA_NOISE, _SOLVER_NOISE = 2e-15, 1e-13
+"""A dependency is exact if it holds to within these shares of the raw and the shifted columns."""
+
+_QR_NUMBERS = 60_000
+_DIRECT_INVERSE = 64
+
+
+class Factorisation(NamedTuple):
+    """`root` and `null` as in `Fit`; the least-squares coefficients of the blocks' target, and its
+    residual sum of squares; which columns are aliased; and whether QR was needed."""
+
+    root: Array
+    null: Array
+    solution: Array
+    rss: float
+    aliased: Array
+    by_qr: bool = False
+
+
+def tolerated_loss(rows: Rows) -> float:
+    """By how much rounding errors may be amplified before the slower route is worth its time."""
+    return 1e3 if rows.n * len(rows.shift) <= 100_000 else 1e5
+
+
+def factorise(rows: Rows, gram: Array, weight: float) -> Factorisation:
+    """Factorise weighted rows, given the sum of their `Block.gram` and of their weights."""
+    squares = gram.diagonal()
+    _check_range(rows, squares)
+    norms = np.sqrt(squares[:-1])
+    noise = (_SOLVER_NOISE + _DATA_NOISE) * norms + _DATA_NOISE * weight**0.5 * np.abs(rows.shift)
+    quick = _by_cholesky(gram, norms, noise, rows.coding.priority)
+    inflation = (np.einsum("ij,ij->i", quick.root, quick.root) * squares[:-1]).max(initial=1)
+    if inflation <= tolerated_loss(rows):
+        if not quick.null.size:
+            return quick
+        left = np.sqrt(rows.reduce(partial(_squares_along, quick.null)))
+        if (left <= noise @ np.abs(quick.null)).all():
+            return quick._replace(null=_without_noise(quick.null, norms, quick.aliased))
+    careful = _by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
+    return careful._replace(null=_without_noise(careful.null, norms, careful.aliased))
+
+
+def _check_range(rows: Rows, squares: Array) -> None:
+    """Refuse columns whose squares overflow or underflow, as their variances would too."""
+    if squares.min() > 1e-280 and squares.max() < 1e280:
+        return
+    sample = rows.sample(1_000)
+    largest = np.abs(np.column_stack([sample.matrix(), sample.target])).max(axis=0)
+    extreme = ~(squares < 1e280) | ((squares <= 1e-280) & (largest > 0))
+    if extreme.any():
+        names = np.array([*rows.coding.names, "the response"], dtype=object)[extreme]
+        raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
+
+
+def _by_cholesky(gram: Array, norms: Array, noise: Array, order: Array) -> Factorisation:
+    size = len(order)
+    aliased = norms <= noise
+    kept = order[~aliased[order]]
+    scaled = gram[kept[:, None], kept] / norms[kept] / norms[kept, None]
+    try:
+        lower = np.linalg.cholesky(scaled)
+    except np.linalg.LinAlgError:
+        lower = None
+    if lower is None or lower.diagonal().min(initial=1) ** 2 < _SUSPECT:
+        lower, independent = _cholesky_with_skips(scaled)
+        aliased[kept[~independent]], kept = True, kept[independent]
+    root = np.zeros((size, len(kept)))
+    root[kept] = invert_upper(lower.T) / norms[kept, None]
+    effects = gram[-1, :-1] @ root
+    null = np.zeros((size, size - len(kept)))
+    if null.size:
+        columns = np.flatnonzero(aliased)
+        null -= root @ (root.T @ gram[:-1, columns])
+        null[columns, np.arange(len(columns))] = 1
+    return Factorisation(root, null, root @ effects, gram[-1, -1] - effects @ effects, aliased)
+
+
+def _cholesky_with_skips(scaled: Array) -> tuple[Array, Array]:
+    """The factor of the columns that earlier ones do not explain, and which those are."""
+    size, rank = len(scaled), 0
+    lower, independent = np.zeros((size, size)), np.zeros(size, dtype=bool)
+    for j in range(size):
+        column = scaled[j, j:] - lower[j:, :rank] @ lower[j, :rank]
+        if column[0] > _SUSPECT:
+            lower[j:, rank], independent[j] = column / np.sqrt(column[0]), True
+            rank += 1
+    return lower[independent, :rank], independent
+
+
+def upper_factor(matrix: Array) -> Array:
+    """R of the matrix's QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def invert_upper(upper: Array) -> Array:
+    """The inverse of an upper triangular matrix."""
+    if len(upper) <= _DIRECT_INVERSE:
+        return np.linalg.inv(upper)
+    half, inverse = len(upper) // 2, np.zeros(upper.shape)
+    inverse[:half, :half] = invert_upper(upper[:half, :half])
+    inverse[half:, half:] = invert_upper(upper[half:, half:])
+    inverse[:half, half:] = -inverse[:half, :half] @ upper[:half, half:] @ inverse[half:, half:]
+    return inverse
+
+
+def _squares_along(directions: Array, block: Block) -> Array:
+    squares = block.dot(directions) ** 2
+    return squares.sum(axis=0) if block.weights is None else block.weights @ squares
+
+
+def _triangle(block: Block) -> Array:
+    """R of the weighted columns and target, from stretches of rows that fit in the cache."""
+    columns = np.vstack([block.matrix().T, block.target])
+    if block.weights is not None:
+        columns *= np.sqrt(block.weights)
+    step = max(_QR_NUMBERS // len(columns), 16 * len(columns))
+    parts = [upper_factor(columns[:, i : i + step].T) for i in range(0, block.n, step)]
+    return parts[0] if len(parts) == 1 else _stack(*parts)
+
+
+def _stack(*triangles: Array) -> Array:
+    return upper_factor(np.vstack(triangles))
+
+
+def _by_qr(triangle: Array, noise: Array, order: Array) -> Factorisation:
+    """Orthogonalise R's columns in order, passing over those that earlier ones explain."""
+    size, rank = len(order), 0
+    basis, root = np.zeros((size, len(triangle))), np.zeros((size, size))
+    aliased, null = np.zeros(size, dtype=bool), np.zeros((size, size))
+
+    def project(column: Array) -> tuple[Array, Array]:
+        first = basis[:rank] @ column
+        rest = column - first @ basis[:rank]
+        second = basis[:rank] @ rest
+        return (first + second) @ root[:rank], rest - second @ basis[:rank]
+
+    for j in order:
+        explained, rest = project(triangle[:, j])
+        direction, length = -explained, np.linalg.norm(rest)
+        direction[j] = 1
+        if length <= noise @ np.abs(direction):
+            aliased[j], null[j] = True, direction
+        else:
+            basis[rank], root[rank] = rest / length, direction / length
+            rank += 1
+    solution, rest = project(triangle[:, -1])
+    return Factorisation(
+        root[:rank].T, null[aliased].T, solution, float(rest @ rest), aliased, True
+    )
+
+
+def _without_noise(null: Array, norms: Array, aliased: Array) -> Array:
+    """Zero the parts of each dependency that are rounding error."""
+    parts = np.abs(null) * norms[:, None]
+    return np.where((parts > 1e-9 * parts.max(axis=0, initial=0)) | aliased[:, None], null, 0.0)
