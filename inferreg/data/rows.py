@@ -57,6 +57,9 @@ class Rows(Protocol):
     def sample(self, size: int) -> Block:
         """About `size` rows from all over the data, the same each time; all if there are fewer."""
 
+    def numbered(self) -> "Rows":
+        """The rows with their positions, 0 to n − 1, in `Block.extras` under "position"."""
+
     def cached(self) -> "Rows":
         """The same rows, ready for many passes at the cost of a copy of the data."""
 
@@ -144,6 +147,12 @@ class MemoryRows:
     def collect(self, job: str) -> Block:
         require_memory(self.n * len(self.coding.dense_columns), job, "Use fewer rows or columns.")
         return self._block(None)
+
+    def numbered(self) -> "MemoryRows":
+        position = np.arange(self._whole.n)
+        if self._kept is not None:
+            position[self._kept] = np.arange(self.n)
+        return self.with_extras({"position": position})
 
     def at(self, kept: Array) -> "MemoryRows":
         """Other rows of the same whole."""

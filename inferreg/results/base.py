@@ -147,6 +147,10 @@ class Results(Displayable):
                 )
         return values
 
+    def _loss(self, block: Block) -> Array:
+        """Each row's loss, without its weight: what cross-validation scores the model by."""
+        return _residual(self.fit, block) ** 2
+
     def tidy(self) -> pd.DataFrame:
         """A frame with a row for each coefficient."""
         return pd.DataFrame({"term": list(self.names), "estimate": self.fit.params})
