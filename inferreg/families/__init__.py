@@ -1,0 +1,23 @@
+"""Links, GLM families and robust norms."""
+
+from inferreg.families import links
+from inferreg.families.glm import (
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    NegativeBinomial,
+    Poisson,
+)
+
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "InverseGaussian",
+    "NegativeBinomial",
+    "Poisson",
+    "links",
+]

@@ -1,0 +1,313 @@
+"""The distributions of generalised linear models.
+
+Methods take the linear predictor η and not the mean, which rounds to 0 or 1 long before the
+likelihood stops changing. They give values for rows of unit weight and unit dispersion.
+"""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from inferreg.errors import InferregError
+from inferreg.families import links
+from inferreg.families.links import Link, ProbabilityLink, Specification
+from inferreg.records import Array, record
+
+
+class Terms(NamedTuple):
+    """Each row's unit deviance d, its score −d′/2, and its information in η."""
+
+    deviance: Array
+    score: Array
+    information: Array
+
+
+@record("family")
+class Family(Specification):
+    """A distribution for the response, with a link.
+
+    Attributes
+    ----------
+    limits
+        The ends of the mean's range.
+    discrete
+        Whether the dispersion is 1 unless asked otherwise, and the response may be at a limit.
+    """
+
+    link: Link = None  # type: ignore[assignment]
+
+    default_link: ClassVar[Link]
+    limits: ClassVar[tuple[float, float]] = (0.0, math.inf)
+    discrete: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        link: Any = self.default_link if self.link is None else self.link
+        link = link() if isinstance(link, type) and issubclass(link, Link) else link
+        if not isinstance(link, Link):
+            raise InferregError(
+                f"link must be one of inferreg.families.links, such as links.Log(), not {link!r}."
+            )
+        if isinstance(link, ProbabilityLink) and not isinstance(self, Binomial):
+            raise InferregError(f"The {link.name} link is for probabilities. Use Binomial.")
+        object.__setattr__(self, "link", link)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def canonical(self) -> bool:
+        """Whether the observed information is the expected."""
+        return self.link == self.default_link
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """The open interval of linear predictors that give a valid mean."""
+        return self.link.domain(*self.limits)
+
+    def admits(self, eta: Array) -> bool:
+        """Whether every linear predictor is inside the `domain`."""
+        low, high = self.domain
+        return (low == -math.inf or eta.min() > low) and (high == math.inf or eta.max() < high)
+
+    def variance(self, mu: Any) -> Array:
+        """V(μ): the response's variance is φ·V(μ)/w, for dispersion φ and weight w."""
+        raise NotImplementedError
+
+    def _variance_growth(self, mu: Array) -> Array | float:
+        """V′/V."""
+        raise NotImplementedError
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        raise NotImplementedError
+
+    def _mean(self, eta: Array) -> tuple[Array, Array]:
+        """μ and μ′, with a log link held where the cube of μ is still a positive number."""
+        if isinstance(self.link, links.Log):
+            mu = np.exp(np.clip(eta, -230, 230))
+            return mu, mu
+        return self.link.inverse(eta), self.link.inverse_deriv(eta)
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        """Twice the log-likelihood that each row loses against a perfect fit."""
+        return self.terms(y, eta).deviance
+
+    def terms(self, y: Array, eta: Array, observed: bool = False) -> Terms:
+        """All that a Newton step needs. The `observed` information can be negative."""
+        mu, slope = self._mean(eta)
+        ratio = slope / self.variance(mu)
+        score, information = (y - mu) * ratio, slope * ratio
+        if observed and not self.canonical:
+            information -= score * (self.link.curvature(eta) - slope * self._variance_growth(mu))
+        return Terms(self._deviance(y, mu), score, information)
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        """Each row's log-likelihood at μ = y, given its precision weight and the dispersion."""
+        return -np.log(2 * np.pi * scale * self.variance(y) / weights) / 2
+
+    def escape(self, y: Array) -> Array:
+        """The way, −1 or 1, in which each row's η can run off and fit ever better; 0 for none."""
+        if isinstance(self.link, ProbabilityLink):
+            return (y == 1) * 1.0 - (y == 0)
+        if isinstance(self.link, links.Log):
+            return (y <= 0) * -1.0
+        falling = isinstance(self.link, links.PowerLink) and self.link.power < 0
+        return (y <= 0) * float(falling and self.domain[0] == 0)
+
+
+@record("gaussian-family")
+class Gaussian(Family):
+    """Normal errors: V = 1. The default link is the identity."""
+
+    default_link = links.Identity()
+    limits = (-math.inf, math.inf)
+
+    def variance(self, mu: Any) -> Array:
+        return np.ones(np.shape(mu))
+
+    def _variance_growth(self, mu: Array) -> float:
+        return 0.0
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        return (y - mu) ** 2
+
+
+@record("binomial-family")
+class Binomial(Family):
+    """Events, or their share of some trials: V = μ(1 − μ). The default link is the logit.
+
+    Examples
+    --------
+    >>> Binomial(links.Probit())
+    Binomial(link=Probit())
+    """
+
+    default_link = links.Logit()
+    limits = (0.0, 1.0)
+    discrete = True
+
+    def variance(self, mu: Any) -> Array:
+        return np.multiply(mu, np.subtract(1, mu))
+
+    def terms(self, y: Array, eta: Array, observed: bool = False) -> Terms:
+        rest = 1 - y
+        if self.canonical:
+            odds = np.exp(-np.abs(eta))
+            likelier = 1 / (1 + odds)
+            rarer, miss = odds * likelier, y - ~np.signbit(eta)
+            loss = np.log1p(odds) - miss * eta
+            score, information = miss + np.copysign(rarer, eta), rarer * likelier
+        else:
+            log_mu, log_rest, rising, falling = self.link.tails(eta)
+            loss, score = -y * log_mu - rest * log_rest, y * rising - rest * falling
+            if observed:
+                bend = self.link.curvature(eta)
+                information = y * rising * (rising - bend) + rest * falling * (falling + bend)
+            else:
+                information = rising * falling
+        if np.dot(y, rest):
+            loss += _x_log_x(y) + _x_log_x(rest)
+        return Terms(2 * loss, score, information)
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        if not np.dot(y, 1 - y):
+            return np.zeros(len(y))
+        trials = np.broadcast_to(weights, len(y))
+        return _stirling(trials) - _stirling(trials * y) - _stirling(trials * (1 - y))
+
+
+@record("poisson-family")
+class Poisson(Family):
+    """Counts: V = μ. The default link is the log."""
+
+    default_link = links.Log()
+    discrete = True
+
+    def variance(self, mu: Any) -> Array:
+        return np.asarray(mu, dtype=float)
+
+    def _variance_growth(self, mu: Array) -> Array:
+        return 1 / mu
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        gap = y - mu
+        return 2 * (y * _log_ratio(gap, mu) - gap)
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        return -weights * _stirling(y)
+
+
+@record("negative-binomial-family")
+class NegativeBinomial(Family):
+    """Overdispersed counts: V = μ + αμ². The default link is the log.
+
+    Parameters
+    ----------
+    alpha
+        α, which is 1/θ in R's MASS. None has `glm` estimate it by maximum likelihood.
+    """
+
+    alpha: Any = 1.0
+
+    default_link = links.Log()
+    discrete = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha is not None and not 0 < self.alpha < math.inf:
+            raise InferregError(
+                f"alpha must be positive, or None to estimate it, not {self.alpha}. For zero, use "
+                "the Poisson family."
+            )
+
+    @property
+    def canonical(self) -> bool:
+        return False
+
+    def variance(self, mu: Any) -> Array:
+        if self.alpha is None:
+            raise InferregError("Only glm estimates the negative binomial's alpha. Give a number.")
+        return np.multiply(mu, 1 + np.multiply(self.alpha, mu))
+
+    def _variance_growth(self, mu: Array) -> Array:
+        return 1 / mu + self.alpha / (1 + self.alpha * mu)
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        size, gap = 1 / self.alpha, y - mu
+        return 2 * (y * _log_ratio(gap, mu) - (y + size) * _log_ratio(gap, mu + size, y + size))
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        size = np.array([1 / self.alpha])
+        ways = _stirling(y + size) - _stirling(size) - _stirling(y)
+        return weights * (ways - np.log1p(self.alpha * y))
+
+
+@record("gamma-family")
+class Gamma(Family):
+    """Positive amounts whose spread is proportional to the mean: V = μ². The default link is 1/μ."""
+
+    default_link = links.InversePower()
+
+    def variance(self, mu: Any) -> Array:
+        return np.square(mu)
+
+    def _variance_growth(self, mu: Array) -> Array:
+        return 2 / mu
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        ratio = y / mu
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        shape = np.atleast_1d(weights / scale)
+        return np.log(shape / y) - _stirling(shape)
+
+
+@record("inverse-gaussian-family")
+class InverseGaussian(Family):
+    """Positive amounts with a long tail: V = μ³. The default link is 1/μ²."""
+
+    default_link = links.InverseSquared()
+
+    def variance(self, mu: Any) -> Array:
+        return np.square(mu) * mu
+
+    def _variance_growth(self, mu: Array) -> Array:
+        return 3 / mu
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        return (y / mu - 1) ** 2 / y
+
+
+def as_family(family: Any) -> Family:
+    """The family that a ``family=`` argument asks for: Gaussian if it is None."""
+    if family is None:
+        return Gaussian()
+    if isinstance(family, type) and issubclass(family, Family):
+        return family()
+    if not isinstance(family, Family):
+        raise InferregError(
+            f"family must be one of inferreg.families, such as families.Poisson(), not {family!r}."
+        )
+    return family
+
+
+def _log_ratio(gap: Array, base: Array, top: Array | None = None) -> Array:
+    """log(1 + gap/base), kept finite. With `top` = base + gap it is accurate near −1 too."""
+    near = np.log1p(np.maximum(gap / base, -1 + 2e-16))
+    return near if top is None else np.where(near > -1, near, np.log(top / base))
+
+
+def _x_log_x(x: Array) -> Array:
+    return x * np.log(np.maximum(x, 1e-300))
+
+
+def _stirling(x: Array) -> Array:
+    """log x! − x log x + x, without the cancellation of those terms at large x."""
+    from scipy.special import gammaln
+
+    out = gammaln(x + 1) - _x_log_x(x) + x
+    if (large := x > 1e3).any():
+        out[large] = np.log(2 * np.pi * x[large]) / 2 + 1 / (12 * x[large] + 0.4 / x[large])
+    return out
