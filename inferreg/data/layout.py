@@ -1,0 +1,134 @@
+"""A formula's variables, and how their values on any table become a block and a schema."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.design import Request
+from inferreg.data.mask import as_numbers
+from inferreg.data.notes import check_levels
+from inferreg.data.sample import Sample, Tally, Values
+from inferreg.data.schema import SECOND_RESPONSE, effect_key
+from inferreg.data.source import Source
+from inferreg.errors import FormulaError
+from inferreg.formula.coding import Coding, Factor, code_terms
+from inferreg.formula.parse import Formula, parse
+from inferreg.formula.values import Labels
+from inferreg.formula.variable import Evaluated, Variable, resolve
+
+Key = tuple[str, bool]
+"""A variable is known by its code and by whether it is absorbed, and so read as labels."""
+
+Scope = Callable[[], Mapping[str, Any]]
+
+
+@dataclass(eq=False)
+class Layout:
+    """A parsed formula: the codes of its predictors and absorbed effects, and every variable."""
+
+    text: str
+    formula: Formula
+    predictors: list[str]
+    effects: list[str]
+    variables: dict[Key, Variable]
+
+    @classmethod
+    def of(cls, text: str, source: Source, request: Request, scope: Scope) -> "Layout":
+        """Parse a formula and find its names. `scope` gives those that are not columns."""
+        formula = parse(text, source.names)
+        _check_formula(formula, text, request)
+        predictors = list(dict.fromkeys(code for term in formula.terms for code in term))
+        effects = list(dict.fromkeys(code for term in formula.absorbed for code in term))
+        keys = [(code, False) for code in (*formula.responses, *predictors, *formula.offsets)]
+        keys += [(code, True) for code in effects]
+        variables = {key: resolve(key[0], source, scope) for key in keys}
+        return cls(text, formula, predictors, effects, variables)
+
+    def in_order(self) -> list[tuple[Key, Variable]]:
+        """The variables, with those that may learn from the rows kept after the others."""
+        return sorted(self.variables.items(), key=lambda item: bool(item[1].expression.calls))
+
+    def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
+        """Drop the rows on which a variable is missing, and count those where it is undefined."""
+        undefined, expression = (
+            sample.mask.screen(key[0], *evaluated),
+            self.variables[key].expression,
+        )
+        if undefined is None or expression.column is not None or expression.lagged:
+            return
+        if rows := int(undefined.sum()):
+            sample.undefined_in[key[0]] = rows
+
+    def block(
+        self, values: Mapping[Key, Values], sample: Sample, coding: Coding | None = None
+    ) -> Block:
+        """All rows, kept or not, unshifted. The labels among `values` have their final levels."""
+        formula, used = self.formula, [values[code, False] for code in self.predictors]
+        y, *second = (sample.response(values[code, False], code)[0] for code in formula.responses)
+        if coding is None:
+            coding = code_terms(formula.terms, tuple(map(_factor, self.predictors, used)))
+        extras = {effect_key(code): _array(values[code, True]) for code in self.effects}
+        extras.update(zip([SECOND_RESPONSE], second, strict=False))
+        block = Block(
+            coding, list(map(_array, used)), y, np.zeros(len(coding.names)), extras=extras
+        )
+        for code in formula.offsets:
+            offset = as_numbers(values[code, False], code)
+            block.offset = offset if block.offset is None else block.offset + offset
+        return sample.weigh(block)
+
+    def fields(
+        self, values: Mapping[Key, Values], request: Request, tally: Tally, notes: list[str]
+    ) -> dict[str, Any]:
+        """Check the levels, and give the formula's part of the schema, with more `notes`."""
+        formula, notes = self.formula, list(notes)
+
+        def levelled(code: str, absorbed: bool = False) -> Variable:
+            variable, value = self.variables[code, absorbed], values[code, absorbed]
+            return replace(variable, levels=value.levels) if isinstance(value, Labels) else variable
+
+        def checked(code: str, absorbed: bool) -> Variable:
+            variable = levelled(code, absorbed)
+            if variable.levels is not None:
+                notes.extend(check_levels(variable, tally.n_kept, absorbed))
+            return variable
+
+        return {
+            "formula": self.text,
+            "endog_name": " + ".join(formula.responses),
+            "responses": tuple(
+                levelled(code) if request.classes else self.variables[code, False]
+                for code in formula.responses
+            ),
+            "variables": tuple(checked(code, False) for code in self.predictors),
+            "offsets": tuple(self.variables[code, False] for code in formula.offsets),
+            "absorbed": formula.absorbed,
+            "effects": tuple(checked(code, True) for code in self.effects),
+            "n_dropped": tally.n_missing,
+            "notes": tuple(notes),
+        }
+
+
+def _check_formula(formula: Formula, text: str, request: Request) -> None:
+    """Refuse a formula with parts that the model cannot use."""
+    if not formula.responses:
+        raise FormulaError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
+    if len(formula.responses) > 1 + request.classes:
+        raise FormulaError(
+            f"The formula has two responses. For their sum, write I({' + '.join(formula.responses)})."
+        )
+    if formula.absorbed and not request.absorbs:
+        raise FormulaError("This model cannot absorb effects. Write '+ C(firm)' for '| firm'.")
+
+
+def _factor(code: str, values: Values) -> Factor:
+    if isinstance(values, Labels):
+        return Factor(code, levels=values.levels, contrast=values.contrast)
+    return Factor(code, 1 if values.ndim == 1 else len(values))
+
+
+def _array(values: Values) -> Any:
+    return values.codes if isinstance(values, Labels) else values

@@ -1,0 +1,128 @@
+"""Which rows of a table a model uses, with the weights and offsets that the user passed."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from inferreg.data.block import Block
+from inferreg.data.design import Design, MemoryDesign, Request
+from inferreg.data.mask import Mask, as_numbers, check_sample
+from inferreg.data.notes import dropped_notes, undefined_note
+from inferreg.data.rows import MemoryRows
+from inferreg.data.schema import Schema, with_offsets
+from inferreg.data.source import Source
+from inferreg.errors import DataError, FormulaError, check_choice, listing
+from inferreg.formula.transforms import TrainingArrays
+from inferreg.formula.values import Labels
+from inferreg.records import Array
+
+Values = Array | Labels
+Rebuild = Callable[[Request, MemoryDesign, Array], Design]
+
+
+class Tally(NamedTuple):
+    """How many rows were read, kept and missing; and by variable, missing and undefined."""
+
+    n: int
+    n_kept: int
+    n_missing: int
+    missing_in: dict[str, int]
+    undefined_in: dict[str, int]
+
+    def merged(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.n + other.n,
+            self.n_kept + other.n_kept,
+            self.n_missing + other.n_missing,
+            Counter(self.missing_in) + Counter(other.missing_in),
+            Counter(self.undefined_in) + Counter(other.undefined_in),
+        )
+
+    def review(self, missing: str) -> list[str]:
+        """Refuse a sample that cannot be fitted, and give the notes on one that can."""
+        undefined = [undefined_note(code, rows) for code, rows in self.undefined_in.items()]
+        check_sample(self.n_kept, self.missing_in, missing)
+        n_weightless = self.n - self.n_kept - self.n_missing
+        return dropped_notes(self.n_missing, self.missing_in, n_weightless) + undefined
+
+
+class Sample:
+    """The mask of a design being built. Weights and offsets are read and screened at once."""
+
+    def __init__(self, source: Source, request: Request) -> None:
+        check_choice("missing", request.missing, ("drop", "raise", "none"))
+        self.source, self.request, self.mask = source, request, Mask(source.n, request.excluded)
+        self.undefined_in: dict[str, int] = {}
+        self.precision, self.counts = (
+            None if spec is None else self.mask.weights(name, source.per_row(spec, name))
+            for name, spec in (("weights", request.weights), ("freq_weights", request.freq_weights))
+        )
+        if self.counts is not None and (odd := self.counts % 1 > 0).any():
+            raise DataError(
+                f"freq_weights count repeated rows, but hold {listing(self.counts[odd], 3)}. "
+                "Use whole numbers, or weights= for precision weights."
+            )
+        self.offset = with_offsets(None, source, self.mask, request.offset, request.exposure)
+
+    def close(self) -> tuple[Array | None, Tally]:
+        """The positions of the rows kept so far, and the counts of those that are not."""
+        mask, kept = self.mask, self.mask.kept()
+        mask.check_finite(kept)
+        n_kept = mask.n if kept is None else len(kept)
+        return kept, Tally(mask.n, n_kept, mask.n_missing, mask.missing_in, self.undefined_in)
+
+    def training(self, arguments: list[Array], kept: Array | None) -> TrainingArrays:
+        """A transform's arguments on the rows kept."""
+        if kept is None:
+            return TrainingArrays(arguments, self.counts)
+        counts = None if self.counts is None else self.counts[kept]
+        return TrainingArrays([argument[kept] for argument in arguments], counts)
+
+    def response(self, values: Values, name: str) -> tuple[Array, Any]:
+        """A response as floats, with its levels if it is in classes."""
+        if isinstance(values, Labels) and self.request.classes:
+            return values.codes.astype(float), values.levels
+        y = as_numbers(values, name)
+        if y.ndim > 1:
+            raise FormulaError(f"The response {name} has {len(y)} columns. Fit one at a time.")
+        return y, None
+
+    def weigh(self, block: Block) -> Block:
+        """Give a block of all the rows their weights and offsets."""
+        weights = [each for each in (self.precision, self.counts) if each is not None]
+        block.weights = weights[0] * weights[1] if len(weights) > 1 else next(iter(weights), None)
+        block.counts = self.counts
+        if self.offset is not None:
+            block.offset = self.offset if block.offset is None else self.offset + block.offset
+        return block
+
+    def design(
+        self, block: Block, kept: Array | None, rebuild: Rebuild, **schema: Any
+    ) -> MemoryDesign:
+        """The design of a weighed block. `schema` has the fields that the request does not give."""
+        rows = MemoryRows.centred(block, kept)
+        described = describe(self.request, rows, **schema)
+        return MemoryDesign(described, rows, self.source, kept, partial(rebuild, self.request))
+
+
+def describe(request: Request, rows: MemoryRows, **fields: Any) -> Schema:
+    """A schema, from what the user asked for, the rows' columns and its other fields."""
+    offsets = {"offset": request.offset, "exposure": request.exposure}
+    return Schema(
+        coding=rows.coding,
+        shift=rows.shift,
+        offset_arguments={k: _name(v) for k, v in offsets.items() if v is not None},
+        weight_column=_name(request.weights),
+        weighted=request.weights is not None,
+        **fields,
+    )
+
+
+def present(values: Values, kept: Array | None) -> Values:
+    """Numbers as they are; labels without the levels that no row kept has."""
+    return values.present(kept) if isinstance(values, Labels) else values
+
+
+def _name(spec: Any) -> str | None:
+    return spec if isinstance(spec, str) else None
