@@ -10,8 +10,10 @@ import pandas as pd
 import patsy
 
 from inferreg.errors import user_frame
-from inferreg.formula.splines import BSpline, CyclicSpline, NaturalSpline, Tensor
-from inferreg.formula.transforms import Center, Standardize
+from inferreg.formula.series import Fourier, Polynomial
+from inferreg.formula.smooth import Smooth
+from inferreg.formula.splines import BSpline, CyclicSpline, NaturalSpline, NestedSpline, Tensor
+from inferreg.formula.transforms import Center, Standardize, Transform
 from inferreg.formula.values import categorical
 
 
@@ -35,6 +37,10 @@ BUILT_IN: dict[str, Any] = {
     "cr": NaturalSpline,
     "cc": CyclicSpline,
     "te": Tensor,
+    "spline": NestedSpline,
+    "poly": Polynomial,
+    "fourier": Fourier,
+    "s": Smooth,
     **{
         n: getattr(patsy, n)
         for n in ("Treatment", "Sum", "Poly", "Helmert", "Diff", "ContrastMatrix")
@@ -50,13 +56,14 @@ def caller_scope() -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals, frame.f_builtins)
 
 
-def overrides(name: str, value: Any) -> bool:
+def overrides(name: str, value: Any, called: bool = True) -> bool:
     """Whether the caller's `value` is meant, rather than the built-in of the same name.
 
     The caller's own function is. A variable that happens to be called ``scale`` is not, nor is an
-    import of patsy's or the math module's version of a built-in.
+    import of patsy's or the math module's version of a built-in. A transform is only ever
+    `called`, so in ``I(x / scale)`` the variable is meant.
     """
-    if name not in BUILT_IN:
+    if name not in BUILT_IN or (not called and Transform in getattr(BUILT_IN[name], "__mro__", ())):
         return True
     origin = str(getattr(value, "__module__", "")).partition(".")[0]
     return (

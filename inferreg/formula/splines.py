@@ -1,12 +1,13 @@
-"""patsy's spline bases, with the same arguments and values, evaluated by SciPy."""
+"""Spline bases: patsy's, with the same arguments and values, and a nested one."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from inferreg.errors import FormulaError
-from inferreg.formula.transforms import Training, Transform
+from inferreg.formula.piecewise import Cubics, b_splines, interpolating
+from inferreg.formula.transforms import Training, Transform, tabulate, varying_range, whole_number
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array, record
 
@@ -28,17 +29,17 @@ def _inner_knots(
     distinct: bool,
 ) -> Array:
     """The knots given, or ``df − fewest`` of them at evenly spaced quantiles."""
-    if df is not None and not fewest <= df <= MAX_LEVELS:
-        raise FormulaError(f"df must be from {fewest} to {MAX_LEVELS:,} here, not {df}.")
+    if df is not None:
+        df = whole_number("df", df, max(fewest, 1), MAX_LEVELS)
     if knots is None:
         if df is None:
             raise FormulaError("A spline needs df= or knots=.")
         levels = np.linspace(0, 1, df - fewest + 2)[1:-1]
-        knots = data.quantiles(levels, bounds if distinct else None)
+        knots = data.quantiles(levels, bounds if distinct else None) if len(levels) else ()
     inner = np.sort(np.asarray(knots, dtype=float).ravel())
     if df is not None and len(inner) != df - fewest:
         raise FormulaError(f"df={df} needs {df - fewest} knots, not {len(inner)}. Give only one.")
-    if ((inner < bounds[0]) | (inner > bounds[1])).any():
+    if not ((bounds[0] <= inner) & (inner <= bounds[1])).all():
         raise FormulaError(f"Knots must lie between {bounds[0]:g} and {bounds[1]:g}.")
     return inner
 
@@ -71,19 +72,15 @@ class BSpline(Transform):
         lower_bound: float | None = None,
         upper_bound: float | None = None,
     ) -> Self:
-        if degree not in range(51):
-            raise FormulaError(f"degree must be a whole number from 0 to 50, not {degree}.")
+        degree = whole_number("degree", degree, 0, 50)
         bounds = _bounds(data, lower_bound, upper_bound)
         inner = _inner_knots(data, knots, df, degree + include_intercept, bounds, distinct=False)
-        every = np.sort(np.concatenate([bounds * (int(degree) + 1), inner]))
-        return cls(every, int(degree), bool(include_intercept))
+        every = np.sort(np.concatenate([bounds * (degree + 1), inner]))
+        return cls(every, degree, bool(include_intercept))
 
     def __call__(self, x: Array) -> Array:
-        from scipy import interpolate
-
-        size = len(self.knots) - self.degree - 1
-        coefficients = np.eye(size)[:, 0 if self.intercept else 1 :]
-        return interpolate.BSpline(self.knots, coefficients, self.degree)(x)
+        width = len(self.knots) - self.degree - 2 + self.intercept
+        return tabulate(partial(b_splines, self.knots, self.degree), x, width)
 
     def support(self) -> tuple[float, float]:
         return self.knots[0], self.knots[-1]
@@ -116,25 +113,15 @@ class NaturalSpline(Transform):
         return cls(every, _constrained(constraints, data, cls(every)))
 
     @cached_property
-    def _spline(self) -> Any:
-        from scipy.interpolate import CubicSpline
-
-        size = len(self.knots) - self.cyclic
-        values = np.eye(size) if self.projection is None else self.projection
-        if self.cyclic:
-            return CubicSpline(self.knots, np.vstack([values, values[:1]]), bc_type="periodic")
-        return CubicSpline(self.knots, values, bc_type="natural")
+    def _cubics(self) -> Cubics:
+        values = np.eye(len(self.knots) - self.cyclic) if self.projection is None else self.projection
+        return interpolating(self.knots, values, self.cyclic)
 
     def __call__(self, x: Array) -> Array:
-        if self.cyclic:
-            return self._spline(x)
-        inside = np.clip(x, *self.support())
-        basis, beyond = self._spline(inside), np.flatnonzero(np.abs(x - inside) > 0)
-        basis[beyond] += (x - inside)[beyond, None] * self._spline(inside[beyond], 1)
-        return basis
+        return self._cubics(x)
 
     def support(self) -> tuple[float, float]:
-        return (-np.inf, np.inf) if self.cyclic else (self.knots[0], self.knots[-1])
+        return self._cubics.support()
 
 
 @record("cc")
@@ -142,6 +129,28 @@ class CyclicSpline(NaturalSpline):
     """``cc(x, df=, knots=)``: cubic splines that repeat beyond their bounds."""
 
     cyclic: ClassVar[bool] = True
+
+
+@record("spline")
+class NestedSpline(NaturalSpline):
+    """``spline(x, k)``: natural cubic splines, of which the first j columns are ``spline(x, j)``.
+
+    The first column is a line. Each later one adds a knot, at the quantiles 1/2, 1/4, 3/4, 1/8,
+    5/8, … of the distinct values, and is 1 at that knot and 0 at the earlier ones.
+    """
+
+    @classmethod
+    def learn(cls, data: Training, k: int) -> Self:  # type: ignore[override]
+        k, bounds = whole_number("k", k, 1, 200), varying_range(data)
+        levels = np.array([int(f"{j:b}"[::-1], 2) / 2 ** j.bit_length() for j in range(1, k)])
+        added = np.concatenate([bounds, data.quantiles(levels, bounds) if k > 1 else ()])
+        knots, values = np.unique(added), []
+        if len(knots) <= k:
+            raise FormulaError("The variable has too few distinct values. Use a smaller k.")
+        for j in range(1, k + 1):
+            so_far = np.sort(added[: j + 1])
+            values.append(interpolating(so_far, (so_far == added[j])[:, None] * 1.0)(knots))
+        return cls(knots, np.hstack(values))
 
 
 @record("te")
@@ -156,9 +165,9 @@ class Tensor(Transform):
         return cls(_constrained(constraints, data, cls()))
 
     def __call__(self, *bases: Array) -> Array:
-        product = np.ones((len(bases[0]), 1))
-        for basis in bases:
-            product = (product[:, :, None] * basis.reshape(len(basis), 1, -1)).reshape(
-                len(basis), -1
-            )
-        return product if self.projection is None else product @ self.projection
+        n = len(bases[0])
+        product, *others = (np.atleast_2d(basis.T) for basis in bases)
+        for columns in others:
+            out = np.empty((len(product), len(columns), n))
+            product = np.multiply(product[:, None], columns, out=out).reshape(len(out) * len(columns), n)
+        return (product if self.projection is None else self.projection.T @ product).T

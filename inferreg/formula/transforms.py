@@ -5,8 +5,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from inferreg.errors import DataError
+from inferreg.errors import DataError, FormulaError
+from inferreg.limits import require_memory
+from inferreg.parallel import parallel_map
 from inferreg.records import Array, record
+
+_STRETCH = 16_384
 
 
 class Training(Protocol):
@@ -73,6 +77,40 @@ class Transform:
     def support(self) -> tuple[float, float]:
         """The interval outside which the transform extrapolates."""
         return -np.inf, np.inf
+
+
+def tabulate(fill: Callable[[Array, Array], None], x: Array, width: int) -> Array:
+    """The n × `width` basis whose columns ``fill(x, out)`` writes into the rows of `out`.
+
+    It is filled in stretches that fit in the processor's cache, on several threads.
+    """
+    if x.ndim > 1:
+        raise FormulaError("The basis takes one column. Make a term for each.")
+    require_memory(len(x) * width, "The basis", "Use fewer columns.")
+    out = np.empty((width, len(x)))
+
+    def stretch(start: int) -> None:
+        fill(x[start : start + _STRETCH], out[:, start : start + _STRETCH])
+
+    starts = range(0, len(x), _STRETCH)
+    list(parallel_map(stretch, starts) if len(starts) > 2 else map(stretch, starts))
+    return out.T
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """An option that must be a whole number in a range."""
+    if np.ndim(value) or isinstance(value, bool) or value not in range(least, most + 1):
+        given = "an array" if np.ndim(value) else repr(value)
+        raise FormulaError(f"{name} must be a whole number from {least} to {most:,}, not {given}.")
+    return int(value)
+
+
+def varying_range(data: Training) -> tuple[float, float]:
+    """The least and greatest value of a variable, which must not be constant."""
+    least, greatest = data.range()
+    if not least < greatest:
+        raise DataError("The variable is constant on the rows used. Remove the term.")
+    return least, greatest
 
 
 @record("standardize")
