@@ -7,6 +7,7 @@ from inferreg.formula.variable import Variable
 from inferreg.limits import MAX_LEVELS
 
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 50
+_MISSING_MARKS = {"", "-", "--", "–", "?", ".", "n/a", "n.a.", "#n/a"}
 
 
 def check_levels(variable: Variable, n: int, absorbed: bool = False) -> list[str]:
@@ -42,9 +43,10 @@ def _spelling_notes(code: str, levels: tuple[object, ...]) -> list[str]:
             f"{code} has levels that differ only in case or spaces, and are kept apart: "
             f"{listing(alike, 8)}. To merge them, use .str.strip().str.lower()."
         )
-    if blank := spellings.get(""):
+    marks = _MISSING_MARKS - {"-"} if "+" in spellings else _MISSING_MARKS
+    if blank := [level for text, group in spellings.items() if text in marks for level in group]:
         notes.append(
-            f"{code} has a blank level, {listing(blank)}. If it means missing, replace it with None."
+            f"{code} has a blank or placeholder level, {listing(blank)}. If it means missing, replace it with None."
         )
     return notes
 

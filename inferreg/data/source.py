@@ -125,7 +125,7 @@ class Source:
             mask = self.per_row(values, "subset").astype("boolean").fillna(False)
             return self.take(np.flatnonzero(mask.to_numpy(dtype=bool)))
         rows = self.index.get_indexer_for(values)
-        if (rows < 0).any():
+        if (rows < 0).any() or (len(rows) > 2 and set(values) <= {0, 1}):
             raise DataError("subset must be True or False for each row, or labels of the index.")
         return self.take(rows)
 
@@ -186,6 +186,8 @@ def _other_column(column: Any) -> pd.Series:
         column.dtype == nw.Categorical and column.implementation.is_pyarrow()
     ):
         return column.to_pandas()
+    if column.dtype == nw.Categorical:
+        return pd.Series(column.to_numpy(), dtype="category")
     if column.dtype.is_integer() and column.null_count():
         return pd.Series(column.to_numpy()).astype("Int64")
     values = column.to_numpy()

@@ -83,6 +83,8 @@ class Evaluation:
     ----------
     missing
         The rows on which an input was missing, whatever value the expression gives them.
+    undefined
+        The rows on which a side of a comparison was missing.
     """
 
     def __init__(
@@ -98,6 +100,7 @@ class Evaluation:
         self.expression, self.data, self.scope = expression, data, scope
         self.functions, self.state, self.train, self.plain = functions, state, train, plain
         self.missing = np.zeros(data.n, dtype=bool)
+        self.undefined = np.zeros(data.n, dtype=bool)
         self.outside: list[tuple[int, float, float]] = []
         self._filled = {
             node.id
@@ -212,7 +215,7 @@ class Evaluation:
         """A side of a comparison, whose missing values would otherwise pass for False."""
         value = self._value(node)
         if np.shape(value) == (self.data.n,) and not self._filled:
-            self.missing |= np.asarray(pd.isna(value))
+            self.undefined |= np.asarray(pd.isna(value))
         return value
 
     def _call(self, node: ast.Call, whole: bool) -> Any:
@@ -230,7 +233,7 @@ class Evaluation:
         if function is categorical and node.args and not self.train:
             return categorical(self._value(node.args[0], True))  # The coding is already chosen.
 
-        missing_before = self.missing.copy()
+        before = self.missing.copy(), self.undefined.copy()
         whole = whole or function is categorical
         arguments, keywords = self._arguments(node, 0, whole)
         if isinstance(function, np.ufunc) and function not in (np.equal, np.not_equal):
@@ -240,7 +243,7 @@ class Evaluation:
             return self._patsy_transform(number, function, arguments, keywords)
         value = function(*arguments, **keywords)
         if self.train and self._is_summary(node, value):
-            self.state[number], self.missing = value, missing_before
+            self.state[number], (self.missing, self.undefined) = value, before
         return value
 
     def _arguments(

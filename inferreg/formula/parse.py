@@ -16,7 +16,7 @@ from patsy import PatsyError
 from patsy.infix_parser import Operator
 from patsy.parse_formula import parse_formula
 
-from inferreg.errors import FormulaError
+from inferreg.errors import FormulaError, warn
 from inferreg.formula.expression import STRING, parse_expression
 from inferreg.limits import MAX_NESTING, MAX_TERMS
 
@@ -32,6 +32,8 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[str, ...]
     absorbed: tuple[Term, ...]
+    idle: tuple[str, ...] = ()
+    """Factors that follow a minus sign, but were not there to be removed."""
 
 
 class _Sum(NamedTuple):
@@ -39,6 +41,7 @@ class _Sum(NamedTuple):
 
     terms: list[Term]
     intercept: bool | None = None
+    idle: tuple[str, ...] = ()
 
 
 def quote(name: object) -> str:
@@ -70,7 +73,12 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
     if any("." in term for term in formula.terms):
         taken = [*formula.responses, *formula.offsets, *(f for t in formula.absorbed for f in t)]
         used = {name for code in taken for name in parse_expression(code).names}
-        return _expand(text, tuple(quote(name) for name in columns if name not in used))
+        formula = _expand(text, tuple(quote(name) for name in columns if name not in used))
+    for code in formula.idle:
+        warn(
+            f"'- {code}' does nothing: in a formula a minus removes a term, and {code} is not one. "
+            f"Check its spelling; for a difference, write I(x - {code})."
+        )
     return formula
 
 
@@ -89,13 +97,20 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     if len(terms) + len(offsets) < len(expanded.terms):
         raise FormulaError("An offset cannot be in an interaction. Add it alone: '+ offset(z)'.")
     responses = _responses(left[0]) if left else ()
-    for response in set(responses).intersection(code for term in terms for code in term):
+    predictors = {_bare(code) for term in terms for code in term}
+    for response in (code for code in responses if _bare(code) in predictors):
         raise FormulaError(
             f"The response {response} is also a predictor, which would explain it perfectly. "
             f"Remove it from the right of the ~; for its last value, write {response}.shift(1)."
         )
     intercept: list[Term] = [] if expanded.intercept is False else [()]
-    return Formula(responses, (*intercept, *terms), tuple(offsets), tuple(absorbed))
+    idle = tuple(code for code in expanded.idle if code not in responses)
+    return Formula(responses, (*intercept, *terms), tuple(offsets), tuple(absorbed), idle)
+
+
+def _bare(code: str) -> Any:
+    """The column, if the code only quotes one."""
+    return (code.startswith("Q(") and parse_expression(code).column) or code
 
 
 def _is_offset(code: str) -> bool:
@@ -143,6 +158,7 @@ def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
         node = node.args[0]
     first = _operand(node, dot)
     terms, intercept = {frozenset(term): term for term in first.terms}, first.intercept
+    idle: list[str] = []
     for step in reversed(chain):
         if step.type in ("~", "|"):
             raise FormulaError(
@@ -152,7 +168,8 @@ def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
         right = _Sum([]) if step.type == "**" else _terms(step.args[1], dot)
         if step.type == "-":
             for term in right.terms:
-                terms.pop(frozenset(term), None)
+                if terms.pop(frozenset(term), None) is None and step.args[1].type == "PYTHON_EXPR":
+                    idle += term
             if right.intercept or step.args[1].type == "ZERO":
                 intercept = not right.intercept
             continue
@@ -170,7 +187,7 @@ def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
         for term in added:
             terms.setdefault(frozenset(term), term)
         _check_size(len(terms))
-    return _Sum(list(terms.values()), intercept)
+    return _Sum(list(terms.values()), intercept, tuple(idle))
 
 
 def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:

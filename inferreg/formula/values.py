@@ -16,7 +16,10 @@ _TIME_OBJECTS = {"datetime", "datetime64", "date", "time", "timedelta", "timedel
 _LOOKS_NUMERIC = re.compile(
     r"[\s('<>~]*[-+−–]?\s*[$€£¥₽]?\s*[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£¥₽*)\s]*"
 )
+_HAS_UNIT = re.compile(r"\s*[-−]?\d[\d.,]*\s*[^\d\s]{1,7}\d?\s*")
 _SAMPLED_ROWS = 200
+_MOST_DOSES = 20
+"""Up to this many values such as "5 mg" are the levels of a factor; more are measurements."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,10 @@ class Labels:
         codes = mapping[self.codes]
         unknown = np.unique(self.codes[codes == -2]) if (mapping == -2).any() else ()
         return codes, [self.levels[i] for i in unknown]
+
+    def without(self, rows: Array) -> "Labels":
+        """These labels, missing on the marked rows."""
+        return replace(self, codes=np.where(rows, -1, self.codes))
 
     def present(self, rows: Array | None) -> "Labels":
         """These labels without the levels that do not occur in `rows`."""
@@ -65,6 +72,8 @@ def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Labels:
 
 def as_labels(data: Any) -> Labels:
     """Any column as labels: in a categorical's own order, and otherwise sorted."""
+    if _is_arrow_dictionary(getattr(data, "dtype", None)):
+        data = data.array.__arrow_array__().to_pandas()
     if isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
         values = getattr(data, "array", data)
         return Labels(values.codes.astype(np.intp), tuple(values.categories.tolist()))
@@ -85,12 +94,16 @@ def as_labels(data: Any) -> Labels:
     return Labels(rank[codes], tuple(levels[i] for i in order.tolist()))
 
 
+def _is_arrow_dictionary(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary")
+
+
 def kind_of(column: Any) -> str:
     """One of "number", "bool", "category", "time" and "text", whatever the dtype."""
     dtype = column.dtype
     if dtype.kind in "fiu":
         return "number"
-    if isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary"):
+    if isinstance(dtype, pd.CategoricalDtype) or _is_arrow_dictionary(dtype):
         return "category"
     if dtype.kind == "b":
         return "bool"
@@ -138,7 +151,8 @@ def _refuse_numbers_as_text(labels: Labels, name: str) -> None:
     codes = codes[codes >= 0] if codes.max(initial=-1) >= 0 else np.arange(len(labels.levels))
     counts = np.bincount(codes)
     sampled = np.flatnonzero(counts)
-    numeric = [i for i in sampled if _LOOKS_NUMERIC.fullmatch(str(labels.levels[i]))]
+    patterns = [_LOOKS_NUMERIC, _HAS_UNIT] if len(sampled) > _MOST_DOSES else [_LOOKS_NUMERIC]
+    numeric = [i for i in sampled if any(p.fullmatch(str(labels.levels[i])) for p in patterns)]
     if 2 * counts[numeric].sum() <= len(codes) and len(numeric) <= max(len(sampled) / 2, 4):
         return
     parsed = pd.to_numeric(pd.Series(labels.levels, dtype=object), errors="coerce")
@@ -150,6 +164,13 @@ def _refuse_numbers_as_text(labels: Labels, name: str) -> None:
         "pd.to_numeric or with decimal=, thousands= or na_values= when reading the file; "
         f"or write C({name}) if these are categories."
     )
+
+
+def blanked(values: "Array | Labels", rows: Array) -> "Array | Labels":
+    """The values, missing on the marked rows."""
+    if not rows.any():
+        return values
+    return values.without(rows) if isinstance(values, Labels) else np.where(rows, np.nan, values)
 
 
 def any_column(marks: Array) -> Array:

@@ -3,6 +3,7 @@
 import ast
 import copy
 import importlib
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from inferreg.formula.expression import Expression, parse_expression
 from inferreg.formula.namespace import BUILT_IN, overrides
 from inferreg.formula.parse import quote
 from inferreg.formula.transforms import Training
-from inferreg.formula.values import Labels, as_labels, interpret, missing_rows
+from inferreg.formula.values import Labels, as_labels, blanked, interpret, missing_rows
 from inferreg.records import UNSAVED, Array, record
 
 
@@ -112,6 +113,8 @@ class Variable:
             if self.code in str(error):
                 raise
             raise type(error)(f"In {self.code}: {error}") from None
+        except MemoryError:
+            raise DataError(f"{self.code} does not fit in memory. Give it fewer columns.") from None
         except Exception as error:
             raise FormulaError(
                 f"Cannot evaluate {self.code}: {error}. Check its arguments and the types of "
@@ -119,7 +122,7 @@ class Variable:
             ) from error
         if not quiet:
             run.warn_of_extrapolation(self.code)
-        return Evaluated(values, run.missing if run.missing.any() else None)
+        return Evaluated(blanked(values, run.undefined), run.missing if run.missing.any() else None)
 
     def _shaped(self, value: Any, n: int, labels: bool) -> Array | Labels:
         if not isinstance(value, Labels | pd.Series | pd.Categorical):
@@ -179,7 +182,7 @@ class Variable:
                 )
             return Evaluated(np.full(data.n, np.nan))
         if missing is not None:
-            values = replace(values, codes=np.where(missing, -1, values.codes))
+            values = values.without(missing)
         codes, unknown = values.recoded(self.levels)
         if unknown:
             raise DataError(
@@ -272,6 +275,11 @@ def _capture(name: str, value: Any, n: int) -> Any:
     return copy.deepcopy(value) if isinstance(value, Collection) else value
 
 
+def _containing(word: str, names: list[Any]) -> str | None:
+    """A name such as ``net-income``, of which the formula took `word` for a whole one."""
+    return next((n for n in map(str, names) if word in re.split(r"\W+", n)), None)
+
+
 def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
     """Refuse a name that is not a column, with the likeliest cause."""
     names = list(names)
@@ -279,7 +287,7 @@ def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
         hint = f"Its label is a number: write Q({name})."
     elif len(names) == 1 and any(mark in str(names[0]) for mark in ";\t|,"):
         hint = f"The only column is {names[0]!r}: read the file with the right sep= and header=."
-    elif close := nearest(str(name), names):
+    elif close := nearest(str(name), names) or _containing(str(name), names):
         hint = f"Did you mean {quote(close)}?"
     elif any(str(each).startswith("Unnamed:") for each in names) or len(names) == 1:
         hint = (
