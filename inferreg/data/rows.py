@@ -16,7 +16,7 @@ from inferreg.records import Array
 T = TypeVar("T")
 
 _BLOCK_NUMBERS = 360_000
-_SHIFT_ROWS = 512
+SHIFT_ROWS = 512
 
 
 def add(first: Any, second: Any) -> Any:
@@ -81,13 +81,9 @@ class MemoryRows:
         self.n = whole.n if kept is None else len(kept)
         model = self._block(slice(0, 1)) if views else whole
         self.coding, self.shift, self.y_shift = model.coding, model.shift, model.y_shift
-        # A block fits in the processor's cache, unless adding up p × p matrices would dominate.
-        size = len(self.shift)
-        self._length = max(
-            min(_BLOCK_NUMBERS // (len(self.coding.dense_columns) + 1), 32_768), 2 * size, 2_048
-        )
+        self._length = block_length(self.coding)
         self._blocks: dict[int, Block] = {}
-        self._cache = cache or self.n * size <= _BLOCK_NUMBERS
+        self._cache = cache or self.n * len(self.shift) <= _BLOCK_NUMBERS
 
     @classmethod
     def centred(cls, whole: Block, kept: Array | None = None) -> "MemoryRows":
@@ -95,7 +91,7 @@ class MemoryRows:
         rows = cls(whole, kept)
         if whole.coding.constant is None:
             return rows
-        shift, y_shift = rough_means(rows.sample(_SHIFT_ROWS))
+        shift, y_shift = rough_means(rows.sample(SHIFT_ROWS))
         return cls(whole.with_(shift=shift, y_shift=y_shift), kept)
 
     def _block(self, rows: slice | Array | None) -> Block:
@@ -132,11 +128,7 @@ class MemoryRows:
     def sample(self, size: int) -> Block:
         if size >= self.n:
             return self._block(None)
-        # One row from each stretch, at an irregular place in it so that cycles are not echoed.
-        stretch = np.arange(size)
-        return self._block(
-            ((stretch + stretch * 0.6180339887 % 1) * (self.n / size)).astype(np.intp)
-        )
+        return self._block(spread(size, self.n))
 
     def cached(self) -> "MemoryRows":
         if self._cache:
@@ -165,6 +157,18 @@ class MemoryRows:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_blocks": {}}
+
+
+def block_length(coding: Coding) -> int:
+    """Rows in a block: it fits in the cache, unless adding up p × p matrices would dominate."""
+    fitting = min(_BLOCK_NUMBERS // (len(coding.dense_columns) + 1), 32_768)
+    return max(fitting, 2 * len(coding.names), 2_048)
+
+
+def spread(size: int, n: int) -> Array:
+    """A position in each of `size` stretches, at an irregular place so that cycles are not echoed."""
+    stretch = np.arange(size)
+    return ((stretch + stretch * 0.6180339887 % 1) * (n / size)).astype(np.intp)
 
 
 def rough_means(sample: Block) -> tuple[Array, float]:

@@ -84,7 +84,7 @@ class Evaluation:
     missing
         The rows on which an input was missing, whatever value the expression gives them.
     undefined
-        The rows on which a side of a comparison was missing.
+        The rows on which a side of a comparison, or a value being cast, was missing.
     """
 
     def __init__(
@@ -140,14 +140,14 @@ class Evaluation:
             case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
                 return OPERATORS[type(op)](self._value(operand, whole))
             case ast.Compare(left, ops, rest) if all(type(op) in OPERATORS for op in ops):
-                sides, result = [self._compared(side) for side in (left, *rest)], True
-                for test, first, second in zip(ops, sides, sides[1:], strict=False):
-                    result = result & OPERATORS[type(test)](first, second)
-                return result
+                return self._comparison([left, *rest], ops)
             case ast.Call(_, args, keywords) if all(k.arg for k in keywords) and not any(
                 isinstance(argument, ast.Starred) for argument in args
             ):
                 return self._call(node, whole)
+            case ast.Attribute(owner, "astype") if not self._filled:
+                cast = self._known(owner, True)
+                return (cast.ffill().bfill() if isinstance(cast, pd.Series) else cast).astype
             case ast.Attribute(owner, name):
                 return getattr(self._value(owner, whole or name in ("astype", "map")), name)
             case ast.Subscript(owner, index):
@@ -185,8 +185,7 @@ class Evaluation:
                 return column
             return values if self.plain else pd.Series(values, column.index, name=node.id)
         if kind == "bool" and column.dtype != bool:
-            column = column.astype("boolean")
-            return column if filled else column.fillna(False).astype(bool)
+            return self._decided(column.astype("boolean"))
         return column
 
     def _arithmetic(self, left: ast.expr, op: ast.operator, right: ast.expr, whole: bool) -> Any:
@@ -211,18 +210,35 @@ class Evaluation:
             interpret(value, ast.unparse(node))
             raise DataError(f"{ast.unparse(node)} holds labels, not numbers. Use it as a factor.")
 
-    def _compared(self, node: ast.expr) -> Any:
-        """A side of a comparison, whose missing values would otherwise pass for False."""
-        value = self._value(node)
+    def _comparison(self, nodes: list[ast.expr], tests: list[ast.cmpop]) -> Any:
+        sides, result = [self._known(node) for node in nodes], True
+        if any(isinstance(side, int | float) for side in sides):
+            for node, side in zip(nodes, sides, strict=True):
+                if isinstance(side, pd.Series) and kind_of(side) == "text":
+                    self._refuse_text(node, side)
+        for test, first, second in zip(tests, sides, sides[1:], strict=False):
+            result = result & OPERATORS[type(test)](first, second)
+        return self._decided(result)
+
+    def _known(self, node: ast.expr, whole: bool = False) -> Any:
+        """A value about to become True, False or whole, which cannot show where it is missing."""
+        value = self._value(node, whole)
         if np.shape(value) == (self.data.n,) and not self._filled:
             self.undefined |= np.asarray(pd.isna(value))
         return value
+
+    def _decided(self, truth: Any) -> Any:
+        """Nullable truth values as plain ones, unless the formula deals with the missing itself."""
+        if self._filled or not isinstance(truth, pd.Series) or truth.dtype == bool:
+            return truth
+        return truth.fillna(False).astype(bool)
 
     def _call(self, node: ast.Call, whole: bool) -> Any:
         number = self.expression.calls[node]
         learnt = self.state.get(number)
         if learnt is not None and not hasattr(learnt, "transform") and not callable(learnt):
             return learnt
+        before = self.missing.copy(), self.undefined.copy()
         if isinstance(node.func, ast.Name):
             function = self.functions[node.func.id]
         else:
@@ -233,7 +249,6 @@ class Evaluation:
         if function is categorical and node.args and not self.train:
             return categorical(self._value(node.args[0], True))  # The coding is already chosen.
 
-        before = self.missing.copy(), self.undefined.copy()
         whole = whole or function is categorical
         arguments, keywords = self._arguments(node, 0, whole)
         if isinstance(function, np.ufunc) and function not in (np.equal, np.not_equal):

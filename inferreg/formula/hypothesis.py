@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from patsy import PatsyError
 from patsy.constraint import linear_constraint
 
 from inferreg.errors import FormulaError, listing, nearest
@@ -39,9 +38,9 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Array, Array]:
         raise FormulaError(f"The hypothesis {text!r} names {word!r}, not a coefficient. {hint}")
     try:
         parsed = linear_constraint(marked, list(used) or ["_b_"])
-    except (PatsyError, ValueError, ZeroDivisionError, RecursionError) as error:
+    except Exception as error:  # patsy lets several kinds through.
         raise FormulaError(
-            f"Cannot read the hypothesis {text!r}: {getattr(error, 'message', error)}. Write linear "
+            f"Cannot read the hypothesis {text!r}: {getattr(error, 'message', 'it is incomplete')}. Write linear "
             "equations such as 'x1 = x2, x3 = 0'; delta_method takes nonlinear ones."
         ) from None
     matrix = np.zeros((len(parsed.coefs), len(names)))

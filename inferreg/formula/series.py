@@ -65,7 +65,12 @@ class Polynomial(Transform):
         least, greatest = varying_range(data)
         means, norms = np.zeros((2, degree + 1))
         basis = cls(
-            float(data.mean()), greatest - least, float(data.n), means, norms, np.zeros((degree, degree))
+            float(data.mean()),
+            greatest - least,
+            float(data.n),
+            means,
+            norms,
+            np.zeros((degree, degree)),
         )
         # Rows in memory are the same in every pass, so their columns need be found only once.
         kept: list[Array] | None = [] if isinstance(data, TrainingArrays) else None

@@ -51,11 +51,15 @@ class Smooth(Transform):
         check_choice("bs", bs, ("tp", "cr", "cc") if period is None else ("cc",))
         least, greatest = varying_range(data)
         if period is not None and not greatest - least <= period < np.inf:
-            raise FormulaError(f"The variable spans more than one period. Write s(x % {period}, ...).")
+            raise FormulaError(
+                f"The variable spans more than one period. Write s(x % {period}, ...)."
+            )
         values, counts = _distinct(data)
         if period is not None and greatest < least + period:
             values, counts = np.append(values, least + period), np.append(counts, 0)
-        size = min(_DEFAULT_SIZE, max(len(values), 3)) if k is None else whole_number("k", k, 3, 500)
+        size = (
+            min(_DEFAULT_SIZE, max(len(values), 3)) if k is None else whole_number("k", k, 3, 500)
+        )
         if size > len(values):
             remedy = f"Use k={len(values)}" if len(values) > 2 else "Enter it without s()"
             raise DataError(f"The variable has only {len(values)} distinct values. {remedy}.")

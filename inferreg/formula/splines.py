@@ -114,7 +114,9 @@ class NaturalSpline(Transform):
 
     @cached_property
     def _cubics(self) -> Cubics:
-        values = np.eye(len(self.knots) - self.cyclic) if self.projection is None else self.projection
+        values = (
+            np.eye(len(self.knots) - self.cyclic) if self.projection is None else self.projection
+        )
         return interpolating(self.knots, values, self.cyclic)
 
     def __call__(self, x: Array) -> Array:
@@ -169,5 +171,7 @@ class Tensor(Transform):
         product, *others = (np.atleast_2d(basis.T) for basis in bases)
         for columns in others:
             out = np.empty((len(product), len(columns), n))
-            product = np.multiply(product[:, None], columns, out=out).reshape(len(out) * len(columns), n)
+            product = np.multiply(product[:, None], columns, out=out).reshape(
+                len(out) * len(columns), n
+            )
         return (product if self.projection is None else self.projection.T @ product).T

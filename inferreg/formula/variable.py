@@ -224,10 +224,10 @@ def resolve(code: str, data: Columns, scope: Callable[[], Mapping[str, Any]]) ->
         name = node.id
         if name in columns and node not in called:
             continue
-        if name in caller and overrides(name, caller[name]):
+        if name in caller and overrides(name, caller[name], node in called):
             captured[name] = _capture(name, caller[name], -1 if node in options else data.n)
         elif name not in BUILT_IN:
-            if node in called:
+            if node in called and not _containing(name, data.names):
                 close = nearest(name, BUILT_IN) or f"np.{name}"
                 raise FormulaError(
                     f"{code} calls {name}, which is not defined. Did you mean {close}?"
@@ -275,7 +275,7 @@ def _capture(name: str, value: Any, n: int) -> Any:
     return copy.deepcopy(value) if isinstance(value, Collection) else value
 
 
-def _containing(word: str, names: list[Any]) -> str | None:
+def _containing(word: str, names: Any) -> str | None:
     """A name such as ``net-income``, of which the formula took `word` for a whole one."""
     return next((n for n in map(str, names) if word in re.split(r"\W+", n)), None)
 
@@ -287,8 +287,6 @@ def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
         hint = f"Its label is a number: write Q({name})."
     elif len(names) == 1 and any(mark in str(names[0]) for mark in ";\t|,"):
         hint = f"The only column is {names[0]!r}: read the file with the right sep= and header=."
-    elif close := nearest(str(name), names) or _containing(str(name), names):
-        hint = f"Did you mean {quote(close)}?"
     elif any(str(each).startswith("Unnamed:") for each in names) or len(names) == 1:
         hint = (
             f"The columns are {listing(names)}: if the file has a title above its header, "
@@ -296,4 +294,8 @@ def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
         )
     else:
         hint = f"The columns are {listing(names, 12)}."
+    if name not in map(str, names) and (
+        close := nearest(str(name), names) or _containing(str(name), names)
+    ):
+        hint = f"Did you mean {quote(close)}? {hint}"
     raise FormulaError(f"There is no column {name!r} in {where}. {hint}")

@@ -147,6 +147,11 @@ class Results(Displayable):
                 )
         return values
 
+    @property
+    def _loss_name(self) -> str:
+        """What `_loss` measures. Models are ranked together only if it is the same."""
+        return "squared error"
+
     def _loss(self, block: Block) -> Array:
         """Each row's loss, without its weight: what cross-validation scores the model by."""
         return _residual(self.fit, block) ** 2

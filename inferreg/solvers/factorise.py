@@ -41,12 +41,16 @@ def tolerated_loss(rows: Rows) -> float:
     return 1e3 if rows.n * len(rows.shift) <= 100_000 else 1e5
 
 
-def factorise(rows: Rows, gram: Array, weight: float) -> Factorisation:
-    """Factorise weighted rows, given the sum of their `Block.gram` and of their weights."""
+def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0) -> Factorisation:
+    """Factorise weighted rows, given the sum of their `Block.gram` and of their weights.
+
+    `floor` is the length of any rounding error that each column already carries.
+    """
     squares = gram.diagonal()
     _check_range(rows, squares)
     norms = np.sqrt(squares[:-1])
     noise = (_SOLVER_NOISE + _DATA_NOISE) * norms + _DATA_NOISE * weight**0.5 * np.abs(rows.shift)
+    noise += floor
     quick = _by_cholesky(gram, norms, noise, rows.coding.priority)
     inflation = (np.einsum("ij,ij->i", quick.root, quick.root) * squares[:-1]).max(initial=1)
     if inflation <= tolerated_loss(rows):

@@ -99,10 +99,14 @@ class Fit:
         """For each row, u and w: its score is u·z, and its information w·zzᵀ. None is ones."""
         raise NotImplementedError
 
+    def regressors(self, block: Block) -> Block:
+        """The block as the solver saw it: less any absorbed effects, or whitened."""
+        return block
+
     def scores(self, block: Block) -> tuple[Array, Array]:
         """Each row's score times `root`, n × rank, and its leverage."""
         residual, weights = self.working(block)
-        basis = block.dot(self.root)
+        basis = self.regressors(block).dot(self.root)
         leverage = np.einsum("ij,ij->i", basis, basis)
         basis *= residual[:, None]
         return basis, leverage if weights is None else leverage * weights

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.moments import moments
 from inferreg.data.rows import Rows
 from inferreg.limits import require_memory
 from inferreg.records import Array, record
@@ -60,7 +61,7 @@ def least_squares(rows: Rows) -> LinearFit:
         6 * size**2, f"Least squares on {size:,} columns", "Absorb factors, or use lasso."
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        gram, (nobs, weight, log_weights), sums = rows.reduce(_moments)
+        gram, (nobs, weight, log_weights), sums = rows.reduce(moments)
     root, null, centred, rss, aliased, by_qr = factorise(rows, gram, weight)
     coordinates, norms = Coordinates.of(rows), np.sqrt(gram.diagonal())
 
@@ -103,22 +104,6 @@ def least_squares(rows: Rows) -> LinearFit:
         raw_tss=float(raw_tss),
         log_weights=float(log_weights),
     )
-
-
-def _moments(block: Block) -> tuple[Array, Array, Array]:
-    """Cross-products; the count, weight and log weight; and, with no constant, the column sums."""
-    weights, counts = block.weights, block.counts
-    if weights is None:
-        totals = [block.n, block.n, 0.0]
-    elif counts is None:
-        totals = [block.n, weights.sum(), np.log(weights).sum()]
-    else:
-        totals = [counts.sum(), weights.sum(), float(counts @ np.log(weights / counts))]
-    sums = np.zeros(0)
-    if block.coding.constant is None:
-        each = np.ones(block.n) if weights is None else weights
-        sums = np.append(block.tdot(each), block.target @ each)
-    return block.gram(weights), np.array(totals, dtype=float), sums
 
 
 def _implied_constant(
