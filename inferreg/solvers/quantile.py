@@ -1,0 +1,108 @@
+"""Quantile regression: the exact minimiser of the check loss."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.formula.coding import Coding
+from inferreg.parallel import one_blas_thread
+from inferreg.progress import progress
+from inferreg.records import Array, record
+from inferreg.solvers.fit import Fit
+from inferreg.solvers.least_squares import LinearFit, least_squares
+from inferreg.solvers.quantile_band import band_size, exact_planes
+from inferreg.solvers.quantile_rows import QuantileRows
+
+_MOST_AT_ONCE = 20
+_BAND_NUMBERS = 10_000_000
+
+
+def check_loss(q: Array | float, residuals: Array) -> Array:
+    """ρ(r) = r·(q − [r < 0])."""
+    return residuals * (q - (residuals < 0))
+
+
+@record("quantile-fit")
+class QuantileFit(Fit):
+    """The fit of one quantile. Its `root` is that of least squares: covariances add the density.
+
+    Attributes
+    ----------
+    q
+        The quantile.
+    unique
+        Whether no other coefficients have as small a loss.
+    constant
+        Coefficients of the solver's columns that give a column of ones, if any do.
+    resolution
+        The size of a residual that is only rounding error.
+    """
+
+    q: float
+    unique: bool
+    constant: Array | None
+    resolution: float
+
+    def residuals(self, block: Block) -> Array:
+        """The residuals, which are exactly zero for the rows on the plane."""
+        residuals = block.y - self.predictor(block)
+        residuals[np.abs(residuals) <= self.resolution + 1e-15 * np.abs(block.y)] = 0
+        return residuals
+
+    def working(self, block: Block) -> tuple[Array, Array | None]:
+        residuals = self.residuals(block)
+        slopes = self.q * (residuals != 0) - (residuals < 0)
+        return slopes if block.weights is None else slopes * block.weights, block.weights
+
+
+def quantile_fits(
+    rows: Rows, quantiles: Sequence[float], linear: LinearFit | None = None
+) -> list[QuantileFit]:
+    """Minimise Σ w·ρ(y − xβ) for each quantile. `linear` is the rows' least-squares fit."""
+    linear = linear or least_squares(rows)
+    at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
+    groups = np.array_split(np.array(quantiles, dtype=float), -(-len(quantiles) // at_once))
+    with one_blas_thread():
+        data = QuantileRows.of(rows, linear)
+        solutions = [
+            solution
+            for group in progress(groups, "Fitting quantiles")
+            for solution in exact_planes(data, group)
+        ]
+    return [
+        QuantileFit(
+            coordinates=linear.coordinates,
+            params=np.where(linear.aliased, np.nan, linear.coordinates.to_user(theta)),
+            theta=theta,
+            root=linear.root,
+            null=linear.null,
+            dispersion=1.0,
+            nobs=linear.nobs,
+            df_resid=linear.df_resid,
+            q=float(q),
+            unique=unique,
+            constant=linear.constant,
+            resolution=1e-12 * data.spread,
+        )
+        for q, (theta, unique) in zip(quantiles, solutions, strict=True)
+    ]
+
+
+def marginal_quantiles(
+    rows: Rows, values: Callable[[Block], tuple[Array, Array | None]], quantiles: Sequence[float]
+) -> Array:
+    """The lower quantiles of the `values`, with their weights, that a function gives each block."""
+    alone = rows.mapped(partial(_alone, values))
+    return np.array([fit.params[0] for fit in quantile_fits(alone, quantiles)])
+
+
+_INTERCEPT = Coding.of_matrix(["const"], np.ones(1))
+
+
+def _alone(values: Callable[[Block], tuple[Array, Array | None]], block: Block) -> Block:
+    y, weights = values(block)
+    ones = np.ones((1, block.n))
+    return Block(_INTERCEPT, [ones], y, np.zeros(1), weights=weights, extras=block.extras)
