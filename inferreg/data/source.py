@@ -185,7 +185,7 @@ def _other_column(column: Any) -> pd.Series:
     if column.dtype == nw.Enum or (
         column.dtype == nw.Categorical and column.implementation.is_pyarrow()
     ):
-        return column.to_pandas()
+        return column.to_native().to_pandas()
     if column.dtype == nw.Categorical:
         return pd.Series(column.to_numpy(), dtype="category")
     if column.dtype.is_integer() and column.null_count():
