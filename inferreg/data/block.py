@@ -134,9 +134,11 @@ class Block:
         return out.T
 
     def tdot(self, vector: Array) -> Array:
-        """Zᵀ times a vector."""
+        """Zᵀ times a vector, or times a matrix with a row for each row."""
         if not self._sparse:
             return np.dot(self._dense[:-1], vector)
+        if vector.ndim == 2:
+            return np.column_stack([self.tdot(column) for column in vector.T])
         out = np.empty(len(self.shift))
         out[self.coding.dense_columns] = np.dot(self._dense[:-1], vector)
         for piece, span, column, value in self._sparse:

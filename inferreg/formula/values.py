@@ -14,7 +14,7 @@ from inferreg.records import Array
 _NUMERIC_OBJECTS = {"floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty"}
 _TIME_OBJECTS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
 _LOOKS_NUMERIC = re.compile(
-    r"[\s('<>~]*[-+−–]?\s*[$€£¥₽]?\s*[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£¥₽*)\s]*"
+    r"[\s(']*[-+−–]?\s*[$€£¥₽]?\s*[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%$€£¥₽*)\s]*"
 )
 _HAS_UNIT = re.compile(r"\s*[-−]?\d[\d.,]*\s*[^\d\s]{1,7}\d?\s*")
 _SAMPLED_ROWS = 200

@@ -25,6 +25,10 @@ def aliasing_notes(fit: Fit, names: Sequence[Any]) -> list[str]:
             names[k] for k in np.flatnonzero(np.abs(weights) > 1e-9 * moved).tolist() if k != j
         ]
         cause = f"collinear with {listing(others)}" if others else "zero in every row used"
+        if fit.absorbs:
+            cause = (
+                f"collinear with {listing(others) + ' and ' if others else ''}the absorbed effects"
+            )
         notes.append(f"{str(names[j])!r} is aliased: it is {cause}, so its coefficient is NaN.")
     if len(columns) > _MOST_EXPLAINED:
         notes.append(f"Also aliased: {listing([names[j] for j in columns[_MOST_EXPLAINED:]])}.")

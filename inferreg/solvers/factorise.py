@@ -47,23 +47,23 @@ def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0
     `floor` is the length of any rounding error that each column already carries.
     """
     squares = gram.diagonal()
-    _check_range(rows, squares)
+    check_range(rows, squares)
     norms = np.sqrt(squares[:-1])
     noise = (_SOLVER_NOISE + _DATA_NOISE) * norms + _DATA_NOISE * weight**0.5 * np.abs(rows.shift)
     noise += floor
-    quick = _by_cholesky(gram, norms, noise, rows.coding.priority)
+    quick = by_cholesky(gram, norms, noise, rows.coding.priority)
     inflation = (np.einsum("ij,ij->i", quick.root, quick.root) * squares[:-1]).max(initial=1)
     if inflation <= tolerated_loss(rows):
         if not quick.null.size:
             return quick
         left = np.sqrt(rows.reduce(partial(_squares_along, quick.null)))
         if (left <= noise @ np.abs(quick.null)).all():
-            return quick._replace(null=_without_noise(quick.null, norms, quick.aliased))
+            return quick._replace(null=_without_noise(quick.null, norms, noise, quick.aliased))
     careful = _by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
-    return careful._replace(null=_without_noise(careful.null, norms, careful.aliased))
+    return careful._replace(null=_without_noise(careful.null, norms, noise, careful.aliased))
 
 
-def _check_range(rows: Rows, squares: Array) -> None:
+def check_range(rows: Rows, squares: Array) -> None:
     """Refuse columns whose squares overflow or underflow, as their variances would too."""
     if squares.min() > 1e-280 and squares.max() < 1e280:
         return
@@ -75,7 +75,8 @@ def _check_range(rows: Rows, squares: Array) -> None:
         raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
 
 
-def _by_cholesky(gram: Array, norms: Array, noise: Array, order: Array) -> Factorisation:
+def by_cholesky(gram: Array, norms: Array, noise: Array, order: Array) -> Factorisation:
+    """Factorise cross-products, taking the columns in `order`; `noise` is each one's rounding."""
     size = len(order)
     aliased = norms <= noise
     kept = order[~aliased[order]]
@@ -172,7 +173,8 @@ def _by_qr(triangle: Array, noise: Array, order: Array) -> Factorisation:
     )
 
 
-def _without_noise(null: Array, norms: Array, aliased: Array) -> Array:
+def _without_noise(null: Array, norms: Array, noise: Array, aliased: Array) -> Array:
     """Zero the parts of each dependency that are rounding error."""
     parts = np.abs(null) * norms[:, None]
-    return np.where((parts > 1e-9 * parts.max(axis=0, initial=0)) | aliased[:, None], null, 0.0)
+    least = np.maximum(1e-9 * parts.max(axis=0, initial=0), noise @ np.abs(null))
+    return np.where((parts > least) | aliased[:, None], null, 0.0)

@@ -1,6 +1,7 @@
 """The contract between a solver and everything that follows it."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -72,6 +73,9 @@ class Fit:
     dispersion: float
     nobs: int
     df_resid: float
+
+    absorbs: ClassVar[bool] = False
+    """Whether effects were swept out of the columns."""
 
     @property
     def rank(self) -> int:

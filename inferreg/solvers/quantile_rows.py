@@ -61,7 +61,14 @@ class QuantileRows:
         view = partial(_prepared, root, median, unit, 1e-10 * scatter + 1e-14 * spread)
         sample = view(sample)
         return cls(
-            rows.mapped(view).cached(), sample, root, ~linear.aliased, level, start, linear.constant, spread
+            rows.mapped(view).cached(),
+            sample,
+            root,
+            ~linear.aliased,
+            level,
+            start,
+            linear.constant,
+            spread,
         )
 
     @cached_property
@@ -74,7 +81,9 @@ class QuantileRows:
         if self.constant is None:
             return np.tile(self.start, (len(quantiles), 1))
         ordered = np.sort(self.sample.y - self.sample.dot(self.start))
-        return self.start + ordered[(quantiles * (len(ordered) - 1)).astype(int), None] * self.constant
+        return (
+            self.start + ordered[(quantiles * (len(ordered) - 1)).astype(int), None] * self.constant
+        )
 
     def near_planes(self, quantiles: Array, planes: Array, misplaced: float) -> Array:
         """Improve planes until about `misplaced` rows lie between each and its exact fit.
