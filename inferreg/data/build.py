@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.block import Block
+from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.layout import Key, Layout, Scope
 from inferreg.data.mask import check_sample
@@ -54,7 +55,7 @@ def _evaluate(layout: Layout, sample: Sample) -> dict[Key, Values]:
             sample.mask.screen(key[0], argument.T)
         kept, tally = sample.close()
         check_sample(tally.n_kept, tally.missing_in, "drop")
-        learnt_from[key] = tally.n_kept
+        learnt_from.setdefault(key, tally.n_kept)
         return sample.training(arguments, kept)
 
     def evaluate(key: Key, quiet: bool) -> Values:
@@ -89,6 +90,10 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     """Take a response and a design matrix as they are. No intercept is added."""
     if exog is None:
         raise DataError("exog is missing. Pass the response and then the design matrix.")
+    if is_dask(endog) or is_dask(exog):
+        raise DataError(
+            "Dask data need a formula, as in ols('y ~ x', data). To fit in memory, compute() them."
+        )
     matrix, names, index = read_matrix(exog)
     n = matrix.shape[1]
     if isinstance(endog, pd.DataFrame | pd.Series):

@@ -58,6 +58,10 @@ class Design:
         """The user's table, at the rows kept. `job` is named if it cannot be had."""
         raise _no_rows()
 
+    def lazy_frame(self) -> tuple[Any, dict[str, Any]] | None:
+        """For a Dask frame: its rows kept, and the arguments with which to predict on them."""
+        return None
+
     def wrap(self, values: Any, columns: Any = None) -> Any:
         """What `Rows.per_row` gave, labelled as the user's rows are."""
         raise _no_rows()
@@ -72,6 +76,15 @@ class Design:
     def on_rows(self, positions: Array) -> "Design":
         """The design made anew from a set of the rows kept; levels and transforms are relearnt."""
         raise _no_rows()
+
+
+def check_groups(key: str, n_missing: int) -> None:
+    """Refuse a way of grouping that leaves out rows of the fit."""
+    if n_missing:
+        raise DataError(
+            f"The group {key!r} is missing on {count(n_missing, 'row')} of the fit. "
+            "Drop those rows before making the model, or give them a group."
+        )
 
 
 def _no_rows() -> DataError:
@@ -117,11 +130,7 @@ class MemoryDesign(Design):
         extras, sizes = {}, {}
         for key, spec in specs.items():
             labels = as_labels(self.per_row(spec, key))
-            if missing := np.count_nonzero(labels.codes < 0):
-                raise DataError(
-                    f"The group {key!r} is missing on {count(missing, 'row')} of the fit. "
-                    "Drop those rows before making the model, or give them a group."
-                )
+            check_groups(key, int(np.count_nonzero(labels.codes < 0)))
             labels = labels.present(None)
             sizes[key], extras[key] = len(labels.levels), labels.codes
             if self.kept is not None:

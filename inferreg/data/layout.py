@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.design import Request
+from inferreg.data.effects import code_beside_effects
 from inferreg.data.mask import as_numbers
 from inferreg.data.notes import check_levels
 from inferreg.data.sample import Sample, Tally, Values
@@ -69,7 +70,8 @@ class Layout:
         formula, used = self.formula, [values[code, False] for code in self.predictors]
         y, *second = (sample.response(values[code, False], code)[0] for code in formula.responses)
         if coding is None:
-            coding = code_terms(formula.terms, tuple(map(_factor, self.predictors, used)))
+            choose = code_beside_effects if formula.absorbed else code_terms
+            coding = choose(formula.terms, tuple(map(_factor, self.predictors, used)))
         extras = {effect_key(code): _array(values[code, True]) for code in self.effects}
         extras.update(zip([SECOND_RESPONSE], second, strict=False))
         block = Block(

@@ -9,11 +9,21 @@ Moments = tuple[Array, Array, Array]
 
 
 def moments(block: Block) -> Moments:
-    """Cross-products; the count, weight and log weight; and, with no constant, the column sums.
+    """Cross-products; `weight_totals`; and, with no constant, the column sums.
 
     Rows that are costly to read gather these while they are screened, so that
     ``rows.reduce(moments)`` may need no pass of its own.
     """
+    weights = block.weights
+    sums = np.zeros(0)
+    if block.coding.constant is None:
+        each = np.ones(block.n) if weights is None else weights
+        sums = np.append(block.tdot(each), block.target @ each)
+    return block.gram(weights), weight_totals(block), sums
+
+
+def weight_totals(block: Block) -> Array:
+    """The count, the weight and the sum of log precision weights."""
     weights, counts = block.weights, block.counts
     if weights is None:
         totals = [block.n, block.n, 0.0]
@@ -21,11 +31,7 @@ def moments(block: Block) -> Moments:
         totals = [block.n, weights.sum(), np.log(weights).sum()]
     else:
         totals = [counts.sum(), weights.sum(), float(counts @ np.log(weights / counts))]
-    sums = np.zeros(0)
-    if block.coding.constant is None:
-        each = np.ones(block.n) if weights is None else weights
-        sums = np.append(block.tdot(each), block.target @ each)
-    return block.gram(weights), np.array(totals, dtype=float), sums
+    return np.array(totals, dtype=float)
 
 
 def translated(sums: Moments, constant: Array | None, step: Array) -> Moments:

@@ -39,6 +39,14 @@ class Tally(NamedTuple):
             Counter(self.undefined_in) + Counter(other.undefined_in),
         )
 
+    def in_order(self, names: list[str]) -> "Tally":
+        """The same counts, listed as one table would have them whichever rows came first."""
+        missing_in, undefined_in = (
+            {name: counts[name] for name in names if name in counts}
+            for counts in (self.missing_in, self.undefined_in)
+        )
+        return self._replace(missing_in=missing_in, undefined_in=undefined_in)
+
     def review(self, missing: str) -> list[str]:
         """Refuse a sample that cannot be fitted, and give the notes on one that can."""
         undefined = [undefined_note(code, rows) for code, rows in self.undefined_in.items()]

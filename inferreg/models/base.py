@@ -4,6 +4,7 @@ import copy
 from typing import Any, ClassVar, Self
 
 from inferreg.data.build import from_arrays, from_formula
+from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, Request
 from inferreg.errors import FormulaError, warn
 from inferreg.records import Array
@@ -33,7 +34,13 @@ class Model(ModelData):
     def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
         """Make the model from a formula and a table."""
         model = cls.__new__(cls)
-        model._adopt(from_formula(formula, data, model._request(**options)))
+        request = model._request(**options)
+        if is_dask(data):
+            from inferreg.data.dask.design import from_dask
+
+            model._adopt(from_dask(formula, data, request))
+        else:
+            model._adopt(from_formula(formula, data, request))
         return model
 
     def _request(

@@ -1,0 +1,172 @@
+"""Make a design from a formula and a Dask frame."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from dask.dataframe.utils import make_meta
+
+from inferreg.data.dask.columns import added_column, check_frame, select, with_columns
+from inferreg.data.dask.graph import Partitions, map_partitions
+from inferreg.data.dask.levels import Levels
+from inferreg.data.dask.reader import (
+    BlockReader,
+    Reader,
+    check_variable,
+    data_changed,
+    pause,
+    recoded,
+)
+from inferreg.data.dask.rows import DaskRows, refuse
+from inferreg.data.dask.survey import Survey, as_frame, check_row_wise, survey
+from inferreg.data.design import Design, Request, check_groups
+from inferreg.data.layout import Key, Layout
+from inferreg.data.rows import MemoryRows
+from inferreg.data.sample import Sample, Values, describe
+from inferreg.data.source import Source
+from inferreg.errors import DataError, check_choice, listing
+from inferreg.formula.namespace import caller_scope
+from inferreg.formula.values import as_labels
+from inferreg.limits import MAX_LEVELS
+from inferreg.records import Array
+
+_ARGUMENTS = ("weights", "freq_weights", "offset", "exposure", "subset")
+
+
+@dataclass(frozen=True, eq=False)
+class DaskDesign(Design):
+    """Rows in a Dask frame. `data` is the user's, with any series given as arguments added."""
+
+    lazy: DaskRows
+    data: Any
+
+    @property
+    def rows(self) -> DaskRows:
+        return self.lazy
+
+    def frame(self, job: str) -> NoReturn:
+        refuse(job)
+
+    def on_rows(self, positions: Array) -> NoReturn:
+        refuse("Refitting on chosen rows")
+
+    def wrap(self, values: Any, columns: Any = None) -> Any:
+        if columns is None or values.ndim == 1:
+            return values
+        return values.rename(columns=dict(enumerate(columns)))
+
+    def lazy_frame(self) -> tuple[Any, dict[str, Any]]:
+        frame, reader = self.lazy.partitions.frame, self.lazy.route.reader.reader
+        given = {name: getattr(reader.request, name) for name in ("weights", "offset", "exposure")}
+        # Arguments that the user gave by name are known to the schema.
+        unnamed = {k: v for k, v in given.items() if v is not None and v == added_column(k)}
+        return map_partitions(frame, partial(_kept, reader), make_meta(frame)), unnamed
+
+    def grouped(self, specs: dict[str, Any]) -> tuple[DaskRows, dict[str, int]]:
+        rows, reader = self.lazy, self.lazy.route.reader
+        data, columns = with_columns(self.data, {f"group {k}": v for k, v in specs.items()})
+        columns = dict(zip(specs, columns.values(), strict=True))
+        known = {
+            variable.columns[0]: reader.levels[key]
+            for key, variable in reader.reader.layout.variables.items()
+            if key in reader.levels and variable.expression.column is not None
+        }
+        partitions, sizes = rows.partitions, {i: len(span) for i, span in rows.route.spans.items()}
+        if unknown := {key: column for key, column in columns.items() if column not in known}:
+            partitions = Partitions(select(data, [*partitions.frame.columns, *unknown.values()]))
+            found = partitions.reduce(partial(_Groups.of, reader.reader, unknown), _Groups.merged)
+            if found is None or sum(found.sizes.values()) != rows.n:
+                raise data_changed()
+            for key, column in unknown.items():
+                check_groups(key, found.missing[key])
+                known[column] = found.levels[key].positions()
+            sizes = found.sizes
+        groups = {key: (column, known[column]) for key, column in columns.items()}
+        extras = rows.example.extras | dict.fromkeys(groups, np.zeros(1, dtype=np.intp))
+        grouped = DaskRows.of(
+            partitions, replace(reader, groups=groups), sizes, rows.example.with_(extras=extras)
+        )
+        return grouped, {key: len(levels) for key, (_, levels) in groups.items()}
+
+
+class _Groups(NamedTuple):
+    """The rows kept by partition; and for each way of grouping, its levels and missing rows."""
+
+    sizes: dict[int, int]
+    levels: dict[str, Levels]
+    missing: dict[str, int]
+
+    @classmethod
+    def of(
+        cls, reader: Reader, columns: dict[str, Any], number: int, frame: pd.DataFrame
+    ) -> "_Groups | None":
+        sample, _, _, kept, tally = reader.read(frame)
+        if not tally.n_kept:
+            return None
+        source = sample.source if kept is None else sample.source.take(kept)
+        labels = {key: as_labels(source.column(column)) for key, column in columns.items()}
+        return cls(
+            {number: tally.n_kept},
+            {key: Levels.of(each, np.flatnonzero(each.codes >= 0)) for key, each in labels.items()},
+            {key: int(np.count_nonzero(each.codes < 0)) for key, each in labels.items()},
+        )
+
+    def merged(self, other: "_Groups") -> "_Groups":
+        return _Groups(
+            self.sizes | other.sizes,
+            {key: each.merged(other.levels[key]) for key, each in self.levels.items()},
+            {key: each + other.missing[key] for key, each in self.missing.items()},
+        )
+
+
+def _kept(reader: Reader, frame: pd.DataFrame) -> pd.DataFrame:
+    sample, _, _, kept, _ = reader.read(frame)
+    return as_frame(sample.source if kept is None else sample.source.take(kept))
+
+
+def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
+    """Evaluate a formula on a Dask frame, reading only the columns that the model uses."""
+    check_frame(data)
+    check_choice("missing", request.missing, ("drop", "raise", "none"))
+    layout = Layout.of(text, Source(make_meta(data)), request, caller_scope)
+    for variable in layout.variables.values():
+        check_variable(variable)
+    data, arguments = with_columns(data, {name: getattr(request, name) for name in _ARGUMENTS})
+    if (subset := arguments.get("subset")) is not None and data.dtypes[subset].kind in "iuf":
+        raise DataError("On a Dask frame, subset must be True or False for each row.")
+    used = [name for variable in layout.variables.values() for name in variable.columns]
+    partitions = Partitions(select(data, [*used, *arguments.values()]))
+    reader, found = survey(Reader(layout, replace(request, **arguments)), partitions)
+
+    # The few rows picked stand for the frame in the steps that a table in memory goes through.
+    layout, sample = reader.layout, Sample(Source(found.miniature()), reader.request)
+    values = {key: _on_driver(layout, key, sample.source, found) for key in layout.variables}
+    levels = {key: each.positions() for key, each in found.levels.items()}
+    values |= {key: recoded(values[key], each, None) for key, each in levels.items()}
+    order = [*_ARGUMENTS, *(key[0] for key, _ in layout.in_order())]
+    tally = found.tally.in_order(order)
+    fields = layout.fields(values, request, tally, tally.review(request.missing))
+    miniature = MemoryRows.centred(layout.block(values, sample))
+
+    blocks = BlockReader(reader, levels, miniature.coding, miniature.shift, miniature.y_shift)
+    sums = None
+    if found.products and found.products.levels == {k: tuple(v) for k, v in levels.items()}:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = found.products.about(np.append(miniature.shift, miniature.y_shift))
+    rows = DaskRows.of(partitions, blocks, found.sizes, miniature.sample(1), sums)
+    return DaskDesign(describe(request, miniature, **fields), rows, data)
+
+
+def _on_driver(layout: Layout, key: Key, source: Source, found: Survey) -> Values:
+    """A variable on the rows picked, with the checks that no one partition could make."""
+    variable = layout.variables[key]
+    values = variable.evaluate(source, pause, key[1], quiet=True).values
+    check_row_wise(variable, source, values)
+    if not key[1] and key in found.levels and len(seen := found.levels[key].seen) > MAX_LEVELS:
+        raise DataError(
+            f"{key[0]} has more than {MAX_LEVELS:,} levels, such as {listing(seen[:3])}: it looks "
+            f"like an identifier. Leave it out, or absorb it with 'y ~ x | {key[0]}'."
+        )
+    return values

@@ -1,0 +1,114 @@
+"""One pass over a Dask frame: a task for each partition, and a tree of merges."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.callbacks import Callback
+from dask.dataframe.utils import make_meta
+
+from inferreg.errors import InferregError
+from inferreg.parallel import one_blas_thread
+from inferreg.progress import progress
+
+T = TypeVar("T")
+
+_FAN_IN = 8
+_READ = "inferreg-read"
+
+
+class Partitions:
+    """The partitions of a frame, numbered in order.
+
+    Dask may join small partitions, depending on the columns read, so the numbers are this
+    object's own and not the user's.
+    """
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        self._parts = frame.to_delayed()
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Partitions, (self.frame,)
+
+    def reduce(
+        self,
+        function: Callable[[int, Any], T | None],
+        merge: Callable[[T, T], T],
+        only: Iterable[int] | None = None,
+    ) -> Any:
+        """Merge in order what `function` gives for each number and partition, passing over None.
+
+        The scheduler is whichever Dask would use: the open client's, or else local threads. The
+        order of the merges does not depend on it, so neither does the rounding.
+        """
+        level = self._tasks(function, range(len(self)) if only is None else only)
+        ticks = progress(range(len(level)), "Reading partitions")
+        join, shared = dask.delayed(_merge, name="inferreg-merge"), _shared(merge)
+        while len(level) > 1:
+            level = [join(shared, *level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+
+        def tick(key: Any, *_: Any) -> None:
+            if str(key).startswith(_READ):
+                next(ticks, None)
+
+        with Callback(posttask=tick):
+            return level[0].compute()
+
+    def lazily(self, function: Callable[[int, Any], Any], example: Any) -> Any:
+        """The lazy series or frame, like `example`, that `function` gives by number and partition."""
+        tasks = self._tasks(function, range(len(self)))
+        return dd.from_delayed(tasks, meta=_like(example, self.frame), verify_meta=False)
+
+    def _tasks(self, function: Callable[[int, Any], Any], numbers: Iterable[int]) -> list[Any]:
+        read, shared = dask.delayed(_run, name=_READ), _shared(function)
+        return [read(shared, i, self._parts[i]) for i in numbers]
+
+
+def map_partitions(frame: Any, function: Callable[[pd.DataFrame], Any], example: Any) -> Any:
+    """The lazy series or frame, like `example`, that `function` gives. It lines up with `frame`."""
+    task = functools.partial(_run, _Job(function))
+    return frame.map_partitions(task, meta=_like(example, frame), enforce_metadata=False)
+
+
+def blank_row(frame: Any) -> pd.DataFrame:
+    """One row of missing values, with the frame's columns."""
+    return make_meta(frame).reset_index(drop=True).reindex([0])
+
+
+def _like(example: Any, frame: Any) -> Any:
+    return example.iloc[:0].set_axis(make_meta(frame).index)
+
+
+class _Job:
+    """A function and the caller's handling of floating-point errors, opaque to Dask."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.errors = function, np.geterr()
+
+
+def _shared(function: Callable[..., Any]) -> Any:
+    """A function as one node of the graph, which is sent to each worker once."""
+    return dask.delayed(_Job(function), traverse=False, pure=False)
+
+
+def _run(job: _Job, *arguments: Any) -> Any:
+    # Dask already keeps every core busy with a partition.
+    with np.errstate(**job.errors), one_blas_thread():
+        try:
+            return job.function(*arguments)
+        except InferregError as error:
+            raise type(error)(f"{error} (Found in one partition of the Dask frame.)") from None
+
+
+def _merge(job: _Job, *parts: Any) -> Any:
+    present = [part for part in parts if part is not None]
+    with np.errstate(**job.errors), one_blas_thread():
+        return functools.reduce(job.function, present) if present else None

@@ -1,0 +1,207 @@
+"""The `Rows` contract on a Dask frame."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.block import Block
+from inferreg.data.dask.graph import Partitions, map_partitions
+from inferreg.data.dask.reader import BlockReader, blocks, data_changed
+from inferreg.data.moments import Moments, moments
+from inferreg.data.rows import add, spread
+from inferreg.data.schema import label
+from inferreg.errors import DataError
+from inferreg.records import Array
+
+T = TypeVar("T")
+View = Callable[[Block], Block]
+
+
+@dataclass(frozen=True, eq=False)
+class _Route:
+    """All that a worker needs to get from a partition to the blocks that a solver sees.
+
+    `spans` are the positions, among all rows kept, of those in each partition that has any.
+    """
+
+    reader: BlockReader
+    spans: dict[int, range]
+    views: tuple[View, ...] = ()
+    numbered: bool = False
+
+    def whole(self, number: int | None, frame: pd.DataFrame) -> tuple[Block | None, pd.Index]:
+        """A partition's rows before the views, checked against its `number` if that is known."""
+        block, index = self.reader.read(frame)
+        if number is not None:
+            span = self.spans.get(number, range(0))
+            if len(index) != len(span):
+                raise data_changed()
+            if self.numbered and block is not None:
+                block.extras["position"] = np.arange(span.start, span.stop)
+        return block, index
+
+    def viewed(self, block: Block) -> Block:
+        for view in self.views:
+            block = view(block)
+        return block
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[T, T], T],
+        number: int,
+        frame: pd.DataFrame,
+    ) -> list[T] | None:
+        whole, _ = self.whole(number, frame)
+        if whole is None:
+            return None
+        # The list tells a function's own None from an empty partition.
+        return [functools.reduce(merge, map(function, map(self.viewed, blocks(whole))))]
+
+    def per_row(
+        self,
+        function: Callable[[Block], Array],
+        empty: Array,
+        number: int | None,
+        frame: pd.DataFrame,
+    ) -> Any:
+        whole, index = self.whole(number, frame)
+        parts = [empty] if whole is None else [function(self.viewed(b)) for b in blocks(whole)]
+        return label(np.concatenate(parts), index)
+
+    def pick(self, positions: Array, number: int, frame: pd.DataFrame) -> list[Block]:
+        (whole, _), span = self.whole(number, frame), self.spans[number]
+        assert whole is not None
+        first, last = np.searchsorted(positions, [span.start, span.stop])
+        return [whole.take(positions[first:last] - span.start)]
+
+
+@dataclass(frozen=True, eq=False)
+class DaskRows:
+    """Rows in a Dask frame. Every call reads the frame anew: Dask decides what stays in memory.
+
+    Attributes
+    ----------
+    example
+        One row, before the views, from which the shape of any result can be told.
+    sums
+        ``reduce(moments)``, if that was found while the rows were screened.
+    """
+
+    partitions: Partitions
+    route: _Route
+    example: Block
+    sums: Moments | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        partitions: Partitions,
+        reader: BlockReader,
+        sizes: dict[int, int],
+        example: Block,
+        sums: Moments | None = None,
+    ) -> "DaskRows":
+        """The rows, given how many are kept in each partition that has any."""
+        ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
+        spans = {number: range(end - size, end) for (number, size), end in ends}
+        return cls(partitions, _Route(reader, spans), example, sums)
+
+    @cached_property
+    def _viewed(self) -> Block:
+        return self.route.viewed(self.example.with_())
+
+    @cached_property
+    def n(self) -> int:
+        return sum(map(len, self.route.spans.values()))
+
+    @property
+    def coding(self) -> Any:
+        return self._viewed.coding
+
+    @property
+    def shift(self) -> Array:
+        return self._viewed.shift
+
+    @property
+    def y_shift(self) -> float:
+        return self._viewed.y_shift
+
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        if function is moments and merge is add and self.sums is not None:
+            known: Any = tuple(each.copy() for each in self.sums)
+            return known
+        task = partial(self.route.reduce, function, merge)
+        return self.partitions.reduce(task, partial(_merge_boxed, merge), self.route.spans)[0]
+
+    def per_row(self, function: Callable[[Block], Array]) -> Any:
+        """A lazy series, or a lazy frame if `function` gives rows of values."""
+        empty = function(self._viewed)[:0]
+        task, example = partial(self.route.per_row, function, empty), label(empty, pd.RangeIndex(0))
+        if self.route.numbered:
+            return self.partitions.lazily(task, example)
+        return map_partitions(self.partitions.frame, partial(task, None), example)
+
+    def mapped(self, function: View) -> "DaskRows":
+        return replace(
+            self, route=replace(self.route, views=(*self.route.views, function)), sums=None
+        )
+
+    def numbered(self) -> "DaskRows":
+        example = self.example.with_(extras=self.example.extras | {"position": np.arange(1)})
+        return replace(self, route=replace(self.route, numbered=True), example=example)
+
+    def sample(self, size: int) -> Block:
+        """The rows that `MemoryRows.sample` would pick. Only their partitions are read."""
+        positions = np.arange(self.n) if size >= self.n else spread(size, self.n)
+        holders = [
+            number
+            for number, span in self.route.spans.items()
+            if np.ptp(np.searchsorted(positions, [span.start, span.stop]))
+        ]
+        parts = self.partitions.reduce(
+            partial(replace(self.route, views=()).pick, positions), add, holders
+        )
+        return self.route.viewed(_joined(parts))
+
+    def cached(self) -> "DaskRows":
+        """These rows as they are: they may not fit in memory, and users can persist a frame."""
+        return self
+
+    def collect(self, job: str) -> NoReturn:
+        refuse(job)
+
+
+def refuse(job: str) -> NoReturn:
+    """Refuse a job that would bring a Dask frame's rows into memory."""
+    raise DataError(
+        f"{job} needs all rows in memory, and so cannot run on a Dask frame. If they fit, or a "
+        "sample will do, make the model from data.compute() or data.sample(frac=...).compute()."
+    )
+
+
+def _merge_boxed(merge: Callable[[T, T], T], first: list[T], second: list[T]) -> list[T]:
+    return [merge(first[0], second[0])]
+
+
+def _joined(parts: list[Block]) -> Block:
+    """Blocks of the same design as one."""
+
+    def join(arrays: Any) -> Any:
+        arrays = list(arrays)
+        return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+    return parts[0].with_(
+        values=[join(each) for each in zip(*(part.values for part in parts), strict=True)],
+        extras={name: join(part.extras[name] for part in parts) for name in parts[0].extras},
+        **{
+            name: join(getattr(part, name) for part in parts)
+            for name in ("y", "weights", "counts", "offset")
+        },
+    )
