@@ -1,0 +1,88 @@
+"""A design seen through some of its columns."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.rows import Rows
+from inferreg.data.schema import Encoded, Schema
+from inferreg.data.source import Source
+from inferreg.data.sparse import SparseBlock, encode_sparse, is_sparse
+from inferreg.formula.coding import Coding
+from inferreg.records import Array, record
+
+
+def select(rows: Rows, columns: Array) -> Any:
+    """The rows with only these columns, which must include any that make up the constant."""
+    return rows.mapped(partial(_selected, _coding(rows.coding, columns), columns))
+
+
+def _coding(whole: Coding, columns: Array) -> Coding:
+    constant = None if whole.constant is None else whole.constant[columns]
+    return Coding.of_matrix([whole.names[j] for j in columns.tolist()], constant)
+
+
+def _selected(coding: Coding, columns: Array, block: Block) -> Block:
+    if isinstance(block, SparseBlock):
+        values = np.ascontiguousarray(block.sparse[:, columns].T.toarray())
+    else:
+        values = block.raw().T[columns]
+    parts = {field.name: getattr(block, field.name) for field in fields(Block)}
+    return Block(**parts | {"coding": coding, "values": [values], "shift": block.shift[columns]})
+
+
+@record("selected-schema")
+class SelectedSchema(Schema):
+    """Some `columns` of the `whole` schema. New rows are given as they would be to that."""
+
+    whole: Any = None
+    columns: Any = None
+
+    def encode(self, data: Any, **options: Any) -> Encoded:
+        if is_sparse(data):
+            new = encode_sparse(self.whole, data, options.get("offset"), options.get("exposure"))
+        else:
+            new = self.whole.encode(data, **options)
+        view = partial(_selected, self.coding, self.columns)
+        return replace(new, rows=new.rows.mapped(view))
+
+
+@dataclass(frozen=True, eq=False)
+class SelectedDesign(Design):
+    """Some columns of the `whole` design."""
+
+    schema: SelectedSchema
+    whole: Design
+
+    @classmethod
+    def of(cls, whole: Design, columns: Array, note: str) -> "SelectedDesign":
+        """The design of these columns, with a `note` for summaries."""
+        schema = whole.schema
+        parts = {field.name: getattr(schema, field.name) for field in fields(Schema)}
+        parts["coding"], parts["shift"] = _coding(schema.coding, columns), schema.shift[columns]
+        parts["notes"] = (note, *schema.notes)
+        return cls(SelectedSchema(**parts, whole=schema, columns=columns), whole)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return select(self.whole.rows, self.schema.columns)
+
+    def frame(self, job: str) -> Source:
+        return self.whole.frame(job)
+
+    def wrap(self, values: Any, columns: Any = None) -> Any:
+        return self.whole.wrap(values, columns)
+
+    def grouped(self, specs: dict[str, Any]) -> tuple[Rows, dict[str, int]]:
+        rows, sizes = self.whole.grouped(specs)
+        return select(rows, self.schema.columns), sizes
+
+    def __getattr__(self, name: str) -> Any:
+        """What else the whole design knows of its rows, such as their labels."""
+        if name not in ("index", "kept", "source", "per_row"):
+            raise AttributeError(name)
+        return getattr(self.whole, name)

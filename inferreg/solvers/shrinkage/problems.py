@@ -1,0 +1,267 @@
+"""The deviance of some rows, with its slope and curvature, in three forms.
+
+Tall least squares needs only `CrossProducts`. A tall GLM passes over `Streamed` rows. A wide
+design is kept as `Columns`, of which only a screened few are multiplied out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.sparse import SparseBlock, is_sparse
+from inferreg.families import Family, Gaussian
+from inferreg.limits import require_memory
+from inferreg.records import Array
+from inferreg.solvers.shrinkage.penalty import Moments
+from inferreg.solvers.shrinkage.systems import (
+    IterativeSystem,
+    KernelSystem,
+    RootSystem,
+    System,
+    dense,
+    row_squares,
+    scaled,
+)
+
+LARGEST_SQUARE = 2_000
+"""The order of the largest matrix that is formed when there is another way."""
+
+
+class Problem:
+    """A loss to penalise.
+
+    Attributes
+    ----------
+    linear
+        Whether it is least squares, so that θ fits the blocks' target and H is constant.
+    """
+
+    linear: bool
+
+    @property
+    def moments(self) -> Moments:
+        raise NotImplementedError
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        """The deviance and the scores. The deviance is not finite outside the family's domain."""
+        raise NotImplementedError
+
+    def hessian(self, theta: Array) -> Array:
+        """H = ZᵀWZ, under the information's weights."""
+        raise NotImplementedError
+
+    def system(self, theta: Array, squared: Array) -> System:
+        """The best way to solve with H."""
+        return RootSystem(self.hessian(theta), squared)
+
+
+@dataclass(eq=False)
+class CrossProducts(Problem):
+    """`Block.gram` and the `Moments`, summed over some rows."""
+
+    gram: Array
+    sums: Array
+    nobs: float
+    weight: float
+    linear = True
+
+    @classmethod
+    def of(cls, block: Block) -> "CrossProducts":
+        gram, constant = block.gram(block.weights), block.coding.constant
+        weights = np.ones(block.n) if block.weights is None else block.weights
+        sums = block.tdot(weights) if constant is None else constant @ gram[:-1, :-1]
+        return cls(gram, sums, _count(block), weights.sum())
+
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(
+            self.gram + other.gram,
+            self.sums + other.sums,
+            self.nobs + other.nobs,
+            self.weight + other.weight,
+        )
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.nobs, self.weight, self.sums, self.gram.diagonal()[:-1])
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        """For a vector, or for each row of a matrix."""
+        slopes = self.gram[-1] - theta @ self.gram[:-1]
+        score = slopes[..., :-1]
+        return np.maximum(slopes[..., -1] - np.vecdot(theta, score), 0), score
+
+    def hessian(self, theta: Array) -> Array:
+        return self.gram[:-1, :-1].copy()
+
+
+def _count(block: Block) -> float:
+    return block.n if block.counts is None else block.counts.sum()
+
+
+def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple[Any, Array, Array]:
+    """The deviance, and each row's weighted score and information."""
+    with np.errstate(all="ignore"):
+        deviance, score, information = family.terms(y, eta)
+        total = deviance.sum() if weights is None else np.dot(deviance, weights)
+        if weights is not None:
+            score, information = score * weights, information * weights
+    if not (total < np.inf and family.admits(eta)):
+        return np.inf, np.zeros(len(y)), np.zeros(len(y))
+    return total, score, information
+
+
+def _block_terms(family: Family, theta: Array, block: Block) -> tuple[Any, Array, Array]:
+    eta = block.dot(theta)
+    return _terms(family, block.y, eta if block.offset is None else eta + block.offset, block.weights)
+
+
+def _block_score(family: Family, theta: Array, block: Block) -> tuple[Any, Array]:
+    deviance, score, _ = _block_terms(family, theta, block)
+    return deviance, block.tdot(score)
+
+
+def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
+    return block.gram(_block_terms(family, theta, block)[2])[:-1, :-1]
+
+
+@dataclass(eq=False)
+class Streamed(Problem):
+    """A GLM on rows that are read in blocks."""
+
+    rows: Rows
+    family: Family
+    linear = False
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.rows.reduce(CrossProducts.of).moments
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        return self.rows.reduce(partial(_block_score, self.family, theta))
+
+    def hessian(self, theta: Array) -> Array:
+        return np.ascontiguousarray(self.rows.reduce(partial(_block_hessian, self.family, theta)))
+
+
+@dataclass(eq=False)
+class Columns(Problem):
+    """All rows, in memory.
+
+    Attributes
+    ----------
+    matrix
+        Zᵀ, with a row for each column of the design: an array, or compressed sparse rows.
+    y
+        The response, or for least squares the blocks' target, which has the offset taken out.
+    """
+
+    matrix: Any
+    y: Array
+    family: Family
+    nobs: float
+    weights: Array | None = None
+    offset: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.linear = self.family == Gaussian()
+
+    @classmethod
+    def of(cls, block: Block, family: Family) -> "Columns":
+        if isinstance(block, SparseBlock):
+            matrix = block.sparse.T.tocsr()
+        else:
+            require_memory(block.n * len(block.shift), "This fit", "Use fewer rows or columns.")
+            matrix = block.matrix().T
+        if family == Gaussian():
+            return cls(matrix, block.target, family, _count(block), block.weights)
+        return cls(matrix, block.y, family, _count(block), block.weights, block.offset)
+
+    @cached_property
+    def moments(self) -> Moments:
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        squares = row_squares(self.matrix, self.weights)
+        return Moments(self.nobs, weights.sum(), self.matrix @ weights, squares)
+
+    def at(self, columns: Array) -> "Columns":
+        """The problem on some of the columns."""
+        return replace(self, matrix=self.matrix[columns])
+
+    def terms(self, theta: Array) -> tuple[Any, Array, Array | None]:
+        """The deviance, and each row's weighted score and information. None is ones."""
+        eta = theta @ self.matrix
+        if not self.linear:
+            eta = eta if self.offset is None else eta + self.offset
+            return _terms(self.family, self.y, eta, self.weights)
+        residuals = self.y - eta
+        score = residuals if self.weights is None else residuals * self.weights
+        return np.vecdot(score, residuals), score, self.weights
+
+    def row_scores(self, thetas: Array) -> tuple[Array, Array]:
+        """For each row of `thetas`: the deviance, and the score of each row of the data."""
+        if self.linear:
+            return self.terms(thetas)[:2]
+        deviances, scores, _ = zip(*map(self.terms, thetas), strict=True)
+        return np.array(deviances), np.array(scores)
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        deviance, score, _ = self.terms(theta)
+        return deviance, self.matrix @ score
+
+    def scores(self, row_scores: Array) -> Array:
+        """The columns' scores, for each row of `row_scores`."""
+        return np.ascontiguousarray((self.matrix @ row_scores.T).T)
+
+    def cross(self, start: int) -> Array:
+        """For least squares, the rows of H from `start` on."""
+        size = self.matrix.shape[0]
+        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
+        last = self.matrix[start:]
+        return dense((last if self.weights is None else scaled(last, self.weights)) @ self.matrix.T)
+
+    def weighted(self, theta: Array) -> Any:
+        """A, such that H = AAᵀ."""
+        weights = self.weights if self.linear else self.terms(theta)[2]
+        return self.matrix if weights is None else scaled(self.matrix, np.sqrt(weights))
+
+    def hessian(self, theta: Array) -> Array:
+        size = len(theta)
+        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
+        weighted = self.weighted(theta)
+        return np.ascontiguousarray(dense(weighted @ weighted.T))
+
+    def method(self, squared: Array) -> type[System]:
+        """Which kind of system suits these columns."""
+        size, n = self.matrix.shape
+        if not squared.any():
+            return RootSystem
+        if is_sparse(self.matrix) and min(size, n) > LARGEST_SQUARE / 2:
+            return IterativeSystem
+        return KernelSystem if size > 1.3 * n else RootSystem
+
+    def system(self, theta: Array, squared: Array) -> System:
+        kind = self.method(squared)
+        return kind(self.hessian(theta) if kind is RootSystem else self.weighted(theta), squared)
+
+
+def is_tall(rows: Rows) -> bool:
+    """Whether to work with all p × p cross-products, and so never collect the rows."""
+    size = len(rows.shift)
+    if not isinstance(rows, MemoryRows) or size <= 100:
+        return True
+    return size <= rows.n and (size <= LARGEST_SQUARE or bool(rows.coding.sparse_pieces))
+
+
+def problem_of(rows: Rows, family: Family) -> Problem:
+    """The form that suits these rows."""
+    if not is_tall(rows):
+        return Columns.of(rows.collect("A wide penalised fit"), family)
+    size = len(rows.shift)
+    require_memory(6 * size**2, f"A fit on {size:,} columns", "Use fewer columns.")
+    if family != Gaussian():
+        return Streamed(rows.cached(), family)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return rows.reduce(CrossProducts.of)

@@ -1,0 +1,244 @@
+"""Solve (H + diag(l2))θ = b on a changing set of columns, for a Hessian H.
+
+`RootSystem` works with H itself. The other two work with the weighted columns A, where H = AAᵀ,
+and need a ridge part in the penalty: they serve when more columns are in use than H has room for.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from inferreg.data.sparse import is_sparse
+from inferreg.records import Array
+
+_DEPENDENT = 1e-13
+"""The share of a column's sum of squares that others must leave unexplained for it to be used."""
+
+
+class System:
+    """What the three methods share.
+
+    Attributes
+    ----------
+    squared
+        l2 at λ = 1.
+    norms
+        The roots of H's diagonal.
+    used
+        Which columns are in the system.
+    """
+
+    def __init__(self, squared: Array, diagonal: Array) -> None:
+        self.squared, self.norms, self.ridged = squared, np.sqrt(diagonal), bool(squared.any())
+        self.used, self.lam = np.zeros(len(squared), dtype=bool), 0.0
+
+    def times(self, theta: Array) -> Array:
+        """Hθ."""
+        raise NotImplementedError
+
+    def use(self, wanted: Array, lam: float) -> None:
+        """Take the `wanted` columns, except any that the others explain."""
+        self.used, self.lam = wanted.copy(), lam
+
+    def solve(self, right: Array) -> Array:
+        """The solution on the columns in use, with zeros elsewhere."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Start afresh at the next `use`, without the rounding errors of updates."""
+
+
+class RootSystem(System):
+    """Keeps B, with BBᵀ the inverse of the system, and updates it as columns come and go.
+
+    Unlike a Cholesky factor, B need not stay triangular. So columns leave by one block of
+    Householder reflections, and every step is a matrix product (Goldfarb and Idnani, 1983).
+    """
+
+    def __init__(self, gram: Array, squared: Array) -> None:
+        super().__init__(squared, gram.diagonal())
+        self.gram = gram
+        self._members, self._room = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
+
+    def moved(self, stays: Array, added: Array, squared: Array) -> "RootSystem":
+        """The system on the columns that stay, and on others whose rows of H are `added`.
+
+        It takes over the factor, so all columns in use must stay.
+        """
+        gram, old = np.empty((len(squared),) * 2), len(stays)
+        gram[:old, :old] = self.gram.take(stays, axis=0).take(stays, axis=1)
+        gram[old:], gram[:old, old:] = added, added[:, :old].T
+        system = RootSystem(gram, squared)
+        system._members, system._room = np.searchsorted(stays, self._members), self._room
+        system.used[system._members], system.lam = True, self.lam
+        return system
+
+    def times(self, theta: Array) -> Array:
+        return blas.dsymv(1.0, self.gram.T, theta)
+
+    def solve(self, right: Array) -> Array:
+        size, out = len(self._members), np.zeros(len(right))
+        root = self._room[:size, :size]
+        out[self._members] = root @ (right[self._members] @ root)
+        return out
+
+    def forget(self) -> None:
+        self._members, self.used = self._members[:0], np.zeros(len(self.used), dtype=bool)
+
+    def use(self, wanted: Array, lam: float) -> None:
+        if self.ridged and lam != self.lam:
+            self.forget()
+        self.lam, stays = lam, wanted[self._members]
+        if not stays.all():
+            self._remove(stays)
+        entering = (wanted > self.used).nonzero()[0]
+        if entering.size:
+            self._add(entering)
+
+    def _add(self, columns: Array) -> None:
+        size, rows = len(self._members), self.gram.take(columns, axis=0)
+        rest = rows.take(columns, axis=1)
+        if self.ridged:
+            rest.flat[:: len(rest) + 1] += self.lam * self.squared[columns]
+        floor = _DEPENDENT * rest.diagonal()
+        root = self._room[:size, :size]
+        along = rows.take(self._members, axis=1) @ root
+        if size:
+            rest -= along @ along.T
+        lower, kept = _independent_factor(rest, floor)
+        if kept is not None:
+            columns, along = columns[kept], along[kept]
+        if not columns.size:
+            return
+        inverse, end = lapack.dtrtri(lower, lower=1, overwrite_c=1)[0], size + len(columns)
+        if end > len(self._room):
+            self._room = np.zeros((end + end // 8 + 16,) * 2)
+            self._room[:size, :size] = root
+        self._room[:size, size:end] = root @ (inverse @ -along).T
+        self._room[size:end, :size] = 0
+        self._room[size:end, size:end] = inverse.T
+        self._members = np.concatenate([self._members, columns])
+        self.used[columns] = True
+
+    def _remove(self, stays: Array) -> None:
+        room, members, leaving = self._room, self._members, (~stays).nonzero()[0]
+        size, number = len(members), len(leaving)
+        left = size - number
+        if number > left // 2:
+            self.forget()
+            return
+        self.used[members[leaving]] = False
+        # Rotate B until the leaving rows lie in its first columns, and then drop both.
+        packed, mixing, _ = lapack.dgeqrt(number, room[leaving, :size].T, overwrite_a=1)
+        vectors = np.zeros((len(room), number), order="F")
+        vectors[:size] = packed
+        for j in range(number):
+            vectors[:j, j], vectors[j, j] = 0, 1
+        holes, movers = leaving[leaving < left], left + stays[left:].nonzero()[0]
+        room[holes], members[holes] = room[movers], members[movers]
+        effects = room[:left, :size] @ vectors[:size] @ mixing
+        blas.dgemm(-1.0, vectors, effects.T, 1.0, room[:left].T, overwrite_c=1)
+        room[:left, :number] = room[:left, left:size]
+        self._members = members[:left]
+
+
+def _independent_factor(matrix: Array, floor: Array) -> tuple[Array, Array | None]:
+    """The Cholesky factor of the columns whose pivots pass `floor`, and which, unless all do."""
+    lower, failed = lapack.dpotrf(matrix.T, lower=1)
+    if not failed and (lower.diagonal() ** 2 > floor).all():
+        return lower, None
+    lower, kept = np.zeros(matrix.shape), []
+    for j in np.flatnonzero(matrix.diagonal() > floor).tolist():
+        column = matrix[j, j:] - lower[j:, : len(kept)] @ lower[j, : len(kept)]
+        if column[0] > floor[j]:
+            lower[j:, len(kept)] = column / column[0] ** 0.5
+            kept.append(j)
+    return lower[kept, : len(kept)], np.array(kept, dtype=np.intp)
+
+
+def dense(matrix: Any) -> Array:
+    """A matrix as an array, whether or not it is sparse."""
+    return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def scaled(matrix: Any, factors: Array) -> Any:
+    """A dense or sparse matrix times a row or a column of factors."""
+    return matrix.multiply(factors).tocsr() if is_sparse(matrix) else matrix * factors
+
+
+def row_squares(matrix: Any, weights: Array | None = None) -> Array:
+    """The weighted sum of squares of each row of a dense or sparse matrix."""
+    if is_sparse(matrix):
+        return matrix.power(2) @ (np.ones(matrix.shape[1]) if weights is None else weights)
+    if weights is None:
+        return np.vecdot(matrix, matrix)
+    step = 1 + 60_000 // matrix.shape[1]
+    return np.concatenate([matrix[i : i + step] ** 2 @ weights for i in range(0, len(matrix), step)])
+
+
+class _ColumnSystem(System):
+    def __init__(self, columns: Any, squared: Array) -> None:
+        super().__init__(squared, row_squares(columns))
+        self.columns = columns
+
+    def times(self, theta: Array) -> Array:
+        return self.columns @ (theta @ self.columns)
+
+
+class KernelSystem(_ColumnSystem):
+    """Solves through an n × n matrix, by Woodbury's identity."""
+
+    def __init__(self, columns: Any, squared: Array) -> None:
+        super().__init__(columns, squared)
+        self._give = np.divide(1, squared, out=np.zeros(len(squared)), where=squared > 0)
+        self.forget()
+
+    def forget(self) -> None:
+        self.used = np.zeros(len(self.used), dtype=bool)
+        self._kernel = np.zeros((self.columns.shape[1],) * 2)
+
+    def use(self, wanted: Array, lam: float) -> None:
+        for sign, changed in ((1, wanted > self.used), (-1, wanted < self.used)):
+            if (at := changed.nonzero()[0]).size:
+                part = scaled(self.columns[at], np.sqrt(self._give[at, None]))
+                self._kernel += sign * dense(part.T @ part)
+        super().use(wanted, lam)
+        matrix = self._kernel.copy()
+        # Rounding in the kernel must not outweigh λ. Refinement takes out what this adds.
+        matrix.flat[:: len(matrix) + 1] += max(lam, 1e-15 * matrix.trace())
+        self._lower = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1, clean=0)[0]
+        self._free = (wanted & (self.squared == 0)).nonzero()[0]
+        self._basis = self._halfway(dense(self.columns[self._free]).T)
+        self._outer = RootSystem(self._basis.T @ self._basis * lam, np.zeros(len(self._free)))
+        self._outer.use(np.ones(len(self._free), dtype=bool), 0.0)
+
+    def _halfway(self, right: Array, trans: int = 0) -> Array:
+        return lapack.dtrtrs(self._lower, right, lower=1, trans=trans)[0] if right.size else right
+
+    def solve(self, right: Array) -> Array:
+        give = self._give * self.used
+        half = self._halfway((give * right) @ self.columns)
+        free = self._outer.solve(right[self._free] - half @ self._basis)
+        fitted = self._halfway(half + self._basis @ free * self.lam, trans=1)
+        out = give * (right - self.columns @ fitted) / self.lam
+        out[self._free] = free
+        return out
+
+
+class IterativeSystem(_ColumnSystem):
+    """Solves by conjugate gradients, for sparse designs that are both long and wide."""
+
+    def solve(self, right: Array) -> Array:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        at, out = self.used.nonzero()[0], np.zeros(len(right))
+        l2 = self.lam * self.squared[at]
+        unit = 1 / np.sqrt(self.norms[at] ** 2 + l2)
+        part, l2 = scaled(self.columns[at], unit[:, None]), l2 * unit**2
+        across = part.T
+        operator = LinearOperator(
+            (len(at),) * 2, lambda vector: part @ (across @ vector) + l2 * vector, dtype=float
+        )
+        out[at] = unit * cg(operator, unit * right[at], rtol=1e-9)[0]
+        return out
