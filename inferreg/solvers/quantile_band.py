@@ -12,6 +12,7 @@ true loss, and by convexity the global one. Otherwise the next pass starts from 
 
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -131,9 +132,7 @@ def _near(
     weight /= np.where(distance <= radii[plane], 1, np.minimum(chance, 1))
     found = block.take(rows).matrix().T, residuals[plane, rows], block.extras["exact"][rows], weight
     ends = plane.searchsorted(np.arange(len(planes) + 1))
-    bands = [
-        _Band(*(each[..., a:b] for each in found)) for a, b in zip(ends, ends[1:], strict=False)
-    ]
+    bands = [_Band(*(each[..., a:b] for each in found)) for a, b in pairwise(ends)]
     return block.tdot(scores.T).T, [bands]
 
 

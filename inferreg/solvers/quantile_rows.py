@@ -9,6 +9,7 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.records import Array
 from inferreg.solvers.least_squares import LinearFit
+from inferreg.solvers.robust_scale import typical
 
 _MOST_PASSES = 14
 
@@ -49,16 +50,16 @@ class QuantileRows:
         rows, constant = rows.numbered(), rows.coding.constant
         sample = rows.sample(max(min(500 * linear.rank, 12_000), 4_000, 30 * linear.rank))
         response = sample.y if sample.offset is None else sample.y - sample.offset
-        median = 0.0 if constant is None else _middle(response)
-        level = 0.0 if constant is None else median * constant
+        middle = 0.0 if constant is None else float(np.sort(response)[sample.n // 2])
+        level = 0.0 if constant is None else middle * constant
         # One wild response ruins least squares, which then is a worse start than a flat plane.
-        start, spread = linear.theta - level, _typical(response - median)
-        scatter = _typical(linear.residuals(sample))
+        start, spread = linear.theta - level, typical(response - middle)
+        scatter = typical(linear.residuals(sample))
         if scatter > spread:
             start, scatter = np.zeros_like(start), spread
         unit = 1.0 if sample.weights is None else float(sample.weights.mean())
         root = linear.root * unit**0.5
-        view = partial(_prepared, root, median, unit, 1e-10 * scatter + 1e-14 * spread)
+        view = partial(_prepared, root, middle, unit, 1e-10 * scatter + 1e-14 * spread)
         sample = view(sample)
         return cls(
             rows.mapped(view).cached(),
@@ -144,18 +145,8 @@ def _losses(quantiles: Array, planes: Array, block: Block) -> tuple[Array, Array
     return np.vecdot(residuals, scores), block.tdot(scores.T).T
 
 
-def _middle(values: Array) -> float:
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
-
-
-def _typical(values: Array) -> float:
-    """The middle size of the values that are not zero."""
-    sizes = np.abs(values[values != 0])
-    return _middle(sizes) if len(sizes) else 0.0
-
-
-def _prepared(root: Array, median: float, unit: float, jitter: float, block: Block) -> Block:
-    exact = (block.y if block.offset is None else block.y - block.offset) - median
+def _prepared(root: Array, middle: float, unit: float, jitter: float, block: Block) -> Block:
+    exact = (block.y if block.offset is None else block.y - block.offset) - middle
     draw, shake = _uniforms(block.extras["position"])
     weights = None if block.weights is None else block.weights / unit
     y = exact + (jitter + 1e-14 * np.abs(exact)) * (shake - 0.5)

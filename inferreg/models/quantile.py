@@ -1,0 +1,147 @@
+"""Quantile and median regression."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.covariance.base import Covariance
+from inferreg.covariance.quantile import QuantileErrors
+from inferreg.errors import InferregError, check_choice, check_fraction, warn
+from inferreg.models.base import Model
+from inferreg.models.linear import OLS
+from inferreg.results.quantile import QuantRegResults, uniqueness_notes
+from inferreg.results.quantile_process import QuantileProcess
+from inferreg.solvers.least_squares import LinearFit, least_squares
+from inferreg.solvers.quantile import QuantileFit, quantile_fits
+
+
+class QuantReg(Model):
+    """Quantile regression on arrays: minimise Σ w·ρ(y − xβ), where ρ(r) = r·(q − [r < 0]).
+
+    Parameters
+    ----------
+    endog, exog
+        The response and the design matrix. No intercept is added: see `add_constant`.
+    **options
+        As for `quantreg`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> engel = ir.datasets.load("engel").to_numpy()
+    >>> ir.QuantReg(engel[:, 1], ir.add_constant(engel[:, 0])).fit(q=0.9).params.round(3)
+    array([67.351,  0.686])
+    """
+
+    def fit(
+        self,
+        q: Any = 0.5,
+        vcov: str | None = None,
+        kernel: str | None = None,
+        bandwidth: str = "hsheather",
+        max_iter: int | None = None,
+        p_tol: float | None = None,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        cluster: Any = None,
+        use_t: bool | None = None,
+    ) -> Any:
+        """Fit the model exactly.
+
+        Parameters
+        ----------
+        q
+            A quantile strictly between 0 and 1, or a list of them.
+        cov_type, cov_kwds
+            The kind of covariance and its options. "nid" (the default) and "kernel" allow for
+            unequal spread, and "iid" does not. "cluster" takes ``groups``. "bootstrap" resamples
+            rows or ``groups``, and takes ``reps`` and ``seed``.
+        cluster
+            Short for clustering by a column, or by each of a list of columns.
+        use_t
+            False for normal tails in place of Student's t.
+        bandwidth
+            The rule for the width of the density's estimate: "hsheather" (Hall and Sheather),
+            "bofinger" or "chamberlain".
+        kernel
+            "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``.
+        vcov, max_iter, p_tol
+            As statsmodels scripts pass. `vcov` is "robust" for the default, or "iid". The other
+            two change nothing, since the fit is exact.
+
+        Returns
+        -------
+        `QuantRegResults` for one quantile, or a `QuantileProcess` for a list.
+        """
+        quantiles = _quantiles(q)
+        options = dict(cov_kwds or {}) | ({} if cluster is None else {"groups": cluster})
+        kind = _kind(cov_type, vcov, kernel, cluster)
+        errors = QuantileErrors(kind, options, bandwidth, kernel or "gau", use_t in (None, True))
+        linear = least_squares(self.design.rows)
+        OLS._check(self, linear)  # type: ignore[arg-type]
+        self._warn_of_aliasing(linear)
+
+        neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
+        found = quantile_fits(self.design.rows, quantiles + neighbours, linear)
+        fits = found[: len(quantiles)]
+        for note in uniqueness_notes(fits):
+            warn(note)
+        if not np.ndim(q):
+            (covariance,) = errors.covariances(self.design, fits, found[1:])
+            return QuantRegResults(self, "QuantReg", fits[0], covariance)
+        later = partial(self._covariances, errors, linear, fits)
+        if "groups" in options:
+            # The groups are the caller's own object, which may change before it is next read.
+            later = partial(list, later())
+        return QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
+
+    def _covariances(
+        self, errors: QuantileErrors, linear: LinearFit, fits: Sequence[QuantileFit]
+    ) -> list[Covariance]:
+        wanted = errors.neighbours([fit.q for fit in fits], linear.nobs)
+        neighbours = quantile_fits(self.design.rows, wanted, linear) if wanted else []
+        return errors.covariances(self.design, fits, neighbours)
+
+
+def _quantiles(q: Any) -> list[float]:
+    values = np.atleast_1d(q)
+    if values.ndim > 1 or not values.size or values.dtype.kind not in "fiu":
+        raise InferregError(f"q must be a number or a list of numbers, such as 0.5; got {q!r}.")
+    for each in values:
+        check_fraction("q", each)
+    # Rounding makes the third of np.arange(0.05, 1, 0.05) the 0.15 that was meant.
+    quantiles = [float(f"{each:.15g}") for each in values]
+    if len(set(quantiles)) < len(quantiles):
+        raise InferregError("q holds a quantile twice. List each once.")
+    return quantiles
+
+
+def _kind(cov_type: str | None, vcov: str | None, kernel: str | None, cluster: Any) -> str:
+    """The kind of covariance that the arguments ask for between them."""
+    check_choice("vcov", vcov, (None, "robust", "iid"))
+    if cov_type is not None:
+        if vcov is not None:
+            raise TypeError("Pass cov_type= or vcov=, not both.")
+        return str(cov_type).lower()
+    if vcov == "iid":
+        return vcov
+    return "cluster" if cluster is not None else "nid" if kernel is None else "kernel"
+
+
+def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:
+    """Quantile regression from a formula. The arguments are those of `ols`.
+
+    Each row's loss is multiplied by its weight, so `weights` should fall with the spread of a
+    row's error, and not with its variance.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.quantreg("foodexp ~ income", ir.datasets.load("engel")).fit(q=0.5)
+    >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
+    0.5602 ± 0.0283
+    """
+    return QuantReg.from_formula(formula, data, **options)

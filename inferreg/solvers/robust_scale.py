@@ -1,0 +1,77 @@
+"""Robust estimates of the errors' standard deviation.
+
+Each takes the residuals, their counts if any, the share of them that is not spent on coefficients,
+and a guess, which is zero if there is none.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from inferreg.families.norms import HuberT, TukeyBiweight
+from inferreg.records import Array
+
+ScaleRule = Callable[[Array, Array | None, float, float], float]
+
+S_NORM = TukeyBiweight(1.54764)
+"""The loss whose mean is half of its bound when errors are standard normal."""
+
+S_BOUND = S_NORM.c**2 / 6
+
+_NORMAL_QUARTILE = 0.6744897501960817
+_PROPOSAL = HuberT(1.345)
+_PROPOSAL_MEAN = 0.7101645482690485
+"""The mean of that loss's ψ² when errors are standard normal."""
+
+
+def median(values: Array, counts: Array | None = None) -> float:
+    """The median of the values, each repeated by its count."""
+    if counts is None:
+        half = len(values) // 2
+        parted = np.partition(values, half)
+        return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
+    order = np.argsort(values)
+    ends = counts[order].cumsum()
+    return float(values[order[ends.searchsorted([ends[-1] / 2, (ends[-1] + 1) / 2])]].mean())
+
+
+def typical(values: Array) -> float:
+    """The median size of the values that are not zero."""
+    sizes = np.abs(values[values != 0])
+    return median(sizes) if len(sizes) else 0.0
+
+
+def mad(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
+    """The median absolute residual, over that of a standard normal."""
+    return median(np.abs(residuals), counts) / _NORMAL_QUARTILE
+
+
+def proposal_two(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
+    """A step towards Huber's scale, at which Σψ(r/s)² is n − p times its mean for normal errors."""
+    guess = guess or mad(residuals, counts, free, guess)
+    if not guess:
+        return 0.0
+    squares = np.average(_PROPOSAL.psi(residuals / guess) ** 2, weights=counts)
+    return guess * float(squares / (free * _PROPOSAL_MEAN)) ** 0.5
+
+
+def s_scale(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
+    """The s at which Σρ(r/s) is (n − p)/2 times the bound of `S_NORM`."""
+    scale = guess or mad(residuals, counts, free, guess) or typical(residuals)
+    for _ in range(100 if scale else 0):
+        factor = s_scale_factor(residuals / scale, counts, free)
+        scale *= float(factor)
+        if abs(factor - 1) < 1e-7:
+            break
+    return scale
+
+
+def s_scale_factor(standard: Array, counts: Array | None, free: float) -> Any:
+    """For each row of standardised residuals, a Newton step in log s towards `s_scale`."""
+    counts = np.ones(standard.shape[-1]) if counts is None else counts
+    rest = np.maximum(1 - np.square(standard / S_NORM.c), 0)
+    squares = np.square(rest)
+    cubes = np.vecdot(squares, rest * counts)
+    excess, slope = (1 - free / 2) * counts.sum() - cubes, 6 * (squares @ counts - cubes)
+    return np.exp(np.clip(excess / np.maximum(slope, 1e-12), -0.5, 0.5))
