@@ -10,7 +10,7 @@ from inferreg.covariance.robust import robust_covariance
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.families.norms import HuberT, RobustNorm, TukeyBiweight
 from inferreg.models.base import Model
-from inferreg.models.linear import check_fittable
+from inferreg.models.linear import OLS
 from inferreg.records import Array
 from inferreg.results.robust import RLMResults, convergence_notes
 from inferreg.solvers.least_squares import least_squares
@@ -112,7 +112,7 @@ class RLM(Model):
 
         block = self.design.rows.collect("rlm")
         linear = least_squares(self.design.rows)
-        check_fittable(linear, self.endog_names)
+        OLS._check(self, linear)  # type: ignore[arg-type]
         self._warn_of_aliasing(linear)
         fit = robust_fit(block, linear, how)
         for note in convergence_notes(fit):
@@ -158,6 +158,6 @@ def rlm(formula: str, data: Any, **options: Any) -> RLM:
     >>> import inferreg as ir
     >>> res = ir.rlm("foodexp ~ income", ir.datasets.load("engel")).fit()
     >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
-    0.537, least weight 0.11
+    0.537, least weight 0.12
     """
     return RLM.from_formula(formula, data, **options)

@@ -4,11 +4,14 @@ from functools import partial
 from typing import Any
 
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError
 from inferreg.records import Array, record
 from inferreg.report import integer, significant
 from inferreg.results.base import Facts
 from inferreg.results.inferential import InferentialResults
-from inferreg.solvers.robust import RobustFit
+from inferreg.solvers.least_squares import least_squares
+from inferreg.solvers.robust import RobustFit, robust_fit
 
 
 @record("robust-results")
@@ -41,6 +44,12 @@ class RLMResults(InferentialResults):
     def weights(self) -> Any:
         """Each row's robustness weight ψ(u)/u: 1 for a row that fits, and near 0 for an outlier."""
         return self._per_row(partial(_weights, self.fit))
+
+    def _refit(self, rows: Rows) -> RobustFit:
+        fit = robust_fit(rows.collect("rlm"), least_squares(rows), self.fit.method)
+        if not fit.converged:
+            raise FitError(convergence_notes(fit)[0])
+        return fit
 
     @property
     def _loss_name(self) -> str:

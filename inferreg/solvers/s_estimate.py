@@ -35,10 +35,14 @@ def without_leverage(problem: RobustProblem, order: Array) -> RobustProblem:
     _, values, vectors = np.linalg.svd(upper_factor(rows))
     missing = vectors[np.count_nonzero(values > 1e-12 * values[0]) :]
     triangle = upper_factor(np.vstack([rows, missing]))
-    return replace(problem, root=problem.root @ invert_upper(triangle * np.sign(triangle.diagonal())[:, None]))
+    return replace(
+        problem, root=problem.root @ invert_upper(triangle * np.sign(triangle.diagonal())[:, None])
+    )
 
 
-def s_estimate(problem: RobustProblem, order: Array, start: Array, seed: int, tol: float) -> Estimate:
+def s_estimate(
+    problem: RobustProblem, order: Array, start: Array, seed: int, tol: float
+) -> Estimate:
     """Search for the S-estimate. Directions that a start leaves open keep their value in `start`."""
     rank = problem.root.shape[1]
     small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
