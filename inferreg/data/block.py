@@ -53,6 +53,13 @@ class Block:
         return len(self.y)
 
     @property
+    def precision(self) -> Array:
+        """The precision weights alone; ones if there are none."""
+        if self.weights is None:
+            return np.ones(self.n)
+        return self.weights if self.counts is None else self.weights / self.counts
+
+    @property
     def target(self) -> Array:
         """The response less the offset and `y_shift`: what least squares fits."""
         return self._dense[-1]

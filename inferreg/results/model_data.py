@@ -40,6 +40,11 @@ class ModelData:
         return self.design.rows.per_row(attrgetter("y"))
 
     @property
+    def weights(self) -> Array:
+        """The precision weights on the rows used; ones if there are none."""
+        return self.design.rows.per_row(attrgetter("precision"))
+
+    @property
     def exog(self) -> Array:
         """The design matrix on the rows used. It is built anew each time: fitting needs none."""
         block = self.design.rows.collect("exog")
