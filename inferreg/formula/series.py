@@ -63,15 +63,11 @@ class Polynomial(Transform):
         if raw:
             return Powers(degree)
         least, greatest = varying_range(data)
-        means, norms = np.zeros((2, degree + 1))
-        basis = cls(
-            float(data.mean()),
-            greatest - least,
-            float(data.n),
-            means,
-            norms,
-            np.zeros((degree, degree)),
-        )
+        centre, (means, norms) = data.mean(), np.zeros((2, degree + 1))
+        if centre.ndim:
+            raise FormulaError("The basis takes one column. Make a term for each.")
+        corrections = np.zeros((degree, degree))
+        basis = cls(float(centre), greatest - least, float(data.n), means, norms, corrections)
         # Rows in memory are the same in every pass, so their columns need be found only once.
         kept: list[Array] | None = [] if isinstance(data, TrainingArrays) else None
         drifted = False
@@ -81,7 +77,7 @@ class Polynomial(Transform):
             # Lost orthogonality shows in the mean, and once it has begun it goes on.
             drifted = drifted or abs(mean) > 1e-14 * square**0.5 or square < (1e-5 * scale) ** 2
             if drifted:
-                basis.corrections[j, : j + 1] = data.mean(partial(basis._overlaps, j, kept))
+                corrections[j, : j + 1] = data.mean(partial(basis._overlaps, j, kept))
                 mean, square, weighted = data.mean(moments)
             if square <= (1e-13 * scale) ** 2:
                 raise DataError(
@@ -116,14 +112,14 @@ class Polynomial(Transform):
         return known[0], known[1:]
 
     def _moments(self, j: int, known: list[Array] | None, x: Array) -> Array:
-        t, columns = self._columns(j, known, x.ravel())
+        t, columns = self._columns(j, known, x)
         out = np.empty((3, len(t)))
         out[0] = self._next(t, columns)
         np.multiply(t, np.square(out[0], out=out[1]), out=out[2])
         return out.T
 
     def _overlaps(self, j: int, known: list[Array] | None, x: Array) -> Array:
-        t, columns = self._columns(j, known, x.ravel())
+        t, columns = self._columns(j, known, x)
         products = np.array(columns)
         products *= self._next(t, columns)
         return products.T

@@ -57,11 +57,11 @@ class Smooth(Transform):
         values, counts = _distinct(data)
         if period is not None and greatest < least + period:
             values, counts = np.append(values, least + period), np.append(counts, 0)
-        size = (
-            min(_DEFAULT_SIZE, max(len(values), 3)) if k is None else whole_number("k", k, 3, 500)
-        )
+        fewest = 4 if bs == "cc" else 3
+        default = max(min(_DEFAULT_SIZE, len(values)), fewest)
+        size = whole_number("k", default if k is None else k, fewest, 500)
         if size > len(values):
-            remedy = f"Use k={len(values)}" if len(values) > 2 else "Enter it without s()"
+            remedy = f"Use k={len(values)}" if len(values) >= fewest else "Enter it without s()"
             raise DataError(f"The variable has only {len(values)} distinct values. {remedy}.")
         space = _thin_plate(values, size) if bs == "tp" else None
         cubics = _diagonalised(space or _cardinal(values, size, bs == "cc"))

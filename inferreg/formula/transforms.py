@@ -43,18 +43,20 @@ class TrainingArrays:
         return float(self.arguments[0].min()), float(self.arguments[0].max())
 
     def quantiles(self, levels: Array, distinct_in: tuple[float, float] | None = None) -> Array:
-        x = self.arguments[0]
-        if distinct_in:
-            x = np.unique(x[(distinct_in[0] <= x) & (x <= distinct_in[1])])
-        elif self.counts is not None:
+        x, counts = self.arguments[0], None if distinct_in else self.counts
+        if counts is not None:
             order = np.argsort(x)
-            ends, ranks = np.cumsum(self.counts[order]), levels * (self.n - 1)
-            below, above = (
-                x[order[np.searchsorted(ends, rank, side="right")]]
-                for rank in (np.floor(ranks), np.ceil(ranks))
-            )
-            return below + (above - below) * (ranks % 1)
-        return np.quantile(x, levels)
+            x, ends = x[order], np.cumsum(counts[order])
+        elif distinct_in:
+            x = np.unique(x[(distinct_in[0] <= x) & (x <= distinct_in[1])])
+        else:
+            x = np.sort(x)
+        ranks = levels * ((len(x) if counts is None else self.n) - 1)
+        below, above = (
+            x[rank.astype(np.intp) if counts is None else np.searchsorted(ends, rank, side="right")]
+            for rank in (np.floor(ranks), np.ceil(ranks))
+        )
+        return below + (above - below) * (ranks % 1)
 
 
 class Transform:
