@@ -3,7 +3,6 @@
 R peers run in the `Rscript` on the PATH, or the one named by the RSCRIPT environment variable.
 """
 
-import gc
 import json
 import os
 import subprocess
@@ -34,11 +33,11 @@ suppressMessages({{
 }})
 job <- function() {{ {code} }}
 best <- Inf; spent <- 0; runs <- 0
-while (runs < 2 || spent < 1) {{
+while (runs < 2 || spent < {budget}) {{
   if (best > 0.05) invisible(gc())
   start <- Sys.time(); value <- job(); seconds <- as.numeric(Sys.time() - start, units = "secs")
   best <- min(best, seconds); spent <- spent + seconds; runs <- runs + 1
-  if (seconds > 5) break
+  if (seconds > 5 * {budget}) break
 }}
 cat("\\n", jsonlite::toJSON(list(best, as.numeric(value)), digits = NA, na = "null"))
 """
@@ -52,7 +51,7 @@ class R:
     data: pd.DataFrame
     setup: str = ""
 
-    def measure(self):
+    def measure(self, budget):
         with tempfile.TemporaryDirectory() as name:
             folder, columns = Path(name), []
             for j, (label, column) in enumerate(self.data.items(), 1):
@@ -65,7 +64,11 @@ class R:
                 columns.append({"name": label, "type": stored, "text": kind not in "fiu"})
             (folder / "columns.json").write_text(json.dumps(columns))
             program = _R_PROGRAM.format(
-                folder=folder.as_posix(), n=len(self.data), setup=self.setup, code=self.code
+                folder=folder.as_posix(),
+                n=len(self.data),
+                setup=self.setup,
+                code=self.code,
+                budget=budget,
             )
             (folder / "job.R").write_text(program)
             command = [os.environ.get("RSCRIPT", "Rscript"), str(folder / "job.R")]
@@ -74,19 +77,18 @@ class R:
         return seconds[0], np.array(value, dtype=float)
 
 
-def measure(job):
-    """The best time of at least two runs and one second (one run, if it is long), and the value."""
+def measure(job, budget=1.0):
+    """The best time of two or more runs in `budget` seconds (of one, if long), and the value."""
     if isinstance(job, R):
-        return job.measure()
+        return job.measure(budget)
     times = []
-    gc.collect()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        while len(times) < 2 or sum(times[1:]) < 1:
+        while len(times) < 2 or sum(times[1:]) < budget:
             start = time.perf_counter()
             value = job()
             times.append(time.perf_counter() - start)
-            if times[-1] > 10:
+            if times[-1] > 5 * budget + 2:
                 break
     return min(times), value
 
@@ -120,15 +122,15 @@ def selected(job):
     return not sys.argv[1:] or any(word.lower() in job.lower() for word in sys.argv[1:])
 
 
-def compare(job, ours, peers, target=None):
+def compare(job, ours, peers, target=None, budget=1.0):
     """Print a row for `ours` against the fastest of `peers`, a dict of functions or `R` jobs.
 
     Each returns the numbers to compare, or None. `target` is the speed-up to reach.
     """
     if not selected(job):
         return None
-    seconds, answer = measure(ours)
-    timed = {name: measure(peer) for name, peer in peers.items()}
+    seconds, answer = measure(ours, budget)
+    timed = {name: measure(peer, budget) for name, peer in peers.items()}
     name = min(timed, key=lambda name: timed[name][0])
     ratio = timed[name][0] / seconds
     goal = "" if target is None else f"{target:g}×{'' if ratio >= target else ' (missed)'}"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.data.dask import is_dask
 from inferreg.errors import DataError, count, listing
 from inferreg.formula.variable import unknown_column
 from inferreg.records import Array
@@ -168,6 +169,11 @@ def match_index(given: pd.Index, wanted: pd.Index, what: str) -> Array:
 
 
 def _other_frame(data: Any) -> Any:
+    if is_dask(data):
+        raise DataError(
+            "This needs all rows in memory, and so cannot run on a Dask frame. If they fit, pass "
+            "data.compute()."
+        )
     import narwhals.stable.v2 as nw
 
     frame = nw.from_native(data, eager_only=True, pass_through=True)

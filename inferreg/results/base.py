@@ -16,6 +16,7 @@ from inferreg.errors import InferregError, count, warn
 from inferreg.records import Array, record
 from inferreg.report import Displayable, Report, Table, integer, significant
 from inferreg.results.aliasing import aliasing_notes
+from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.model_data import ModelData
 from inferreg.solvers.fit import Fit
 
@@ -114,6 +115,7 @@ class Results(Displayable):
     def _per_row(self, function: Callable[[Block], Array], columns: Any = None) -> Any:
         return self.design.wrap(self.design.rows.per_row(function), columns)
 
+    @lazy_on_dask
     def predict(
         self, exog: Any = None, transform: bool = True, *, offset: Any = None, exposure: Any = None
     ) -> Any:
