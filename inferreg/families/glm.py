@@ -112,8 +112,7 @@ class Family(Specification):
             return (y == 1) * 1.0 - (y == 0)
         if isinstance(self.link, links.Log):
             return (y <= 0) * -1.0
-        falling = isinstance(self.link, links.PowerLink) and self.link.power < 0
-        return (y <= 0) * float(falling and self.domain[0] == 0)
+        return (y <= 0) * float(not self.link.rising and self.domain[0] == 0)
 
 
 @record("gaussian-family")

@@ -35,6 +35,11 @@ class Link(Specification):
     def name(self) -> str:
         return type(self).__name__
 
+    @property
+    def rising(self) -> bool:
+        """Whether the mean rises with the linear predictor."""
+        return True
+
     def inverse(self, eta: Any) -> Array:
         """The mean."""
         raise NotImplementedError
@@ -233,6 +238,10 @@ class PowerLink(Link):
     """η = μ to the `power`."""
 
     power: ClassVar[float]
+
+    @property
+    def rising(self) -> bool:
+        return self.power > 0
 
     def __call__(self, mu: Any) -> Array:
         return np.asarray(mu, dtype=float) ** self.power

@@ -51,22 +51,30 @@ def as_proportions(block: Block) -> Block:
     )
 
 
+def family_rows(design: Design) -> Rows:
+    """The design's rows, with two response columns turned into a proportion."""
+    return design.rows.mapped(as_proportions) if _paired(design) else design.rows
+
+
+def _paired(design: Design) -> bool:
+    return " + " in design.schema.endog_name and SECOND_RESPONSE in design.rows.sample(1).extras
+
+
 def read_response(design: Design, family: Family) -> Response:
     """Check the response against the family, in one pass over the rows.
 
     Two labels are 0 and 1, and two columns become a proportion.
     """
-    schema, rows = design.schema, design.rows
+    schema, rows = design.schema, family_rows(design)
     _check_kind(schema, family)
-    if " + " in schema.endog_name and SECOND_RESPONSE in rows.sample(1).extras:
+    if _paired(design):
         if not isinstance(family, Binomial):
             raise FormulaError(
                 "Two response columns are the successes and failures of the Binomial family. "
                 f"For their sum, write I({schema.endog_name})."
             )
-        if rows.reduce(_least_count, min) < 0:
+        if design.rows.reduce(_least_count, min) < 0:
             raise DataError(f"{schema.endog_name} are counts, but one is negative. Check them.")
-        rows = rows.mapped(as_proportions)
     response, (least, most) = _survey(rows)
     _check_range(schema.endog_name, family, least, most)
     # Equal counts over unequal exposures still differ in rate.

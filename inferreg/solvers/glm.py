@@ -1,0 +1,188 @@
+"""Generalised linear models by maximum likelihood."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.errors import FitError
+from inferreg.families.glm import Family
+from inferreg.families.response import Response, as_proportions
+from inferreg.limits import require_memory
+from inferreg.parallel import one_blas_thread
+from inferreg.records import Array, record
+from inferreg.solvers.deviance import Deviance, squared_pearson, weighted_terms
+from inferreg.solvers.fit import Coordinates, Fit
+from inferreg.solvers.newton import Basis, Point, inverse_root, turned
+from inferreg.solvers.separation import finite_minimum
+from inferreg.solvers.start import Columns, find_start
+
+_TOLERATED_LOSS = 1e6
+
+
+@record("glm-fit")
+class GLMFit(Fit):
+    """A generalised linear model's fit. Its methods take blocks as the design holds them.
+
+    Attributes
+    ----------
+    deviance, pearson
+        The deviance, without any penalty, and Pearson's χ².
+    iterations
+        The Newton steps taken on all the rows.
+    constant
+        Coefficients of the solver's columns that give a column of ones, if any do.
+    observed
+        Whether the bread inverts the observed information, and not the expected.
+    careful
+        Whether the design is too ill-conditioned for plain cross-products.
+    """
+
+    family: Family
+    deviance: float
+    pearson: float
+    iterations: int
+    constant: Array | None
+    observed: bool
+    careful: bool
+
+    def mean(self, predictor: Array) -> Array:
+        """The mean; NaN for a predictor outside the link's domain, which only new rows can be."""
+        return self.family.link.inverse(self._inside(predictor))
+
+    def mean_slope(self, predictor: Array) -> Array:
+        return self.family.link.inverse_deriv(self._inside(predictor))
+
+    def _inside(self, predictor: Array) -> Array:
+        low, high = self.family.domain
+        if high - low == np.inf and low == -high:
+            return predictor
+        return np.where((predictor > low) & (predictor < high), predictor, np.nan)
+
+    def working(self, block: Block) -> tuple[Array, Array]:
+        eta = self.predictor(block)
+        return weighted_terms(self.family, as_proportions(block), eta, self.observed)[1:]
+
+    def loss(self, block: Block) -> Array:
+        """Each row's unit deviance; infinite where the mean is out of range."""
+        eta = self._inside(self.predictor(block))
+        loss = self.family.unit_deviance(as_proportions(block).y, eta)
+        return np.where(np.isnan(eta), np.inf, loss)
+
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        """Residuals of a kind: "response", "working", "pearson" or "deviance".
+
+        The last two allow for precision weights and trials, but not for frequency weights.
+        """
+        eta, block = self.predictor(block), as_proportions(block)
+        if kind == "response":
+            return block.y - self.mean(eta)
+        terms = self.family.terms(block.y, eta)
+        with np.errstate(over="ignore"):
+            if kind == "working":
+                return terms.score / np.maximum(terms.information, 1e-300)
+            squares = (
+                np.maximum(terms.deviance, 0) if kind == "deviance" else squared_pearson(terms)
+            )
+        sign = np.sign(terms.score) * (1 if self.family.link.rising else -1)
+        return np.sqrt(squares * block.precision) * sign
+
+    def objective(self, response: Response) -> Deviance:
+        """The deviance in the fit's own basis, for refits under restrictions."""
+        return Deviance(response, self.family, Basis(self.root, self.careful), self.aliased)
+
+
+def fit_glm(
+    response: Response,
+    family: Family,
+    *,
+    penalty: Array | None = None,
+    start: Array | None = None,
+    maxiter: int = 100,
+    observed: bool = False,
+) -> GLMFit:
+    """Minimise the deviance, plus θᵀPθ for a `penalty` P, from the coefficients θ = `start`.
+
+    The root is that of (ZᵀWZ + P)⁻¹, with the `observed` or the expected information in W. The
+    dispersion is 1 for a discrete family, and otherwise Pearson's χ² over n less the rank.
+    """
+    size = len(response.rows.shift)
+    require_memory(8 * size**2, f"A GLM on {size:,} columns", "Merge levels, or use lasso.")
+    with one_blas_thread():
+        columns, theta = find_start(response, family, penalty, start)
+        objective = Deviance(response, family, columns.basis, columns.aliased, penalty)
+        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter)
+        known = (point, root) if family.canonical else None
+        return conclude(objective, columns, theta, iterations, observed, known)
+
+
+def conclude(
+    objective: Deviance,
+    columns: Columns,
+    theta: Array,
+    iterations: int,
+    observed: bool = False,
+    known: tuple[Point, Array] | None = None,
+) -> GLMFit:
+    """The record of the fit at θ. The objective there, and its root, may be `known` already."""
+    response, family = objective.response, objective.family
+    point, root = known or information_root(objective, theta, observed)
+    # Weights that changed much since the start can spoil cross-products that were good then.
+    spread = np.diagonal(point.information).max(initial=1) * np.sum(
+        np.square(root).sum(axis=1) / np.maximum(np.square(columns.basis.root).sum(axis=1), 1e-300)
+    )
+    careful = columns.basis.careful
+    if spread > _TOLERATED_LOSS:
+        careful, objective = True, replace(objective, basis=Basis(root, True))
+        point, root = information_root(objective, theta, observed)
+    pearson = objective.at(theta, True).pearson if observed else point.pearson
+    coordinates, df_resid = Coordinates.of(response.rows), response.nobs - root.shape[1]
+    cost = 0.0 if objective.penalty is None else float(theta @ objective.penalty @ theta)
+    return GLMFit(
+        coordinates=coordinates,
+        params=np.where(columns.aliased, np.nan, coordinates.to_user(theta)),
+        theta=theta,
+        root=root,
+        null=columns.null,
+        dispersion=1.0 if family.discrete else pearson / df_resid if df_resid > 0 else np.nan,
+        nobs=response.nobs,
+        df_resid=df_resid,
+        family=family,
+        deviance=point.value - cost,
+        pearson=pearson,
+        iterations=iterations,
+        constant=columns.constant,
+        observed=observed,
+        careful=careful,
+    )
+
+
+def information_root(objective: Deviance, theta: Array, observed: bool) -> tuple[Point, Array]:
+    """The objective at θ, and the root of its inverse information."""
+    point = objective.at(theta, not observed)
+    root = inverse_root(point.information) if point.value < np.inf else None
+    if root is None:
+        raise FitError("The information is singular at the estimate. Use fewer terms.")
+    return point, objective.directions @ root
+
+
+def deviance_within(response: Response, family: Family, span: Array) -> float:
+    """The least deviance of a model whose θ is confined to the span of some columns."""
+    if span.shape[1]:
+        rows = response.rows.mapped(partial(turned, span))
+        return fit_glm(response._replace(rows=rows), family).deviance
+    return deviance_at(response, family, 0.0)
+
+
+def deviance_at(response: Response, family: Family, level: float) -> float:
+    """The deviance when the linear predictor is a constant plus the offset."""
+    return response.rows.reduce(partial(_deviance_at, family, level))
+
+
+def _deviance_at(family: Family, level: float, block: Block) -> float:
+    eta = np.full(block.n, level) if block.offset is None else block.offset + level
+    if not family.admits(eta):
+        return np.inf
+    with np.errstate(all="ignore"):
+        return float(weighted_terms(family, block, eta).deviance.sum())

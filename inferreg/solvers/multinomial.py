@@ -1,0 +1,266 @@
+"""The multinomial logit. θ holds a run of p coefficients for each class but the first."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError
+from inferreg.limits import require_memory
+from inferreg.parallel import one_blas_thread
+from inferreg.records import Array, record
+from inferreg.solvers.fit import Coordinates, Fit
+from inferreg.solvers.newton import Basis, NotConverged, Point, Solution, minimise
+from inferreg.solvers.pilot import PILOT_TOLERANCE, pilot_rows
+from inferreg.solvers.separation import EXTREME, Search, finite_minimum
+from inferreg.solvers.start import Columns, weighted_columns
+
+_STACKED_NUMBERS = 100_000
+
+
+@record("multinomial-fit")
+class MultinomialFit(Fit):
+    """A multinomial logit's fit. Predictors and means have a column for each class.
+
+    Attributes
+    ----------
+    columns
+        The design's own rank and basis, as a fit with one predictor and no effects.
+    totals
+        The weight of each class.
+    constant, careful, deviance, iterations
+        As in `GLMFit`.
+    """
+
+    columns: Fit
+    totals: Array
+    constant: Array | None
+    careful: bool
+    deviance: float
+    iterations: int
+
+    def predictor(self, block: Block, theta: Array | None = None) -> Array:
+        """The log odds of each class but the first, against the first."""
+        return _predictors(block, self.theta if theta is None else theta).T
+
+    def mean(self, predictor: Array) -> Array:
+        """The probabilities of all classes."""
+        return _probabilities(predictor.T)[0].T
+
+    def residuals(self, block: Block) -> Array:
+        """1 for a row's own class and 0 for the others, less the probabilities."""
+        return _residuals(block.y, _probabilities(self.predictor(block).T)[0]).T
+
+    def loss(self, block: Block) -> Array:
+        """−2 log of the probability of each row's own class."""
+        return _losses(block.y, *_probabilities(self.predictor(block).T)[1:])
+
+    def scores(self, block: Block) -> tuple[Array, Array]:
+        """As for any fit, but with zeros for leverage, of which a row here has a whole matrix."""
+        residuals = self.residuals(block).T[1:] * (1 if block.weights is None else block.weights)
+        scores = (residuals[:, None] * block.matrix().T).reshape(-1, block.n)
+        return np.dot(self.root.T, scores).T, np.zeros(block.n)
+
+    def estimable(self, contrasts: Array) -> Array:
+        """As for any fit; rows of the design itself are taken too."""
+        runs = contrasts.reshape(-1, len(self.columns.theta))
+        return self.columns.estimable(runs).reshape(len(contrasts), -1).all(axis=1)
+
+    def objective(self, rows: Rows) -> "ClassDeviance":
+        """The deviance, for refits under restrictions."""
+        basis = Basis(self.columns.root, self.careful)
+        return ClassDeviance(rows, self.totals, basis, self.columns.aliased)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassDeviance:
+    """The weighted deviance of classes whose weights add up to `totals`."""
+
+    rows: Rows
+    totals: Array
+    basis: Basis
+    aliased: Array
+
+    @property
+    def directions(self) -> Array:
+        return np.kron(np.eye(len(self.totals) - 1), self.basis.root)
+
+    @property
+    def _threshold(self) -> float:
+        return EXTREME * self.totals.sum() / self.rows.n
+
+    def at(self, theta: Array, safe: bool) -> Point:
+        moments = partial(_moments, self.basis, theta, self._threshold)
+        (value, extreme), score, pairs = self.rows.reduce(moments)
+        if not math.isfinite(value):
+            return Point(math.inf, score, pairs)
+        score = self.basis.vector(score).ravel()
+        return Point(float(value), score, self._information(pairs), extreme=int(extreme))
+
+    def _information(self, pairs: Array) -> Array:
+        """The information from Σ w·pⱼpₖ·zzᵀ for each pair of classes, with no cancellation."""
+        classes, rank = len(self.totals), self.basis.root.shape[1]
+        whole, own = np.zeros((classes, classes, rank, rank)), np.arange(classes)
+        first, second = np.triu_indices(classes, 1)
+        whole[first, second] = whole[second, first] = -self.basis.matrix(pairs)
+        whole[own, own] = -whole.sum(axis=1)
+        return whole[1:, 1:].swapaxes(1, 2).reshape(2 * [(classes - 1) * rank])
+
+    def unit(self, point: Point) -> float:
+        return point.value / self.rows.n
+
+    def extreme_leverage(self, solution: Solution) -> float:
+        pairs = self.rows.reduce(partial(_extremes, self.basis, solution.theta, self._threshold))
+        bread = np.linalg.inv(solution.point.information)
+        return abs(float(np.sum(bread * self._information(pairs))))
+
+    def search(self) -> Search:
+        remedy = "Merge rare classes or levels, or drop those terms."
+        predictors = len(self.totals) - 1
+        return Search(self.rows, _margins, self.basis.root, self.aliased, predictors, remedy)
+
+
+def fit_multinomial(
+    rows: Rows, classes: int, start: Array | None = None, maxiter: int = 100
+) -> MultinomialFit:
+    """Maximise the likelihood of a response whose values are 0 to `classes` − 1."""
+    size, runs = len(rows.shift), np.eye(classes - 1)
+    job = f"A multinomial fit of {classes:,} classes on {size:,} columns"
+    require_memory(10 * (classes * size) ** 2, job, "Merge classes or levels.")
+    with one_blas_thread():
+        sizes, totals, nobs = rows.reduce(partial(_class_sizes, classes))
+        if not sizes.all():
+            raise FitError("A class has no rows, so its probability cannot be estimated.")
+        columns, theta = _start(rows, sizes, totals, start)
+        objective = ClassDeviance(rows, totals, columns.basis, columns.aliased)
+        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter)
+    one, nobs = Coordinates.of(rows), round(nobs)
+    coordinates = Coordinates(np.kron(runs, one.shift), np.kron(runs, one.constant))
+    blank = np.where(columns.aliased, np.nan, 0.0)
+    design = Fit(one, blank, np.zeros(size), columns.basis.root, columns.null, 1.0, nobs, 0)
+    return MultinomialFit(
+        coordinates=coordinates,
+        params=coordinates.to_user(theta) + np.tile(blank, classes - 1),
+        theta=theta,
+        root=root,
+        null=np.kron(runs, columns.null),
+        dispersion=1.0,
+        nobs=nobs,
+        df_resid=nobs - root.shape[1],
+        columns=replace(design, df_resid=nobs - design.rank),
+        totals=totals,
+        constant=columns.constant,
+        careful=columns.basis.careful,
+        deviance=point.value,
+        iterations=iterations,
+    )
+
+
+def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tuple[Columns, Array]:
+    """The design's rank, and θ: as given, from a sample, or from the classes' shares."""
+    pilot = None if given is not None else pilot_rows(rows, sizes, len(totals) - 1)
+    rough = None if pilot is None else weighted_columns(pilot)
+    complete = rough and not rough.null.size and rows.coding.constant is not None
+    columns = rough if rough and complete else weighted_columns(rows)
+    theta = np.kron(np.log(totals[1:] / totals[0]), columns.level) if given is None else given
+    if pilot is not None and rough is not None:
+        weights = pilot.reduce(partial(_class_sizes, len(totals)))[1]
+        objective = ClassDeviance(pilot, weights, rough.basis, rough.aliased)
+        with suppress(NotConverged):
+            theta = minimise(objective, theta, 15, PILOT_TOLERANCE).theta
+    runs = theta.reshape(len(totals) - 1, -1)
+    return columns, (runs - runs[:, columns.aliased] @ columns.null.T).ravel()
+
+
+def _class_sizes(classes: int, block: Block) -> tuple[Array, Array, float]:
+    codes = block.y.astype(np.intp)
+    nobs = block.n if block.counts is None else block.counts.sum()
+    return np.bincount(codes, None, classes), np.bincount(codes, block.weights, classes) * 1.0, nobs
+
+
+def _predictors(block: Block, theta: Array) -> Array:
+    """A row for each class but the first."""
+    return block.dot(theta.reshape(-1, len(block.shift)).T).T
+
+
+def _probabilities(predictors: Array) -> tuple[Array, Array, Array]:
+    """A row of probabilities for each class; and their logs, as numerators and denominators."""
+    logs = np.vstack([np.zeros(predictors.shape[1]), predictors])
+    logs -= logs.max(axis=0)
+    shares = np.exp(logs)
+    total = shares.sum(axis=0)
+    shares /= total
+    return shares, logs, total
+
+
+def _own(y: Array) -> Array:
+    """Where each row's own class is in a flattened array with a row for each class."""
+    return y.astype(np.intp) * len(y) + np.arange(len(y))
+
+
+def _losses(y: Array, logs: Array, total: Array) -> Array:
+    return 2 * (np.log(total) - logs.take(_own(y)))
+
+
+def _residuals(y: Array, shares: Array) -> Array:
+    # The others' sum keeps its digits where the own class's probability rounds to 1.
+    residuals, own = -shares, _own(y)
+    residuals.put(own, 0)
+    residuals.put(own, -residuals.sum(axis=0))
+    return residuals
+
+
+def _moments(
+    basis: Basis, theta: Array, threshold: float, block: Block
+) -> tuple[Array, Array, Array]:
+    shares, logs, total = _probabilities(_predictors(block, theta))
+    losses, residuals = _losses(block.y, logs, total), _residuals(block.y, shares)[1:]
+    weighted, view = shares, basis.view(block)
+    if block.weights is not None:
+        losses, residuals = losses * block.weights, residuals * block.weights
+        weighted = shares * block.weights
+    totals = np.array([losses.sum(), weighted.min() < threshold])
+    score = view.tdot(residuals.T).T
+    pairs = combinations(range(len(shares)), 2)
+    return totals, score, _grams(view, np.array([weighted[j] * shares[k] for j, k in pairs]))
+
+
+def _grams(block: Block, weights: Array) -> Array:
+    """ZᵀWZ for each row of `weights`."""
+    size = len(block.shift)
+    if block.coding.sparse_pieces or size > 3 * len(weights) + 8:
+        return np.array([block.gram(each)[:-1, :-1] for each in weights])
+    # With many weightings, each product of two columns is better formed once for all of them.
+    columns, (first, second) = block.matrix().T, np.triu_indices(size)
+    step = max(_STACKED_NUMBERS // len(first), 256)
+    sums, products = np.zeros((len(first), len(weights))), np.empty((len(first), step))
+    for start in range(0, block.n, step):
+        part, row = columns[:, start : start + step], 0
+        for j in range(size):
+            np.multiply(part[j:], part[j], out=products[row : row + size - j, : part.shape[1]])
+            row += size - j
+        sums += np.dot(products[:, : part.shape[1]], weights[:, start : start + step].T)
+    grams = np.empty((len(weights), size, size))
+    grams[:, first, second] = grams[:, second, first] = sums.T
+    return grams
+
+
+def _extremes(basis: Basis, theta: Array, threshold: float, block: Block) -> Array:
+    """For each pair of classes, the cross-products of rows of one that all but rule out the other."""
+    weighted = _probabilities(_predictors(block, theta))[0]
+    weighted *= 1 if block.weights is None else block.weights
+    weighted[weighted >= threshold] = 0
+    pairs = combinations(range(len(weighted)), 2)
+    weights = [weighted[j] * (block.y == k) + weighted[k] * (block.y == j) for j, k in pairs]
+    return _grams(basis.view(block), np.array(weights))
+
+
+def _margins(y: Array, change: Array) -> Array:
+    """A row's own class must gain on every other."""
+    every = np.column_stack([np.zeros(len(y)), change])
+    return every[np.arange(len(y)), y.astype(np.intp), None] - every

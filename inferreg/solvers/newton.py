@@ -1,0 +1,190 @@
+"""Newton's method on a deviance, for any model whose likelihood is a sum over rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.errors import FitError, count
+from inferreg.formula.coding import Coding
+from inferreg.progress import progress
+from inferreg.records import Array
+from inferreg.solvers.factorise import invert_upper
+
+TOLERANCE = 1e-14
+"""The decrement, in mean deviances, at which to stop: θ is then 1e-7 standard errors off."""
+
+_MOST_HALVINGS = 40
+_PATIENCE = 15
+
+
+class NotConverged(FitError):
+    """Newton's method stopped short of the optimum."""
+
+
+class Point(NamedTuple):
+    """An objective at some θ.
+
+    Attributes
+    ----------
+    value
+        The deviance with any penalty; infinite outside the domain.
+    score, information
+        Minus half its gradient, and half its Hessian, along the objective's `directions`.
+    pearson, extreme
+        Pearson's χ², and the number of rows that are fitted all but perfectly.
+    """
+
+    value: float
+    score: Array
+    information: Array
+    pearson: float = math.nan
+    extreme: int = 0
+
+
+class Objective(Protocol):
+    """What `minimise` needs of a model."""
+
+    @property
+    def directions(self) -> Array:
+        """Columns that span the moves of θ, roughly orthonormal under the information."""
+
+    def at(self, theta: Array, safe: bool) -> Point:
+        """The objective at θ: with the expected information if `safe`, or else the observed."""
+
+    def unit(self, point: Point) -> float:
+        """The deviance of a typical row, which makes tolerances relative."""
+
+
+class Solution(NamedTuple):
+    """The optimum. `root` is B with BBᵀ the inverse information; `step` is what θ last moved by."""
+
+    theta: Array
+    point: Point
+    root: Array
+    step: Array
+    iterations: int
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A `root` that makes the design's columns roughly orthonormal.
+
+    Cross-products are taken of the design and then turned, unless that would lose digits: a
+    `careful` basis turns the rows first.
+    """
+
+    root: Array
+    careful: bool = False
+
+    def view(self, block: Block) -> Block:
+        """The block whose products `vector` and `matrix` expect."""
+        return turned(self.root, block) if self.careful else block
+
+    def vector(self, product: Array) -> Array:
+        return product if self.careful else product @ self.root
+
+    def matrix(self, gram: Array) -> Array:
+        return gram if self.careful else self.root.T @ gram @ self.root
+
+
+def turned(directions: Array, block: Block) -> Block:
+    """The block with the design Z·`directions`."""
+    size = directions.shape[1]
+    return block.with_(
+        coding=Coding.of_matrix(range(size)),
+        values=[block.dot(directions).T],
+        shift=np.zeros(size),
+    )
+
+
+def inverse_root(information: Array) -> Array | None:
+    """U with UUᵀ the inverse of a matrix; None unless that is positive definite."""
+    try:
+        return invert_upper(np.linalg.cholesky(information).T)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def minimise(
+    objective: Objective,
+    theta: Array,
+    maxiter: int = 100,
+    tolerance: float = TOLERANCE,
+    free: Array | None = None,
+    when_slow: Callable[[], None] | None = None,
+) -> Solution:
+    """Newton steps from θ, halved until they descend, until the decrement gᵀH⁻¹g is negligible.
+
+    Steps use the observed information, which converges quadratically. The expected one takes
+    over where the observed is indefinite, and near the edge of the domain, which it repels.
+
+    Parameters
+    ----------
+    free
+        Columns, in terms of the objective's directions, that confine the moves.
+    when_slow
+        Called once if there have been more steps than a finite optimum usually takes.
+    """
+    directions = objective.directions if free is None else objective.directions @ free
+    point, safe, previous, edge = objective.at(theta, False), False, math.inf, False
+    if not math.isfinite(point.value):
+        raise NotConverged("The starting values give means outside the family's range.")
+    for iteration in progress(iter(range(maxiter + 1)), "Newton steps"):
+        score, root = _factorised(point, free)
+        if root is None and not safe:
+            point, safe = objective.at(theta, True), True
+            score, root = _factorised(point, free)
+        if root is None:
+            break
+        effects, root = score @ root, directions @ root
+        step, decrement, unit = root @ effects, float(effects @ effects), objective.unit(point)
+        # Once steps are tiny and no longer shrink, only rounding error is left.
+        settled = decrement <= tolerance * unit or 0.5 * previous < decrement <= 1e-9 * unit
+        if settled and not safe:
+            return Solution(theta + step, point, root, step, iteration)
+        if iteration == _PATIENCE and when_slow:
+            when_slow()
+        if iteration == maxiter:
+            break
+        found = _descend(objective, theta, step, point.value + 1e-7 * unit + 1e-13 * point.value)
+        if found is None:
+            break
+        theta, point, safe = found
+        previous, edge = decrement, safe or (edge and decrement < 1e-3 * unit)
+    raise NotConverged(_failure(iteration, maxiter, edge))
+
+
+def _factorised(point: Point, free: Array | None) -> tuple[Array, Array | None]:
+    if free is None:
+        return point.score, inverse_root(point.information)
+    return point.score @ free, inverse_root(free.T @ point.information @ free)
+
+
+def _descend(
+    objective: Objective, theta: Array, step: Array, ceiling: float
+) -> tuple[Array, Point, bool] | None:
+    """The first shortened step to end below `ceiling`, and whether a longer one left the domain."""
+    outside = False
+    for halving in range(_MOST_HALVINGS):
+        point = objective.at(theta + step, outside)
+        if point.value <= ceiling:
+            return theta + step, point, outside
+        outside = outside or point.value == math.inf
+        step = step / (2 if halving < 4 else 16)
+    return None
+
+
+def _failure(iteration: int, maxiter: int, edge: bool) -> str:
+    opening = f"The fit did not converge in {count(iteration, 'step')}."
+    if edge:
+        return (
+            f"{opening} The likelihood seems greatest where some means are on the edge of their "
+            "range. Use a link that cannot reach it: the log, or for probabilities the logit."
+        )
+    if iteration == maxiter:
+        return f"{opening} Raise maxiter, or simplify the model."
+    return f"{opening} The likelihood is flat: try start_params, another link or fewer terms."
