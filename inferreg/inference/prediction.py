@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from inferreg.errors import InferregError
 from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.solvers.fit import Fit
+
+if TYPE_CHECKING:
+    from inferreg.families.glm import Family
 
 
 def predictor_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
@@ -92,3 +95,93 @@ class Prediction:
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinkPrediction(Prediction):
+    """Predictions through a link.
+
+    With `short_names` the frame repeats its columns under the names that statsmodels gives them
+    for `logit`, `probit` and `poisson`.
+    """
+
+    family: "Family"
+    short_names: bool
+
+    def _interval(self, obs: bool, critical: Any) -> Array:
+        """An interval that crosses the edge of the link's domain stops at the edge."""
+        margin = critical * (self.se_obs if obs else self.se_predictor)
+        ends = np.clip([self.predictor - margin, self.predictor + margin], *self.family.domain)
+        with np.errstate(divide="ignore"):
+            means = np.sort(self.family.link.inverse(ends).T, axis=1)
+        return np.where(np.isnan(self.predicted_mean)[:, None], np.nan, means)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        frame = super().summary_frame(alpha)
+        if not self.short_names:
+            return frame
+        short = frame.set_axis(["predicted", "se", "ci_lower", "ci_upper"], axis=1)
+        return pd.concat([frame, short], axis=1)
+
+
+def log_odds_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
+    """For a multinomial fit: each class's log odds against all others, then their standard errors."""
+    eta = np.column_stack([np.zeros(block.n), fit.predictor(block)])
+    classes, size = eta.shape[1], len(block.shift)
+    spread = covariance.spread(fit.root).reshape(classes - 1, size, -1)
+    spreads = np.array([block.dot(each) for each in spread])
+    out = np.empty((2, classes, block.n))
+    for j in range(classes):
+        others = np.where(np.arange(classes) == j, -np.inf, eta)
+        rest = np.logaddexp.reduce(others, axis=1)
+        slopes = (np.arange(classes) == j) - np.exp(others - rest[:, None])
+        error = np.linalg.norm(np.einsum("ik,kir->ir", slopes[:, 1:], spreads), axis=1)
+        out[:, j] = eta[:, j] - rest, error
+    return out.reshape(-1, block.n).T
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassPrediction:
+    """The probabilities of several classes: arrays with a column for each.
+
+    Intervals are found for each class's `log_odds` and then mapped, so they stay inside (0, 1).
+    """
+
+    log_odds: Array
+    se_log_odds: Array
+    df: float
+    classes: list[Any]
+    row_labels: pd.Index | None
+
+    @property
+    def predicted_mean(self) -> Array:
+        """The probabilities."""
+        return _expit(self.log_odds)
+
+    @property
+    def se_mean(self) -> Array:
+        """Their standard errors."""
+        return self.se_log_odds * _expit(self.log_odds) * _expit(-self.log_odds)
+
+    predicted, se = predicted_mean, se_mean
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The limits, by row, class and side."""
+        margin = reference.critical(alpha, self.df) * self.se_log_odds
+        return _expit(np.stack([self.log_odds - margin, self.log_odds + margin], axis=-1))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each row predicted. ``frame["mean"]``, and so on, has a column for each class."""
+        values = [self.predicted_mean, self.se_mean, *np.moveaxis(self.conf_int(alpha), -1, 0)]
+        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        columns = pd.MultiIndex.from_product([names, self.classes])
+        return pd.DataFrame(np.hstack(values), self.row_labels, columns)
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+
+def _expit(log_odds: Array) -> Array:
+    from inferreg.families.links import Logit
+
+    return Logit().inverse(log_odds)

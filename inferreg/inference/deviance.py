@@ -1,0 +1,88 @@
+"""Analysis of deviance: likelihood-ratio tests between nested models."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.errors import InferregError, check_choice
+from inferreg.inference import reference
+from inferreg.inference.frames import ReportFrame
+from inferreg.inference.profile import complement
+from inferreg.progress import progress
+from inferreg.records import Array
+
+_TITLE = "Analysis of Deviance"
+
+
+@dataclass(frozen=True)
+class DevianceTest:
+    """How a fall in deviance is judged: over the `scale`, by χ², or by F if `df` is finite."""
+
+    scale: float
+    df: float
+
+    @classmethod
+    def chosen(
+        cls, dispersion: float, df: float | None, test: str | None, scale: float | None
+    ) -> "DevianceTest":
+        """From the options of `anova_lm`. `df` is that of the dispersion, if it was estimated."""
+        if scale is not None:
+            if not 0 < scale < np.inf:
+                raise InferregError(f"scale is a dispersion and must be positive, not {scale}.")
+            dispersion, df = scale, None
+        check_choice("test", test, (None, "Chisq", "LRT", "LR", "F"))
+        if test == "F" and df is None:
+            raise InferregError(
+                "test='F' needs an estimated dispersion. Fit with scale='X2', or use test='Chisq'."
+            )
+        return cls(dispersion, df if df is not None and test in (None, "F") else np.inf)
+
+    def columns(self, falls: Array, dfs: Array) -> dict[str, Array]:
+        """The statistic and the p-value of each fall in deviance."""
+        dfs = np.where(dfs == 0, np.nan, dfs)
+        ratios = np.maximum(falls / dfs, 0) / self.scale
+        tails = [reference.f_tail(f, abs(df), self.df) for f, df in zip(ratios, dfs, strict=True)]
+        if self.df < np.inf:
+            return {"F": ratios, "Pr(>F)": np.array(tails)}
+        return {"chi2": ratios * np.abs(dfs), "Pr(>Chi)": np.array(tails)}
+
+
+def term_table(
+    hypotheses: Sequence[Any],
+    within: Callable[[Array], float],
+    runs: int,
+    nobs: int,
+    typ: int,
+    test: DevianceTest,
+    notes: Sequence[str],
+) -> ReportFrame:
+    """A test of each `TermHypothesis`, for a model with `runs` linear predictors.
+
+    `within` gives the least deviance among some orthonormal columns of the fit's basis.
+    """
+    rows: list[tuple[float, ...]] = []
+    for each in progress(hypotheses, "Refitting"):
+        larger, size = complement(each.omitted), len(each.tested)
+        left = within(larger)
+        if typ == 1 and rows:
+            before = rows[-1][-1]
+        else:
+            before = within(complement(np.vstack([each.omitted, each.tested]))) if size else left
+        rows.append((size * runs, max(before - left, 0), nobs - runs * larger.shape[1], left))
+    names = ["df", "deviance", "df_resid", "resid_deviance"]
+    frame = pd.DataFrame(rows, [each.name for each in hypotheses], names, dtype=float)
+    tests = test.columns(frame["deviance"].to_numpy(), frame["df"].to_numpy())
+    frame = frame[names if typ == 1 else names[:2]].assign(**tests)
+    return ReportFrame.of(frame, f"{_TITLE}, Type {'I' * typ}", notes)
+
+
+def model_table(
+    df_resid: Array, deviances: Array, test: DevianceTest, notes: Sequence[str]
+) -> ReportFrame:
+    """A test of each model against the one before it."""
+    dfs, falls = (-np.diff(each, prepend=np.nan) for each in (df_resid, deviances))
+    columns = {"df_resid": df_resid, "resid_deviance": deviances, "df": dfs, "deviance": falls}
+    return ReportFrame.of(pd.DataFrame(columns | test.columns(falls, dfs)), _TITLE, notes)

@@ -1,0 +1,186 @@
+"""The results of generalised linear models."""
+
+import math
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, InferregError
+from inferreg.families import links
+from inferreg.families.glm import Binomial, NegativeBinomial
+from inferreg.families.response import as_proportions, survey
+from inferreg.inference.profile import Refit, complement
+from inferreg.records import Array, record, stored
+from inferreg.report import significant
+from inferreg.results.base import Facts
+from inferreg.results.family import FamilyResults
+from inferreg.results.likelihood import LikelihoodResults
+from inferreg.solvers.deviance import Deviance
+from inferreg.solvers.firth import fit_firth, solve_adjusted
+from inferreg.solvers.glm import GLMFit, deviance_within, fit_glm
+
+
+@record("glm-results")
+class GLMResults(FamilyResults, LikelihoodResults):
+    """A generalised linear model.
+
+    Attributes
+    ----------
+    method
+        "MLE", or "Firth".
+    alpha_se
+        The standard error of a negative binomial's ``family.alpha``, if that was estimated.
+    """
+
+    method: str = "MLE"
+    alpha_se: float | None = None
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The means; but as in statsmodels, Xβ for `logit`, `probit` and `poisson`. See `mu`."""
+        return self._per_row(partial(_index, self.fit)) if self._named_model else self.predict()
+
+    @property
+    def normalized_cov_params(self) -> Any:
+        """The inverse of the information at a dispersion of 1."""
+        loadings = np.where(self.fit.aliased[:, None], np.nan, self.coefficients.loadings)
+        return self._by_name(loadings @ loadings.T, self._index)
+
+    @property
+    def bic_llf(self) -> float:
+        """The same as `bic`."""
+        return self.bic
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the null model."""
+        if self.method == "Firth":
+            return self.llf - (self.null_deviance - self.deviance) / 2
+        return super().llnull
+
+    @stored
+    def _penalised_llr(self) -> float | None:
+        if self.method != "Firth" or not self.family.canonical:
+            return None
+        objective, constant = self._objective(), self.fit.constant
+        refit, free, theta = (
+            self._restricted(objective),
+            np.zeros((self.fit.rank, 0)),
+            0 * self.fit.theta,
+        )
+        best = refit(self.fit.theta, free)[1].value
+        if constant is not None:
+            kept = ~self.fit.aliased
+            free = complement(
+                complement(np.linalg.solve(self.fit.root[kept], constant[kept])[None]).T
+            )
+            theta = constant * self.family.link(objective.response.mean)
+        return max(refit(theta, free)[1].value - best, 0.0)
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio χ² against the null model; for Firth's fit, the penalised one."""
+        if self.method == "Firth":
+            if self._penalised_llr is None:
+                raise AttributeError("Under this link Firth's fit maximises no likelihood.")
+            return self._penalised_llr / self.scale
+        if not self.deviance > 0 and self.estimated_scale:
+            return math.inf
+        if self._concentrated and self.df_model:
+            return self.nobs * max(math.log(self.null_deviance / self.deviance), 0.0)
+        return super().llr
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R²; with a dispersion, the share of the deviance explained."""
+        if self.family.discrete and not self._quasi:
+            return super().prsquared
+        return self.pseudo_rsquared("deviance")
+
+    @property
+    def _parameters(self) -> float:
+        return super()._parameters + (self.alpha_se is not None)
+
+    def get_influence(self) -> Any:
+        """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
+        from inferreg.diagnostics.influence import Influence
+
+        return Influence(self)
+
+    def _objective(self) -> Deviance:
+        return self.fit.objective(self._response)
+
+    def _restricted(self, objective: Deviance) -> Refit:
+        if self.method != "Firth":
+            return super()._restricted(objective)
+        if not self.family.canonical:
+            raise FitError("Under this link Firth's fit has no likelihood to profile. Use logit.")
+        return lambda theta, free: solve_adjusted(objective, theta, 200, free)[:2]
+
+    def _refit(self, rows: Rows) -> GLMFit:
+        response = survey(rows.mapped(as_proportions))
+        if self.method == "Firth":
+            return fit_firth(response, self.family, self.fit.theta, 100, False)
+        return fit_glm(response, self.family, start=self.fit.theta)
+
+    def _deviance_within(self, span: Array) -> float:
+        return deviance_within(self._response, self.family, span)
+
+    @property
+    def _scale_df(self) -> float | None:
+        return self.df_resid if self.estimated_scale else None
+
+    def _check_comparable(self, other: Self) -> None:
+        super()._check_comparable(other)
+        if other.method == "Firth":
+            raise FitError(
+                "Firth's fit does not minimise the deviance, so deviances do not test it. Use "
+                "conf_int(method='profile') or wald_test_terms."
+            )
+        if other.family != self.family:
+            raise FitError(
+                f"The models are not nested: their families are {other.family} and {self.family}. "
+                "Fit both with the second, or compare their aic."
+            )
+
+    @property
+    def _ratio_name(self) -> str:
+        if isinstance(self.family.link, links.Logit):
+            return "odds ratio"
+        if isinstance(self.family.link, links.CLogLog):
+            return "hazard ratio"
+        if not isinstance(self.family.link, links.Log):
+            raise InferregError(
+                f"Under the {self.family.link.name} link, exp(coef) is not a ratio. Use the logit "
+                "or log link, or get_margeff."
+            )
+        if isinstance(self.family, Binomial):
+            return "risk ratio"
+        return "rate ratio" if self.family.discrete else "mean ratio"
+
+    def _facts(self) -> tuple[Facts, Facts]:
+        left, right = super()._facts()
+        left.append(("Family (Link)", f"{self.family.name} ({self.family.link.name})"))
+        if self.estimated_scale or self.scale != 1:
+            left.append(("Scale", significant(self.scale)))
+        return left, right
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if self.method == "Firth":
+            notes.append("The estimates are Firth's, with reduced bias.")
+        if isinstance(self.family, NegativeBinomial):
+            alpha = significant(self.family.alpha)
+            notes.append(
+                f"alpha is fixed at {alpha}. To estimate it, use NegativeBinomial(alpha=None)."
+                if self.alpha_se is None
+                else f"alpha is estimated as {alpha} (standard error {significant(self.alpha_se)})."
+            )
+        return notes
+
+
+def _index(fit: GLMFit, block: Block) -> Array:
+    return block.dot(fit.theta)
