@@ -20,7 +20,7 @@ from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding
 from inferreg.formula.namespace import caller_scope
 from inferreg.formula.transforms import TrainingArrays
-from inferreg.formula.values import interpret
+from inferreg.formula.values import as_labels, interpret
 from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
@@ -104,9 +104,10 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         index = endog.index if index is None else index
     source = Source(exog) if isinstance(exog, pd.DataFrame) else Source.of_length(n, index)
     sample = Sample(source, request)
-    columns = _response_columns(endog, request)
+    columns = response_columns(endog, request)
     endog_name = " + ".join(columns)
-    responses = {name: interpret(source.per_row(v, "endog"), name) for name, v in columns.items()}
+    given = {name: source.per_row(values, "endog") for name, values in columns.items()}
+    responses = {k: as_labels(v) if request.labels else interpret(v, k) for k, v in given.items()}
     for name, response in responses.items():
         sample.mask.screen(name, response)
     sample.mask.screen_columns(names or [f"column {j} of exog" for j in range(len(matrix))], matrix)
@@ -138,11 +139,12 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     )
 
 
-def _response_columns(endog: Any, request: Request) -> dict[str, Any]:
+def response_columns(endog: Any, request: Request) -> dict[str, Any]:
+    """The columns of `endog`, by name."""
     if np.ndim(endog) == 1:
         name = getattr(endog, "name", None)
         return {"y" if name in (None, "") else str(name): endog}
-    if np.ndim(endog) != 2 or not 1 <= np.shape(endog)[1] <= 1 + request.classes:
+    if np.ndim(endog) != 2 or not 1 <= np.shape(endog)[1] <= request.most_responses:
         raise DataError(f"endog must be one column, but its shape is {np.shape(endog)}.")
     if isinstance(endog, pd.DataFrame):
         return {str(name): column for name, column in endog.items()}

@@ -28,6 +28,8 @@ class Request:
         columns.
     absorbs
         Whether the formula may absorb effects.
+    labels
+        Whether the response, which is then one column, is read as labels even if it is numeric.
     excluded
         Marks rows that are evaluated but then left out, as those of zero weight are.
     """
@@ -40,7 +42,13 @@ class Request:
     missing: str = "drop"
     classes: bool = False
     absorbs: bool = False
+    labels: bool = False
     excluded: Array | None = None
+
+    @property
+    def most_responses(self) -> int:
+        """How many columns the response may have."""
+        return 2 if self.classes and not self.labels else 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,17 +21,18 @@ from inferreg.formula.values import Labels
 from inferreg.formula.variable import Evaluated, Variable, resolve
 
 Key = tuple[str, bool]
-"""A variable is known by its code and by whether it is absorbed, and so read as labels."""
+"""A variable is known by its code and by whether it is read as labels whatever it holds."""
 
 Scope = Callable[[], Mapping[str, Any]]
 
 
 @dataclass(eq=False)
 class Layout:
-    """A parsed formula: the codes of its predictors and absorbed effects, and every variable."""
+    """A parsed formula: its responses, predictors and absorbed effects, and every variable."""
 
     text: str
     formula: Formula
+    responses: list[Key]
     predictors: list[str]
     effects: list[str]
     variables: dict[Key, Variable]
@@ -43,14 +44,19 @@ class Layout:
         _check_formula(formula, text, request)
         predictors = list(dict.fromkeys(code for term in formula.terms for code in term))
         effects = list(dict.fromkeys(code for term in formula.absorbed for code in term))
-        keys = [(code, False) for code in (*formula.responses, *predictors, *formula.offsets)]
+        responses = [(code, request.labels) for code in formula.responses]
+        keys = responses + [(code, False) for code in (*predictors, *formula.offsets)]
         keys += [(code, True) for code in effects]
         variables = {key: resolve(key[0], source, scope) for key in keys}
-        return cls(text, formula, predictors, effects, variables)
+        return cls(text, formula, responses, predictors, effects, variables)
 
     def in_order(self) -> list[tuple[Key, Variable]]:
         """The variables, with those that may learn from the rows kept after the others."""
         return sorted(self.variables.items(), key=lambda item: bool(item[1].expression.calls))
+
+    def absorbs(self, key: Key) -> bool:
+        """Whether a variable is an absorbed effect, which may have any number of levels."""
+        return key[1] and key[0] in self.effects
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""
@@ -68,7 +74,7 @@ class Layout:
     ) -> Block:
         """All rows, kept or not, unshifted. The labels among `values` have their final levels."""
         formula, used = self.formula, [values[code, False] for code in self.predictors]
-        y, *second = (sample.response(values[code, False], code)[0] for code in formula.responses)
+        y, *second = (sample.response(values[key], key[0])[0] for key in self.responses)
         if coding is None:
             choose = code_beside_effects if formula.absorbed else code_terms
             coding = choose(formula.terms, tuple(map(_factor, self.predictors, used)))
@@ -88,8 +94,8 @@ class Layout:
         """Check the levels, and give the formula's part of the schema, with more `notes`."""
         formula, notes = self.formula, list(notes)
 
-        def levelled(code: str, absorbed: bool = False) -> Variable:
-            variable, value = self.variables[code, absorbed], values[code, absorbed]
+        def levelled(code: str, labels: bool) -> Variable:
+            variable, value = self.variables[code, labels], values[code, labels]
             return replace(variable, levels=value.levels) if isinstance(value, Labels) else variable
 
         def checked(code: str, absorbed: bool) -> Variable:
@@ -102,8 +108,7 @@ class Layout:
             "formula": self.text,
             "endog_name": " + ".join(formula.responses),
             "responses": tuple(
-                levelled(code) if request.classes else self.variables[code, False]
-                for code in formula.responses
+                levelled(*key) if request.classes else self.variables[key] for key in self.responses
             ),
             "variables": tuple(checked(code, False) for code in self.predictors),
             "offsets": tuple(self.variables[code, False] for code in formula.offsets),
@@ -118,7 +123,7 @@ def _check_formula(formula: Formula, text: str, request: Request) -> None:
     """Refuse a formula with parts that the model cannot use."""
     if not formula.responses:
         raise FormulaError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
-    if len(formula.responses) > 1 + request.classes:
+    if len(formula.responses) > request.most_responses:
         raise FormulaError(
             f"The formula has two responses. For their sum, write I({' + '.join(formula.responses)})."
         )

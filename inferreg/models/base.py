@@ -7,6 +7,7 @@ from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, Request
 from inferreg.errors import FormulaError, warn
+from inferreg.formula.bases import refuse_smooths
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.model_data import ModelData
@@ -24,6 +25,9 @@ class Model(ModelData):
 
     absorbs: ClassVar[bool] = False
     """Whether the formula may absorb effects."""
+
+    smooths: ClassVar[bool] = False
+    """Whether the formula may hold penalised smooths."""
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
         if options.get("subset") is not None:
@@ -68,6 +72,8 @@ class Model(ModelData):
         """Check and keep the arguments that are the model's own."""
 
     def _adopt(self, design: Design) -> None:
+        if not self.smooths:
+            refuse_smooths(design.schema.every_variable)
         if not design.schema.coding.names and not design.schema.absorbed:
             raise FormulaError("The model has no columns. Add a predictor or an intercept.")
         self.design = design

@@ -164,7 +164,8 @@ def _on_driver(layout: Layout, key: Key, source: Source, found: Survey) -> Value
     variable = layout.variables[key]
     values = variable.evaluate(source, pause, key[1], quiet=True).values
     check_row_wise(variable, source, values)
-    if not key[1] and key in found.levels and len(seen := found.levels[key].seen) > MAX_LEVELS:
+    seen = found.levels[key].seen if key in found.levels else pd.Index([])
+    if len(seen) > MAX_LEVELS and not layout.absorbs(key):
         raise DataError(
             f"{key[0]} has more than {MAX_LEVELS:,} levels, such as {listing(seen[:3])}: it looks "
             f"like an identifier. Leave it out, or absorb it with 'y ~ x | {key[0]}'."

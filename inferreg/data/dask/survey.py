@@ -12,7 +12,7 @@ from inferreg.data.dask.graph import Partitions
 from inferreg.data.dask.levels import Levels
 from inferreg.data.dask.reader import Pause, Reader, Reading, blocks, refuse_across_rows
 from inferreg.data.dask.training import OUTLINE, Question, TrainingPartitions
-from inferreg.data.layout import Key
+from inferreg.data.layout import Key, Layout
 from inferreg.data.mask import check_sample
 from inferreg.data.moments import Moments, moments, translated
 from inferreg.data.rows import SHIFT_ROWS, MemoryRows, add, spread
@@ -110,7 +110,7 @@ def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int]
 
     while True:
         found = partitions.reduce(
-            partial(_survey, reader, questions, picks), partial(_merge, questions)
+            partial(_survey, reader, questions, picks), partial(_merge, reader.layout, questions)
         )
         check_sample(found.tally.n_kept, found.tally.missing_in, reader.request.missing)
         n_seen = n_seen or found.tally.n_kept
@@ -145,7 +145,7 @@ def _survey(
     for key, value in values.items():
         check_row_wise(reader.layout.variables[key], sample.source, value)
     levels = {
-        key: _bounded(key, Levels.of(value, kept))
+        key: _bounded(reader.layout, key, Levels.of(value, kept))
         for key, value in values.items()
         if isinstance(value, Labels)
     }
@@ -163,18 +163,11 @@ def check_row_wise(variable: Variable, source: Source, values: Array | Labels) -
         refuse_across_rows(variable)
 
 
-def _bounded(key: Key, levels: Levels) -> Levels:
-    """Just enough of an identifier's levels to refuse it by."""
-    return (
-        levels
-        if key[1]
-        else levels._replace(
-            seen=levels.seen[: MAX_LEVELS + 1],
-            declared=levels.declared[: MAX_LEVELS + 1]
-            if len(levels.seen) > MAX_LEVELS
-            else levels.declared,
-        )
-    )
+def _bounded(layout: Layout, key: Key, levels: Levels) -> Levels:
+    """A factor's levels, or just enough of an identifier's to refuse it by."""
+    if layout.absorbs(key) or len(levels.seen) <= MAX_LEVELS:
+        return levels
+    return Levels(levels.seen[: MAX_LEVELS + 1], levels.declared[:0])
 
 
 def _products(reader: Reader, reading: Reading) -> Products | None:
@@ -202,7 +195,7 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
     return Products(levels, block.coding, np.append(rows.shift, rows.y_shift), sums)
 
 
-def _merge(questions: dict[Key, Question], first: Survey, second: Survey) -> Survey:
+def _merge(layout: Layout, questions: dict[Key, Question], first: Survey, second: Survey) -> Survey:
     tally = first.tally.merged(second.tally)
     if not (first.sizes and second.sizes):
         return replace(first if first.sizes else second, tally=tally)
@@ -221,7 +214,10 @@ def _merge(questions: dict[Key, Question], first: Survey, second: Survey) -> Sur
             k: questions.get(k, OUTLINE).merge(v, second.answers[k])
             for k, v in first.answers.items()
         },
-        {key: _bounded(key, each.merged(second.levels[key])) for key, each in first.levels.items()},
+        {
+            key: _bounded(layout, key, each.merged(second.levels[key]))
+            for key, each in first.levels.items()
+        },
         products or None,
     )
 
