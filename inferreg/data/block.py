@@ -84,6 +84,20 @@ class Block:
             {name: pick(values) for name, values in self.extras.items()},
         )
 
+    @staticmethod
+    def joined(parts: Sequence["Block"]) -> "Block":
+        """Blocks of the same design as one."""
+
+        def join(arrays: Sequence[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+        per_row = ("y", "weights", "counts", "offset")
+        return parts[0].with_(
+            values=[join(each) for each in zip(*(part.values for part in parts), strict=True)],
+            extras={name: join([part.extras[name] for part in parts]) for name in parts[0].extras},
+            **{name: join([getattr(part, name) for part in parts]) for name in per_row},
+        )
+
     def with_(self, **changes: Any) -> "Block":
         """A copy with some attributes changed."""
         block = replace(self, **changes)

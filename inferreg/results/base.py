@@ -176,17 +176,19 @@ class Results(Displayable):
         a dot before it.
         """
         if data is not None:
-            frame, added = pd.DataFrame(Source(data).columns()), {"fitted": self.predict(data)}
+            return self._beside(data, {"fitted": self.predict(data)})
+        return self._beside(None, {"fitted": self.predict(), "resid": self.resid})
+
+    def _beside(self, data: Any, added: dict[str, Any]) -> pd.DataFrame:
+        """New columns beside those of `data`, or beside the model's own if that is None."""
+        if data is not None:
+            frame = pd.DataFrame(Source(data).columns())
+        elif self.schema.formula is None:
+            frame = pd.DataFrame(self.model.exog, self.design.frame("augment").index, self.names)
+            frame.insert(0, self.schema.endog_name, self.model.endog, allow_duplicates=True)
         else:
-            added = {"fitted": self.predict(), "resid": self.resid}
-            if self.schema.formula is None:
-                frame = pd.DataFrame(
-                    self.model.exog, self.design.frame("augment").index, self.names
-                )
-                frame.insert(0, self.schema.endog_name, self.model.endog, allow_duplicates=True)
-            else:
-                used = dict.fromkeys(n for each in self.schema.every_variable for n in each.columns)
-                frame = pd.DataFrame(self.design.frame("augment").columns(used))
+            used = dict.fromkeys(n for each in self.schema.every_variable for n in each.columns)
+            frame = pd.DataFrame(self.design.frame("augment").columns(used))
         return frame.assign(**{"." * (k in frame) + k: np.asarray(v) for k, v in added.items()})
 
     def summary(
