@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from inferreg.data.block import Block
 from inferreg.data.design import Design
@@ -12,8 +13,35 @@ from inferreg.data.rows import Rows
 from inferreg.data.schema import Encoded, Schema
 from inferreg.data.source import Source
 from inferreg.data.sparse import SparseBlock, encode_sparse, is_sparse
+from inferreg.errors import FormulaError, listing, nearest
 from inferreg.formula.coding import Coding
 from inferreg.records import Array, record
+
+
+def columns_of(coding: Coding, terms: Any) -> Array:
+    """The positions of some terms' columns. Each is a term's name, a column's, or its position."""
+    terms = list(terms) if pd.api.types.is_list_like(terms) else [terms]
+    if not terms:
+        return np.zeros(0, dtype=np.intp)
+    known = {_plain(name): range(j, j + 1) for j, name in enumerate(coding.names)}
+    known |= {_plain(term.name): range(term.start, term.stop) for term in coding.terms}
+    columns: list[int] = []
+    for term in terms:
+        if _plain(term) in known:
+            columns += known[_plain(term)]
+        elif np.issubdtype(type(term), np.integer) and 0 <= term < len(coding.names):
+            columns.append(term)
+        else:
+            names = [each.name for each in coding.terms] or coding.names
+            close = nearest(str(term), names)
+            hint = f"Did you mean {close!r}?" if close else f"It has {listing(names)}."
+            raise FormulaError(f"The model has no term or column {term!r}. {hint}")
+    return np.array(list(dict.fromkeys(columns)), dtype=np.intp)
+
+
+def _plain(name: Any) -> tuple[str, ...]:
+    """A name apart from its spaces, and from the order of an interaction's factors."""
+    return tuple(sorted(str(name).replace(" ", "").split(":")))
 
 
 def select(rows: Rows, columns: Array) -> Any:

@@ -46,8 +46,12 @@ class Descent:
         self.problem, self.penalty = problem, penalty
         self._columns = np.zeros(0, dtype=np.intp)
         self._steps: Any = None
-        with one_blas_thread():
-            self.null = self._without_penalised(start)
+        self.null = fit_within(problem, penalty, penalty.free, start)
+        if not self.null.deviance < np.inf:
+            raise FitError(
+                "The unpenalised terms alone give no valid mean. Add an intercept, or use "
+                "another link."
+            )
         shrunk = penalty.shrunk
         pulls = 2 * np.abs(self.null.score[shrunk]) / (penalty.factors * penalty.scales)[shrunk]
         self.pull = float(pulls.max(initial=0))
@@ -55,24 +59,10 @@ class Descent:
         self.lam_max = self.pull / penalty.l1_ratio if penalty.l1_ratio else np.inf
         self._trail = [self.null._replace(lam=self.lam_max)]
 
-    def _without_penalised(self, start: Array) -> Point:
-        """The fit on the free columns alone."""
-        problem, free = self.problem, self.penalty.free.nonzero()[0]
-        theta = np.zeros(len(start))
-        if free.size:
-            penalty = replace(self.penalty, held=~self.penalty.free, l1_ratio=1.0)
-            columns = free if isinstance(problem, Columns) else np.arange(len(start))
-            part = problem.at(free) if isinstance(problem, Columns) else problem
-            penalty, begin = penalty.at(columns), start[columns]
-            deviance, score = part.evaluate(begin)
-            if not deviance < np.inf:
-                raise FitError("The intercept alone gives no valid mean. Use another link.")
-            steps = _steps(part, penalty, part.system(begin, penalty.squared))
-            theta[columns] = steps.solve(0.0, [Point(0.0, begin, score, deviance)]).theta
-        deviance, score = problem.evaluate(theta)
-        if not deviance < np.inf:
-            raise FitError("Zero coefficients give no valid mean. Add an intercept.")
-        return Point(np.inf, theta, score, float(deviance))
+    def curvatures(self) -> Array:
+        """About the diagonal of H at the start of the path, for centred columns."""
+        _, weight, sums, squares = self.problem.moments
+        return np.maximum(squares - sums**2 / weight, 1e-14 * squares) * self.problem.information(self.null.theta) / weight
 
     def solve(self, lams: Array, label: str = "Following the path") -> Solutions:
         """The solutions at `lams`, which must be in falling order."""
@@ -112,7 +102,7 @@ class Descent:
             at, thetas, scores, deviances = map(np.array, zip(*points, strict=True))
             if self.problem.linear:
                 deviances, scores = self.problem.evaluate(thetas)
-            violations = self.verify(slice(None), at, thetas, scores)
+            violations = self._verify(slice(None), at, thetas, scores)
             yield from ((slice(None), *each) for each in zip(thetas, deviances, violations, strict=True))
 
     def _screened(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
@@ -136,7 +126,7 @@ class Descent:
             if good < len(batch):
                 urge = (urges[good:] / np.maximum(batch[good:, None], 1e-300)).max(axis=0)
                 missed = _joined(columns, _largest(urge, 0.95, 50 + len(columns) // 2))
-            violations = self.verify(columns, batch[:good], thetas[:good], scores[:good, columns])
+            violations = self._verify(columns, batch[:good], thetas[:good], scores[:good, columns])
             for i in range(max(good - 3, 0), good):
                 theta = np.zeros(len(self._reach))
                 theta[columns] = thetas[i]
@@ -181,15 +171,20 @@ class Descent:
             system = part.system(theta, penalty.squared)
         self._columns, self._part, self._steps = columns, part, _steps(part, penalty, system)
 
-    def verify(self, columns: Any, lams: Array, thetas: Array, scores: Array) -> Array:
-        """Each solution's largest miss as a share of λ. One that rounding cannot explain is refused."""
-        penalty, norms = self.penalty.at(columns), self._norms[columns]
-        misses = penalty.misses(lams[:, None], thetas, scores)
-        units = np.where(lams > 0, lams, self.pull)[:, None] / 2 * penalty.scales
-        violations = (misses / units).max(axis=1, initial=0)
+    def violations(self, columns: Any, lams: Array, thetas: Array, scores: Array) -> Array:
+        """Each solution's largest miss of the optimality conditions, as a share of λ."""
+        penalty = self.penalty.at(columns)
+        misses = penalty.misses(lams[:, None], thetas, scores) / penalty.scales
+        return 2 * misses.max(axis=1, initial=0) / np.where(lams > 0, lams, self.pull or 1)
+
+    def _verify(self, columns: Any, lams: Array, thetas: Array, scores: Array) -> Array:
+        """The `violations`. A solution that misses by more than rounding can explain is refused."""
+        violations = self.violations(columns, lams, thetas, scores)
         for i in np.flatnonzero(~(violations <= TOLERANCE)):
-            length = norms @ np.abs(thetas[i]) + self.null.deviance**0.5
-            if not (misses[i] <= TOLERANCE * units[i] + 1e-11 * norms * length).all():
+            penalty, norms = self.penalty.at(columns), self._norms[columns]
+            noise = 1e-11 * norms * (norms @ np.abs(thetas[i]) + self.null.deviance**0.5)
+            allowed = TOLERANCE * lams[i] / 2 * penalty.scales + noise
+            if not (penalty.misses(lams[i], thetas[i], scores[i]) <= allowed).all():
                 raise FitError(
                     f"At lam = {lams[i]:.6g} the optimality conditions are still missed by "
                     f"{violations[i]:.1e} of lam. Use a larger lam, or drop columns that nearly "
@@ -200,6 +195,22 @@ class Descent:
     @cached_property
     def _norms(self) -> Array:
         return np.sqrt(self.problem.moments.squares)
+
+
+def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) -> Point:
+    """The fit on the `free` columns alone. Its deviance is infinite if `start` gives no valid mean."""
+    theta, penalty = start.copy(), replace(penalty, held=~free, l1_ratio=1.0)
+    columns, part = np.arange(len(start)), problem
+    if isinstance(problem, Columns):
+        columns = free.nonzero()[0]
+        part, penalty = problem.at(columns), penalty.at(columns)
+    with one_blas_thread():
+        deviance, score = part.evaluate(start[columns])
+        if free.any() and deviance < np.inf:
+            steps = _steps(part, penalty, part.system(start[columns], penalty.squared))
+            theta[columns] = steps.solve(0.0, [Point(0.0, start[columns], score, deviance)]).theta
+        deviance, score = problem.evaluate(theta)
+    return Point(np.inf, theta, score, float(deviance))
 
 
 def _steps(problem: Problem, penalty: Penalty, system: Any) -> Any:

@@ -54,6 +54,10 @@ class Problem:
         """H = ZᵀWZ, under the information's weights."""
         raise NotImplementedError
 
+    def information(self, theta: Array) -> float:
+        """The sum of those weights."""
+        return self.moments.weight
+
     def system(self, theta: Array, squared: Array) -> System:
         """The best way to solve with H."""
         return RootSystem(self.hessian(theta), squared)
@@ -128,6 +132,10 @@ def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
     return block.gram(_block_terms(family, theta, block)[2])[:-1, :-1]
 
 
+def _block_information(family: Family, theta: Array, block: Block) -> float:
+    return _block_terms(family, theta, block)[2].sum()
+
+
 @dataclass(eq=False)
 class Streamed(Problem):
     """A GLM on rows that are read in blocks."""
@@ -145,6 +153,9 @@ class Streamed(Problem):
 
     def hessian(self, theta: Array) -> Array:
         return np.ascontiguousarray(self.rows.reduce(partial(_block_hessian, self.family, theta)))
+
+    def information(self, theta: Array) -> float:
+        return self.rows.reduce(partial(_block_information, self.family, theta))
 
 
 @dataclass(eq=False)
@@ -209,7 +220,7 @@ class Columns(Problem):
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         deviance, score, _ = self.terms(theta)
-        return deviance, self.matrix @ score
+        return deviance, self.scores(score)
 
     def scores(self, row_scores: Array) -> Array:
         """The columns' scores, for each row of `row_scores`."""
@@ -221,6 +232,9 @@ class Columns(Problem):
         require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
         last = self.matrix[start:]
         return dense((last if self.weights is None else scaled(last, self.weights)) @ self.matrix.T)
+
+    def information(self, theta: Array) -> float:
+        return self.moments.weight if self.linear else np.sum(self.terms(theta)[2])
 
     def weighted(self, theta: Array) -> Any:
         """A, such that H = AAᵀ."""

@@ -130,7 +130,7 @@ class NewtonSteps:
             return self._model(trail[-1])
         places = np.log(lams[:-1] / lam).tolist()
         weights = np.array([np.prod([b / (b - a) for b in places if b != a]) for a in places])
-        if np.abs(weights).sum() > 20:
+        if not np.abs(weights).sum() < 20:
             return self._model(trail[-1])
         theta, score = weights @ [p.theta for p in trail], weights @ [p.score for p in trail]
         return self._model(Point(lam, theta, score))

@@ -83,6 +83,13 @@ class RootSystem(System):
         out[self._members] = root @ (right[self._members] @ root)
         return out
 
+    def root(self) -> Array:
+        """B, with rows of zeros for the columns that are not in use."""
+        size = len(self._members)
+        root = np.zeros((len(self.used), size))
+        root[self._members] = self._room[:size, :size]
+        return root
+
     def forget(self) -> None:
         self._members, self.used = self._members[:0], np.zeros(len(self.used), dtype=bool)
 
