@@ -70,7 +70,9 @@ class ElasticNet(Model):
         default = 0.5 if self.fixed_ratio is None else self.fixed_ratio
         self.l1_ratio = _number("l1_ratio", default if l1_ratio is None else l1_ratio, 1)
         if self.fixed_ratio not in (None, self.l1_ratio):
-            raise InferregError(f"Here l1_ratio is always {default:g}. For another, use elastic_net.")
+            raise InferregError(
+                f"Here l1_ratio is always {default:g}. For another, use elastic_net."
+            )
         self.standardize, self.family = bool(standardize), as_family(family)
         self.unpenalized = () if unpenalized is None else unpenalized
 
@@ -125,7 +127,13 @@ class ElasticNet(Model):
             The values to choose from; by default those of `path`.
         """
         strengths = {"lam": lam, "shrinkage": shrinkage, "bound": bound}
-        choices = {"criterion": criterion, "folds": folds, "groups": groups, "rule": rule, "lams": lams}
+        choices = {
+            "criterion": criterion,
+            "folds": folds,
+            "groups": groups,
+            "rule": rule,
+            "lams": lams,
+        }
         given = [name for name, value in (strengths | choices).items() if value is not None]
         if len(given) > 1 and given[0] in strengths:
             raise InferregError(f"{given[0]}= already fixes the penalty. Leave out {given[1]}=.")
@@ -139,10 +147,14 @@ class ElasticNet(Model):
             try:
                 lam = solver.lam_for(share * float(solver.penalty.size(solver.unpenalised.theta)))
             except FitError as error:
-                raise FitError(f"There is no shrinkage factor. {error} Use lam= or bound=.") from None
+                raise FitError(
+                    f"There is no shrinkage factor. {error} Use lam= or bound=."
+                ) from None
         else:
             grid = solver.grid() if lams is None else np.unique(_lams(lams))[::-1].copy()
-            selection = self._select(solver, grid, criterion or "cv", rule or "min", folds, groups, seed)
+            selection = self._select(
+                solver, grid, criterion or "cv", rule or "min", folds, groups, seed
+            )
             lam = selection.lam
         return self._results(solver.fit(lam), selection)
 
@@ -152,7 +164,14 @@ class ElasticNet(Model):
         return kind(self, self._name, fit, selection)
 
     def _select(
-        self, solver: Solver, lams: Array, criterion: str, rule: str, folds: Any, groups: Any, seed: Any
+        self,
+        solver: Solver,
+        lams: Array,
+        criterion: str,
+        rule: str,
+        folds: Any,
+        groups: Any,
+        seed: Any,
     ) -> Selection:
         check_choice("criterion", criterion, ("cv", *_MEASURES))
         check_choice("rule", rule, ("min", "1se"))

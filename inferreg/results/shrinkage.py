@@ -22,6 +22,7 @@ from inferreg.records import Array, record, stored
 from inferreg.report import Table, fixed, integer, significant
 from inferreg.results.base import Facts, Results
 from inferreg.results.debiased import DebiasedResults
+from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.shrinkage_path import Selection
 from inferreg.solvers.shrinkage.fit import PenalisedFit, unique_unpenalised, unit_deviances
 from inferreg.solvers.shrinkage.problems import problem_of
@@ -138,6 +139,7 @@ class PenalisedResults(Results):
         """The response less the predicted mean, for each row used."""
         return self._per_row(partial(_residuals, self.fit))
 
+    @lazy_on_dask
     def predict(
         self, exog: Any = None, transform: bool = True, *, offset: Any = None, exposure: Any = None
     ) -> Any:
@@ -180,7 +182,9 @@ class PenalisedResults(Results):
             notes = ["With this many rows, removing the bias gives the fit without a penalty."]
         else:
             (effect, sd), df = by_nodewise(fit, self._rows, wanted), math.inf
-            notes = ["Debiased by nodewise lassos. The intervals assume that few effects are large."]
+            notes = [
+                "Debiased by nodewise lassos. The intervals assume that few effects are large."
+            ]
         if lacking := [self.names[j] for j in wanted[np.isnan(sd)]]:
             notes.append(f"No estimate for {listing(lacking)}: constant, or repeated by another.")
         names, title = tuple(self.names[j] for j in wanted), f"Debiased {self.model_name}"
@@ -195,7 +199,9 @@ class PenalisedResults(Results):
         """
         columns, design = np.flatnonzero(self._in_model), self.design
         if not columns.size:
-            raise FitError("No column was selected, so there is nothing to refit. Use a smaller lam.")
+            raise FitError(
+                "No column was selected, so there is nothing to refit. Use a smaller lam."
+            )
         note = (
             f"Refitted on the columns that the {self.model_name.lower()} selected. The standard "
             "errors, intervals and p-values ignore the selection, and so overstate the evidence. "
@@ -247,9 +253,15 @@ class PenalisedResults(Results):
             notes.append(f"Not penalised: {listing([self.names[j] for j in free])}.")
         if chosen is not None and self.lam == chosen.lams[-1] and len(chosen.lams) > 1:
             notes.append("The lam chosen is the smallest tried. For others, pass lams= to fit.")
-        if self.family.name == "Binomial" and len(levels := self.schema.responses[0].levels or ()) > 1:
+        if (
+            self.family.name == "Binomial"
+            and len(levels := self.schema.responses[0].levels or ()) > 1
+        ):
             notes.append(f"The event is {self.schema.endog_name} = {levels[1]!r}.")
-        return [*notes, "The penalty biases the coefficients. For intervals and tests, use debiased()."]
+        return [
+            *notes,
+            "The penalty biases the coefficients. For intervals and tests, use debiased().",
+        ]
 
 
 @record("ridge-results")

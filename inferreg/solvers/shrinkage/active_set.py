@@ -118,7 +118,9 @@ class Quadratic:
         if self.system.used[entering].any():
             return theta, wider
         direction = np.zeros(len(theta))
-        column = entering[np.argmax((np.abs(score) - self.l1)[entering] / self.system.norms[entering])]
+        column = entering[
+            np.argmax((np.abs(score) - self.l1)[entering] / self.system.norms[entering])
+        ]
         direction[column] = np.sign(score[column])
         # This changes no fitted value, and lowers the penalty until a coefficient reaches zero.
         direction -= self.system.solve(self.system.times(direction))

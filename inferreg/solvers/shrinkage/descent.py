@@ -62,7 +62,11 @@ class Descent:
     def curvatures(self) -> Array:
         """About the diagonal of H at the start of the path, for centred columns."""
         _, weight, sums, squares = self.problem.moments
-        return np.maximum(squares - sums**2 / weight, 1e-14 * squares) * self.problem.information(self.null.theta) / weight
+        return (
+            np.maximum(squares - sums**2 / weight, 1e-14 * squares)
+            * self.problem.information(self.null.theta)
+            / weight
+        )
 
     def solve(self, lams: Array, label: str = "Following the path") -> Solutions:
         """The solutions at `lams`, which must be in falling order."""
@@ -103,7 +107,9 @@ class Descent:
             if self.problem.linear:
                 deviances, scores = self.problem.evaluate(thetas)
             violations = self._verify(slice(None), at, thetas, scores)
-            yield from ((slice(None), *each) for each in zip(thetas, deviances, violations, strict=True))
+            yield from (
+                (slice(None), *each) for each in zip(thetas, deviances, violations, strict=True)
+            )
 
     def _screened(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
         """Solve a few λ on the likely columns, and check them on the rest in one product."""

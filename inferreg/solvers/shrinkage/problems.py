@@ -120,7 +120,9 @@ def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple
 
 def _block_terms(family: Family, theta: Array, block: Block) -> tuple[Any, Array, Array]:
     eta = block.dot(theta)
-    return _terms(family, block.y, eta if block.offset is None else eta + block.offset, block.weights)
+    return _terms(
+        family, block.y, eta if block.offset is None else eta + block.offset, block.weights
+    )
 
 
 def _block_score(family: Family, theta: Array, block: Block) -> tuple[Any, Array]:

@@ -40,10 +40,14 @@ class Solver:
         self.level = self._constant * (rows.y_shift if family == Gaussian() else 0.0)
         factors = np.where(self._constant == 0, factors, 0.0)
         self._start, aliased, self._null = self._on_free(np.flatnonzero(factors == 0))
-        self.recipe = Recipe(l1_ratio, standardize, factors, aliased, rows.shift, constant is not None)
+        self.recipe = Recipe(
+            l1_ratio, standardize, factors, aliased, rows.shift, constant is not None
+        )
         self.problem = problem_of(rows, family)
         squares = self.problem.moments.squares
-        if (extreme := np.flatnonzero(~(squares < 1e280) | (squares > 0) & (squares < 1e-280))).size:
+        if (
+            extreme := np.flatnonzero(~(squares < 1e280) | (squares > 0) & (squares < 1e-280))
+        ).size:
             names = [rows.coding.names[j] for j in extreme]
             raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
         self.penalty = self.recipe.learn(self.problem.moments)

@@ -90,7 +90,11 @@ class Spectrum:
         if not self.affordable:
             return np.full(len(lams), np.nan)
         inner, root, *_ = self._parts
-        if len(lams) == 1 and "_eigen" not in vars(self) and 0 < 1e-7 * inner.trace() < lams[0] < np.inf:
+        if (
+            len(lams) == 1
+            and "_eigen" not in vars(self)
+            and 0 < 1e-7 * inner.trace() < lams[0] < np.inf
+        ):
             lower = lapack.dpotrf(inner + lams[0] * np.eye(len(inner)), lower=1)[0]
             return root.shape[1] + len(inner) - lams * np.sum(lapack.dtrtri(lower, lower=1)[0] ** 2)
         return self.inverses(lams) @ self.values

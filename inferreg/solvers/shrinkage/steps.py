@@ -48,7 +48,9 @@ def _likely_signs(trail: list[Point], lam: float, l1: Array) -> Array:
     signs = np.sign(last)
     entering = ((np.abs(score) > l1) & (last == 0)).nonzero()[0]
     if len(entering) > 4 and len(entering) > (most := 4 + np.count_nonzero(last) // 3):
-        entering = entering[np.argsort(l1[entering] / np.abs(score[entering]), kind="stable")[:most]]
+        entering = entering[
+            np.argsort(l1[entering] / np.abs(score[entering]), kind="stable")[:most]
+        ]
     signs[theta * last < 0] = 0
     signs[entering] = np.sign(score[entering])
     return signs
@@ -96,7 +98,9 @@ class NewtonSteps:
                 point = self._shorten(lam, best, theta, ceiling) if fresh else best
                 value = self._objective(lam, point)
             best, lowest, signs, norms = point, value, np.sign(point.theta), self.system.norms
-            allowed = aim + rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms
+            allowed = (
+                aim + rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms
+            )
             miss = (penalty.misses(lam, point.theta, point.score) / (allowed + 1e-300)).max()
             if miss <= 1 or (fresh and miss < 1e3 and miss > last_miss / 2):
                 break

@@ -181,7 +181,9 @@ def row_squares(matrix: Any, weights: Array | None = None) -> Array:
     if weights is None:
         return np.vecdot(matrix, matrix)
     step = 1 + 60_000 // matrix.shape[1]
-    return np.concatenate([matrix[i : i + step] ** 2 @ weights for i in range(0, len(matrix), step)])
+    return np.concatenate(
+        [matrix[i : i + step] ** 2 @ weights for i in range(0, len(matrix), step)]
+    )
 
 
 class _ColumnSystem(System):
