@@ -10,7 +10,7 @@ import pandas as pd
 from inferreg.data.block import Block
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
-from inferreg.data.layout import Key, Layout, Scope
+from inferreg.data.layout import Key, Layout, Ranges, Scope
 from inferreg.data.mask import check_sample
 from inferreg.data.matrix import read_matrix
 from inferreg.data.sample import Sample, Values, present
@@ -49,6 +49,7 @@ def _evaluate(layout: Layout, sample: Sample) -> dict[Key, Values]:
     source, variables = sample.source, layout.variables
     values: dict[Key, Values] = {}
     learnt_from: dict[Key, int] = {}
+    ranges: Ranges = {}
 
     def train(key: Key, arguments: list[Array]) -> TrainingArrays:
         for argument in arguments:
@@ -56,21 +57,24 @@ def _evaluate(layout: Layout, sample: Sample) -> dict[Key, Values]:
         kept, tally = sample.close()
         check_sample(tally.n_kept, tally.missing_in, "drop")
         learnt_from.setdefault(key, tally.n_kept)
-        return sample.training(arguments, kept)
+        training = sample.training(arguments, kept)
+        ranges[key, len(variables[key].state)] = training.range()
+        return training
 
-    def evaluate(key: Key, quiet: bool) -> Values:
-        evaluated = variables[key].evaluate(source, partial(train, key), key[1], quiet)
+    def evaluate(key: Key) -> Values:
+        evaluated = variables[key].evaluate(source, partial(train, key), key[1], quiet=True)
         layout.screen(key, evaluated, sample)
         return evaluated.values
 
     for key, variable in layout.in_order():
-        values[key] = evaluate(key, quiet=False)
+        values[key] = evaluate(key)
         if variable.expression.column is None:
             variables[key] = variable.probed(source, values[key])
     kept = sample.mask.kept() if learnt_from else None
     for key in [key for key, n in learnt_from.items() if kept is not None and n > len(kept)]:
         variables[key] = replace(variables[key], state={})
-        values[key] = evaluate(key, quiet=True)
+        values[key] = evaluate(key)
+    layout.warn_of_bounds(ranges)
     return values
 
 

@@ -14,14 +14,18 @@ from inferreg.data.notes import check_levels
 from inferreg.data.sample import Sample, Tally, Values
 from inferreg.data.schema import SECOND_RESPONSE, effect_key
 from inferreg.data.source import Source
-from inferreg.errors import FormulaError
+from inferreg.errors import FormulaError, warn
 from inferreg.formula.coding import Coding, Factor, code_terms
 from inferreg.formula.parse import Formula, parse
+from inferreg.formula.transforms import Transform
 from inferreg.formula.values import Labels
 from inferreg.formula.variable import Evaluated, Variable, resolve
 
 Key = tuple[str, bool]
 """A variable is known by its code and by whether it is read as labels whatever it holds."""
+
+Ranges = dict[tuple[Key, int], tuple[float, float]]
+"""The training range of each transform, by its variable and its place in that one's state."""
 
 Scope = Callable[[], Mapping[str, Any]]
 
@@ -68,6 +72,17 @@ class Layout:
             return
         if rows := int(undefined.sum()):
             sample.undefined_in[key[0]] = rows
+
+    def warn_of_bounds(self, ranges: Ranges) -> None:
+        """Warn of rows kept that lie outside the bounds given to a spline. Others do not matter."""
+        for (key, place), (least, greatest) in ranges.items():
+            learnt = list(self.variables[key].state.values())[place]
+            lower, upper = learnt.support() if isinstance(learnt, Transform) else (least, greatest)
+            if least < lower or upper < greatest:
+                warn(
+                    f"{key[0]} is extrapolated on rows outside {lower:g} to {upper:g}, the range "
+                    f"of its knots: the data run from {least:g} to {greatest:g}."
+                )
 
     def block(
         self, values: Mapping[Key, Values], sample: Sample, coding: Coding | None = None

@@ -99,7 +99,7 @@ def _evaluate(variable: Variable, source: Source, labels: bool) -> Evaluated:
         columns = source.columns(variable.columns).values()
         # A column with no values may have come with any dtype.
         if any(column.isna().all() for column in columns):
-            return Evaluated(np.full(source.n, np.nan))
+            return Evaluated(np.full(source.n, np.nan), np.ones(source.n, dtype=bool))
         # Whether text mostly holds numbers is judged on rows from all partitions.
         if variable.expression.column is not None:
             (column,) = columns

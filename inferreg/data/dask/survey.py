@@ -12,7 +12,7 @@ from inferreg.data.dask.graph import Partitions
 from inferreg.data.dask.levels import Levels
 from inferreg.data.dask.reader import Pause, Reader, Reading, blocks, refuse_across_rows
 from inferreg.data.dask.training import OUTLINE, Question, TrainingPartitions
-from inferreg.data.layout import Key, Layout
+from inferreg.data.layout import Key, Layout, Ranges
 from inferreg.data.mask import check_sample
 from inferreg.data.moments import Moments, moments, translated
 from inferreg.data.rows import SHIFT_ROWS, MemoryRows, add, spread
@@ -88,14 +88,15 @@ def survey(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey]:
 
     As in memory, transforms are learnt again if rows that they saw are dropped in the end.
     """
-    learnt, found, n_seen = _learn(reader, partitions)
-    if found.tally.n_kept == n_seen:
-        return learnt, found
-    screens = {key: each for key, each in learnt.layout.variables.items() if each.state}
-    return _learn(replace(reader, screens=screens), partitions)[:2]
+    learnt, found, n_seen, ranges = _learn(reader, partitions)
+    if found.tally.n_kept < n_seen:
+        screens = {key: each for key, each in learnt.layout.variables.items() if each.state}
+        learnt, found, _, ranges = _learn(replace(reader, screens=screens), partitions)
+    learnt.layout.warn_of_bounds(ranges)
+    return learnt, found
 
 
-def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int]:
+def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int, Ranges]:
     """Make passes until no transform has a question. The number is the rows that the first kept."""
     variables = {key: replace(each, state={}) for key, each in reader.layout.variables.items()}
     reader = replace(reader, layout=replace(reader.layout, variables=variables))
@@ -115,7 +116,8 @@ def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int]
         check_sample(found.tally.n_kept, found.tally.missing_in, reader.request.missing)
         n_seen = n_seen or found.tally.n_kept
         if not found.answers:
-            return reader, found, n_seen
+            ranges = {at: (each[0].least, each[0].greatest) for at, each in answers.items()}
+            return reader, found, n_seen, ranges
         source, questions = Source(found.miniature()), {}
         for key, answer in found.answers.items():
             answers.setdefault((key, len(variables[key].state)), []).append(answer)

@@ -154,6 +154,15 @@ def test_clusters(cluster):
     assert_same(*both("y ~ x + z + g", holed(), fit={"cluster": cluster}))
 
 
+def test_only_rows_kept_can_be_outside_a_spline():
+    data = table()
+    data.loc[data.x.idxmax(), "y"] = np.nan
+    assert_same(*both("y ~ bs(x, df=4)", data))
+    with pytest.warns(ir.InferregWarning, match="extrapolated on rows outside -1 to") as caught:
+        assert_same(*both("y ~ bs(x, df=4, lower_bound=-1)", data))
+    assert len(caught) == 2
+
+
 def test_warnings_count_the_rows_of_all_partitions():
     data = table()
     with pytest.warns(
