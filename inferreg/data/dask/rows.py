@@ -168,7 +168,7 @@ class DaskRows:
         parts = self.partitions.reduce(
             partial(replace(self.route, views=()).pick, positions), add, holders
         )
-        return self.route.viewed(_joined(parts))
+        return self.route.viewed(Block.joined(parts))
 
     def cached(self) -> "DaskRows":
         """These rows as they are: they may not fit in memory, and users can persist a frame."""
@@ -188,20 +188,3 @@ def refuse(job: str) -> NoReturn:
 
 def _merge_boxed(merge: Callable[[T, T], T], first: list[T], second: list[T]) -> list[T]:
     return [merge(first[0], second[0])]
-
-
-def _joined(parts: list[Block]) -> Block:
-    """Blocks of the same design as one."""
-
-    def join(arrays: Any) -> Any:
-        arrays = list(arrays)
-        return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
-
-    return parts[0].with_(
-        values=[join(each) for each in zip(*(part.values for part in parts), strict=True)],
-        extras={name: join(part.extras[name] for part in parts) for name in parts[0].extras},
-        **{
-            name: join(getattr(part, name) for part in parts)
-            for name in ("y", "weights", "counts", "offset")
-        },
-    )
