@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from inferreg.report.numbers import Number, missing_tails
+from inferreg.report.numbers import Aligned, Number, aligned, missing_tails
 
 
 class Equation(str):
@@ -65,15 +65,30 @@ class Grid:
         ]
         return [list(row) for row in zip(*columns, strict=True)]
 
+    def aligned(self) -> list[Sequence[Aligned]]:
+        """The same as `padded`, for proportional type."""
+        if self.paired:
+            return [[Aligned(cell) for cell in row] for row in self.rows]
+        return list(zip(*map(aligned, zip(*self.rows, strict=True)), strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class Passage:
+    """Prose under a heading: paragraphs, each with a label."""
+
+    heading: str
+    items: Sequence[tuple[str, str]] = ()
+
 
 @dataclass(frozen=True, repr=False)
 class Page:
-    """Tables under one title, with notes. `label` is the name that LaTeX refers to it by."""
+    """Tables and passages under one title, with notes. LaTeX refers to it by its `label`."""
 
     title: str
     tables: Sequence[Grid]
     notes: Sequence[str] = ()
     label: str = ""
+    passages: Sequence[Passage] = ()
 
 
 def one_line(text: str) -> str:

@@ -1,8 +1,10 @@
 """HTML that needs no style sheet, and takes its colours from the page around it."""
 
+from collections.abc import Iterable
 from html import escape
 
-from inferreg.report.grid import Grid, Page
+from inferreg.report.grid import Grid, Page, Passage
+from inferreg.report.numbers import Aligned
 
 _RULE = "1px solid currentColor"
 _TABLE = (
@@ -15,40 +17,55 @@ def render(page: Page) -> str:
     parts = ['<div class="inferreg" style="display:inline-block">']
     if page.title:
         style = "text-align:center;font-weight:bold;margin-bottom:.4em"
-        parts.append(f'<div style="{style}">{escape(page.title)}</div>')
+        parts.append(f'<div style="{style}">{_text(page.title)}</div>')
     parts += map(_table, page.tables)
+    parts += map(_passage, page.passages)
     # A note wraps to the tables' width instead of stretching them.
     style = "font-size:.9em;width:0;min-width:100%"
-    parts += [f'<div style="{style}">{escape(note)}</div>' for note in page.notes]
+    parts += [f'<div style="{style}">{_text(note)}</div>' for note in page.notes]
     return "\n".join([*parts, "</div>"])
 
 
-def _table(grid: Grid) -> str:
-    right = grid.right_aligned()
+def _passage(passage: Passage) -> str:
+    items = "".join(
+        f'<div style="margin-left:1.2em"><i>{_text(label)}:</i> {_text(text)}</div>'
+        for label, text in passage.items
+    )
+    style = "width:46em;max-width:100%;margin-bottom:.6em;text-align:left"
+    return f'<div style="{style}"><b>{_text(passage.heading)}</b>{items}</div>'
 
-    def line(tag: str, cells: list[tuple[str, str]], style: str = "") -> str:
-        inner = "".join(
-            _cell(tag, text, pad, flush) for (text, pad), flush in zip(cells, right, strict=True)
-        )
+
+def _table(grid: Grid) -> str:
+    styles = [
+        f"text-align:{'right' if right else 'left'};white-space:nowrap;padding:.15em 1ch"
+        + (";padding-left:4ch" if grid.paired and j == 2 else "")
+        for j, right in enumerate(grid.right_aligned())
+    ]
+
+    def line(tag: str, cells: Iterable[Aligned], style: str = "") -> str:
+        inner = "".join(_cell(tag, *pair) for pair in zip(cells, styles, strict=True))
         return f'<tr style="{style}">{inner}</tr>' if style else f"<tr>{inner}</tr>"
 
     parts = [f'<table style="{_TABLE}">']
     if grid.title:
-        parts.append(f'<caption style="text-align:left">{escape(grid.title)}</caption>')
+        parts.append(f'<caption style="text-align:left">{_text(grid.title)}</caption>')
     if grid.header:
-        header = line("th", [(text, "") for text in grid.header], f"border-bottom:{_RULE}")
+        header = line("th", map(Aligned, grid.header), f"border-bottom:{_RULE}")
         parts.append(f"<thead>{header}</thead>")
     parts.append("<tbody>")
-    for i, row in enumerate(grid.padded()):
+    for i, row in enumerate(grid.aligned()):
         parts.append(line("td", row, f"border-top:{_RULE}" if i in grid.rules else ""))
     return "\n".join([*parts, "</tbody>", "</table>"])
 
 
-def _cell(tag: str, text: str, pad: str, right: bool) -> str:
-    # A digit is 1ch wide, and punctuation about half that.
-    blank = sum(1 if c.isalnum() else 0.5 for c in pad)
-    side = "right" if right else "left"
-    style = f"text-align:{side};white-space:nowrap;padding:.15em {1 + blank:g}ch .15em 1ch"
+def _cell(tag: str, cell: Aligned, style: str) -> str:
+    # A digit is 1ch wide, and a point about half that.
+    width = len(cell.decimals + cell.widest) - cell.decimals.count(".") / 2
+    box = f'<span style="display:inline-block;text-align:left;width:{width:g}ch">'
+    blank = f"{box}{_text(cell.suffix)}</span>" if width else ""
+    return f'<{tag} style="{style}">{_text(cell.body)}{blank}</{tag}>'
+
+
+def _text(text: str) -> str:
     # Notebooks would typeset text between two dollar signs in one element as mathematics.
-    content = escape(text).replace("$", "<span>$</span>")
-    return f'<{tag} style="{style}">{content}</{tag}>'
+    return escape(text).replace("$", "<span>$</span>")

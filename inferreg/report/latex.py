@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from inferreg.report.grid import Equation, Grid, Page, one_line
-from inferreg.report.numbers import Number
+from inferreg.report.grid import Equation, Grid, Page, Passage, one_line
+from inferreg.report.numbers import Aligned, Number
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
@@ -53,12 +53,17 @@ _ESCAPES = str.maketrans(
 
 
 def render(page: Page) -> str:
+    if page.passages and not page.tables:
+        # Prose is not put in a float, which cannot break across pages.
+        parts = [rf"\subsection*{{{escape(page.title)}}}", *map(_passage, page.passages)]
+        return "\n\n".join(parts + [rf"{{\small {escape(note)}\par}}" for note in page.notes])
     lines = [r"\begin{table}[htbp]", r"\centering"]
     if page.title:
         lines.append(rf"\caption{{{escape(page.title)}}}")
     if page.label:
         lines.append(rf"\label{{{re.sub(r'[^A-Za-z0-9:._-]', '-', page.label)}}}")
     lines.append("\n\\par\\medskip\n".join(map(_tabular, page.tables)))
+    lines += map(_passage, page.passages)
     if page.notes:
         notes = "\\par\n".join(map(escape, page.notes))
         lines += [
@@ -83,32 +88,38 @@ def math(number: str) -> str:
     return number.replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}").replace("<", "{<}")
 
 
+def _passage(passage: Passage) -> str:
+    lines = [rf"\noindent\textbf{{{escape(passage.heading)}}}"]
+    if passage.items:
+        items = (rf"\item[{escape(label)}:] {escape(text)}" for label, text in passage.items)
+        lines += [r"\begin{description}", *items, r"\end{description}"]
+    return "\n".join(lines)
+
+
 def _tabular(grid: Grid) -> str:
     columns = "".join("r" if right else "l" for right in grid.right_aligned())
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    spaced = columns.replace("rl", r"r@{\qquad}l") if grid.paired else columns
+    lines = [rf"\begin{{tabular}}{{{spaced}}}", r"\toprule"]
     if grid.title:
         lines += [rf"\multicolumn{{{len(columns)}}}{{l}}{{{escape(grid.title)}}} \\", r"\midrule"]
     if grid.header:
         lines += [" & ".join(map(escape, grid.header)) + r" \\", r"\midrule"]
-    # Exponents are set smaller than digits, so a column with any is left flush right.
-    ragged = [
-        any("e" in cell for cell in column if isinstance(cell, Number))
-        for column in zip(*grid.rows, strict=True)
-    ]
-    for i, row in enumerate(grid.padded()):
+    for i, row in enumerate(grid.aligned()):
         if i in grid.rules:
             lines.append(r"\midrule")
-        cells = (
-            _cell(text, "" if skip else pad) for (text, pad), skip in zip(row, ragged, strict=True)
-        )
-        lines.append(" & ".join(cells) + r" \\")
+        lines.append(" & ".join(map(_cell, row)) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
-def _cell(text: str, pad: str) -> str:
-    if isinstance(text, Equation):
-        return f"${text.tex}$"
-    if not isinstance(text, Number) or not text:
-        return escape(text)
-    blank = rf"\phantom{{{math(re.sub('[0-9]', '0', pad))}}}" if pad else ""
-    return f"${math(text)}{blank}$"
+def _cell(cell: Aligned) -> str:
+    body, suffix, decimals, widest = cell
+    if isinstance(body, Equation):
+        return f"${body.tex}$"
+    if not isinstance(body, Number) or not body:
+        return escape(body)
+    if suffix == widest:
+        shown, blank = math(body + suffix), decimals
+    else:
+        shown = math(body) + (rf"\rlap{{${math(suffix)}$}}" if suffix else "")
+        blank = decimals + widest
+    return f"${shown}" + (rf"\phantom{{{math(blank)}}}$" if blank else "$")

@@ -15,6 +15,10 @@ def render(page: Page) -> str:
         if grid.title:
             parts.append(f"*{escape(grid.title)}*")
         parts.append(_table(grid))
+    for passage in page.passages:
+        parts.append(f"**{escape(passage.heading)}**")
+        if items := [f"- *{escape(label)}:* {escape(text)}" for label, text in passage.items]:
+            parts.append("\n".join(items))
     return "\n\n".join([*parts, *map(escape, page.notes)])
 
 

@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _WHOLE_PART = re.compile(r"[^\d]*[\d,]*")
+_DECIMALS = re.compile(r"(\.\d*)?")
 
 
 class Number(str):
@@ -16,6 +18,11 @@ class Number(str):
     def tail(self) -> str:
         """All that follows the whole part."""
         return _WHOLE_PART.sub("", self, count=1)
+
+    @property
+    def suffix(self) -> str:
+        """All that follows the decimals: an exponent, stars or a bracket."""
+        return _DECIMALS.sub("", self.tail, count=1)
 
 
 def significant(value: float, digits: int = 4) -> Number:
@@ -71,3 +78,34 @@ def missing_tails(cells: Sequence[str]) -> list[str]:
     """
     longest = max((cell.tail for cell in cells if isinstance(cell, Number)), key=len, default="")
     return [longest[len(cell.tail) :] if isinstance(cell, Number) else "" for cell in cells]
+
+
+class Aligned(NamedTuple):
+    """A cell of a column in proportional type, where a suffix has a width of its own.
+
+    The decimal points line up if each `body` is followed by a blank as wide as the `decimals` that
+    it lacks and the column's `widest` suffix, and its own `suffix` is written over that blank.
+    """
+
+    body: str
+    suffix: str = ""
+    decimals: str = ""
+    widest: str = ""
+
+
+def aligned(cells: Sequence[str]) -> list[Aligned]:
+    """The cells of a column, with what aligns those that are numbers."""
+    numbers = [cell for cell in cells if isinstance(cell, Number)]
+    most = max((len(cell.tail) - len(cell.suffix) for cell in numbers), default=0)
+    widest, blank = (
+        max((cell.suffix for cell in numbers), key=len, default=""),
+        ".".ljust(most, "0"),
+    )
+
+    def one(cell: str) -> Aligned:
+        if not isinstance(cell, Number):
+            return Aligned(cell)
+        lacking = blank[len(cell.tail) - len(cell.suffix) : most]
+        return Aligned(Number(cell.removesuffix(cell.suffix)), cell.suffix, lacking, widest)
+
+    return list(map(one, cells))

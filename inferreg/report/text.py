@@ -2,17 +2,18 @@
 
 import textwrap
 
-from inferreg.report.grid import Grid, Page, one_line
+from inferreg.report.grid import Grid, Page, Passage, one_line
 
 _GAP = 2
 _MIN_WIDTH = 60
+_PROSE_WIDTH = 79
 
 
 def render(page: Page) -> str:
     cells = [_cells(grid) for grid in page.tables]
     widths = [[max(map(_width, column)) for column in zip(*rows, strict=True)] for rows in cells]
     natural = [sum(each) + _GAP * len(each) for each in widths]
-    total = max(_MIN_WIDTH, _width(page.title), *natural)
+    total = max(_PROSE_WIDTH if page.passages else _MIN_WIDTH, _width(page.title), *natural)
 
     lines = [" " * ((total - _width(page.title)) // 2) + one_line(page.title)] if page.title else []
     for grid, rows, each in zip(page.tables, cells, widths, strict=True):
@@ -20,12 +21,30 @@ def render(page: Page) -> str:
         if grid.title:
             lines += [one_line(grid.title), "-" * total]
         lines += _lines(grid, rows, each, total)
+    for i, passage in enumerate(page.passages):
+        lines += ["" if i else "=" * total, *_passage(passage, total)]
     lines.append("=" * total)
     for note in page.notes:
-        lines += textwrap.wrap(
-            one_line(note), total, subsequent_indent="  ", break_on_hyphens=False
-        )
+        lines += _wrapped(note, total, "", 2)
     return "\n".join(lines)
+
+
+def _wrapped(text: str, total: int, first: str, indent: int) -> list[str]:
+    return textwrap.wrap(
+        one_line(text),
+        total,
+        initial_indent=first,
+        subsequent_indent=" " * indent,
+        break_on_hyphens=False,
+    )
+
+
+def _passage(passage: Passage, total: int) -> list[str]:
+    lines = _wrapped(passage.heading, total, "", 3)
+    indent = 5 + max((len(label) for label, _ in passage.items), default=0)
+    for label, text in passage.items:
+        lines += _wrapped(text, total, f"   {label}:".ljust(indent), indent)
+    return lines
 
 
 def _width(text: str) -> int:
