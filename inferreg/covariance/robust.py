@@ -44,7 +44,7 @@ def robust_covariance(
     if kind in _SHARED:
         found = _with_bread(fit, rows, choose_covariance(fit, design, kind, options, None, use_t))
     elif kind == "sandwich":
-        meat = square_root(_meat_with_scale(fit, rows))[0]
+        meat = _meat_with_scale(fit, rows)
         note = "Standard errors allow for unequal spread, and for the estimate of the scale."
         found = _with_bread(fit, rows, Covariance(kind, meat, df, notes=(note,)))
     else:
@@ -103,11 +103,19 @@ def _hubers(fit: RobustFit, rows: Rows, kind: str, df: float) -> Covariance:
 
 
 def _meat_with_scale(fit: RobustFit, rows: Rows) -> Array:
-    """The scores' variance, with what the S-scale's error adds (Croux, Dhaene and Hoorelbeke)."""
+    """A root of the scores' variance, with what the S-scale's error adds to it.
+
+    The losses that fix the scale are centred on 1/2, as by Croux, Dhaene and Hoorelbeke. In a
+    small sample that can leave a negative variance, which centring on their own mean cannot.
+    """
     meat, (drag, shared), (slope, squares) = rows.reduce(partial(_scale_terms, fit))
     drag = drag / slope
-    cross = np.outer(drag, shared)
-    return fit.scale**2 * (meat - cross - cross.T + (squares - fit.nobs / 4) * np.outer(drag, drag))
+    meat = meat - np.outer(drag, shared) - np.outer(shared, drag)
+    for centre in (0.5, 0.5 * fit.df_resid / fit.nobs):
+        root, clipped = square_root(meat + (squares - fit.nobs * centre**2) * np.outer(drag, drag))
+        if not clipped:
+            break
+    return fit.scale * root
 
 
 def _scale_terms(fit: RobustFit, block: Block) -> tuple[Array, Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.quantile import QuantileErrors
+from inferreg.data.design import Design
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.models.base import Model
 from inferreg.models.linear import OLS
@@ -92,18 +93,20 @@ class QuantReg(Model):
         if not np.ndim(q):
             (covariance,) = errors.covariances(self.design, fits, found[1:])
             return QuantRegResults(self, "QuantReg", fits[0], covariance)
-        later = partial(self._covariances, errors, linear, fits)
+        later = partial(_covariances, errors, linear, fits)
+        process = QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
         if "groups" in options:
             # The groups are the caller's own object, which may change before it is next read.
-            later = partial(list, later())
-        return QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
+            _ = process.results
+        return process
 
-    def _covariances(
-        self, errors: QuantileErrors, linear: LinearFit, fits: Sequence[QuantileFit]
-    ) -> list[Covariance]:
-        wanted = errors.neighbours([fit.q for fit in fits], linear.nobs)
-        neighbours = quantile_fits(self.design.rows, wanted, linear) if wanted else []
-        return errors.covariances(self.design, fits, neighbours)
+
+def _covariances(
+    errors: QuantileErrors, linear: LinearFit, fits: Sequence[QuantileFit], design: Design
+) -> list[Covariance]:
+    wanted = errors.neighbours([fit.q for fit in fits], linear.nobs)
+    neighbours = quantile_fits(design.rows, wanted, linear) if wanted else []
+    return errors.covariances(design, fits, neighbours)
 
 
 def _quantiles(q: Any) -> list[float]:

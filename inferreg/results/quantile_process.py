@@ -11,6 +11,7 @@ import pandas as pd
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.quantile import joint_covariance, stacked
 from inferreg.data.block import Block
+from inferreg.data.design import Design
 from inferreg.errors import FitError
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.significance import JointTest
@@ -36,7 +37,9 @@ class QuantileProcess(Results):
 
     fit: QuantileFit
     fits: tuple[QuantileFit, ...]
-    find_covariances: Callable[[], list[Covariance]] = field(default=list, metadata=UNSAVED)
+    find_covariances: Callable[[Design], list[Covariance]] | None = field(
+        default=None, metadata=UNSAVED
+    )
 
     @property
     def q(self) -> Array:
@@ -46,9 +49,10 @@ class QuantileProcess(Results):
     @stored
     def results(self) -> tuple[QuantRegResults, ...]:
         """The result at each quantile."""
+        assert self.find_covariances is not None
         return tuple(
             QuantRegResults(self.model, self.model_name, fit, covariance)
-            for fit, covariance in zip(self.fits, self.find_covariances(), strict=True)
+            for fit, covariance in zip(self.fits, self.find_covariances(self.design), strict=True)
         )
 
     def __getitem__(self, q: float) -> QuantRegResults:

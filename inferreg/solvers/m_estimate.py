@@ -14,6 +14,7 @@ from inferreg.solvers.curvature import Curvature, positive_inverse
 from inferreg.solvers.robust_scale import ScaleRule, typical
 
 _PATIENT_STEPS = 60
+_ROUNDING, _MOST_STALLS = 1e-6, 5
 
 
 class Estimate(NamedTuple):
@@ -74,6 +75,7 @@ class RobustProblem:
         scale move by less than `tol` of the scale.
         """
         block, theta, scale = self.block, start.theta, start.scale
+        stalls = 0
         residuals, newton, size, before = self.residuals(theta), None, np.inf, np.inf
         pull = self.stretch if block.counts is None else self.stretch * block.counts
         for iteration in progress(range(1, maxiter + 1), "Robust steps"):
@@ -93,13 +95,18 @@ class RobustProblem:
             if newton is not None:
                 step, moved = self._move(newton @ gradient)
                 doubtful = size > min(1e-4, 0.5 * before)
-                if doubtful and self._mean(norm.rho(standard - moved) - norm.rho(standard)) > 1e-15:
+                if doubtful and self._fall(norm, standard, moved) < -1e-15:
                     newton = None
             if newton is None:
                 step, moved = self._move(self.inverse(norm.weights(standard))[0] @ gradient)
+                # Where the loss is flat or concave, these steps crawl.
+                while size < 1e-3 and self._fall(norm, standard - moved, moved) > 1e-15:
+                    step, moved = 2 * step, 2 * moved
             theta, before = theta + scale * step, size
             size = self._mean(np.minimum(moved**2, 1)) ** 0.5
-            if max(size, drift) <= tol:
+            # Wild predictors can put the rounding error of a step above any tolerance.
+            stalls += before <= size < _ROUNDING and drift < _ROUNDING
+            if max(size, drift) <= tol or stalls == _MOST_STALLS:
                 return Estimate(theta, scale, iteration)
             # Small steps are subtracted, so that fresh rounding errors cannot hide convergence.
             residuals = self.residuals(theta) if size > 0.02 else residuals - scale * moved
@@ -108,6 +115,9 @@ class RobustProblem:
     def _move(self, direction: Array) -> tuple[Array, Array]:
         step = self.root @ direction
         return step, self.block.dot(step) * self.stretch
+
+    def _fall(self, norm: RobustNorm, standard: Array, moved: Array) -> float:
+        return self._mean(norm.rho(standard) - norm.rho(standard - moved))
 
     def _mean(self, values: Array) -> float:
         counts = self.block.counts

@@ -54,9 +54,12 @@ def band_size(rank: int) -> int:
 def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
     """Solve for several quantiles in the same passes over the rows."""
     rank, n = data.root.shape[1], data.rows.n
-    size, planes = float(band_size(rank)), data.rough_planes(quantiles)
+    size = float(band_size(rank))
     if n > 3 * size:
+        planes = data.rough_planes(quantiles, data.robust_start)
         planes = data.near_planes(quantiles, planes, max(size / rank**0.5, 6 * rank))
+    else:
+        planes = data.rough_planes(quantiles, data.start)
     solutions: dict[int, Solution] = {}
     at_vertex, outer = np.zeros(len(quantiles), dtype=bool), 0.3
     while active := [j for j in range(len(quantiles)) if j not in solutions]:

@@ -77,14 +77,28 @@ class QuantileRows:
         """The sample's rows times `root`, as columns."""
         return np.ascontiguousarray(self.sample.dot(self.root).T)
 
-    def rough_planes(self, quantiles: Array) -> Array:
+    def rough_planes(self, quantiles: Array, start: Array) -> Array:
         """For each quantile a row of coefficients: `start`, moved to that share of the sample."""
         if self.constant is None:
-            return np.tile(self.start, (len(quantiles), 1))
-        ordered = np.sort(self.sample.y - self.sample.dot(self.start))
-        return (
-            self.start + ordered[(quantiles * (len(ordered) - 1)).astype(int), None] * self.constant
-        )
+            return np.tile(start, (len(quantiles), 1))
+        ordered = np.sort(self.sample.y - self.sample.dot(start))
+        return start + ordered[(quantiles * (len(ordered) - 1)).astype(int), None] * self.constant
+
+    @cached_property
+    def robust_start(self) -> Array:
+        """`start`, after least squares on clipped residuals for as long as that clearly helps."""
+        basis, plane = self.basis, self.start
+        gram = basis @ basis.T + 1e-3 * self.sample.n / self.rows.n * np.eye(len(basis))
+        residuals = self.sample.y - self.sample.dot(plane)
+        scatter = typical(residuals)
+        for _ in range(_MOST_PASSES):
+            pull = basis @ np.clip(residuals, -2 * scatter, 2 * scatter)
+            trial = plane + self.root @ np.linalg.solve(gram, 1.2 * pull)
+            residuals = self.sample.y - self.sample.dot(trial)
+            if typical(residuals) > (0.95 - len(basis) / self.sample.n) * scatter:
+                break
+            plane, scatter = trial, typical(residuals)
+        return plane
 
     def near_planes(self, quantiles: Array, planes: Array, misplaced: float) -> Array:
         """Improve planes until about `misplaced` rows lie between each and its exact fit.
@@ -103,7 +117,7 @@ class QuantileRows:
                     trial[j] = planes[j] + (trial[j] - planes[j]) / 3
                     continue
                 distance = np.linalg.norm(gradient) * self.rows.n**0.5
-                strikes[j] += distance > 0.7 * distances[j] and new > 0.9 * losses[j]
+                strikes[j] += distance > 0.7 * distances[j]
                 planes[j], losses[j], distances[j] = trial[j], new, distance
                 trial[j] += self._newton_step(quantiles[j], trial[j], gradient)
                 if distance <= misplaced:

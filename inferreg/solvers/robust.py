@@ -10,7 +10,7 @@ from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit
 from inferreg.solvers.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.solvers.robust_scale import mad, median, proposal_two
-from inferreg.solvers.s_estimate import s_estimate, without_leverage
+from inferreg.solvers.s_estimate import s_estimate
 
 SCALE_RULES = {"mad": mad, "huber": proposal_two}
 
@@ -77,10 +77,7 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
     start, initial, rule = linear.theta - level, None, SCALE_RULES.get(method.scale_est)
     with one_blas_thread():
         if method.name == "MM":
-            # Samples are drawn along this order, which the order and units of the data do not change.
-            order = np.argsort(problem.residuals(start))
-            problem = without_leverage(problem, order)
-            first = s_estimate(problem, order, start, method.seed, method.tol)
+            problem, first = s_estimate(problem, start, method.seed, method.tol)
             initial = first.theta + level
         else:
             if method.start_params is not None:

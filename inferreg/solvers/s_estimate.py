@@ -19,39 +19,60 @@ from inferreg.solvers.quantile import quantile_fits
 from inferreg.solvers.robust_scale import S_NORM, s_scale, s_scale_factor
 
 _RANDOM_STARTS = 600
-_SEMIFINALISTS, _FINALISTS = 12, 3
+_SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
-
-
-def without_leverage(problem: RobustProblem, order: Array) -> RobustProblem:
-    """The problem in a basis that suits the bulk of the rows, however far out the others lie."""
-    sample = _sample(problem, order, 2_000)
-    distances = np.linalg.norm(_standardised(sample.matrix()), axis=1) + 1
-    shrink = np.minimum(2 * np.median(distances) / distances, 1) * root_precision(sample)
-    counts = problem.block.counts
-    shrink *= ((problem.block.n if counts is None else counts.sum()) / sample.n) ** 0.5
-    rows = sample.dot(problem.root) * shrink[:, None]
-    # Rare dummies may be missing from the sample; their columns keep the length that they had.
-    _, values, vectors = np.linalg.svd(upper_factor(rows))
-    missing = vectors[np.count_nonzero(values > 1e-12 * values[0]) :]
-    triangle = upper_factor(np.vstack([rows, missing]))
-    return replace(
-        problem, root=problem.root @ invert_upper(triangle * np.sign(triangle.diagonal())[:, None])
-    )
+_FAR = 100.0
+_CLOSE = 1.6
 
 
 def s_estimate(
-    problem: RobustProblem, order: Array, start: Array, seed: int, tol: float
-) -> Estimate:
-    """Search for the S-estimate. Directions that a start leaves open keep their value in `start`."""
-    rank = problem.root.shape[1]
+    problem: RobustProblem, start: Array, seed: int, tol: float
+) -> tuple[RobustProblem, Estimate]:
+    """Search for the S-estimate, and give it with the problem in a basis that suits it.
+
+    Directions that a subset of the rows leaves open keep their value in `start`.
+    """
+    # Samples are drawn along this order, which the order and units of the data do not change.
+    order, rank = np.argsort(problem.residuals(start)), problem.root.shape[1]
     small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
-    search = _Search(small, problem, start)
+    reach = _reach(problem.block, small)
+    bulk = _rebased(problem, reach)
+    search = _Search(small, bulk, start)
     planes = search.fits(_subsets(small, rank, np.random.default_rng(seed)), np.zeros(rank))
-    planes = search.improve(planes, 2)[:_SEMIFINALISTS]
-    planes = _Search(large, problem, start).improve(planes, 8)[:_FINALISTS]
-    found = (_finish(problem, start + problem.root @ plane, tol) for plane in planes)
-    return min(found, key=lambda each: each.scale)
+    planes = search.improve(planes, 2, _SEMIFINALISTS)
+    planes = _Search(large, bulk, start).improve(planes, 8, _FINALISTS)
+    found = []
+    for theta in start + planes @ bulk.root.T:
+        residuals = problem.residuals(theta)
+        scale = s_scale(residuals, problem.block.counts, problem.free, 0)
+        own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
+        found.append((own, _finish(own, Estimate(theta, scale), tol)))
+    return min(found, key=lambda each: each[1].scale)
+
+
+def _reach(block: Block, sample: Block) -> Array:
+    """For each row, a factor that brings its predictors within `_FAR` robust deviations."""
+    centre, spread = _location(sample.matrix())
+    units = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+    def farthest(part: Block) -> Array:
+        return (np.abs(part.matrix() - centre) * units).max(axis=1)
+
+    return _FAR / np.maximum(MemoryRows(block).per_row(farthest), _FAR)
+
+
+def _rebased(problem: RobustProblem, factors: Array) -> RobustProblem:
+    """The problem in a basis that is orthonormal once the rows are multiplied by `factors`.
+
+    Wild predictors would otherwise squeeze all the other rows below the rounding error.
+    """
+    if factors.min() == 1:
+        return problem
+    block = problem.block
+    factors = factors if block.weights is None else factors * np.sqrt(block.weights)
+    triangle = upper_factor(block.dot(problem.root) * factors[:, None])
+    triangle *= np.sign(triangle.diagonal())[:, None]
+    return replace(problem, root=problem.root @ invert_upper(triangle))
 
 
 def _sample(problem: RobustProblem, order: Array, size: int) -> Block:
@@ -62,16 +83,17 @@ def _sample(problem: RobustProblem, order: Array, size: int) -> Block:
     return problem.block.take(order[ends.searchsorted((np.arange(size) + 0.5) * ends[-1] / size)])
 
 
-def _standardised(columns: Array) -> Array:
-    """The columns that are not mostly one value, about their medians and in robust units."""
-    deviations = columns - np.median(columns, axis=0)
-    spread = np.median(np.abs(deviations), axis=0)
-    return deviations[:, spread > 0] / spread[spread > 0]
+def _location(columns: Array) -> tuple[Array, Array]:
+    """Each column's median and median deviation, which is zero if it is mostly one value."""
+    centre = np.median(columns, axis=0)
+    return centre, np.median(np.abs(columns - centre), axis=0)
 
 
 def _subsets(sample: Block, rank: int, rng: np.random.Generator) -> Array:
     """A row for each start, which marks the rows that it is fitted to."""
-    points = _standardised(np.column_stack([sample.matrix(), sample.target]))
+    points = np.column_stack([sample.matrix(), sample.target])
+    centre, spread = _location(points)
+    points = (points - centre)[:, spread > 0] / spread[spread > 0]
     most = max(min(_MOST_DIRECTIONS, 1_000 // rank), 2)
     axes = np.linalg.eigh(points.T @ points)[1][:, -min(most, 4) :]
     ends = np.column_stack([np.arange(sample.n), points[:, -most:], points @ axes])
@@ -108,8 +130,11 @@ class _Search:
         pulls = (weights * (self._y if residuals is None else residuals)) @ columns.T
         return planes + np.linalg.solve(grams, pulls[..., None])[..., 0]
 
-    def improve(self, planes: Array, steps: int) -> Array:
-        """The planes after some reweighted steps, with those of least scale first."""
+    def improve(self, planes: Array, steps: int, keep: int) -> Array:
+        """After some reweighted steps, the `keep` planes of least scale, and their rivals.
+
+        Rivals come close in scale by fitting other rows. A sample may rank them wrongly.
+        """
         residuals = self._y - planes @ self._columns
         middle = (residuals.shape[1] + len(self._columns)) // 2
         scales = np.partition(np.abs(residuals), middle)[:, middle] * 1.5 + self._least
@@ -118,12 +143,20 @@ class _Search:
             residuals = self._y - planes @ self._columns
             scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
         scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
-        return planes[np.argsort(scales, kind="stable")]
+        order = np.argsort(scales, kind="stable")
+        close = order[scales[order] <= _CLOSE * scales[order[0]]]
+        fitted = np.abs(residuals[close]) < S_NORM.c * scales[close, None]
+        chosen = order[:keep].tolist()
+        while len(close) and len(chosen) < 2 * keep + 1:
+            chosen += [] if close[0] in chosen else [close[0]]
+            unlike = (fitted != fitted[0]).mean(axis=1) > 1 / 3
+            close, fitted = close[unlike], fitted[unlike]
+        return planes[chosen]
 
 
-def _finish(problem: RobustProblem, theta: Array, tol: float) -> Estimate:
+def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:
     """The nearest minimum for all the rows."""
-    found = problem.minimise(S_NORM, Estimate(theta, 0.0), s_scale, tol, 500)
+    found = problem.minimise(S_NORM, start, s_scale, tol, 500)
     if not found.scale:
         return found
     residuals = problem.residuals(found.theta)
