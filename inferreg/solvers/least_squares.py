@@ -13,7 +13,7 @@ from inferreg.limits import require_memory
 from inferreg.records import Array, record
 from inferreg.solvers.factorise import factorise, tolerated_loss
 from inferreg.solvers.fit import Coordinates, Fit
-from inferreg.solvers.refine import exact_dot, refine
+from inferreg.solvers.refine import exact_dot, refine, sharpen
 
 _ROUNDING = 2.3e-16
 
@@ -63,6 +63,7 @@ def least_squares(rows: Rows) -> LinearFit:
     with np.errstate(over="ignore", invalid="ignore"):
         gram, (nobs, weight, log_weights), sums = rows.reduce(moments)
     root, null, centred, rss, aliased, by_qr = factorise(rows, gram, weight)
+    root = sharpen(rows, root) if by_qr else root
     coordinates, norms = Coordinates.of(rows), np.sqrt(gram.diagonal())
 
     level = 0.0 if constant is None else constant * rows.y_shift

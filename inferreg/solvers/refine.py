@@ -19,6 +19,7 @@ Pair: TypeAlias = tuple[Array, Array]
 
 _MOST_STEPS = 8
 _STRETCH = 4_096
+_LARGEST_HARMLESS_CONDITION = 1e5
 
 
 def refine(rows: Rows, root: Array, solution: Array) -> tuple[Pair, float]:
@@ -37,6 +38,32 @@ def refine(rows: Rows, root: Array, solution: Array) -> tuple[Pair, float]:
         if size <= 1e-4 * rss and (doubt <= 1e-16 * np.abs(theta[0])).all():
             break
     return theta, max(rss - size, 0.0)
+
+
+def sharpen(rows: Rows, root: Array) -> Array:
+    """The root with the rounding errors of its factorisation, and so of the variances, taken out.
+
+    They grow with the condition number, and depend on how the rows were cut into blocks.
+    """
+    if _condition(root) < _LARGEST_HARMLESS_CONDITION:
+        return root
+    lower = np.linalg.cholesky(rows.reduce(partial(_basis_products, root)))
+    return root @ np.linalg.inv(lower.T)
+
+
+def _basis_products(root: Array, block: Block) -> Array:
+    """The weighted cross-products of Z·root, which would be the identity but for rounding."""
+    products = np.zeros((root.shape[1], root.shape[1]))
+    for start in range(0, block.n, _STRETCH):
+        stretch = block.take(slice(start, start + _STRETCH))
+        coarse, fine, unit, bits = _split(stretch)
+        scaled = root.T * unit[:-1]
+        top = _rounded(scaled, _unit(np.abs(scaled).max(axis=1, keepdims=True), bits))
+        basis = top @ coarse[:-1] + ((scaled - top) @ coarse[:-1] + scaled @ fine[:-1])
+        if stretch.weights is not None:
+            basis *= np.sqrt(stretch.weights)
+        products += np.dot(basis, basis.T)
+    return products
 
 
 def exact_dot(vector: Array, pair: Pair) -> Fraction:
@@ -80,7 +107,8 @@ def _gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
     return reduce(_merge, parts)
 
 
-def _stretch_gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
+def _split(block: Block) -> tuple[Array, Array, Array, int]:
+    """Z and the target as rows (coarse + fine)·unit, and how many bits the coarse parts take."""
     y = block.y if block.offset is None else block.y - block.offset
     fine, shift = np.vstack([block.raw().T, y]), np.append(block.shift, block.y_shift)
     bits = (53 - max(fine.shape).bit_length()) // 2
@@ -92,7 +120,11 @@ def _stretch_gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
     fine -= coarse
     coarse -= whole_shift[:, None]
     fine -= (shift / unit - whole_shift)[:, None]
+    return coarse, fine, unit, bits
 
+
+def _stretch_gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
+    coarse, fine, unit, bits = _split(block)
     high, low = np.append(-theta[0], 1) * unit, np.append(-theta[1], 0) * unit
     residual = _product(coarse.T, fine.T, (high, low), bits)
     weighted = residual if block.weights is None else _scaled(residual, block.weights)
