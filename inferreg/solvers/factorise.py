@@ -20,13 +20,16 @@ _SUSPECT = 1e-11
 _DATA_NOISE, _SOLVER_NOISE = 2e-15, 1e-13
 """A dependency is exact if it holds to within these shares of the raw and the shifted columns."""
 
+_REPAIRABLE = 1e10
+"""The variance inflation up to which a second Cholesky factorisation is as accurate as QR."""
+
 _QR_NUMBERS = 60_000
 _DIRECT_INVERSE = 64
 
 
 class Factorisation(NamedTuple):
     """`root` and `null` as in `Fit`; the least-squares coefficients of the blocks' target, and its
-    residual sum of squares; which columns are aliased; and whether QR was needed."""
+    residual sum of squares; which columns are aliased; and whether cross-products alone fell short."""
 
     root: Array
     null: Array
@@ -53,9 +56,9 @@ def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0
     noise += floor
     quick = by_cholesky(gram, norms, noise, rows.coding.priority)
     inflation = (np.einsum("ij,ij->i", quick.root, quick.root) * squares[:-1]).max(initial=1)
+    if not quick.null.size and inflation <= _REPAIRABLE:
+        return quick if inflation <= tolerated_loss(rows) else _repaired(rows, quick)
     if inflation <= tolerated_loss(rows):
-        if not quick.null.size:
-            return quick
         left = np.sqrt(rows.reduce(partial(_squares_along, quick.null)))
         if (left <= noise @ np.abs(quick.null)).all():
             return quick._replace(null=_without_noise(quick.null, norms, noise, quick.aliased))
@@ -125,6 +128,23 @@ def invert_upper(upper: Array) -> Array:
     inverse[half:, half:] = invert_upper(upper[half:, half:])
     inverse[:half, half:] = -inverse[:half, :half] @ upper[:half, half:] @ inverse[half:, half:]
     return inverse
+
+
+def _repaired(rows: Rows, rough: Factorisation) -> Factorisation:
+    """Factorise again in the nearly orthonormal basis of a first attempt (CholeskyQR2)."""
+    gram = rows.reduce(partial(_gram_in_basis, rough.root, rough.solution))
+    correction = invert_upper(np.linalg.cholesky(gram[:-1, :-1]).T)
+    root, effects = rough.root @ correction, gram[-1, :-1] @ correction
+    solution, rss = rough.solution + root @ effects, gram[-1, -1] - effects @ effects
+    return Factorisation(root, rough.null, solution, rss, rough.aliased, True)
+
+
+def _gram_in_basis(root: Array, solution: Array, block: Block) -> Array:
+    columns = block.dot(np.column_stack([root, -solution])).T
+    columns[-1] += block.target
+    if block.weights is not None:
+        columns *= np.sqrt(block.weights)
+    return np.dot(columns, columns.T)
 
 
 def _squares_along(directions: Array, block: Block) -> Array:

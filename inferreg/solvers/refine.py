@@ -19,7 +19,7 @@ Pair: TypeAlias = tuple[Array, Array]
 
 _MOST_STEPS = 8
 _STRETCH = 4_096
-_LARGEST_HARMLESS_CONDITION = 1e5
+_LARGEST_HARMLESS_CONDITION = 1e6
 
 
 def refine(rows: Rows, root: Array, solution: Array) -> tuple[Pair, float]:
