@@ -40,6 +40,8 @@ class Smooth(Transform):
     """
 
     cubics: Cubics
+    largest: bool
+    """Whether k is as large as the distinct values allow."""
 
     @classmethod
     def learn(
@@ -67,7 +69,7 @@ class Smooth(Transform):
         cubics = _diagonalised(space or _cardinal(values, size, bs == "cc"))
         table = cubics.table.copy()
         table[0] -= cubics.mean(values, counts)[:, None]
-        return cls(replace(cubics, table=table))
+        return cls(replace(cubics, table=table), size == len(values))
 
     @property
     def n_penalised(self) -> int:
@@ -83,7 +85,10 @@ class Smooth(Transform):
 def _distinct(data: Training) -> tuple[Array, Array]:
     """The distinct values, in order, and how often each occurs."""
     if not isinstance(data, TrainingArrays):
-        raise DataError("A smooth needs the data in memory. Call .compute(), or use cr(x, df=).")
+        raise DataError(
+            "A smooth needs all rows in memory, and so cannot run on a Dask frame. Pass "
+            "data.compute(), or use a spline of fixed size, such as bs(x, df=10), in ols or glm."
+        )
     x = data.arguments[0]
     if x.ndim > 1:
         raise FormulaError("A smooth takes one column. Make a term for each.")
