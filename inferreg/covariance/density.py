@@ -50,19 +50,15 @@ def neighbours(rule: str, q: float, n: int) -> tuple[float, float]:
 
 def squared_weights(block: Block) -> Array:
     """The weights of the scores' variance: each copy of a row has its precision weight squared."""
-    return _precision(block) ** 2 * _counts(block)
+    return block.precision**2 * _counts(block)
 
 
 def _counts(block: Block) -> Array:
     return np.ones(block.n) if block.counts is None else block.counts
 
 
-def _precision(block: Block) -> Array | float:
-    return 1.0 if block.weights is None else block.weights / _counts(block)
-
-
 def _weighted_residuals(fit: QuantileFit, block: Block) -> tuple[Array, Array]:
-    return fit.residuals(block) * _precision(block), _counts(block)
+    return fit.residuals(block) * block.precision, _counts(block)
 
 
 def by_differences(lower: QuantileFit, upper: QuantileFit, block: Block) -> Array:

@@ -50,7 +50,8 @@ class QuantRegResults(InferentialResults):
     @property
     def prsquared(self) -> float:
         """Koenker and Machado's R¹: one less the ratio of `loss` to that of an intercept alone."""
-        return float(1 - self._losses[0] / self._losses[1])
+        loss, null = self._losses.tolist()
+        return 1 - loss / null if null else np.nan
 
     def _refit(self, rows: Rows) -> QuantileFit:
         return quantile_fits(rows, [self.q])[0]

@@ -220,9 +220,9 @@ class QuantileProcess(Results):
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns on the rows used, or all of `data`, with each predicted quantile."""
-        frame = self.results[0].augment(data).iloc[:, : -2 if data is None else -1]
-        predicted = np.asarray(self.predict(data)).T
-        return frame.assign(**{f"fitted_{q:g}": v for q, v in zip(self.q, predicted, strict=True)})
+        fitted = self.predict(data)
+        columns = getattr(fitted, "iloc", fitted)
+        return self._beside(data, {f"fitted_{q:g}": columns[:, j] for j, q in enumerate(self.q)})
 
     def _facts(self) -> tuple[Facts, Facts]:
         return [("Covariance Type", self.cov_type)], super()._facts()[0]

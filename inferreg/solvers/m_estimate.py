@@ -28,9 +28,7 @@ class Estimate(NamedTuple):
 
 def root_precision(block: Block) -> Array | float:
     """What each residual is multiplied by, so that all have the same scale."""
-    if block.weights is None:
-        return 1.0
-    return np.sqrt(block.weights if block.counts is None else block.weights / block.counts)
+    return 1.0 if block.weights is None else np.sqrt(block.precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +101,7 @@ class RobustProblem:
                 while size < 1e-3 and self._fall(norm, standard - moved, moved) > 1e-15:
                     step, moved = 2 * step, 2 * moved
             theta, before = theta + scale * step, size
-            size = self._mean(np.minimum(moved**2, 1)) ** 0.5
+            size = self._mean((moved / np.maximum(np.abs(standard), 1)) ** 2) ** 0.5
             # Wild predictors can put the rounding error of a step above any tolerance.
             stalls += before <= size < _ROUNDING and drift < _ROUNDING
             if max(size, drift) <= tol or stalls == _MOST_STALLS:

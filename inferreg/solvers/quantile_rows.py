@@ -52,10 +52,11 @@ class QuantileRows:
         response = sample.y if sample.offset is None else sample.y - sample.offset
         middle = 0.0 if constant is None else float(np.sort(response)[sample.n // 2])
         level = 0.0 if constant is None else middle * constant
-        # One wild response ruins least squares, which then is a worse start than a flat plane.
-        start, spread = linear.theta - level, typical(response - middle)
+        start = linear.theta - level
+        spread = typical(response - middle) or (linear.centred_tss / rows.n) ** 0.5 or 1.0
         scatter = typical(linear.residuals(sample))
         if scatter > spread:
+            # One wild response ruins least squares, which then is a worse start than a flat plane.
             start, scatter = np.zeros_like(start), spread
         unit = 1.0 if sample.weights is None else float(sample.weights.mean())
         root = linear.root * unit**0.5
