@@ -91,3 +91,20 @@ def test_seed_repeats_and_the_data_stay_as_they_were():
 def test_refusals(changes, message):
     with pytest.raises(ir.InferregError, match=message):
         ir.bias_variance(**{"fit": polynomial(1), "truth": truth, "data": DATA} | changes)
+
+
+def test_ridge_across_penalties():
+    formula, x = "y ~ poly(x, 6, raw=True)", np.vander(DATA.x, 7)[:, :-1]
+    procedures = {
+        lam: lambda frame, lam=lam: ir.ridge(formula, frame).fit(lam=lam) for lam in (0.01, 1, 30)
+    }
+    parts = ir.bias_variance(procedures, truth, DATA, 0.5, reps=200)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    for lam, row in parts.table.iterrows():
+        smoother = 1 / 40 + x @ np.linalg.solve(x.T @ x + lam * np.eye(6), x.T)
+        bias2, variance = closed_form(smoother, truth(DATA), truth(DATA), np.full(40, 0.25))
+        assert_close(row.variance, variance, 0.15)
+        assert_close(row.bias2, bias2, 0.1, 1e-3)
+        assert abs(row.mse - (bias2 + variance + 0.25)) < 3 * row.mse_se
+    assert parts.bias2.is_monotonic_increasing
+    assert parts.variance.is_monotonic_decreasing

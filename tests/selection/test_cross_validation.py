@@ -1,7 +1,10 @@
 """Cross-validation, against loops written out."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy.special import xlogy
 
 import inferreg as ir
 from tests.support import assert_close, table
@@ -150,3 +153,66 @@ LINE = ir.ols("y ~ x", DATA)
 def test_refusals(models, options, message):
     with pytest.raises(ir.InferregError, match=message):
         ir.cross_validate(models, **options)
+
+
+def binomial_deviance(held, p):
+    return -2 * np.log(np.where(held.binary, p, 1 - p))
+
+
+def poisson_deviance(held, mu):
+    return 2 * (xlogy(held.events, held.events / mu) - held.events + mu)
+
+
+def multinomial_deviance(held, p):
+    chosen = np.searchsorted(["bus", "car", "train"], held.choice)
+    return -2 * np.log(np.asarray(p)[np.arange(len(held)), chosen])
+
+
+def check_loss(held, u):
+    return np.maximum(0.8 * (held.y - u), 0.2 * (u - held.y))
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "loss"),
+    [
+        (lambda d: ir.logit("binary ~ poly(x, 2) + g", d), {}, binomial_deviance),
+        (lambda d: ir.poisson("events ~ spline(x, 3)", d, exposure="w"), {}, poisson_deviance),
+        (lambda d: ir.mnlogit("choice ~ fourier(x, 1)", d), {}, multinomial_deviance),
+        (lambda d: ir.quantreg("y ~ bs(x, df=4)", d), {"q": 0.8}, check_loss),
+        (lambda d: ir.lasso("y ~ poly(x, 5) + z + k", d), {}, squared),
+        (lambda d: ir.ridge("y ~ poly(x, 5) + g", d), {"lam": 5}, squared),
+        (lambda d: ir.gam("y ~ s(x) + g", d), {}, squared),
+        (lambda d: ir.gam("binary ~ s(x)", d, family=ir.families.Binomial()), {}, binomial_deviance),
+    ],
+)
+def test_each_model_under_its_own_loss(make, options, loss):
+    found = ir.cross_validate((make(DATA), options), folds=3)
+    assert_close(found.loss, [by_hand(make, DATA, found.folds, loss, **options).mean()], 1e-7)
+
+
+def test_different_losses_are_ranked_only_under_a_given_one():
+    models = {make.__name__: make("y ~ x", DATA) for make in (ir.ols, ir.quantreg, ir.rlm)}
+    assert not hasattr(ir.cross_validate(models, folds=3), "best")
+    found = ir.cross_validate(models, folds=3, loss="squared")
+    for name in models:
+        expected = by_hand(partial(getattr(ir, name), "y ~ x"), DATA, found.folds, squared)
+        assert_close(found.loss[name], expected.mean(), 1e-7)
+    assert found.best == found.loss.idxmin()
+
+
+@pytest.mark.parametrize(("make", "response"), [(ir.logit, "binary"), (ir.mnlogit, "choice")])
+def test_misclassification(make, response):
+    found = ir.cross_validate(make(f"{response} ~ x", DATA), folds="year", loss="misclassification")
+    wrong = [
+        make(f"{response} ~ x", DATA.drop(held.index)).fit().classify(held) != held[response]
+        for _, held in DATA.groupby("year")
+    ]
+    assert_close(found.loss, [np.concatenate(wrong).mean()])
+
+
+def test_trials_weigh_the_rows():
+    counts = DATA.groupby(["year", "g"], as_index=False).binary.agg(yes="sum", n="size")
+    models = (ir.logit("yes + I(n - yes) ~ g", counts), ir.logit("binary ~ g", DATA))
+    grouped, single = (ir.cross_validate(m, folds="year", loss="misclassification") for m in models)
+    assert_close(grouped.fold_losses, single.fold_losses)
+    assert_close(grouped.loss, single.loss)
