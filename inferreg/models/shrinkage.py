@@ -86,7 +86,10 @@ class ElasticNet(Model):
         return {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio, "Elastic Net")
 
     def _solver(self) -> Solver:
-        rows = read_response(self.design, self.family).rows
+        rows, responses = self.design.rows, self.schema.responses
+        # Least squares on plain numbers needs no pass over the rows to check them.
+        if self.family != Gaussian() or " + " in self.endog_names or responses[0].levels:
+            rows = read_response(self.design, self.family).rows
         return Solver(rows, self.family, self.l1_ratio, self.standardize, self._factors)
 
     def fit(
@@ -346,13 +349,13 @@ def fit_regularized(
     Parameters
     ----------
     method
-        "elastic_net"; or "l1", which as in statsmodels minimises deviance/2 + α Σ|βⱼ|.
+        "elastic_net", the only one.
     alpha
         α, for all columns or for each. The intercept's is not used.
     refit
         Whether to give the selected columns their coefficients without a penalty.
     """
-    check_choice("method", method, ("elastic_net", "l1"))
+    check_choice("method", method, ("elastic_net",))
     if unknown := [name for name in options if name not in _SEARCH_OPTIONS]:
         raise TypeError(f"fit_regularized() got an unexpected keyword argument {unknown[0]!r}")
     if model.schema.absorbed:
@@ -360,13 +363,12 @@ def fit_regularized(
     alphas, size = _lams(alpha, "alpha"), len(model.schema.shift)
     if len(alphas) not in (1, size):
         raise InferregError(f"alpha must be one number, or one for each of {size} columns.")
-    share = 1.0 if method == "l1" else _number("L1_wt", L1_wt, 1)
+    share = _number("L1_wt", L1_wt, 1)
     own = {"l1_ratio": 2 * share / (1 + share), "family": getattr(model, "family", None)}
     net = _on_design(ElasticNet, model.design, standardize=False, **own)
     net._factors *= alphas / (alphas.max() or 1)
     solver = net._solver()
-    n = 1.0 if method == "l1" else solver.problem.moments.weight
-    fit = solver.fit(n * alphas.max() * (1 + share))
+    fit = solver.fit(solver.problem.moments.weight * alphas.max() * (1 + share))
     used = (fit.theta != 0) | fit.penalty.free
     if refit and used.any():
         theta = np.zeros(size)

@@ -167,6 +167,8 @@ class Descent:
             wanted = np.zeros(len(self._reach), dtype=bool)
             wanted[columns] = True
             stays = (wanted[self._columns] | old.used).nonzero()[0]
+            if len(stays) > 0.85 * len(self._columns):
+                stays = np.arange(len(self._columns))
             wanted[self._columns] = False
             columns = np.concatenate([self._columns[stays], wanted.nonzero()[0]])
         penalty, theta = self.penalty.at(columns), self._trail[-1].theta[columns]

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.moments import moments
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.sparse import SparseBlock, is_sparse
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
+from inferreg.parallel import parallel_map
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Moments
 from inferreg.solvers.shrinkage.systems import (
@@ -75,10 +77,13 @@ class CrossProducts(Problem):
 
     @classmethod
     def of(cls, block: Block) -> "CrossProducts":
-        gram, constant = block.gram(block.weights), block.coding.constant
-        weights = np.ones(block.n) if block.weights is None else block.weights
-        sums = block.tdot(weights) if constant is None else constant @ gram[:-1, :-1]
-        return cls(gram, sums, _count(block), weights.sum())
+        return cls.summed(moments(block), block.coding.constant)
+
+    @classmethod
+    def summed(cls, sums: tuple[Array, Array, Array], constant: Array | None) -> "CrossProducts":
+        """From what `moments` gives."""
+        gram, (nobs, weight, _), totals = sums
+        return cls(gram, (totals if constant is None else constant @ gram[:-1])[:-1], nobs, weight)
 
     def __add__(self, other: "CrossProducts") -> "CrossProducts":
         return CrossProducts(
@@ -100,10 +105,6 @@ class CrossProducts(Problem):
 
     def hessian(self, theta: Array) -> Array:
         return self.gram[:-1, :-1].copy()
-
-
-def _count(block: Block) -> float:
-    return block.n if block.counts is None else block.counts.sum()
 
 
 def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple[Any, Array, Array]:
@@ -134,6 +135,16 @@ def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
     return block.gram(_block_terms(family, theta, block)[2])[:-1, :-1]
 
 
+def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
+    weights = np.ones(block.n) if block.weights is None else block.weights
+    if len(block.coding.dense_columns) < len(block.shift):
+        squares = block.gram(block.weights).diagonal()[:-1]
+    else:
+        squares = row_squares(block.matrix().T, block.weights)
+    nobs = block.n if block.counts is None else block.counts.sum()
+    return nobs, weights.sum(), block.tdot(weights), squares
+
+
 def _block_information(family: Family, theta: Array, block: Block) -> float:
     return _block_terms(family, theta, block)[2].sum()
 
@@ -148,7 +159,7 @@ class Streamed(Problem):
 
     @cached_property
     def moments(self) -> Moments:
-        return self.rows.reduce(CrossProducts.of).moments
+        return Moments(*self.rows.reduce(_block_moments))
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         return self.rows.reduce(partial(_block_score, self.family, theta))
@@ -189,9 +200,10 @@ class Columns(Problem):
         else:
             require_memory(block.n * len(block.shift), "This fit", "Use fewer rows or columns.")
             matrix = block.matrix().T
+        nobs = block.n if block.counts is None else block.counts.sum()
         if family == Gaussian():
-            return cls(matrix, block.target, family, _count(block), block.weights)
-        return cls(matrix, block.y, family, _count(block), block.weights, block.offset)
+            return cls(matrix, block.target, family, nobs, block.weights)
+        return cls(matrix, block.y, family, nobs, block.weights, block.offset)
 
     @cached_property
     def moments(self) -> Moments:
@@ -226,7 +238,11 @@ class Columns(Problem):
 
     def scores(self, row_scores: Array) -> Array:
         """The columns' scores, for each row of `row_scores`."""
-        return np.ascontiguousarray((self.matrix @ row_scores.T).T)
+        size, n = self.matrix.shape
+        if row_scores.ndim == 1 or is_sparse(self.matrix) or size * n < 1e6:
+            return np.ascontiguousarray((self.matrix @ row_scores.T).T)
+        halves = (self.matrix[: size // 2].T, self.matrix[size // 2 :].T)
+        return np.hstack(list(parallel_map(partial(np.dot, row_scores), halves)))
 
     def cross(self, start: int) -> Array:
         """For least squares, the rows of H from `start` on."""
@@ -280,4 +296,4 @@ def problem_of(rows: Rows, family: Family) -> Problem:
     if family != Gaussian():
         return Streamed(rows.cached(), family)
     with np.errstate(over="ignore", invalid="ignore"):
-        return rows.reduce(CrossProducts.of)
+        return CrossProducts.summed(rows.reduce(moments), rows.coding.constant)

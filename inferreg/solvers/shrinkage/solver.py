@@ -52,6 +52,11 @@ class Solver:
             raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
         self.penalty = self.recipe.learn(self.problem.moments)
         self.descent = Descent(self.problem, self.penalty, self._start)
+        if self.descent.null.deviance <= self.problem.moments.weight * (1e-15 * rows.y_shift) ** 2:
+            raise FitError(
+                "The response is constant on the rows used, or the unpenalised terms fit it "
+                "exactly, so there is nothing to explain. Check the column and any filter."
+            )
 
     def _on_free(self, free: Array) -> tuple[Array, Array, Array]:
         """A start, and the aliased columns with their directions, from the free columns alone."""

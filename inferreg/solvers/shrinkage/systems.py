@@ -67,7 +67,8 @@ class RootSystem(System):
         It takes over the factor, so all columns in use must stay.
         """
         gram, old = np.empty((len(squared),) * 2), len(stays)
-        gram[:old, :old] = self.gram.take(stays, axis=0).take(stays, axis=1)
+        same = old == len(self.gram)
+        gram[:old, :old] = self.gram if same else self.gram.take(stays, axis=0).take(stays, axis=1)
         gram[old:], gram[:old, old:] = added, added[:, :old].T
         system = RootSystem(gram, squared)
         system._members, system._room = np.searchsorted(stays, self._members), self._room

@@ -66,18 +66,22 @@ def _tasks(
         for fold in range(folds):
             weights = (labels != fold) * (1.0 if problem.weights is None else problem.weights)
             yield fold, replace(problem, weights=weights), None
-    elif problem.linear and folds * len(rows.shift) ** 2 <= _MOST_NUMBERS and folds <= 100:
+    elif not problem.linear:
+        for fold in range(folds):
+            rest = rows.mapped(partial(_without, deal, fold))
+            yield fold, Streamed(rest.cached(), solver.family), None
+    elif folds * len(rows.shift) ** 2 <= _MOST_NUMBERS and folds <= 100:
         parts = rows.reduce(partial(_products_by_fold, deal, folds))
         # Sums are exact for a column that only one fold has, which differences would not be.
         for fold, part in enumerate(parts):
             yield fold, reduce(add, parts[:fold] + parts[fold + 1 :]), part
     else:
         for fold in range(folds):
-            rest = rows.mapped(partial(_without, deal, fold))
-            if problem.linear:
-                yield fold, rest.reduce(CrossProducts.of), None
-            else:
-                yield fold, Streamed(rest.cached(), solver.family), None
+            yield fold, rows.reduce(partial(_products_without, deal, fold)), None
+
+
+def _products_without(deal: Dealer, fold: int, block: Block) -> CrossProducts:
+    return CrossProducts.of(block.take(np.flatnonzero(deal(block) != fold)))
 
 
 def _products_by_fold(deal: Dealer, folds: int, block: Block) -> tuple[CrossProducts, ...]:
