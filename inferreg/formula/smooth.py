@@ -14,6 +14,7 @@ from inferreg.formula.transforms import (
     varying_range,
     whole_number,
 )
+from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
 
 _DEFAULT_SIZE = 10
@@ -65,8 +66,9 @@ class Smooth(Transform):
         if size > len(values):
             remedy = f"Use k={len(values)}" if len(values) >= fewest else "Enter it without s()"
             raise DataError(f"The variable has only {len(values)} distinct values. {remedy}.")
-        space = _thin_plate(values, size) if bs == "tp" else None
-        cubics = _diagonalised(space or _cardinal(values, size, bs == "cc"))
+        with one_blas_thread():
+            space = _thin_plate(values, size) if bs == "tp" else None
+            cubics = _diagonalised(space or _cardinal(values, size, bs == "cc"))
         table = cubics.table.copy()
         table[0] -= cubics.mean(values, counts)[:, None]
         return cls(replace(cubics, table=table), size == len(values))
