@@ -1,0 +1,101 @@
+"""Run every check that applies to a fit, and report what matters."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from inferreg.diagnostics.checks import design, errors, shape
+from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
+from inferreg.diagnostics.fitted import Fitted, covariance_options, has_one_predictor, in_memory
+from inferreg.diagnostics.working import Working
+from inferreg.errors import FitError
+from inferreg.parallel import one_blas_thread
+
+_FEWEST_DF = 8
+_DEPENDENT = {"cluster", "CR2", "HAC"}
+
+
+class _Examination:
+    """What has been found so far."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.remarks: list[str] = []
+        self.unchecked: list[str] = []
+
+    def run(self, check: Callable[..., Iterable[Finding | str]], *args: Any) -> None:
+        for item in check(*args):
+            if isinstance(item, str):
+                self.remarks.append(item)
+            else:
+                self.findings.append(item)
+
+    def skip(self, what: str, why: str) -> None:
+        self.unchecked.append(f"Not checked: {what}, {why}.")
+
+    def found(self, *kinds: str) -> bool:
+        return any(finding.kind in kinds for finding in self.findings)
+
+
+def diagnose(result: Fitted) -> Diagnosis:
+    """Say what is wrong with a fit, most serious first.
+
+    A finding needs both a test that allows for the number of tests made, and an effect large
+    enough to change a conclusion. So a right model is usually left in peace at any size.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit().diagnose().kinds[:2]
+    ['unequal variance', 'influence']
+    """
+    in_memory(result, "diagnose")
+    if not hasattr(result, "covariance"):
+        raise FitError(
+            f"The residuals of a {result.model_name} fit hold the bias that its penalty adds on "
+            "purpose, so the checks would misread them. Use res.refit().diagnose()."
+        )
+    exam = _Examination()
+    with one_blas_thread():
+        exam.run(design.collinear, result)
+        if has_one_predictor(result):
+            _examine(exam, Working(result, "diagnose"))
+        else:
+            exam.skip("the residuals", "which need one predictor; diagnose a logit of each class")
+    findings = sorted(exam.findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    title = f"Diagnosis of the {result.model_name} fit of {result.schema.endog_name}"
+    return Diagnosis(title, findings, exam.remarks, exam.unchecked)
+
+
+def _examine(exam: _Examination, working: Working) -> None:
+    """The checks of the residuals. Causes come before their symptoms."""
+    result = working.result
+    if working.linear:
+        exam.run(design.reversed_by_controls, working)
+    if working.exact:
+        exam.skip("the residuals", "since the fit is exact")
+        return
+    if working.fit.df_resid < _FEWEST_DF:
+        exam.skip("the residuals", f"which need at least {_FEWEST_DF} degrees of freedom")
+        return
+    exam.run(design.reversed_by_groups, working)
+    serial = None
+    covariance: dict[str, Any] = {"cov_type": "HC3"}
+    if result.cov_type in _DEPENDENT:
+        covariance = covariance_options(result)
+    elif working.counts is not None:
+        exam.skip("autocorrelation", "since frequency weights give the rows no order")
+    elif serial := errors.serial_correlation(working):
+        covariance = {"cov_type": "HAC", "cov_kwds": {"maxlags": serial.lags}}
+    exam.run(shape.misshapen, working, covariance)
+    misshapen = exam.found("curvature", "interaction", "sign reversal")
+    if serial:
+        exam.findings.append(errors.autocorrelated(serial, misshapen))
+    if not working.closed_form:
+        exam.skip("variance, outliers and normality", f"which {result.model_name} does not rest on")
+        return
+    if result.cov_type == "nonrobust":
+        check = errors.overdispersed if working.known_scale else errors.unequal_variance
+        exam.run(check, working)
+    # A wrong mean or variance fattens the residuals' tails, and is the thing to mend first.
+    explained = misshapen or exam.found("unequal variance", "overdispersion")
+    exam.run(errors.wild_rows, working, explained)

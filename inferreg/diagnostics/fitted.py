@@ -1,0 +1,227 @@
+"""What the diagnostics need of a result, and how to fit its model again to other data."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from inferreg.covariance.choose import group_specs
+from inferreg.data.block import Block
+from inferreg.data.design import Design, MemoryDesign
+from inferreg.data.rows import MemoryRows
+from inferreg.data.schema import Schema
+from inferreg.data.selection import SelectedDesign, SelectedSchema
+from inferreg.errors import FitError, InferregWarning
+from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
+from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
+from inferreg.records import Array
+from inferreg.solvers.fit import Fit
+from inferreg.solvers.least_squares import LinearFit
+
+ESTIMATE_COLUMNS = ["coef", "std err", "statistic", "pvalue", "lower", "upper"]
+"""The columns of `identified`."""
+
+_GROUP = "added group"
+
+
+class Fitted(Protocol):
+    """A result. The classes themselves come later in the order of imports."""
+
+    @property
+    def model(self) -> Any: ...
+    @property
+    def model_name(self) -> str: ...
+    @property
+    def fit(self) -> Any: ...
+    @property
+    def design(self) -> Design: ...
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def names(self) -> Sequence[Any]: ...
+
+
+def check_result(result: Any, job: str) -> None:
+    """Refuse anything but one fitted model, such as the residuals that statsmodels' tests take."""
+    if not isinstance(getattr(result, "fit", None), Fit):
+        raise TypeError(
+            f"{job} takes one fitted result, as in res = ols(...).fit(), not "
+            f"{type(result).__name__}. It finds the residuals and the design itself."
+        )
+
+
+def inferential(result: Fitted, job: str) -> Any:
+    """The result, which must have standard errors and one coefficient for each column."""
+    check_result(result, job)
+    if not hasattr(result, "covariance"):
+        raise FitError(
+            f"{job} needs standard errors, which a {result.model_name} fit does not have. "
+            "Use res.refit(), or fit the model without a penalty."
+        )
+    if not has_one_predictor(result):
+        raise FitError(
+            f"{job} needs one linear predictor, and {result.model_name} has one for each class. "
+            "Check a logit of each class against the reference class instead."
+        )
+    return result
+
+
+def has_one_predictor(result: Fitted) -> bool:
+    """Whether there is one coefficient for each column, as there is not in a multinomial fit."""
+    return result.fit.theta.shape == result.schema.shift.shape
+
+
+def is_plain(fit: Any) -> bool:
+    """Whether it is a least-squares or GLM fit without a penalty."""
+    if isinstance(fit, LinearFit):
+        return True
+    return hasattr(fit, "family") and fit.df_resid == fit.nobs - fit.rank
+
+
+def in_memory(result: Fitted, job: str) -> MemoryDesign:
+    """The result's design. One that is loaded or out of memory refuses, naming the `job`."""
+    check_result(result, job)
+    design = result.design
+    if isinstance(design, SelectedDesign) and isinstance(design.whole, MemoryDesign):
+        return replace(design.whole, schema=design.schema, memory=design.rows)  # type: ignore[arg-type]
+    if not isinstance(design, MemoryDesign):
+        design.frame(job)
+    assert isinstance(design, MemoryDesign)
+    return design
+
+
+def is_matrix(schema: Schema) -> bool:
+    """Whether the blocks hold the design's own columns, and not the variables of a formula."""
+    return schema.formula is None or isinstance(schema, SelectedSchema)
+
+
+def covariance_options(result: Any) -> dict[str, Any]:
+    """The keywords of `fit` that repeat a result's covariance, on its rows or on some of them."""
+    covariance, design = result.covariance, result.design
+    options = dict(covariance.options)
+    if "groups" in options:
+        ways = group_specs(options["groups"])
+        options["groups"] = [np.zeros(design.source.n, dtype=np.intp) for _ in ways]
+        for codes, (name, spec) in zip(options["groups"], ways.items(), strict=True):
+            rows = slice(None) if design.kept is None else design.kept
+            codes[rows] = as_labels(design.per_row(spec, name)).codes
+    return {"cov_type": covariance.name, "cov_kwds": options, "use_t": result.use_t}
+
+
+def remodelled(result: Any, design: Design) -> Any:
+    """The result's model, with another design on the same table."""
+    model = copy.copy(result.model)
+    model._adopt(design)
+    return model
+
+
+def refit(result: Any, design: Design, options: dict[str, Any] | None = None) -> Any:
+    """The same kind of fit to another design on the same table, by default with its covariance."""
+    options = covariance_options(result) if options is None else options
+    with warnings.catch_warnings():
+        # Columns that a part of the data cannot identify are expected, and come back as NaN.
+        warnings.simplefilter("ignore", InferregWarning)
+        return remodelled(result, design).fit(**options, **_estimator_options(result))
+
+
+def _estimator_options(result: Any) -> dict[str, Any]:
+    """The keywords of `fit` that choose the result's estimator."""
+    if hasattr(result, "q"):
+        return {"q": result.q}
+    if hasattr(result, "smooths"):
+        return {}
+    if method := getattr(result.fit, "method", None):
+        return {"method": method.name}
+    options = {"method": "firth"} if getattr(result, "method", None) == "Firth" else {}
+    return options | {"scale": "X2"} if getattr(result, "estimated_scale", False) else options
+
+
+def identified(result: Any) -> Array:
+    """Each coefficient with its error, test and 95% interval; NaN unless it is estimable.
+
+    A column that is collinear with a later one keeps a number in `params`, but that number is
+    the effect of both, and cannot be compared with another fit's.
+    """
+    fit, numbers = result.fit, result.coefficients.estimates.numbers(0.05)
+    if fit.null.size:
+        numbers[~fit.estimable(fit.coordinates.contrasts(np.eye(len(numbers))))] = np.nan
+    return numbers
+
+
+def numeric_variables(result: Fitted, block: Block) -> dict[str, Array]:
+    """The values of each numeric predictor, once, in the first form that the formula has it.
+
+    That is ``log(x)`` for ``log(x)``, and x itself for ``x + I(x**2)`` or ``bs(x, df=5)``.
+    """
+    schema = result.schema
+    if is_matrix(schema):
+        constant = schema.coding.constant
+        return {
+            str(name): block.values[0][j]
+            for j, name in enumerate(schema.coding.names)
+            if constant is None or not constant[j]
+        }
+    found: dict[Any, tuple[str, Array]] = {}
+    pairs = zip(schema.variables, block.values, strict=True)
+    for variable, values in sorted(pairs, key=lambda pair: pair[0].expression.column is None):
+        key = variable.code if variable.expression.lagged else variable.columns
+        if variable.levels is not None or key in found:
+            continue
+        if values.ndim == 1:
+            found[key] = variable.code, values
+        elif len(variable.columns) == 1:
+            column = result.design.frame("Diagnostics").column(variable.columns[0])
+            if kind_of(column) == "number":
+                found[key] = str(variable.columns[0]), as_floats(column)
+    return dict(found.values())
+
+
+def factors(result: Fitted, block: Block) -> dict[str, Labels]:
+    """The categorical predictors."""
+    return {
+        variable.code: Labels(values, variable.levels)
+        for variable, values in zip(result.schema.variables, block.values, strict=False)
+        if variable.levels is not None and not is_matrix(result.schema)
+    }
+
+
+def on_part(design: MemoryDesign, positions: Array) -> MemoryDesign:
+    """Some of the rows, coded as all were, so that each coefficient keeps its meaning."""
+    kept = positions if design.kept is None else design.kept[positions]
+    return replace(design, memory=design.memory.at(kept), kept=kept)
+
+
+def extended(block: Block, values: Array, contrast: Contrast | None = None) -> Block:
+    """A block with more columns: the rows of `values`, or the `contrast` of the codes in it."""
+    coding = block.coding
+    start, width = len(coding.names), len(values) if contrast is None else contrast.width
+    coding = Coding(
+        (*coding.names, *(f"added column {j + 1}" for j in range(width))),
+        (*coding.pieces, Piece(start, width, (len(block.values),), (contrast,))),
+        (*coding.terms, CodedTerm("added", ("added",), start, start + width)),
+        None if coding.constant is None else np.append(coding.constant, np.zeros(width)),
+    )
+    shift = np.append(block.shift, np.zeros(width))
+    return block.with_(coding=coding, values=[*block.values, values], shift=shift)
+
+
+def with_intercepts(design: MemoryDesign, groups: Labels) -> MemoryDesign:
+    """The design with a dummy for each group, after its own columns."""
+    rows, size = design.grouped({_GROUP: groups.codes})[0], len(groups.levels)
+    skipped = int(rows.coding.constant is not None)
+    contrast = Contrast(size - skipped, np.arange(size) - skipped)
+    return with_rows(design, rows.mapped(partial(_with_dummies, contrast)))
+
+
+def with_rows(design: MemoryDesign, rows: MemoryRows) -> MemoryDesign:
+    """The design with its rows seen through other columns."""
+    schema = replace(design.schema, coding=rows.coding, shift=rows.shift)
+    return replace(design, schema=schema, memory=rows)
+
+
+def _with_dummies(contrast: Contrast, block: Block) -> Block:
+    return extended(block, block.extras[_GROUP], contrast)

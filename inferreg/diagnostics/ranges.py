@@ -1,0 +1,244 @@
+"""Whether the answer depends on the range or the group that was studied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.mask import numbers
+from inferreg.data.schema import Schema
+from inferreg.data.source import Source
+from inferreg.diagnostics.fitted import Fitted, identified, in_memory, on_part, refit
+from inferreg.diagnostics.working import Span, Working
+from inferreg.errors import DataError, FitError, InferregError, count
+from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
+from inferreg.inference.significance import JointTest
+from inferreg.progress import progress
+from inferreg.records import Array
+from inferreg.report import Number, Report, Table, integer, significant
+from inferreg.solvers.least_squares import least_squares
+
+MOST_GROUPS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Stability(JointTest):
+    """A model's coefficients in each part of the data, and the test that they are the same.
+
+    Attributes
+    ----------
+    params, bse
+        A row for each part. They are NaN where a part cannot identify a coefficient.
+    nobs
+        The number of rows in each part.
+    """
+
+    params: pd.DataFrame
+    bse: pd.DataFrame
+    nobs: pd.Series
+
+    def summary(self) -> Report:
+        """The parts side by side, and the test."""
+        rows = []
+        for name in self.params:
+            rows.append([str(name), *map(significant, self.params[name])])
+            rows.append(["", *(Number(f"({significant(error)})") for error in self.bse[name])])
+        rows.append(["N", *map(integer, self.nobs)])
+        parts = Table(rows, ["", *map(str, self.params.index)], rules=(len(rows) - 1,))
+        test = super().summary()
+        return replace(test, tables=[parts, *test.tables])
+
+
+def by_group(result: Any, groups: Labels) -> tuple[Array, Array]:
+    """`identified` for a fit to each group, NaN if there is none; and the groups' sizes."""
+    design, size = result.design, len(groups.levels)
+    table = np.full((size, len(result.names), 6), np.nan)
+    for code in progress(range(size), "Fitting groups"):
+        try:
+            part = on_part(design, np.flatnonzero(groups.codes == code))
+            table[code] = identified(refit(result, part))
+        except FitError:
+            continue
+    counts = design.rows.collect("A fit to each group").counts
+    return table, np.bincount(groups.codes, counts, size).astype(int)
+
+
+def read_groups(result: Fitted, spec: Any, what: str) -> Labels:
+    """The groups in a column, Series or array, of which there must be several."""
+    groups = as_labels(in_memory(result, what).per_row(spec, what))
+    if missing := np.count_nonzero(groups.codes < 0):
+        raise DataError(
+            f"{what} is missing on {count(missing, 'row')} of the fit. Drop them first."
+        )
+    groups = groups.present(None)
+    if not 2 <= len(groups.levels) <= MOST_GROUPS:
+        raise DataError(
+            f"{what} must divide the rows into 2 to {MOST_GROUPS} groups, but makes "
+            f"{len(groups.levels):,}. For a numeric column, pass a condition such as df.x > 10."
+        )
+    return groups
+
+
+def _stability(working: Working, groups: Labels, title: str, null: str) -> Stability:
+    test = working.test_added(partial(_interactions, working, groups), title, null)
+    table, sizes = by_group(working.result, groups)
+    index, names = pd.Index(groups.levels, tupleize_cols=False), list(working.result.names)
+    return Stability(
+        **vars(test),
+        params=pd.DataFrame(table[:, :, 0], index, names),
+        bse=pd.DataFrame(table[:, :, 1], index, names),
+        nobs=pd.Series(sizes, index),
+    )
+
+
+def _interactions(working: Working, groups: Labels, rows: Span) -> Array:
+    """The design's columns, set to zero outside each group but the first."""
+    columns, codes = working.data.take(rows).matrix().T, groups.codes[rows]
+    if working.result.schema.absorbed:
+        columns = np.vstack([np.ones(len(codes)), columns])
+    return np.concatenate([columns * (codes == code) for code in range(1, len(groups.levels))])
+
+
+def chow(result: Fitted, split: Any) -> Stability:
+    """Chow's test that every coefficient is the same in two or more groups of rows.
+
+    Under the classical covariance, F = [(RSS − ΣRSSg)/q] / [ΣRSSg/(n − p − q)], where q counts
+    the coefficients that the groups add. Any other covariance of the result is used in a Wald
+    test. A group too small to fit gives Chow's forecast test.
+
+    Parameters
+    ----------
+    split
+        How many of the rows used come before the break; or each row's group, as a column's name,
+        a Series or an array, such as ``df.year >= 1990``.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> engel = ir.datasets.load("engel")
+    >>> test = ir.diagnostics.chow(ir.ols("foodexp ~ income", engel).fit(), engel.income > 1000)
+    >>> print(f"F{test.df} = {test.statistic:.2f}")
+    F(2, 231) = 14.62
+    """
+    working = Working(result, "chow")
+    if isinstance(split, int | np.integer):
+        if not 0 < split < working.n:
+            raise InferregError(
+                f"split counts the rows before the break, from 1 to {working.n - 1:,}; got {split}. "
+                "To split at a value, pass a condition such as df.year >= 1990."
+            )
+        groups = Labels((np.arange(working.n) >= split).astype(np.intp), ("before", "after"))
+    else:
+        groups = read_groups(result, split, "split")
+    return _stability(working, groups, "Chow Test", "the coefficients are the same in each group")
+
+
+def range_stability(result: Fitted, variable: Any, bins: int | Sequence[float] = 3) -> Stability:
+    """Fit the model on sub-ranges of a variable, and test that the coefficients are the same.
+
+    The test is `chow` across the ranges. Transforms keep what they learnt from all rows, so that
+    a coefficient means the same in each.
+
+    Parameters
+    ----------
+    variable
+        A numeric predictor or any other column, by name; or a Series or an array.
+    bins
+        How many ranges, of about equal counts; or the values at which to cut.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit()
+    >>> ir.diagnostics.range_stability(res, "income").params["income"].round(2).tolist()
+    [0.64, 0.65, 0.4]
+    """
+    working = Working(result, "range_stability")
+    name = variable if isinstance(variable, str) else getattr(variable, "name", None) or "variable"
+    if isinstance(variable, str) and variable in working.variables:
+        values = working.variables[variable]
+    else:
+        values = numbers(working.design.per_row(variable, "variable"), name)
+    if not np.isfinite(values).all():
+        raise DataError(f"{name} is missing or infinite on some rows of the fit. Drop them first.")
+    if name == result.schema.endog_name:
+        raise InferregError("Ranges of the response bias every slope. Use ranges of a predictor.")
+    if isinstance(bins, int | np.integer) and 2 <= bins <= MOST_GROUPS:
+        cuts = equal_cuts(values, int(bins), working.counts)
+    elif np.ndim(bins) == 1 and len(bins) < MOST_GROUPS:  # type: ignore[arg-type]
+        cuts = np.unique(np.asarray(bins, dtype=float))
+    else:
+        raise InferregError(f"bins must be a number from 2 to {MOST_GROUPS}, or values to cut at.")
+    cuts = cuts[(cuts >= values.min()) & (cuts < values.max())]
+    if not len(cuts):
+        raise DataError(f"No cut divides {name}, which runs from {values.min()} to {values.max()}.")
+    edges = [values.min(), *cuts, values.max()]
+    digits = next(d for d in range(4, 18) if len({f"{e:.{d}g}" for e in edges}) == len(set(edges)))
+    labels = [f"({low:.{digits}g}, {high:.{digits}g}]" for low, high in pairwise(edges)]
+    groups = Labels(np.searchsorted(cuts, values), ("[" + labels[0][1:], *labels[1:]))
+    null = f"the coefficients are the same in each range of {name}"
+    return _stability(working, groups.present(None), "Range Stability Test", null)
+
+
+def equal_cuts(values: Array, bins: int, counts: Array | None = None) -> Array:
+    """Values that end ranges of about equal counts. Ties may leave fewer ranges than `bins`."""
+    levels = np.arange(1, bins) / bins
+    cuts, top = np.quantile(values, levels, method="inverted_cdf", weights=counts), values.max()
+    if cuts[-1] == top:
+        cuts[cuts == top] = values.max(where=values < top, initial=values.min())
+    return np.unique(cuts)
+
+
+def extrapolation(result: Fitted, new: Any) -> pd.DataFrame:
+    """Say which new rows lie beyond the data that the model was fitted on.
+
+    Returns
+    -------
+    A row for each new one: `outside`, the predictors that are beyond their observed range;
+    `leverage_ratio`, its xᵀ(XᵀWX)⁻¹x over the largest among the rows fitted; and `extrapolates`,
+    whether any predictor is outside or the ratio is above 1. The ratio finds a combination
+    that was never seen although each of its values was. A row with a missing value has NaN.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> ir.diagnostics.extrapolation(res, {"parent": [68, 80]}).round(2)
+       extrapolates outside  leverage_ratio
+    0         False                    0.13
+    1          True  parent            5.55
+    """
+    design, schema = in_memory(result, "extrapolation"), result.schema
+    block = design.rows.collect("extrapolation")
+    fit = least_squares(design.rows)
+
+    def distance(part: Any) -> Array:
+        basis = part.dot(fit.root)
+        squares = np.einsum("ij,ij->i", basis, basis)
+        return np.where(fit.estimable(part.matrix()), squares, np.inf) if fit.null.size else squares
+
+    encoded = replace(schema, offset_arguments={}).encode(new, quiet=True)
+    ratio = encoded.wrap(encoded.rows.per_row(distance) / design.rows.per_row(distance).max())
+    if schema.formula is None:
+        given = np.asarray(encoded.wrap(encoded.rows.collect("extrapolation").raw())).T
+        pairs = zip(schema.coding.names, block.values[0], given, strict=True)
+    else:
+        pairs = _numeric_columns(schema, design.frame("extrapolation"), Source(new))
+    outside = np.full(encoded.n, "", dtype=object)
+    for name, seen, values in pairs:
+        outside[(values < np.nanmin(seen)) | (values > np.nanmax(seen))] += f"{name}, "
+    table = pd.DataFrame({"outside": [text[:-2] for text in outside]}, encoded.index)
+    table.insert(0, "extrapolates", (outside != "") | (np.asarray(ratio) > 1 + 1e-9))
+    return table.assign(leverage_ratio=np.asarray(ratio))
+
+
+def _numeric_columns(schema: Schema, old: Source, new: Source) -> Any:
+    """The name, old values and new values of each numeric column that the predictors read."""
+    names = dict.fromkeys(c for v in schema.variables if v.levels is None for c in v.columns)
+    for name in names:
+        if kind_of(old.column(name)) == "number":
+            yield name, as_floats(old.column(name)), as_floats(new.column(name))

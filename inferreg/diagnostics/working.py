@@ -1,0 +1,305 @@
+"""A fit as a regression of its residuals on its design, to which columns can be added.
+
+For least squares, the test of the added columns is the exact F test. For any other fit the
+residuals are its scores over its weights, and the test is the score test.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inferreg.covariance.choose import choose_covariance
+from inferreg.data.block import Block
+from inferreg.data.design import MemoryDesign
+from inferreg.data.rows import MemoryRows
+from inferreg.diagnostics.fitted import (
+    Fitted,
+    covariance_options,
+    extended,
+    in_memory,
+    inferential,
+    is_plain,
+    numeric_variables,
+    refit,
+    remodelled,
+    with_rows,
+)
+from inferreg.errors import FitError
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.significance import JointTest
+from inferreg.records import Array
+from inferreg.solvers.least_squares import LinearFit, least_squares
+
+Span = slice | Array
+Columns = Callable[[Span], Array]
+"""Gives some new columns on some of the rows, as the rows of an array."""
+
+_SPANNED = 1e-9
+"""The share of an added column's sum of squares below which the design explains it fully."""
+
+
+class Gains(NamedTuple):
+    """For each set of added columns: the fall in the sum of squares, its degrees of freedom,
+    the columns' coefficients, and the change that they bring to the model's own."""
+
+    gain: Array
+    df: Array
+    coefficients: Array
+    changes: Array
+
+
+class Working:
+    """A fit's residuals, weights and design, in memory.
+
+    Attributes
+    ----------
+    data
+        All the rows, as the user gave them.
+    rows
+        The regression: its columns are those that the solver saw, its response is the working
+        residual, and its weights are the information's.
+    """
+
+    def __init__(self, result: Fitted, job: str) -> None:
+        self.result: Any = inferential(result, job)
+        self.job, self.fit, self.design = job, result.fit, in_memory(result, job)
+        self.data = self.design.rows.collect(job)
+        self.n, self.counts = self.data.n, self.data.counts
+        self.linear = isinstance(self.fit, LinearFit)
+        self.family = getattr(self.fit, "family", None)
+        self._seen = self.fit.regressors(self.data)
+        self._own, self.weights = MemoryRows(self.data), self._seen.weights
+        if self.linear:
+            self.residuals = self.design.rows.per_row(self.fit.residuals)
+        else:
+            expected = replace(self.fit, observed=False) if self.family else self.fit
+            scores, information = self._own.per_row(partial(_working, expected)).T
+            if self.family is not None:
+                self.weights = np.maximum(information, 1e-300)
+            self.residuals = scores if self.weights is None else scores / self.weights
+        self.rows = MemoryRows(
+            self._seen.with_(y=self.residuals, y_shift=0.0, offset=None, weights=self.weights)
+        ).numbered()
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether the regression is the last step of the fit itself: least squares or a GLM."""
+        return self.linear or self.family is not None
+
+    @cached_property
+    def root(self) -> Array:
+        """B such that BBᵀ inverts the expected information, with any penalty."""
+        return self._projection if getattr(self.fit, "observed", False) else self.fit.root
+
+    @cached_property
+    def _projection(self) -> Array:
+        """B such that ZB has orthonormal columns under the regression's weights."""
+        if is_plain(self.fit) and not getattr(self.fit, "observed", False):
+            return self.fit.root
+        return least_squares(self.rows).root
+
+    @property
+    def precision(self) -> Array | float:
+        """The weight of one copy of each row."""
+        if self.weights is None:
+            return 1.0
+        return self.weights if self.counts is None else self.weights / self.counts
+
+    @cached_property
+    def pearson(self) -> Array:
+        """The residuals, scaled to have one variance if the model is right."""
+        if self.family is not None:
+            return self._own.per_row(partial(self.fit.residuals, kind="pearson"))
+        return self.residuals * np.sqrt(self.precision)
+
+    @cached_property
+    def rss(self) -> float:
+        """The weighted sum of squared residuals."""
+        return self.total(self.pearson**2)
+
+    @property
+    def known_scale(self) -> bool:
+        """Whether the dispersion is fixed, as a binomial or Poisson model's is."""
+        return self.family is not None and self.fit.dispersion == 1
+
+    @property
+    def exact(self) -> bool:
+        """Whether the residuals are only rounding error."""
+        return self.fit.rss == 0 if self.linear else self.rss == 0
+
+    @cached_property
+    def predictor(self) -> Array:
+        """The linear predictor, offset included."""
+        return self._own.per_row(self.fit.predictor)
+
+    @cached_property
+    def variables(self) -> dict[str, Array]:
+        """The numeric predictors."""
+        return numeric_variables(self.result, self.data)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The diagonal of the hat matrix; with frequency weights, that of one copy of the row."""
+        leverage = self.rows.per_row(partial(_leverage, self.root))
+        if self.result.schema.absorbed:
+            leverage += self._own.per_row(self.fit.effects_leverage)
+        return np.minimum(leverage if self.counts is None else leverage / self.counts, 1)
+
+    def along(self, coefficients: Array) -> Array:
+        """The regression's columns times a vector or a matrix."""
+        return self.rows.per_row(lambda block: block.dot(coefficients))
+
+    def neighbour_leverage(self) -> float:
+        """The sum of the hat matrix's entries beside its diagonal, all but one for each block."""
+        return self.rows.reduce(partial(_neighbours, self.root))
+
+    def total(self, values: Array) -> float:
+        """The sum of a value for each row, counting frequency weights."""
+        return float(values.sum() if self.counts is None else (values * self.counts).sum())
+
+    def check_inexact(self) -> None:
+        """Refuse a fit with no residuals to look at."""
+        if self.exact:
+            raise FitError(f"The fit is exact, so {self.job} has no residuals to examine.")
+
+    def test_added(
+        self, columns: Columns, title: str, null: str, covariance: dict[str, Any] | None = None
+    ) -> JointTest:
+        """Test that some more columns add nothing, under the result's `covariance` options or others."""
+        self.check_inexact()
+        options = dict(covariance or covariance_options(self.result))
+        if not self.closed_form and "groups" not in options.get("cov_kwds", ()) and not covariance:
+            # The result's own kind of covariance has no meaning for a regression of its scores.
+            options = {"cov_type": "HC0"}
+        options["use_t"] = not self.known_scale or "groups" in options.get("cov_kwds", ())
+        larger = (self._refitted if self.linear else self._scored)(columns, options)
+        fit, added = larger.fit, larger.fit.rank - self._projection.shape[1]
+        if added <= 0:
+            raise FitError(
+                f"There is no {title}: the model already spans the columns that it would add, "
+                "as a model of group means does."
+            )
+        if fit.dispersion == 0:
+            return JointTest(title, null, np.inf, added, fit.df_resid)
+        # Columns claim their place in order, so the new ones own the end of the basis.
+        effects = np.linalg.solve(fit.root[~fit.aliased], fit.centred[~fit.aliased])[-added:]
+        test = larger.wald_in_basis(np.eye(fit.rank)[-added:], effects, null, options["use_t"])
+        return replace(test, title=title)
+
+    def _with(self, columns: Columns) -> MemoryDesign:
+        return with_rows(self.design, append_columns(self.design.memory.numbered(), columns))
+
+    def _refitted(self, columns: Columns, options: dict[str, Any]) -> Any:
+        return refit(self.result, self._with(columns), options).coefficients
+
+    def _scored(self, columns: Columns, options: dict[str, Any]) -> Any:
+        rows = append_columns(self.rows, columns)
+        fit = least_squares(rows)
+        if fit.df_resid <= 0:
+            raise FitError(f"{self.job} needs more rows than its {fit.rank} columns.")
+        if self.known_scale:
+            fit = replace(fit, dispersion=1.0)
+        design = replace(self.design, memory=rows, source=self.design.frame(self.job), kept=None)
+        return Coefficients(rows.coding.names, fit, choose_covariance(fit, design, **options))
+
+    def as_seen(self, columns: Columns) -> Columns:
+        """New columns as the solver would see them: less any absorbed effects, or whitened."""
+        if self._seen is self.data:
+            return columns
+        whole = columns(slice(None))
+        if self.result.schema.absorbed:
+            from inferreg.solvers.absorb import sweep
+
+            seen = sweep(self.fit, self.data, whole)
+            # What is left of a column that the effects explain is rounding error.
+            seen[
+                np.einsum("ij,ij->i", seen, seen) < 1e-18 * np.einsum("ij,ij->i", whole, whole)
+            ] = 0
+        else:
+            from inferreg.solvers.whiten import WHITENED
+
+            model = remodelled(self.result, self._with(columns))
+            seen = model.design.rows.collect(self.job).extras[WHITENED][-1 - len(whole) : -1]
+        return lambda rows: seen[:, rows]
+
+    def gains(self, columns: Columns, width: int) -> Gains:
+        """Add each run of `width` columns, `as_seen`, by itself, all in one pass over the rows."""
+        root = self._projection
+        cross, squares, scores, own = self.rows.reduce(partial(_products, columns, width))
+        explained = (cross @ root).reshape(len(squares), width, -1)
+        sizes = np.sqrt(np.einsum("tii->ti", squares))
+        sizes[sizes == 0] = 1
+        left = squares - explained @ explained.transpose(0, 2, 1)
+        values, vectors = np.linalg.eigh(left / sizes[:, :, None] / sizes[:, None])
+        scores = (scores.reshape(-1, width) - explained @ (own @ root)) / sizes
+        effects, new = np.einsum("tij,ti->tj", vectors, scores), values > _SPANNED
+        solved = effects / np.where(new, values, np.inf)
+        coefficients = np.einsum("tij,tj->ti", vectors, solved) / sizes
+        changes = -np.einsum("ti,tir->tr", coefficients, explained) @ root.T
+        return Gains((effects * solved).sum(axis=1), new.sum(axis=1), coefficients, changes)
+
+    def classical(self, gain: float, df: int) -> JointTest:
+        """The test of one of the `gains`, if the errors are independent and equally spread."""
+        if self.known_scale:
+            return JointTest("", "", gain, df)
+        df_resid = self.fit.df_resid - df
+        scale = max(self.rss - gain, 1e-15 * self.rss) / df_resid
+        return JointTest("", "", gain / df / scale, df, df_resid)
+
+
+def span(block: Block) -> Span:
+    """Where a block of numbered rows lies among them all."""
+    positions = block.extras["position"]
+    start, stop = int(positions[0]), int(positions[-1]) + 1
+    return slice(start, stop) if stop - start == block.n else positions
+
+
+def append_columns(rows: MemoryRows, columns: Columns) -> MemoryRows:
+    """Numbered rows with more columns, which are made a block at a time."""
+    return rows.mapped(partial(_extend, columns))
+
+
+def standardised(values: Array) -> Array:
+    """Values with mean 0 and, unless they are all equal, variance 1."""
+    centred = values - values.mean()
+    spread = np.sqrt(np.einsum("i,i", centred, centred) / len(values))
+    return centred / spread if spread > 1e-14 * abs(values[0]) else np.zeros(len(values))
+
+
+def _working(fit: Any, block: Block) -> Array:
+    scores, weights = fit.working(block)
+    return np.column_stack([scores, np.ones(block.n) if weights is None else weights])
+
+
+def _leverage(root: Array, block: Block) -> Array:
+    basis = block.dot(root)
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    return leverage if block.weights is None else leverage * block.weights
+
+
+def _neighbours(root: Array, block: Block) -> float:
+    basis = block.dot(root)
+    if block.weights is not None:
+        basis *= np.sqrt(block.weights)[:, None]
+    return float(np.einsum("ij,ij", basis[1:], basis[:-1]))
+
+
+def _extend(columns: Columns, block: Block) -> Block:
+    return extended(block, columns(span(block)))
+
+
+def _products(columns: Columns, width: int, block: Block) -> tuple[Array, Array, Array, Array]:
+    """Weighted products of new columns C: CᵀZ, CᵀC within each run, Cᵀr; and Zᵀr."""
+    added = columns(span(block))
+    weighted = added if block.weights is None else added * block.weights
+    if block.coding.sparse_pieces:
+        cross = np.array([block.tdot(column) for column in weighted])
+    else:
+        cross = np.dot(weighted, block.matrix())
+    runs = (-1, width, block.n)
+    squares = np.einsum("tin,tjn->tij", weighted.reshape(runs), added.reshape(runs))
+    own = block.tdot(block.y if block.weights is None else block.y * block.weights)
+    return cross, squares, np.dot(weighted, block.y), own
