@@ -1,0 +1,189 @@
+"""Axes, colours, and marks that stay readable and quick for any number of rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from inferreg.errors import InferregError
+from inferreg.records import Array
+
+# Okabe and Ito's colours, which stay distinct under each kind of colour blindness. Series also
+# differ in their line or marker, so that none depends on colour alone.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+MARKERS = "osD^v<>"
+GREY = "#666666"
+
+_MOST_POINTS = 5_000
+_MOST_PANELS = 12
+_CONSTANTS = ("Intercept", "const")
+_CELLS = 110
+_SPARSE = 2
+"""In a cloud of many points, those in a cell with no more than this are still drawn singly."""
+
+
+def _pyplot() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError(
+            'Plots need Matplotlib. Install it with pip install ".[plot]", run in a clone of inferreg.'
+        ) from None
+    return pyplot
+
+
+def axes(ax: Any, height: float = 4.2) -> Any:
+    """The user's axes, or new ones."""
+    return panels(1, 1, 6.4, height)[0, 0] if ax is None else ax
+
+
+def panels(rows: int, columns: int, width: float, height: float) -> Array:
+    """A grid of new axes, in a figure of this size in inches."""
+    _, grid = _pyplot().subplots(
+        rows, columns, figsize=(width, height), layout="constrained", squeeze=False
+    )
+    for ax in grid.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return grid
+
+
+def panel_for_each(names: Sequence[Any], ax: Any, what: str) -> list[Any]:
+    """One axes for each name: the user's for a single one, and otherwise a new grid."""
+    if len(names) == 1:
+        return [axes(ax)]
+    if ax is not None:
+        raise InferregError(f"ax= holds one panel. Name one {what}, such as {names[0]!r}.")
+    columns = min(len(names), 2 if len(names) == 4 else 3)
+    rows = -(-len(names) // columns)
+    grid = list(panels(rows, columns, 3.9 * columns, 3.1 * rows).flat)
+    for spare in grid[len(names) :]:
+        spare.remove()
+    return grid[: len(names)]
+
+
+def one_or_all(drawn: list[Any]) -> Any:
+    """What a plot returns: its axes, or an array of them."""
+    return drawn[0] if len(drawn) == 1 else np.array(drawn, dtype=object)
+
+
+def plain(name: object) -> str:
+    """A user's name, which Matplotlib is not to read as mathematics or hide from the legend."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def titled(ax: Any, x: object, y: object, title: str = "", outside: bool = False) -> Any:
+    """Label the axes, and add a legend, perhaps `outside` them, if any mark has a label."""
+    ax.set(xlabel=plain(x), ylabel=plain(y))
+    if title:
+        ax.set_title(plain(title), fontsize="medium")
+    if ax.get_legend_handles_labels()[0]:
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside else {}
+        ax.legend(frameon=True, framealpha=0.85, edgecolor="none", fontsize="small", **place)
+    return ax
+
+
+def style(i: int) -> dict[str, str]:
+    """The colour and dashes of one of several lines."""
+    return {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i % len(DASHES)]}
+
+
+def guide(draw: Any, at: float) -> None:
+    """A quiet reference line, by `ax.axhline` or `ax.axvline`."""
+    draw(at, color=GREY, linewidth=0.8, linestyle=":", zorder=1.5)
+
+
+def level(alpha: float) -> str:
+    """A confidence level, as a percentage."""
+    return f"{100 * (1 - alpha):g}%"
+
+
+def cloud(ax: Any, x: Array, y: Array) -> None:
+    """Points; or, if there are many, their density in grey, with isolated ones still shown."""
+    known = np.isfinite(x) & np.isfinite(y)
+    if not known.all():
+        x, y = x[known], y[known]
+    if len(x) <= _MOST_POINTS:
+        size, opacity = (16, 0.7) if len(x) <= 300 else (8, 0.4)
+        ax.scatter(x, y, s=size, color=GREY, alpha=opacity, linewidths=0)
+        return
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
+    (across, x_edges), (up, y_edges) = _binned(x, _CELLS), _binned(y, _CELLS)
+    cells = up * _CELLS + across
+    counts = np.bincount(cells, minlength=_CELLS**2)
+    mesh = ax.pcolormesh(
+        x_edges,
+        y_edges,
+        np.ma.masked_less_equal(counts.reshape(_CELLS, _CELLS), _SPARSE),
+        cmap=LinearSegmentedColormap.from_list("density", ["#e0e0e0", "#858585"]),
+        norm=LogNorm(_SPARSE, max(counts.max(), 2 * _SPARSE)),
+        rasterized=True,
+        zorder=0.5,
+    )
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    alone = (counts <= _SPARSE)[cells]
+    ax.scatter(x[alone], y[alone], s=5, color=GREY, alpha=0.45, linewidths=0, rasterized=True)
+
+
+def _binned(values: Array, cells: int) -> tuple[Array, Array]:
+    low, high = values.min(), values.max()
+    width = (high - low) / cells or 1 / cells
+    codes = np.minimum(((values - low) / width).astype(np.intp), cells - 1)
+    return codes, low + width * np.arange(cells + 1)
+
+
+def trend(ax: Any, x: Array, y: Array) -> None:
+    """A local linear smooth, from sums in narrow bins, over all but the sparse ends of x."""
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y = x[known], y[known]
+    if len(x) < 15:
+        return
+    sample = x[:: len(x) // 5_000 | 1]
+    tail = min(4 / len(x), 0.1) if len(x) < 2_000 else 0.002
+    low, high = np.quantile(sample, [tail, 1 - tail])
+    if high - low <= 1e-12 * abs(high):
+        return
+    inside = (x >= low) & (x <= high)
+    codes, edges = _binned(x[inside], 100)
+    counts, sums = np.bincount(codes), np.bincount(codes, y[inside])
+    at = np.flatnonzero(counts)
+    gaps = at - at[:, None]
+    kernel = np.exp(-0.5 * (gaps / max(60 * len(x) ** -0.2, 3)) ** 2)
+    (s0, s1, s2), (t0, t1) = (
+        [(kernel * gaps**k) @ totals[at] for k in range(size)]
+        for totals, size in ((counts, 3), (sums, 2))
+    )
+    # The small ridge leaves a bin with no neighbours at its own mean.
+    s2 = s2 + 1e-3 * s0
+    centres = (edges[at] + edges[at + 1]) / 2
+    ax.plot(centres, (s2 * t0 - s1 * t1) / (s0 * s2 - s1**2), color=VERMILION, linewidth=1.8)
+
+
+def name_extremes(ax: Any, x: Array, y: Array, size: Array, labels: Any, most: int = 3) -> None:
+    """Label the rows with the largest `size`, unless a label would cover an earlier one."""
+    size, (width, height) = np.nan_to_num(size), ax.dataLim.size
+    largest = np.argpartition(-size, min(most, len(size) - 1))[:most]
+    named: list[int] = []
+    for i in largest[np.argsort(-size[largest])]:
+        near = (np.abs(x[named] - x[i]) < 0.12 * width) & (np.abs(y[named] - y[i]) < 0.05 * height)
+        if size[i] > 0 and not near.any():
+            named.append(i)
+            where = {"xytext": (3, 2), "textcoords": "offset points"}
+            ax.annotate(plain(labels[i]), (x[i], y[i]), fontsize="x-small", **where)
+
+
+def without_intercept(names: list[Any]) -> list[Any]:
+    """The names of the slopes, or all if there are none."""
+    return [name for name in names if str(name).rpartition(":")[2] not in _CONSTANTS] or names
+
+
+def chosen(result: Any, name: Any) -> list[Any]:
+    """The coefficient that was named, or else the first few slopes that are not aliased."""
+    if name is not None:
+        return [name]
+    known = [each for each, out in zip(result.names, result.fit.aliased, strict=True) if not out]
+    return without_intercept(known)[:_MOST_PANELS]

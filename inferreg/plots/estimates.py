@@ -1,0 +1,191 @@
+"""Plots of coefficients and their uncertainty."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from inferreg.covariance.choose import choose_covariance
+from inferreg.diagnostics.fitted import check_result
+from inferreg.errors import DataError, FitError
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.restrictions import position
+from inferreg.plots import canvas
+from inferreg.results.side_by_side import parts
+from inferreg.solvers.least_squares import least_squares
+
+
+def coefficients(
+    results: Any, names: Sequence[Any] | None = None, *, alpha: float = 0.05, ax: Any = None
+) -> Any:
+    """Each coefficient as a point with its confidence interval, for one model or several.
+
+    Parameters
+    ----------
+    results
+        A result, a list of them, or a dict of them by name.
+    names
+        The coefficients to show. By default, all but the intercept and those that a penalty removed.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> ir.plots.coefficients(res).get_xlabel()
+    'Coefficient, with its 95% interval'
+    """
+    if not isinstance(results, Mapping):
+        listed = results if isinstance(results, list | tuple) else [results]
+        results = {f"({i}) " * (len(listed) > 1): each for i, each in enumerate(listed, 1)}
+        results = {
+            key and key + getattr(each, "model_name", ""): each for key, each in results.items()
+        }
+    series = []
+    for key, result in results.items():
+        if not hasattr(result, "tidy"):
+            check_result(result, "plots.coefficients")
+        for _, part, tidy in parts(result, alpha):
+            series.append((f"{key} {part}".strip(), tidy.set_index("term")))
+    every = list(dict.fromkeys(name for _, tidy in series for name in tidy.index))
+    if names is None:
+        used = {name for _, tidy in series for name in tidy.index[tidy["estimate"].abs() > 0]}
+        shown = canvas.without_intercept([name for name in every if name in used] or every)
+    else:
+        shown = [every[position(n, every)] for n in ([names] if isinstance(names, str) else names)]
+    ax = canvas.axes(ax, min(1.4 + len(shown) * (0.18 + 0.1 * len(series)), 30))
+    for i, (label, tidy) in enumerate(series):
+        tidy, colour = tidy.reindex(shown), canvas.style(i)["color"]
+        rows = np.arange(len(shown)) + (i - (len(series) - 1) / 2) * min(0.7 / len(series), 0.2)
+        if "conf_low" in tidy:
+            ax.hlines(rows, tidy["conf_low"], tidy["conf_high"], color=colour)
+        label = canvas.plain(label) if len(series) > 1 else None
+        marker = canvas.MARKERS[i % len(canvas.MARKERS)]
+        ax.plot(tidy["estimate"], rows, marker, color=colour, markersize=5, label=label)
+    canvas.guide(ax.axvline, 0)
+    ax.set_yticks(range(len(shown)), map(canvas.plain, shown))
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    intervals = any("conf_low" in tidy for _, tidy in series)
+    return canvas.titled(
+        ax,
+        "Coefficient" + f", with its {canvas.level(alpha)} interval" * intervals,
+        "",
+        outside=True,
+    )
+
+
+def _distribution_of(result: Any, job: str) -> Coefficients:
+    check_result(result, job)
+    if not hasattr(result, "coefficients"):
+        raise FitError(
+            f"{job} needs one fit with standard errors. Use res.refit() or res.debiased() after "
+            "shrinkage, and res[q] for one quantile of a process."
+        )
+    return result.coefficients
+
+
+def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """The density of `res.distribution(name)`, with the confidence interval shaded.
+
+    Parameters
+    ----------
+    name
+        The coefficient. By default, a panel for each of the first twelve slopes.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> ir.plots.distribution(res, "parent").get_xlabel()
+    'Coefficient of parent'
+    """
+    known = _distribution_of(result, "plots.distribution")
+    names = canvas.chosen(result, name)
+    laws = [known.distribution(each) for each in names]
+    intervals, drawn = known.estimates.conf_int(alpha), canvas.panel_for_each(names, ax, "term")
+    for each, law, panel in zip(names, laws, drawn, strict=True):
+        j, tail = position(each, known.names), min(0.001, alpha / 4)
+        whole, inner = (
+            np.linspace(law.ppf(tail), law.isf(tail), 301),
+            np.linspace(*intervals[j], 201),
+        )
+        panel.plot(whole, law.pdf(whole), color=canvas.BLUE)
+        label = f"{canvas.level(alpha)} interval"
+        panel.fill_between(inner, law.pdf(inner), color=canvas.BLUE, alpha=0.2, lw=0, label=label)
+        if whole[0] < 0 < whole[-1]:
+            canvas.guide(panel.axvline, 0)
+        panel.set_ylim(bottom=0)
+        canvas.titled(panel, f"Coefficient of {known.names[j]}", "Density")
+    return canvas.one_or_all(drawn)
+
+
+def ellipse(result: Any, a: Any, b: Any, alpha: float = 0.05, *, ax: Any = None) -> Any:
+    """The joint confidence region of two coefficients, and the box of their separate intervals.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> ir.plots.ellipse(res, "Intercept", "parent").get_ylabel()
+    'Coefficient of parent'
+    """
+    known = _distribution_of(result, "plots.ellipse")
+    curve, chosen = known.ellipse(a, b, alpha, 200), known.chosen([a, b])
+    (left, right), (bottom, top) = known.estimates.conf_int(alpha)[chosen]
+    ax, level = canvas.axes(ax), canvas.level(alpha)
+    ax.fill(*curve.T, color=canvas.BLUE, alpha=0.15, linewidth=0)
+    ax.plot(*curve.T, color=canvas.BLUE, label=f"{level} joint region")
+    box = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
+    ax.plot(*box, linewidth=1, label=f"{level} intervals", **canvas.style(1))
+    ax.plot(*known.estimates.effect[chosen], "o", color="black", markersize=4, label="Estimate")
+    return canvas.titled(ax, *(f"Coefficient of {known.names[j]}" for j in chosen))
+
+
+def quantile_process(process: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """A coefficient against the quantile, with its band, and the least-squares estimate.
+
+    A loaded process has no rows to fit least squares to, and is drawn without that line.
+
+    Parameters
+    ----------
+    process
+        The result of ``quantreg(...).fit(q=[...])``.
+    name
+        The coefficient. By default, a panel for each of the first twelve slopes.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> model = ir.quantreg("foodexp ~ income", ir.datasets.load("engel"))
+    >>> ir.plots.quantile_process(model.fit(q=[0.1, 0.5, 0.9])).get_xlabel()
+    'Quantile of foodexp'
+    """
+    if not hasattr(process, "test_equal_slopes"):
+        raise TypeError("plots.quantile_process takes the result of quantreg(...).fit(q=[...]).")
+    names = canvas.chosen(process, name)
+    columns = [position(each, process.names) for each in names]
+    order = np.argsort(process.q)
+    numbers = np.array([each.coefficients.estimates.numbers(alpha) for each in process])[order]
+    mean, quantiles = _least_squares(process, alpha), process.q[order]
+    drawn = canvas.panel_for_each(names, ax, "coefficient")
+    for j, panel in zip(columns, drawn, strict=True):
+        first = panel is drawn[0]
+        panel.fill_between(quantiles, *numbers[:, j, 4:].T, color=canvas.BLUE, alpha=0.2, lw=0)
+        label = f"Quantile fit, {canvas.level(alpha)} band" if first else None
+        panel.plot(quantiles, numbers[:, j, 0], "o-", color=canvas.BLUE, markersize=3, label=label)
+        if mean is not None:
+            panel.axhline(mean[j, 0], label="OLS" if first else None, **canvas.style(1))
+            panel.axhspan(*mean[j, 4:], color=canvas.VERMILION, alpha=0.1, linewidth=0)
+        across = f"Quantile of {process.schema.endog_name}"
+        canvas.titled(panel, across, f"Coefficient of {process.names[j]}")
+    return canvas.one_or_all(drawn)
+
+
+def _least_squares(process: Any, alpha: float) -> Any:
+    """The estimates of the mean, with errors that allow for the unequal spread being shown."""
+    try:
+        rows = process.design.rows
+    except DataError:
+        return None
+    fit = least_squares(rows)
+    covariance = choose_covariance(fit, process.design, "HC1")
+    return Coefficients(process.names, fit, covariance).estimates.numbers(alpha)

@@ -1,0 +1,131 @@
+"""Plots of residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from inferreg.diagnostics.influence import Influence
+from inferreg.diagnostics.working import Working
+from inferreg.errors import FitError
+from inferreg.inference.restrictions import position
+from inferreg.plots import canvas
+from inferreg.records import Array
+
+_QUANTILES = 600
+
+
+def residuals(result: Any) -> Array:
+    """The four residual panels of least squares or a GLM, as a 2 × 2 array of axes.
+
+    They show the residuals against the fit, a normal Q–Q plot, the spread against the fit, and
+    the residuals against leverage with contours of Cook's distance. A weighted fit's residuals
+    are scaled by its weights, and a GLM's are Pearson's.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.plots.residuals(ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit()).shape
+    (2, 2)
+    """
+    working = Working(result, "plots.residuals")
+    working.check_inexact()
+    influence, labels = Influence(working), working.design.index
+    fitted, standard = working.predictor, influence.resid_studentized_internal
+    name, size = result.schema.endog_name, np.abs(standard)
+    across = f"Fitted {name}" if working.linear else f"Linear predictor of {name}"
+    kind = "Residual" if working.weights is None else "Pearson residual"
+    grid = canvas.panels(2, 2, 9, 6.8)
+
+    for ax, values, up, title in (
+        (grid[0, 0], working.pearson, kind, "Residuals against the fit"),
+        (grid[1, 0], np.sqrt(size), "√|standardised residual|", "Spread against the fit"),
+    ):
+        canvas.cloud(ax, fitted, values)
+        canvas.trend(ax, fitted, values)
+        canvas.name_extremes(ax, fitted, values, size, labels)
+        canvas.titled(ax, across, up, title)
+    canvas.guide(grid[0, 0].axhline, 0)
+    _normal_quantiles(grid[0, 1], influence.resid_deviance_standardized, working.counts)
+
+    ax, leverage = grid[1, 1], influence.hat_matrix_diag
+    canvas.cloud(ax, leverage, standard)
+    canvas.name_extremes(ax, leverage, standard, influence.cooks_d, labels)
+    _cook_contours(ax, result.nobs - result.df_resid)
+    canvas.titled(ax, "Leverage", "Standardised residual", "Residuals against leverage")
+    return grid
+
+
+def _normal_quantiles(ax: Any, values: Array, counts: Array | None) -> None:
+    """Among many rows, only as many are drawn as can be seen apart, and all the extreme ones."""
+    from scipy.special import ndtr, ndtri
+
+    known = np.isfinite(values)
+    values = np.sort(
+        values[known] if counts is None else values[known].repeat(counts[known].astype(int))
+    )
+    n, ranks = len(values), np.arange(len(values))
+    if n > 4 * _QUANTILES:
+        reach = ndtri(0.5 / n)
+        ranks = np.unique((ndtr(np.linspace(reach, -reach, _QUANTILES)) * n).astype(np.intp))
+    canvas.cloud(ax, ndtri((ranks + 0.5) / n), values[ranks])
+    ax.axline((0, 0), slope=1, color=canvas.BLUE, linewidth=1.2)
+    canvas.titled(ax, "Normal quantile", "Standardised residual", "Normal Q–Q")
+
+
+def _cook_contours(ax: Any, rank: float) -> None:
+    (_, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    leverage = np.linspace(0, min(right, 0.999), 200)[1:]
+    for distance, dashes in ((0.5, "--"), (1, "-")):
+        edge = np.sqrt(distance * rank * (1 - leverage) / leverage)
+        if edge[-1] < max(top, -bottom):
+            line = {"color": canvas.BLUE, "linestyle": dashes, "linewidth": 1}
+            ax.plot(leverage, edge, label=f"Cook's distance {distance}", **line)
+            ax.plot(leverage, -edge, **line)
+    canvas.guide(ax.axhline, 0)
+    ax.set(xlim=(0, right), ylim=(bottom, top))
+
+
+def added_variable(result: Any, name: Any = None, *, ax: Any = None) -> Any:
+    """The response against one column, after both are regressed on all the others.
+
+    The slope of the line is the column's coefficient, and the points show which rows decide it.
+    A GLM's response is its working response.
+
+    Parameters
+    ----------
+    name
+        The coefficient. By default, a panel for each of the first twelve slopes.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit()
+    >>> ir.plots.added_variable(res, "income").get_xlabel()
+    'income | others'
+    """
+    working = Working(result, "plots.added_variable")
+    if not working.closed_form:
+        raise FitError(
+            f"Added-variable plots are for least squares and GLMs, not {result.model_name}."
+        )
+    fit, names = working.fit, canvas.chosen(result, name)
+    drawn = canvas.panel_for_each(names, ax, "coefficient")
+    for each, panel in zip(names, drawn, strict=True):
+        j = position(each, result.names)
+        if fit.aliased[j]:
+            raise FitError(f"{each!r} is aliased: nothing of it is left after the other columns.")
+        loadings = fit.coordinates.to_user(working.root)[j]
+        across = working.along(working.root @ loadings / (loadings @ loadings))
+        up, ends = (
+            fit.params[j] * across + working.residuals,
+            np.array([across.min(), across.max()]),
+        )
+        canvas.cloud(panel, across, up)
+        panel.plot(
+            ends, fit.params[j] * ends, color=canvas.BLUE, label=f"Slope {fit.params[j]:.4g}"
+        )
+        canvas.name_extremes(
+            panel, across, up, np.abs(across * working.pearson), working.design.index
+        )
+        canvas.titled(panel, f"{result.names[j]} | others", f"{result.schema.endog_name} | others")
+    return canvas.one_or_all(drawn)
