@@ -16,7 +16,6 @@ from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.sparse import SparseBlock, is_sparse
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
-from inferreg.parallel import parallel_map
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Moments
 from inferreg.solvers.shrinkage.systems import (
@@ -50,6 +49,11 @@ class Problem:
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         """The deviance and the scores. The deviance is not finite outside the family's domain."""
+        raise NotImplementedError
+
+    @property
+    def products_with_y(self) -> Array:
+        """For least squares, the scores at θ = 0."""
         raise NotImplementedError
 
     def hessian(self, theta: Array) -> Array:
@@ -102,6 +106,10 @@ class CrossProducts(Problem):
         slopes = self.gram[-1] - theta @ self.gram[:-1]
         score = slopes[..., :-1]
         return np.maximum(slopes[..., -1] - np.vecdot(theta, score), 0), score
+
+    @property
+    def products_with_y(self) -> Array:
+        return self.gram[-1, :-1]
 
     def hessian(self, theta: Array) -> Array:
         return self.gram[:-1, :-1].copy()
@@ -237,33 +245,39 @@ class Columns(Problem):
         return deviance, self.scores(score)
 
     def scores(self, row_scores: Array) -> Array:
-        """The columns' scores, for each row of `row_scores`."""
-        size, n = self.matrix.shape
-        if row_scores.ndim == 1 or is_sparse(self.matrix) or size * n < 1e6:
-            return np.ascontiguousarray((self.matrix @ row_scores.T).T)
-        halves = (self.matrix[: size // 2].T, self.matrix[size // 2 :].T)
-        return np.hstack(list(parallel_map(partial(np.dot, row_scores), halves)))
+        """The columns' scores, for a vector of `row_scores` or for each row of them."""
+        return np.ascontiguousarray((self.matrix @ row_scores.T).T)
 
-    def cross(self, start: int) -> Array:
-        """For least squares, the rows of H from `start` on."""
-        size = self.matrix.shape[0]
-        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
-        last = self.matrix[start:]
-        return dense((last if self.weights is None else scaled(last, self.weights)) @ self.matrix.T)
+    def products(self, columns: Array, weights: Array | None) -> Array:
+        """Some rows of ZᵀWZ."""
+        self.check_room()
+        some = self.matrix[columns]
+        return dense((some if weights is None else scaled(some, weights)) @ self.matrix.T)
 
     def information(self, theta: Array) -> float:
         return self.moments.weight if self.linear else np.sum(self.terms(theta)[2])
 
+    @cached_property
+    def products_with_y(self) -> Array:
+        return self.matrix @ (self.y if self.weights is None else self.y * self.weights)
+
+    def _row_information(self, theta: Array) -> Array | None:
+        return self.weights if self.linear else self.terms(theta)[2]
+
     def weighted(self, theta: Array) -> Any:
         """A, such that H = AAᵀ."""
-        weights = self.weights if self.linear else self.terms(theta)[2]
+        weights = self._row_information(theta)
         return self.matrix if weights is None else scaled(self.matrix, np.sqrt(weights))
 
     def hessian(self, theta: Array) -> Array:
-        size = len(theta)
-        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
+        self.check_room()
         weighted = self.weighted(theta)
         return np.ascontiguousarray(dense(weighted @ weighted.T))
+
+    def check_room(self) -> None:
+        """Refuse a Hessian that does not fit in memory."""
+        size = self.matrix.shape[0]
+        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
 
     def method(self, squared: Array) -> type[System]:
         """Which kind of system suits these columns."""
@@ -276,7 +290,9 @@ class Columns(Problem):
 
     def system(self, theta: Array, squared: Array) -> System:
         kind = self.method(squared)
-        return kind(self.hessian(theta) if kind is RootSystem else self.weighted(theta), squared)
+        if kind is not RootSystem:
+            return kind(self.weighted(theta), squared)
+        return RootSystem(self.hessian(theta), squared, self._row_information(theta))
 
 
 def is_tall(rows: Rows) -> bool:

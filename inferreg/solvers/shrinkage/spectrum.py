@@ -101,7 +101,7 @@ class Spectrum:
 
     def thetas(self, lams: Array) -> Array:
         """Least squares' ridge coefficients: a row for each λ."""
-        score = self._problem.evaluate(np.zeros(len(self._theta)))[1]
+        score = self._problem.products_with_y
         return self.inverses(lams) * (score @ self.basis) @ self.basis.T
 
     def spread(self, lam: float) -> Array:
@@ -110,7 +110,7 @@ class Spectrum:
 
     def press(self, rows: Rows, lams: Array) -> Array:
         """Least squares' Σ w·(e / (1 − h))² for each λ, from its residuals e and leverages h."""
-        score, inverses = self._problem.evaluate(np.zeros(len(self._theta)))[1], self.inverses(lams)
+        score, inverses = self._problem.products_with_y, self.inverses(lams)
         return rows.reduce(partial(_press, self.basis, inverses, inverses * (score @ self.basis)))
 
 

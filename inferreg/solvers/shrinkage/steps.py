@@ -8,7 +8,6 @@ from inferreg.records import Array
 from inferreg.solvers.shrinkage.active_set import Quadratic, rounding
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Problem
-from inferreg.solvers.shrinkage.systems import System
 
 _AIM = 2e-9
 """The miss of the optimality conditions, as a share of λ, at which Newton's method stops."""
@@ -56,21 +55,43 @@ def _likely_signs(trail: list[Point], lam: float, l1: Array) -> Array:
     return signs
 
 
-class LinearSteps:
-    """Least squares, which is its own quadratic model."""
+class Steps:
+    """A problem under a penalty, with the `system` that solves with its Hessian."""
 
-    def __init__(self, problem: Problem, penalty: Penalty, system: System) -> None:
-        self.penalty, self.system = penalty, system
-        self._linear = problem.evaluate(np.zeros(len(penalty.held)))[1]
+    def __init__(self, problem: Problem, penalty: Penalty, theta: Array) -> None:
+        self.problem, self.penalty = problem, penalty
+        self._renew(theta)
+
+    def _renew(self, theta: Array) -> None:
+        self.system = self.problem.system(theta, self.penalty.squared)
 
     def solve(self, lam: float, trail: list[Point]) -> Point:
         """The minimum at `lam`. The `trail` holds the latest solutions, nearest last."""
+        raise NotImplementedError
+
+    def walk(self, lams: Array, trail: list[Point]) -> list[Point]:
+        """The minimum at each of `lams` in turn."""
+        points: list[Point] = []
+        for lam in lams.tolist():
+            points.append(self.solve(lam, [*trail, *points[-3:]][-3:]))
+        return points
+
+
+def steps_for(problem: Problem, penalty: Penalty, theta: Array) -> Steps:
+    """The method that suits the problem, with its Hessian at θ."""
+    return (LinearSteps if problem.linear else NewtonSteps)(problem, penalty, theta)
+
+
+class LinearSteps(Steps):
+    """Least squares, which is its own quadratic model."""
+
+    def solve(self, lam: float, trail: list[Point]) -> Point:
         l1 = self.penalty.l1(lam)
-        quadratic = Quadratic(self.system, self._linear, l1, lam)
+        quadratic = Quadratic(self.system, self.problem.products_with_y, l1, lam)
         return Point(lam, *quadratic.minimise(_likely_signs(trail, lam, l1)))
 
 
-class NewtonSteps:
+class NewtonSteps(Steps):
     """Proximal Newton steps that keep one Hessian H for as long as it serves.
 
     The quadratic model at θ has the linear term c = score + Hθ, and the solution is the θ that
@@ -79,12 +100,9 @@ class NewtonSteps:
     some model, so its zeros are exact.
     """
 
-    def __init__(self, problem: Problem, penalty: Penalty, system: System) -> None:
-        self.problem, self.penalty, self.system = problem, penalty, system
-        self._age = 0
+    _age = 0
 
     def solve(self, lam: float, trail: list[Point]) -> Point:
-        """The minimum at `lam`. The `trail` holds the latest solutions, nearest last."""
         penalty, best = self.penalty, trail[-1]
         l1, lowest = penalty.l1(lam), self._objective(lam, best)
         signs, linear = _likely_signs(trail, lam, l1), self._first_model(lam, trail)
@@ -106,7 +124,7 @@ class NewtonSteps:
                 break
             fresh = astray or miss > last_miss / 2 or self._age + len(history) >= _PATIENCE
             if fresh:
-                self.system = self.problem.system(point.theta, penalty.squared)
+                self._renew(point.theta)
                 linear, history, self._age = self._model(point), [], 0
             else:
                 gap = point.score - modelled

@@ -54,26 +54,23 @@ class RootSystem(System):
 
     Unlike a Cholesky factor, B need not stay triangular. So columns leave by one block of
     Householder reflections, and every step is a matrix product (Goldfarb and Idnani, 1983).
+    `weights` are the rows' in H, for a caller that will `exchange` columns.
     """
 
-    def __init__(self, gram: Array, squared: Array) -> None:
+    def __init__(self, gram: Array, squared: Array, weights: Array | None = None) -> None:
         super().__init__(squared, gram.diagonal())
-        self.gram = gram
+        self.gram, self.weights = gram, weights
         self._members, self._room = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
 
-    def moved(self, stays: Array, added: Array, squared: Array) -> "RootSystem":
-        """The system on the columns that stay, and on others whose rows of H are `added`.
-
-        It takes over the factor, so all columns in use must stay.
-        """
-        gram, old = np.empty((len(squared),) * 2), len(stays)
-        same = old == len(self.gram)
-        gram[:old, :old] = self.gram if same else self.gram.take(stays, axis=0).take(stays, axis=1)
-        gram[old:], gram[:old, old:] = added, added[:, :old].T
-        system = RootSystem(gram, squared)
-        system._members, system._room = np.searchsorted(stays, self._members), self._room
-        system.used[system._members], system.lam = True, self.lam
-        return system
+    def exchange(self, places: Array, rows: Array, squared: Array) -> None:
+        """Put new columns, with these `rows` of H, in `places` that are not in use or are new."""
+        old, size, used = len(self.gram), len(squared), self.used
+        if size > old:
+            self.gram, gram = np.empty((size, size)), self.gram
+            self.gram[:old, :old] = gram
+        self.gram[places], self.gram[:, places] = rows, rows.T
+        self.squared, self.norms, self.ridged = squared, np.sqrt(self.gram.diagonal()), squared.any()
+        self.used = np.concatenate([used, np.zeros(size - old, dtype=bool)])
 
     def times(self, theta: Array) -> Array:
         return blas.dsymv(1.0, self.gram.T, theta)
