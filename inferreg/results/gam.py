@@ -170,8 +170,8 @@ class GAMResults(FamilyResults):
         A frame indexed by x, with the `effect`, its `se`, and the band's `lower` and `upper`.
         """
         term = self._term(name)
-        ends, (lower, upper) = term.basis.cubics.knots[[0, -1]], term.basis.support()
-        x = np.linspace(*ends, points) if x is None else np.asarray(x, dtype=float).ravel()
+        knots, (lower, upper) = term.basis.cubics.knots, term.basis.support()
+        x = np.linspace(knots[0], knots[-1], points) if x is None else np.ravel(x).astype(float)
         if ((x < lower) | (x > upper)).any():
             warn(f"{term.name} is extrapolated outside {lower:g} to {upper:g}, its training range.")
         curve = term.curve(self.coefficients, x)

@@ -97,7 +97,7 @@ _INCOMPARABLE = (
 class _Entry(NamedTuple):
     """A model, the options of its `fit`, and the positions of the shared rows among its own."""
 
-    model: Model
+    model: Any
     options: Mapping[str, Any]
     positions: Array
 
@@ -201,8 +201,8 @@ def _on_shared_rows(models: Any) -> tuple[dict[Any, _Entry], pd.Index, list[str]
     keys = _row_keys([model.design for model, _ in pairs.values()], labels)
     shared = reduce(lambda rows, other: rows[rows.isin(other)], keys[1:], keys[0])
     entries = {
-        name: _Entry(*pair, key.get_indexer(shared))
-        for (name, pair), key in zip(pairs.items(), keys, strict=True)
+        name: _Entry(model, options, key.get_indexer(shared))
+        for (name, (model, options)), key in zip(pairs.items(), keys, strict=True)
     }
     if len(shared) < 2:
         raise DataError("The models have no rows in common. Make them from the same table.")
@@ -255,7 +255,7 @@ def _assign_folds(entry: _Entry, folds: Any, groups: Any, seed: int | None) -> A
 
 def _held_out(entry: _Entry, held: Array, loss: str | Loss | None) -> tuple[Array, str]:
     """The loss of each held-out row, NaN where it cannot be predicted; and the loss's name."""
-    whole: Any = entry.model.design
+    whole = entry.model.design
     result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
     if not isinstance(result, Results):
         raise InferregError("The options of fit must give one result. Give each its own name.")

@@ -75,7 +75,7 @@ def fit_gam(
             members[columns, j] = 1
         penalty = np.diag(members @ np.exp(rho))
         found, theta = find_start(response, family, penalty, None)
-        basis = replace(found.basis, root=_separated(found.basis.root, members.any(axis=1)))
+        basis = replace(found.basis, root=_separated(found.basis.root, members.sum(axis=1) > 0))
         problem = _Problem(Deviance(response, family, basis, found.aliased), members, maxiter)
         solution = finite_minimum(problem.objective(rho), theta, maxiter)
         if np.isnan(given).any():
