@@ -1,0 +1,66 @@
+"""Blocks made from transformed columns, and row-wise products that leave dummies unexpanded."""
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.formula.coding import Coding
+from inferreg.limits import require_memory
+from inferreg.records import Array
+
+
+def stacked(block: Block) -> Array:
+    """A row for each column of Z, and a last one for the target. Do not write to it."""
+    return np.vstack([block.matrix().T, block.target]) if block._sparse else block._dense
+
+
+def dense_coding(coding: Coding) -> Coding:
+    """The same names and terms for columns that are given as one matrix, and have no constant."""
+    return Coding(coding.names, Coding.of_matrix(coding.names).pieces, coding.terms, None)
+
+
+def from_stacked(columns: Array, coding: Coding, like: Block) -> Block:
+    """A block of these columns and target, with the weights and extras of another."""
+    shift = np.zeros(len(columns) - 1)
+    block = Block(
+        coding,
+        [columns[:-1]],
+        columns[-1],
+        shift,
+        0.0,
+        like.weights,
+        like.counts,
+        None,
+        like.extras,
+    )
+    block._dense = columns
+    return block
+
+
+def squared_lengths(block: Block, square: Array) -> Array:
+    """zᵀAz for each row z of Z, and a symmetric A."""
+    at, dense = block.coding.dense_columns, block._dense[:-1]
+    total = np.einsum("ij,ij->j", np.dot(square[np.ix_(at, at)], dense), dense)
+    earlier: list[tuple[Array, Array]] = []
+    for piece, _, column, value in block._sparse:
+        place = piece.start + np.minimum(column, piece.width - 1)
+        entry = (column < piece.width) * (1.0 if value is None else value)
+        cross = np.einsum("ij,ij->j", square[at].take(place, axis=1), dense)
+        for other_place, other_entry in earlier:
+            cross += square[other_place, place] * other_entry
+        total += entry * (2 * cross + entry * square.diagonal()[place])
+        earlier.append((place, entry))
+    return total
+
+
+def unfolded(folded: Block) -> Block:
+    """The rows repeated as their frequency weights say, with their precision weights alone."""
+    if folded.counts is None:
+        return folded
+    precision = folded.precision
+    block = folded.with_(counts=None, weights=None if (precision == 1).all() else precision)
+    require_memory(
+        folded.counts.sum() * (len(block.shift) + 2),
+        "Repeating each row by its frequency weight",
+        "Use an HC or cluster covariance, which needs no repeats.",
+    )
+    return block.take(np.repeat(np.arange(block.n), folded.counts.astype(np.intp)))

@@ -1,0 +1,218 @@
+"""The normal equations DᵀWD·a = b of the dummies D of several factors.
+
+Levels that share no row can be eliminated together, exactly, since their block of DᵀWD is
+diagonal. That is done first for the largest factor, and then in rounds for levels with few
+neighbours: the chains and twigs of a badly connected panel, which are what make iterations slow.
+The core that remains is factorised if it is small, and solved by conjugate gradients if not.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
+
+from inferreg.errors import FitError
+from inferreg.progress import progress
+from inferreg.records import Array
+
+_REDUNDANT = 1e-11
+"""A pivot below this share of the weight that has gone into it is rounding error."""
+
+_TOLERANCE = 1e-12
+_DIRECT_CORE, _LARGEST_FACTORISED = 1_200, 6_000
+_MOST_NEIGHBOURS = 4
+_FILL_PER_ENTRY = 30
+_PATIENCE, _MOST_ITERATIONS = 150, 20_000
+
+
+class _Round(NamedTuple):
+    """Levels eliminated together, the inverses of their pivots (zero if redundant), the levels
+    left, and the multiples of the former's equations that are taken from the latter's."""
+
+    gone: Array
+    inverse: Array
+    left: Array
+    multipliers: Any
+
+
+class EffectsSystem:
+    """A symmetric, semidefinite sparse matrix, made ready for solving.
+
+    Parameters
+    ----------
+    matrix
+        DᵀWD, in CSR form.
+    first
+        Positions of levels no two of which share a row.
+    """
+
+    def __init__(self, matrix: Any, first: Array) -> None:
+        self.matrix, self._rounds = matrix, []
+        self._core, self._mass = matrix, matrix.diagonal()
+        self._pending = None
+        fill = np.sum(np.diff(matrix.indptr)[first] ** 2.0)
+        if matrix.shape[0] - len(first) > _DIRECT_CORE and fill > _FILL_PER_ENTRY * matrix.nnz:
+            self._eliminate(first, defer=True)
+            return
+        self._eliminate(first)
+        while self._core.shape[0] > _DIRECT_CORE / 4:
+            loose = _loose_levels(self._core)
+            if len(loose) < 0.01 * self._core.shape[0]:
+                break
+            self._eliminate(loose)
+
+    def _eliminate(self, gone: Array, defer: bool = False) -> None:
+        """Take the Schur complement; with `defer`, keep it as a difference of two products."""
+        core, mass = self._core, self._mass
+        left = np.delete(np.arange(len(mass)), gone)
+        pivots = core.diagonal()[gone]
+        inverse = 1 / np.where(pivots > _REDUNDANT * mass[gone], pivots, np.inf)
+        rest = core[left]
+        links = rest[:, gone]
+        multipliers = links.copy()
+        multipliers.data *= inverse[links.indices]
+        self._rounds.append(_Round(gone, inverse, left, multipliers))
+        self._core, self._mass = rest[:, left], mass[left] + abs(multipliers) @ mass[gone]
+        if defer:
+            self._pending = links.T.tocsr()
+        elif links.nnz > 0.05 * np.prod(links.shape):
+            product = multipliers.toarray() @ links.toarray().T
+            self._core = self._core - sparse.csr_array(product)
+        else:
+            self._core = self._core - multipliers @ links.T
+
+    @property
+    def direct(self) -> bool:
+        """Whether the core is factorised, so that `rank` is exact."""
+        return len(self._mass) <= _DIRECT_CORE
+
+    @property
+    def rank(self) -> int:
+        """The matrix's rank if `direct`, and otherwise an upper bound."""
+        core = self._core_root.shape[1] if self.direct else len(self._mass)
+        return core + sum(int(np.count_nonzero(each.inverse)) for each in self._rounds)
+
+    def _explicit_core(self) -> Any:
+        if self._pending is None:
+            return self._core
+        return self._core - self._rounds[0].multipliers @ self._pending
+
+    @cached_property
+    def _core_root(self) -> Array:
+        """B such that BBᵀ is a generalised inverse of the core."""
+        size = len(self._mass)
+        if size > _LARGEST_FACTORISED:
+            raise FitError(
+                f"This needs leverages, and so a dense matrix for {size:,} closely connected "
+                f"levels of the absorbed factors; the limit is {_LARGEST_FACTORISED:,}. "
+                "HC0, HC1 and clustered errors need none."
+            )
+        scale = 1 / np.sqrt(np.where(self._mass > 0, self._mass, 1))
+        scaled = self._explicit_core().toarray() * scale * scale[:, None]
+        if scaled.diagonal().max(initial=0) <= _REDUNDANT:
+            return np.zeros((size, 0))
+        upper, order, rank, _ = lapack.dpstrf(scaled, tol=_REDUNDANT)
+        root, kept = np.zeros((size, rank)), order[:rank] - 1
+        root[kept] = solve_triangular(upper[:rank, :rank], np.eye(rank)) * scale[kept, None]
+        return root
+
+    def solve(self, sums: Array, squares: Array) -> Array:
+        """A solution for each column of `sums`, which is DᵀWv for a v with vᵀWv in `squares`."""
+        parts = []
+        for gone, inverse, left, multipliers in self._rounds:
+            own = sums[gone]
+            sums = sums[left] - multipliers @ own
+            parts.append(own * inverse[:, None])
+        if self.direct:
+            solution = self._core_root @ (self._core_root.T @ sums)
+        else:
+            solution = self._iterate(sums, _TOLERANCE**2 * squares)
+        for (gone, _, left, multipliers), part in zip(self._rounds[::-1], parts[::-1], strict=True):
+            whole = np.empty((len(gone) + len(left), solution.shape[1]))
+            whole[gone], whole[left] = part - multipliers.T @ solution, solution
+            solution = whole
+        return solution
+
+    def basis(self, dummies: Any) -> list[Any]:
+        """Rows of D in a basis that is orthonormal under W, as a matrix for each round.
+
+        The first is that of the largest factor. All are sparse but the last, that of the core.
+        """
+        parts = []
+        for gone, inverse, left, multipliers in self._rounds:
+            own = dummies[:, gone]
+            dummies = dummies[:, left] - own @ multipliers.T
+            parts.append(own * np.sqrt(inverse))
+        crowded = dummies.nnz > 0.05 * np.prod(dummies.shape)
+        return [*parts, (dummies.toarray() if crowded else dummies) @ self._core_root]
+
+    def _times_core(self, vectors: Array) -> Array:
+        product = self._core @ vectors
+        if self._pending is not None:
+            product -= self._rounds[0].multipliers @ (self._pending @ vectors)
+        return product
+
+    def _iterate(self, sums: Array, allowed: Array) -> Array:
+        diagonal = self._core.diagonal()
+        if self._pending is not None:
+            diagonal = diagonal - self._rounds[0].multipliers.multiply(self._pending.T).sum(axis=1)
+        jacobi = 1 / np.where(diagonal > _REDUNDANT * self._mass, diagonal, np.inf)[:, None]
+        solution = np.zeros_like(sums)
+
+        def converges(precondition: Callable[[Array], Array], steps: int) -> bool:
+            """Conjugate gradients on every column at once, going on from `solution`."""
+            residual, direction = sums - self._times_core(solution), np.zeros_like(sums)
+            previous = np.ones(sums.shape[1])
+            for _ in progress(range(steps), "Absorbing effects"):
+                active = _dots(residual, jacobi * residual) > allowed
+                if not active.any():
+                    return True
+                guess = precondition(residual)
+                size = np.where(active, _dots(residual, guess), 1)
+                direction *= active * size / previous
+                direction += guess
+                image, previous = self._times_core(direction), size
+                step = size / np.where(active, _dots(direction, image), np.inf)
+                solution[:] += step * direction
+                residual -= step * image
+            return False
+
+        # Slow progress means that the graph has narrow necks, and then its factor is sparse.
+        if converges(jacobi.__mul__, _PATIENCE) or converges(self._factor(), _MOST_ITERATIONS):
+            return solution
+        raise FitError(
+            "The absorbed effects did not converge. Check for extreme weights, or absorb fewer "
+            "factors and write the smallest as '+ C(year)'."
+        )
+
+    def _factor(self) -> Callable[[Array], Array]:
+        """Solve with the core plus a small ridge, which makes it definite."""
+        from scipy.sparse.linalg import splu
+
+        ridge = sparse.diags_array(100 * _REDUNDANT * np.where(self._mass > 0, self._mass, 1))
+        definite = (self._explicit_core() + ridge).tocsc()
+        return splu(definite, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+
+
+def _dots(first: Array, second: Array) -> Array:
+    return np.einsum("ij,ij->j", first, second)
+
+
+def _loose_levels(matrix: Any) -> Array:
+    """Levels with few neighbours, no two of them adjacent.
+
+    Hubs, such as years, are not counted as neighbours: linking them to more levels costs little.
+    """
+    size, entries = matrix.shape[0], matrix.tocoo()
+    hub = np.diff(matrix.indptr) > max(size / 10, 100)
+    link = (entries.row != entries.col) & ~hub[entries.col]
+    row, column = entries.row[link], entries.col[link]
+    neighbours = np.bincount(row, minlength=size)
+    # Ties are broken irregularly, since in the order of a chain only its end would win.
+    rank = neighbours + np.arange(size) * 0.6180339887 % 1
+    loose = (neighbours <= _MOST_NEIGHBOURS) & ~hub
+    loose[np.where(rank[row] > rank[column], row, column)[~hub[row]]] = False
+    return np.flatnonzero(loose)
