@@ -1,8 +1,11 @@
 """The contract for a covariance."""
 
+from dataclasses import field
+from typing import Any
+
 import numpy as np
 
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, record
 from inferreg.solvers.fit import Fit
 
 
@@ -24,6 +27,10 @@ class Covariance:
         Orthonormal columns, on the same rows as C, along which the variance cannot be estimated.
     notes
         What a summary should say about it.
+    clusters
+        The number of clusters in each way of clustering, by name.
+    options
+        The `cov_kwds` that repeat it on another fit. They are not saved, since they may hold rows.
     """
 
     name: str
@@ -31,6 +38,8 @@ class Covariance:
     df: float
     unknown: Array | None = None
     notes: tuple[str, ...] = ()
+    clusters: dict[str, int] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
 
     def spread(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""

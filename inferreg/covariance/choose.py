@@ -1,6 +1,7 @@
 """From the options of `fit` to a covariance."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,20 @@ import pandas as pd
 
 from inferreg.covariance.base import Covariance, classical
 from inferreg.covariance.cluster import clustered
+from inferreg.covariance.hac import newey_west
+from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
 from inferreg.data.design import Design
-from inferreg.errors import InferregError, check_choice, listing
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, InferregError, check_choice, listing
 from inferreg.solvers.fit import Fit
 
 _OPTIONS: dict[str, Collection[str]] = {
     "nonrobust": (),
     **dict.fromkeys(LEVERAGE_POWERS, ()),
-    "cluster": ("groups",),
+    "HAC": ("maxlags", "kernel", "weights_func", "use_correction"),
+    "cluster": ("groups", "use_correction", "df_correction"),
+    "CR2": ("groups",),
 }
 
 
@@ -31,9 +37,11 @@ def choose_covariance(
     """The covariance that `fit(cov_type=, cov_kwds=, cluster=, use_t=)` asks for."""
     options = dict(cov_kwds or {})
     if cluster is not None:
+        if "groups" in options:
+            raise TypeError("The clusters are given twice: pass cluster= or groups, not both.")
         options["groups"] = cluster
     if cov_type is None:
-        cov_type = "nonrobust" if cluster is None else "cluster"
+        cov_type = "cluster" if "groups" in options else "nonrobust"
     kind = {name.lower(): name for name in _OPTIONS}.get(str(cov_type).lower(), cov_type)
     check_choice("cov_type", kind, _OPTIONS)
     if unknown := [name for name in options if name not in _OPTIONS[kind]]:
@@ -44,9 +52,36 @@ def choose_covariance(
         return classical(fit, df)
     if kind in LEVERAGE_POWERS:
         return heteroskedastic(fit, design.rows, kind, df)
-    if "groups" not in options:
+    if kind == "HAC":
+        return newey_west(fit, design.rows, df, **options)
+    if options.get("groups") is None:
         raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
-    return clustered(fit, *design.grouped(group_specs(options["groups"])), None if use_t else df)
+    own = {name: value for name, value in options.items() if name != "groups"}
+    if kind == "CR2":
+        covariance = reduced_bias(fit, *one_way(design, options["groups"], "CR2"), use_t)
+    else:
+        covariance = clustered(fit, *clusters_of(design, options["groups"]), use_t, **own)
+    return replace(covariance, options=options)
+
+
+def clusters_of(design: Design, groups: Any) -> tuple[Rows, dict[str, int]]:
+    """The rows with cluster codes in `Block.extras`, and the number of clusters under each key."""
+    rows, sizes = design.grouped(group_specs(groups))
+    for name, size in sizes.items():
+        if size < 2:
+            raise FitError(f"{name!r} has one cluster in the rows used. Clustering needs several.")
+    return rows, sizes
+
+
+def one_way(design: Design, groups: Any, job: str) -> tuple[Rows, str, int]:
+    """The same for a `job` that takes one way of clustering: the rows, the key and the number."""
+    rows, sizes = clusters_of(design, groups)
+    if len(sizes) > 1:
+        raise InferregError(
+            f"{job} takes one way of clustering, not {listing(sizes)}. Choose the coarsest, or "
+            "use cov_type='cluster' for several."
+        )
+    return rows, *sizes.popitem()
 
 
 def group_specs(groups: Any) -> dict[str, Any]:

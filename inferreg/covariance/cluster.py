@@ -6,44 +6,114 @@ from itertools import combinations
 import numpy as np
 
 from inferreg.covariance.base import Covariance, square_root
+from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts
 from inferreg.data.block import Block
+from inferreg.data.grouped import Grouping, GroupSums
 from inferreg.data.rows import Rows
+from inferreg.data.schema import effect_key
 from inferreg.errors import FitError
 from inferreg.records import Array
+from inferreg.solvers.absorbed_fit import AbsorbedFit
 from inferreg.solvers.fit import Fit
 
 
-def clustered(fit: Fit, rows: Rows, sizes: dict[str, int], df: float | None = None) -> Covariance:
+def clustered(
+    fit: Fit,
+    rows: Rows,
+    sizes: dict[str, int],
+    use_t: bool = True,
+    use_correction: bool = True,
+    df_correction: bool = True,
+) -> Covariance:
     """One-way or multiway clustering on the codes in `Block.extras` under the keys of `sizes`.
 
     Each term of the inclusion–exclusion sum has the factor G/(G − 1) · (n − 1)/(n − k) with its
-    own number of clusters G. Tests have G − 1 degrees of freedom, for the smallest G.
+    own number of clusters G, unless `use_correction` is false. Tests have G − 1 degrees of freedom,
+    for the smallest G; or n − k if `df_correction` is false.
     """
-    for name, size in sizes.items():
-        if size < 2:
-            raise FitError(f"{name!r} has one cluster in the rows used. Clustering needs several.")
-    meat = np.zeros((fit.rank, fit.rank))
-    for ways in range(1, len(sizes) + 1):
-        for names in combinations(sizes, ways):
-            keys = {name: sizes[name] for name in names}
-            parts = rows.reduce(partial(_cluster_sums, fit, keys))
-            sums = _sum_by(*(np.concatenate(each) for each in zip(*parts, strict=True)))[1]
-            meat += (-1) ** (ways + 1) * len(sums) / (len(sums) - 1) * (sums.T @ sums)
-    factor, clipped = square_root(meat * (fit.nobs - 1) / fit.df_resid)
-    df = min(sizes.values()) - 1 if df is None else df
-    groups = " and ".join(f"{name} ({size:,} clusters)" for name, size in sizes.items())
-    tails = f"; tests use t({df:,})" if df < np.inf else ""
-    notes = [f"Standard errors are clustered by {groups}{tails}."]
+    groupings = [
+        Grouping.of(rows, {name: sizes[name] for name in names})
+        for ways in range(1, len(sizes) + 1)
+        for names in combinations(sizes, ways)
+    ]
+    meat, clusters = np.zeros((fit.rank, fit.rank)), {}
+    for grouping, (sums, size) in zip(groupings, _cluster_sums(fit, rows, groupings), strict=True):
+        if len(grouping.keys) == 1:
+            clusters[grouping.keys[0]] = size
+        correction = size / (size - 1) if use_correction else 1
+        meat += (-1) ** (len(grouping.keys) + 1) * correction * (sums @ sums.T)
+    if use_correction:
+        meat *= (informative_rows(fit) - 1) / (fit.df_resid + _nested_parameters(fit, rows, sizes))
+    factor, clipped = square_root(meat)
+    df = (min(clusters.values()) - 1 if df_correction else fit.df_resid) if use_t else np.inf
+    notes = [cluster_note("Standard errors", clusters, f"t({df:,})" if use_t else "normal tails")]
     if clipped:
         notes.append("The multiway covariance was indefinite: negative eigenvalues were set to 0.")
-    return Covariance("cluster", factor, df, notes=tuple(notes))
+    return Covariance("cluster", factor, df, notes=tuple(notes), clusters=clusters)
 
 
-def _cluster_sums(fit: Fit, sizes: dict[str, int], block: Block) -> list[tuple[Array, Array]]:
-    cells = np.ravel_multi_index([block.extras[name] for name in sizes], tuple(sizes.values()))
-    return [_sum_by(cells, fit.scores(block)[0])]
+def cluster_note(errors: str, clusters: dict[str, int], reference: str) -> str:
+    """What a summary says of the clusters."""
+    groups = " and ".join(f"{name} ({size:,} clusters)" for name, size in clusters.items())
+    return f"{errors} are clustered by {groups}; tests use {reference}."
 
 
-def _sum_by(cells: Array, scores: Array) -> tuple[Array, Array]:
-    present, codes = np.unique(cells, return_inverse=True)
-    return present, np.array([np.bincount(codes, column) for column in scores.T]).T
+def _cluster_sums(fit: Fit, rows: Rows, groupings: list[Grouping]) -> list[tuple[Array, int]]:
+    """For each grouping: the scores' sums, rank × G, and how many groups are not all singletons."""
+    found = []
+    for grouping, (sums, *occupied) in zip(
+        groupings, rows.reduce(partial(_sums, fit, groupings)), strict=True
+    ):
+        size = int(np.count_nonzero(occupied[0].total())) if occupied else grouping.size
+        if size < 2:
+            raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
+        table = sums.total()
+        found.append((fit.root.T @ table[:-1] if has_one_predictor(fit) else table, size))
+    return found
+
+
+def _sums(fit: Fit, groupings: list[Grouping], block: Block) -> tuple[tuple[GroupSums, ...], ...]:
+    if has_one_predictor(fit):
+        summers = [partial(GroupSums.of_columns, *score_parts(fit, block)[:2])]
+    else:
+        summers = [partial(GroupSums.of, fit.scores(block)[0].T)]
+    if isinstance(fit, AbsorbedFit) and fit.n_singletons:
+        summers.append(partial(GroupSums.of, 1.0 - fit.singletons(block)[None]))
+    places = [(grouping.codes(block), grouping.size) for grouping in groupings]
+    return tuple(tuple(summer(*place) for summer in summers) for place in places)
+
+
+def nested_factors(fit: AbsorbedFit, rows: Rows, sizes: dict[str, int]) -> list[int]:
+    """The absorbed factors each of whose levels lies in one cluster, for some way of clustering."""
+
+    def inside(factor: Grouping, name: str) -> bool:
+        if effect_key(name) in factor.keys:
+            same = partial(_differences, name, effect_key(name))
+            if not rows.reduce(same):
+                return True
+        cells = {**dict(zip(factor.keys, factor.sizes, strict=True)), name: sizes[name]}
+        return factor.size >= sizes[name] and Grouping.of(rows, cells).size <= factor.size
+
+    factors = enumerate(fit.factors.groupings)
+    return [i for i, factor in factors if any(inside(factor, name) for name in sizes)]
+
+
+def within_clusters(fit: AbsorbedFit, rows: Rows, sizes: dict[str, int]) -> bool:
+    """Whether every absorbed factor is nested in the clusters."""
+    return len(nested_factors(fit, rows, sizes)) == len(fit.factors.groupings)
+
+
+def _differences(first: str, second: str, block: Block) -> int:
+    return int(np.count_nonzero(block.extras[first] != block.extras[second]))
+
+
+def _nested_parameters(fit: Fit, rows: Rows, sizes: dict[str, int]) -> int:
+    """How many absorbed parameters are left out of k: all but one of those nested in clusters."""
+    if not isinstance(fit, AbsorbedFit) or not (nested := nested_factors(fit, rows, sizes)):
+        return 0
+    rank = sum(
+        np.count_nonzero(fit.informative[fit.factors.span(i)])
+        - fit.components[i, nested[:place]].max(initial=0)
+        for place, i in enumerate(nested)
+    )
+    return int(min(rank, fit.effects_rank - fit.n_singletons)) - 1

@@ -1,28 +1,42 @@
 """Sandwich covariances for independent rows: HC0 to HC3."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from inferreg.covariance.base import Covariance, square_root
+from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts, scores_of
 from inferreg.data.block import Block
+from inferreg.data.products import squared_lengths
 from inferreg.data.rows import Rows
 from inferreg.errors import count
 from inferreg.records import Array
+from inferreg.solvers.factorise import tolerated_loss
 from inferreg.solvers.fit import Fit
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 """Each squared score is divided by this power of one less its leverage."""
 
+FULL_LEVERAGE = 1e-10
+"""A leverage this close to 1 is 1."""
+
+Meat = tuple[Array, Any, int]
+"""The meat; and for rows of leverage 1, the sum of their directions' squares and their number."""
+
 
 def heteroskedastic(fit: Fit, rows: Rows, kind: str, df: float) -> Covariance:
     """The covariance that allows each row its own variance."""
-    meat, pinned, n_pinned = rows.reduce(partial(_meat, fit, LEVERAGE_POWERS[kind]))
+    power = LEVERAGE_POWERS[kind]
+    meat, pinned, n_pinned = _from_columns(fit, rows, power) or rows.reduce(
+        partial(_of_scores, fit, power)
+    )
     if kind == "HC1":
-        meat = meat * fit.nobs / fit.df_resid
+        meat = meat * informative_rows(fit) / fit.df_resid
     notes, unknown = [f"Standard errors are robust to unequal variance ({kind})."], None
     if n_pinned:
-        unknown = np.linalg.eigh(pinned)[1][:, -n_pinned:]
+        values, vectors = np.linalg.eigh(pinned)
+        unknown = vectors[:, values > 1e-10]
         notes.append(
             f"{count(n_pinned, 'row')} of leverage 1: a coefficient that rests on such a row has "
             "no standard error."
@@ -30,15 +44,54 @@ def heteroskedastic(fit: Fit, rows: Rows, kind: str, df: float) -> Covariance:
     return Covariance(kind, square_root(meat)[0], df, unknown, tuple(notes))
 
 
-def _meat(fit: Fit, power: int, block: Block) -> tuple[Array, Array | float, int]:
-    scores, leverage = fit.scores(block)
+def _from_columns(fit: Fit, rows: Rows, power: int) -> Meat | None:
+    """The meat from weighted cross-products of the columns, if that is quicker and loses little.
+
+    It leaves dummies unexpanded, but squares the condition number.
+    """
+    if not has_one_predictor(fit) or not fit.rank:
+        return None
+    if power and not (rows.coding.sparse_pieces and type(fit).regressors is Fit.regressors):
+        return None
+    bread = fit.root @ fit.root.T if power else None
+    gram, pinned, n_pinned = rows.reduce(partial(_of_columns, fit, bread, power))
+    meat = fit.root.T @ gram @ fit.root
+    if (gram.diagonal() @ fit.root**2).max() > tolerated_loss(rows) * meat.diagonal().mean():
+        return None
+    return meat, pinned, n_pinned
+
+
+def _of_columns(fit: Fit, bread: Array | None, power: int, block: Block) -> Meat:
+    regressors, residuals, weights = score_parts(fit, block)
+    leverage = None
+    if bread is not None:
+        leverage = squared_lengths(regressors, bread) * (1.0 if weights is None else weights)
+    divisors, *pinned = _divisors(fit, block, leverage, power)
+    return regressors.gram(residuals**2 / divisors)[:-1, :-1], *pinned
+
+
+def _of_scores(fit: Fit, power: int, block: Block) -> Meat:
+    scores, leverage = fit.scores(block) if power else (scores_of(fit, block), None)
+    divisors, *pinned = _divisors(fit, block, leverage, power)
+    scores *= np.reshape(1 / np.sqrt(divisors), (-1, 1))
+    return np.dot(scores.T, scores), *pinned
+
+
+def _divisors(fit: Fit, block: Block, leverage: Array | None, power: int) -> tuple[Any, Any, int]:
+    """What divides each squared score, and the rest of a `Meat`."""
     copies = 1.0 if block.counts is None else block.counts
+    if leverage is None:
+        return copies, 0.0, 0
     slack = 1 - leverage / copies
-    pinned = np.flatnonzero(slack < 1e-10) if power else np.zeros(0, dtype=np.intp)
-    slack[pinned] = np.inf
-    scores /= np.sqrt(slack**power * copies)[:, None]
+    pinned = np.flatnonzero(slack < FULL_LEVERAGE)
     if not len(pinned):
-        return scores.T @ scores, 0.0, 0
-    directions = block.take(pinned).dot(fit.root)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return scores.T @ scores, directions.T @ directions, len(pinned)
+        return slack**power * copies, 0.0, 0
+    slack[pinned] = np.inf
+    directions = fit.regressors(block.take(pinned)).dot(fit.root)
+    lengths = np.linalg.norm(directions, axis=1)
+    if fit.absorbs:
+        # A row that the effects fit by themselves bears on no slope.
+        bearing = lengths**2 * (1 if block.weights is None else block.weights[pinned]) > 1e-14
+        directions, lengths = directions[bearing], lengths[bearing]
+    directions = directions / lengths[:, None]
+    return slack**power * copies, directions.T @ directions, len(lengths)
