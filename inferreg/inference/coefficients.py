@@ -32,6 +32,13 @@ class Coefficients:
         return self.fit.coordinates.to_user(self.fit.root)
 
     @cached_property
+    def effects(self) -> Array:
+        """The estimate in that basis: g such that θ = root·g."""
+        kept = ~self.fit.aliased
+        scales = np.linalg.norm(self.fit.root[kept], axis=1)
+        return np.linalg.solve(self.fit.root[kept] / scales[:, None], self.fit.theta[kept] / scales)
+
+    @cached_property
     def spread(self) -> Array:
         """S such that SSᵀ is the covariance, with rows of NaN where that is not known."""
         spread = self.covariance.spread(self.loadings)

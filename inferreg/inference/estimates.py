@@ -99,7 +99,11 @@ class Estimates(Displayable):
             rows.append(
                 [str(name), shown[0], significant(sd), fixed(statistic), pvalue(p), *shown[1:]]
             )
-        return Table(rows, ["", *self.header(alpha)])
+        if not np.ndim(self.df_denom):
+            return Table(rows, ["", *self.header(alpha)])
+        for row, df, sd in zip(rows, np.asarray(self.df_denom), self.sd, strict=True):
+            row.append(fixed(df if sd > 0 else np.nan, 1))
+        return Table(rows, ["", *self.header(alpha), "df"])
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The table with its title and notes."""

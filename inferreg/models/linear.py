@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inferreg.covariance.base import Covariance
 from inferreg.covariance.choose import choose_covariance
 from inferreg.errors import FitError, check_choice, count
 from inferreg.models.base import Model
+from inferreg.results.absorbed import AbsorbedResults
 from inferreg.results.linear import LinearResults
 from inferreg.solvers.least_squares import LinearFit, least_squares
 
@@ -27,6 +29,8 @@ class OLS(Model):
     array([0.7, 2.2])
     """
 
+    absorbs = True
+
     def fit(
         self,
         method: str = "pinv",
@@ -45,19 +49,30 @@ class OLS(Model):
             which route is needed.
         cov_type, cov_kwds
             The kind of covariance and its options: "nonrobust" (the default), "HC0" to "HC3",
-            or "cluster" with ``groups``.
+            "HAC" with ``maxlags``, or "cluster" or "CR2" with ``groups``.
         use_t
             False for normal tails in place of Student's t.
         cluster
             Short for clustering by a column, or by each of a list of columns.
         """
         check_choice("method", method, ("pinv", "qr"))
-        fit = least_squares(self.design.rows)
-        self._check(fit)
+        fit = self._solve()
+        check_fittable(fit, self.endog_names)
         self._warn_of_aliasing(fit)
         use_t = True if use_t is None else use_t
         covariance = choose_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
-        return LinearResults(self, "WLS" if self.schema.weighted else "OLS", fit, covariance)
+        return self._results(fit, covariance)
+
+    def _solve(self) -> LinearFit:
+        if not self.schema.absorbed:
+            return least_squares(self.design.rows)
+        from inferreg.solvers.absorb import absorb
+
+        return absorb(self.design.rows, self.schema)
+
+    def _results(self, fit: LinearFit, covariance: Covariance) -> LinearResults:
+        kind = AbsorbedResults if fit.absorbs else LinearResults
+        return kind(self, "WLS" if self.schema.weighted else "OLS", fit, covariance)
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
@@ -65,19 +80,24 @@ class OLS(Model):
         """The elastic net on the per-observation scale, without standardising."""
         from inferreg.models.shrinkage import fit_regularized
 
+        if self.schema.absorbed:
+            raise FitError("A penalised fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")
         return fit_regularized(self, method, alpha, L1_wt, **options)
 
-    def _check(self, fit: LinearFit) -> None:
-        if fit.df_resid <= 0:
-            raise FitError(
-                f"With {count(fit.nobs, 'row')} and {count(len(fit.params), 'column')}, no degrees "
-                "of freedom are left to estimate the error. Use more rows, fewer terms, or ridge."
-            )
-        if (fit.raw_tss if fit.constant is None else fit.centred_tss) == 0:
-            raise FitError(
-                f"The response {self.endog_names} is constant on the rows used, so there is "
-                "nothing to explain. Check the column and any filter."
-            )
+
+def check_fittable(fit: LinearFit, response: str) -> None:
+    """Refuse a fit that leaves no error to estimate, or has nothing to explain."""
+    if fit.df_resid <= 0:
+        size = fit.nobs - fit.df_resid if fit.absorbs else len(fit.params)
+        raise FitError(
+            f"With {count(fit.nobs, 'row')} and {count(size, 'column')}, no degrees "
+            "of freedom are left to estimate the error. Use more rows, fewer terms, or ridge."
+        )
+    if (fit.raw_tss if fit.constant is None and not fit.absorbs else fit.centred_tss) == 0:
+        raise FitError(
+            f"The response {response} is constant on the rows used, so there is "
+            "nothing to explain. Check the column and any filter."
+        )
 
 
 class WLS(OLS):
@@ -103,7 +123,7 @@ def ols(formula: str, data: Any, **options: Any) -> OLS:
     Parameters
     ----------
     formula
-        Such as ``"y ~ x + C(group)"``.
+        Such as ``"y ~ x + C(group)"``, or ``"y ~ x | firm + year"`` to absorb effects.
     data
         A pandas or Polars frame, an Arrow table, or a dict of columns.
     weights, freq_weights

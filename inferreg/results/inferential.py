@@ -2,35 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from inferreg.covariance.base import Covariance
+from inferreg.covariance.choose import choose_covariance
+from inferreg.data.block import Block
 from inferreg.data.schema import label
 from inferreg.errors import InferregError
-from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.prediction import Prediction, predictor_with_error
 from inferreg.inference.restrictions import position, restrictions
-from inferreg.inference.significance import JointTest
 from inferreg.records import Array, record
 from inferreg.report import Displayable, Report, Table
-from inferreg.results.base import Facts, Results
+from inferreg.results.base import Facts
+from inferreg.results.hypotheses import Hypotheses
+from inferreg.results.lazy import lazy_intervals_on_dask
+from inferreg.solvers.least_squares import LinearFit
 
 
 @record("inferential-results")
-class InferentialResults(Results):
+class InferentialResults(Hypotheses):
     """A fitted model whose coefficients have a distribution."""
 
     covariance: Covariance
-
-    @cached_property
-    def coefficients(self) -> Coefficients:
-        """The object behind every standard error, interval and test."""
-        return Coefficients(self.names, self.fit, self.covariance)
 
     @property
     def cov_type(self) -> str:
@@ -38,9 +36,35 @@ class InferentialResults(Results):
         return self.covariance.name
 
     @property
-    def use_t(self) -> bool:
-        """Whether tests use t and F distributions, rather than normal and χ² ones."""
-        return self.covariance.df < np.inf
+    def cov_kwds(self) -> dict[str, Any]:
+        """The covariance's options, such as the `maxlags` used, and its `description`."""
+        return self.covariance.options | {"description": " ".join(self.covariance.notes)}
+
+    @property
+    def n_groups(self) -> int | tuple[int, ...]:
+        """The number of clusters; with several ways of clustering, one for each."""
+        if not (sizes := tuple(self.covariance.clusters.values())):
+            raise AttributeError("n_groups applies only to clustered covariances.")
+        return sizes[0] if len(sizes) == 1 else sizes
+
+    @property
+    def df_resid_inference(self) -> Any:
+        """The degrees of freedom of the t tests: one number, or under CR2 one for each."""
+        df = self.coefficients.estimates.df_denom
+        return self._by_name(np.where(self.fit.aliased, np.nan, df)) if np.ndim(df) else df
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Self:
+        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
+        if "cluster" in cov_kwds:
+            cov_kwds["groups"] = cov_kwds.pop("cluster")
+        return replace(self, covariance=self._covariance(cov_type, cov_kwds, use_t))
+
+    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
+        if use_t is None:
+            use_t = self.use_t or "groups" in cov_kwds or isinstance(self.fit, LinearFit)
+        return choose_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
 
     @property
     def bse(self) -> Any:
@@ -97,6 +121,8 @@ class InferentialResults(Results):
         """
         if sigma is None:
             return self.coefficients.distribution(name)
+        if not isinstance(self.fit, LinearFit):
+            raise InferregError("sigma= applies only to least squares. Leave it out.")
         if not 0 < sigma < np.inf:
             raise InferregError(f"sigma is a standard deviation and must be positive, not {sigma}.")
         known = Covariance("nonrobust", float(sigma), np.inf)
@@ -112,42 +138,21 @@ class InferentialResults(Results):
         names = [self.names[position(name, self.names)] for name in (a, b)]
         return pd.DataFrame(curve, columns=names) if self.schema.labelled else curve
 
-    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Estimates:
-        """Test each of some linear hypotheses, Rβ = q.
+    def power_coefficients(self) -> Estimates:
+        """The coefficients of x, x², … and their errors, for a model with ``poly(x, k)``.
 
-        Parameters
-        ----------
-        r_matrix
-            Text such as ``"x1 = x2, x3 = 0"``, a list of such texts, a matrix R, or a pair (R, q).
-        use_t
-            False for normal tails.
+        They are those of the same model with ``raw=True``, found without its collinearity.
 
         Examples
         --------
         >>> import inferreg as ir
-        >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
-        >>> print(f"{res.t_test('parent = 1').pvalue:.1e}")
-        3.4e-17
+        >>> res = ir.ols("child ~ poly(parent, 2)", ir.datasets.load("galton")).fit()
+        >>> res.power_coefficients().names
+        ['Intercept', 'parent', 'I(parent ** 2)']
         """
-        test = self.coefficients.t_test(restrictions(r_matrix, self.names))
-        if use_t is None or use_t == self.use_t:
-            return test
-        return replace(test, df_denom=self.df_resid if use_t else np.inf)
+        from inferreg.inference.powers import power_coefficients
 
-    def f_test(self, r_matrix: Any) -> JointTest:
-        """Test linear hypotheses together, by F. They are written as for `t_test`."""
-        return self.wald_test(r_matrix, use_f=True)
-
-    def wald_test(
-        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
-    ) -> JointTest:
-        """Test linear hypotheses together: by F if `use_f`, which follows `use_t`, or else by χ².
-
-        The statistic is always a number; `scalar` is accepted as statsmodels scripts pass it.
-        """
-        hypothesis = restrictions(r_matrix, self.names)
-        self.coefficients.check_estimable(hypothesis)
-        return self.coefficients.wald(hypothesis, self.use_t if use_f is None else use_f)
+        return power_coefficients(self.coefficients, self.schema)
 
     def get_margeff(self, at: str = "overall", **options: Any) -> Any:
         """The effect of each variable on the prediction, with delta-method errors.
@@ -158,6 +163,7 @@ class InferentialResults(Results):
 
         return marginal_effects(self.coefficients, self.design, at, **options)
 
+    @lazy_intervals_on_dask
     def get_prediction(
         self,
         exog: Any = None,
@@ -172,7 +178,7 @@ class InferentialResults(Results):
         The arguments are those of `predict`, and the new rows' precision `weights`, which a
         weighted fit needs for its intervals for new observations.
         """
-        function = partial(predictor_with_error, self.fit, self.covariance)
+        function = self._predictor_with_error()
         if exog is None:
             index = self.design.frame("get_prediction without new rows").index
             values = self.design.rows.per_row(function)
@@ -182,6 +188,9 @@ class InferentialResults(Results):
         predictor, error, df = values.T
         df = self.covariance.df if np.all((df == self.covariance.df) | np.isnan(df)) else df
         return Prediction(self.fit, predictor, error, df, self._noise(exog, weights, index), index)
+
+    def _predictor_with_error(self) -> Callable[[Block], Array]:
+        return partial(predictor_with_error, self.fit, self.covariance)
 
     def _noise(self, exog: Any, weights: Any, index: Any) -> Callable[[], Array | float] | None:
         """What gives the variance of new observations about their means, if the model has one."""

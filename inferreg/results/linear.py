@@ -1,39 +1,51 @@
 """The results of least squares."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from inferreg.covariance.choose import choose_covariance
 from inferreg.data.block import Block
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
-from inferreg.errors import DataError, FitError, check_fraction, warn
-from inferreg.inference import reference
-from inferreg.inference.restrictions import Restrictions
-from inferreg.inference.significance import JointTest
+from inferreg.errors import DataError, FitError, InferregError, warn
 from inferreg.inference.simple_form import SimpleForm
 from inferreg.records import Array, record, stored
-from inferreg.report import fixed, pvalue, significant
-from inferreg.results.base import Facts
-from inferreg.results.inferential import InferentialResults
+from inferreg.results.base import Results
+from inferreg.results.goodness import GoodnessOfFit
 from inferreg.solvers.least_squares import LinearFit
+
+if TYPE_CHECKING:
+    from inferreg.inference.frames import ReportFrame
+    from inferreg.inference.nested import Comparison
+    from inferreg.inference.wild_cluster import WildClusterTest
+
+
+def _robust_errors(kind: str) -> property:
+    def errors(results: "LinearResults") -> Any:
+        return results.get_robustcov_results(kind).bse
+
+    return property(errors, doc=f"The {kind} standard errors, whichever covariance was chosen.")
+
+
+def _robust_covariance(kind: str) -> property:
+    def covariance(results: "LinearResults") -> Array:
+        return np.asarray(results.get_robustcov_results(kind).cov_params())
+
+    return property(covariance, doc=f"The {kind} covariance, as an array.")
 
 
 @record("linear-results")
-class LinearResults(InferentialResults):
+class LinearResults(GoodnessOfFit):
     """A linear model fitted by least squares. With weights, every sum of squares is weighted."""
 
     fit: LinearFit
 
-    @property
-    def k_constant(self) -> int:
-        """1 if the columns span a constant, even without an intercept, and otherwise 0."""
-        return int(self.fit.constant is not None)
+    HC0_se, HC1_se, HC2_se, HC3_se = map(_robust_errors, ("HC0", "HC1", "HC2", "HC3"))
+    cov_HC0, cov_HC1, cov_HC2, cov_HC3 = map(_robust_covariance, ("HC0", "HC1", "HC2", "HC3"))
 
     @property
     def resid(self) -> Any:
@@ -51,124 +63,6 @@ class LinearResults(InferentialResults):
         return self.wresid / self.scale**0.5
 
     @property
-    def ssr(self) -> float:
-        """The residual sum of squares, RSS."""
-        return self.fit.rss
-
-    @property
-    def centered_tss(self) -> float:
-        """The sum of squares of the response about its mean."""
-        return self.fit.centred_tss
-
-    @property
-    def uncentered_tss(self) -> float:
-        """The sum of squares of the response about zero."""
-        return self.fit.raw_tss
-
-    @property
-    def _tss(self) -> float:
-        return self.centered_tss if self.k_constant else self.uncentered_tss
-
-    @property
-    def ess(self) -> float:
-        """The explained sum of squares: about the mean, or about zero if there is no constant."""
-        return max(self._tss - self.ssr, 0.0) if self.df_model else 0.0
-
-    @property
-    def mse_resid(self) -> float:
-        """RSS/(n − p), the same as `scale`."""
-        return self.scale
-
-    @property
-    def mse_model(self) -> float:
-        """`ess` over `df_model`."""
-        return self.ess / self.df_model if self.df_model else math.nan
-
-    @property
-    def mse_total(self) -> float:
-        """The total sum of squares over its degrees of freedom."""
-        return self._tss / (self.nobs - self.k_constant)
-
-    @property
-    def rsquared(self) -> float:
-        """1 − RSS/TSS, where TSS is about the mean, or about zero if there is no constant."""
-        return self.ess / self._tss
-
-    @property
-    def rsquared_adj(self) -> float:
-        """R² with each sum of squares divided by its degrees of freedom."""
-        return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / self.df_resid
-
-    @property
-    def scale_mle(self) -> float:
-        """RSS/n, the maximum-likelihood estimate of σ²."""
-        return self.ssr / self.nobs
-
-    def scale_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for σ², from RSS/σ² ~ χ²(n − p). It relies on normal errors."""
-        check_fraction("alpha", alpha)
-        lower, upper = (
-            self.ssr / reference.chi2_critical(tail, self.df_resid)
-            for tail in (alpha / 2, 1 - alpha / 2)
-        )
-        return lower, upper
-
-    @property
-    def llf(self) -> float:
-        """The maximum of the normal log-likelihood."""
-        if self.ssr == 0:
-            return math.inf
-        return (self.fit.log_weights - self.nobs * (math.log(2 * math.pi * self.scale_mle) + 1)) / 2
-
-    @property
-    def aic(self) -> float:
-        """2p − 2 log L. As in statsmodels, and unlike R, σ² is not counted in p."""
-        return 2 * (self.nobs - self.df_resid) - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        """p log n − 2 log L."""
-        return math.log(self.nobs) * (self.nobs - self.df_resid) - 2 * self.llf
-
-    @cached_property
-    def _overall(self) -> JointTest | str:
-        """The test that the model is no better than a constant, or why there is none."""
-        null = "only the intercept matters"
-        if self.ssr == 0:
-            return "The fit is exact: with no error left, there is nothing to test."
-        if not self.df_model:
-            return ""
-        if self.cov_type == "nonrobust":
-            return JointTest(
-                "F Test", null, self.mse_model / self.scale, self.df_model, self.covariance.df
-            )
-        try:
-            return self.coefficients.wald(self._slopes(), use_f=True)
-        except FitError as error:
-            return f"No F-statistic. {error}"
-
-    def _slopes(self) -> Restrictions:
-        """Restrictions that leave the coefficients free only to give a constant."""
-        kept = np.flatnonzero(~self.fit.aliased)
-        matrix = np.eye(len(self.names))[kept]
-        if self.fit.constant is not None:
-            constant = self.fit.constant[kept]
-            pivot = np.argmax(np.abs(constant) / np.linalg.norm(self.fit.root[kept], axis=1))
-            matrix[:, kept[pivot]] -= constant / constant[pivot]
-            matrix = np.delete(matrix, pivot, axis=0)
-        return Restrictions(matrix, np.zeros(len(matrix)), ["every slope = 0"])
-
-    @property
-    def fvalue(self) -> float:
-        """F for all coefficients but the intercept being zero, under the chosen covariance."""
-        return math.nan if isinstance(self._overall, str) else self._overall.statistic
-
-    @property
-    def f_pvalue(self) -> float:
-        """The p-value of `fvalue`."""
-        return math.nan if isinstance(self._overall, str) else self._overall.pvalue
-
-    @property
     def normalized_cov_params(self) -> Any:
         """(XᵀWX)⁻¹."""
         loadings = np.where(self.fit.aliased[:, None], np.nan, self.coefficients.loadings)
@@ -183,13 +77,107 @@ class LinearResults(InferentialResults):
         triangle = np.linalg.inv(self.fit.root) @ coordinates.to_solver(np.eye(len(loadings)))
         return float(np.linalg.norm(loadings, 2) * np.linalg.norm(triangle, 2))
 
-    def get_robustcov_results(
-        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
-    ) -> "LinearResults":
-        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
-        use_t = True if use_t is None else use_t
-        covariance = choose_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
-        return replace(self, covariance=covariance)
+    def compare_f_test(self, restricted: "LinearResults") -> "Comparison":
+        """The F test of a smaller model, fitted on the same rows, against this one.
+
+        F = ((RSS₀ − RSS)/q) / (RSS/(n − p)), for q restrictions. The result prints, and unpacks
+        as the statistic, its p-value and q.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> galton = ir.datasets.load("galton")
+        >>> line = ir.ols("child ~ parent", galton).fit()
+        >>> curve = ir.ols("child ~ parent + I(parent**2)", galton).fit()
+        >>> statistic, pvalue, df = curve.compare_f_test(line)
+        >>> print(f"{pvalue:.3f}")
+        0.031
+        """
+        from inferreg.inference.nested import f_test
+
+        return f_test(self.fit, self._restricted(restricted))
+
+    def compare_lr_test(self, restricted: "LinearResults") -> "Comparison":
+        """The likelihood-ratio test n·log(RSS₀/RSS) ~ χ²(q), used as `compare_f_test` is."""
+        from inferreg.inference.nested import likelihood_ratio_test
+
+        return likelihood_ratio_test(self.fit, self._restricted(restricted))
+
+    def _restricted(self, other: Any) -> LinearFit:
+        from inferreg.inference.nested import check_nested
+
+        if not isinstance(other, LinearResults):
+            raise InferregError("Compare with another fitted linear model, from ols(...).fit().")
+        check_nested(self.design, self.fit, other.design, other.fit)
+        if other.df_resid <= self.df_resid:
+            raise FitError(
+                "The restricted model must have fewer parameters. Call the test on the larger "
+                "model, and pass the smaller."
+            )
+        self._warn_unless_classical([other])
+        return other.fit
+
+    def _warn_unless_classical(self, others: Sequence["LinearResults"]) -> None:
+        if robust := {each.cov_type for each in (self, *others)} - {"nonrobust"}:
+            warn(
+                "A comparison of sums of squares assumes independent errors of equal variance, and "
+                f"ignores the {min(robust)} covariance. For a robust test, use f_test, "
+                "wald_test_terms or anova_lm on the larger model."
+            )
+
+    def _anova(self, typ: int, robust: str | None = None, **options: Any) -> "ReportFrame":
+        from inferreg.inference.anova import term_table
+
+        results = self if robust is None else self.get_robustcov_results(robust)
+        return term_table(results.coefficients, self.schema.coding, typ, **options)
+
+    def _compare(self, others: Sequence["LinearResults"], **options: Any) -> "ReportFrame":
+        from inferreg.inference.anova import model_table
+
+        self._warn_unless_classical(others)
+        models = (self, *others)
+        return model_table([m.fit for m in models], [m.schema.formula for m in models], **options)
+
+    def wild_cluster_test(
+        self,
+        hypothesis: Any,
+        cluster: Any = None,
+        reps: int = 9_999,
+        seed: Any = 0,
+        weights: str | None = None,
+    ) -> "WildClusterTest":
+        """Test one linear hypothesis by the restricted wild cluster bootstrap.
+
+        It keeps its level with far fewer clusters than the t test needs. The result has `pvalue`,
+        and `conf_int`, which inverts the test.
+
+        Parameters
+        ----------
+        hypothesis
+            As for `t_test`, such as ``"x = 0"``; a bare name is tested against zero.
+        cluster
+            A column's name, a Series or an array. By default, the clusters of the fit.
+        reps, seed
+            The number of draws, and their seed. If `reps` would cover all 2ᴳ patterns of signs,
+            each is used once.
+        weights
+            "rademacher", "webb", "mammen" or "normal". The default is Rademacher's signs; or,
+            with five clusters or fewer, when those can never reject at 5%, Webb's six points.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> galton = ir.datasets.load("galton")
+        >>> res = ir.ols("child ~ parent", galton).fit()
+        >>> res.wild_cluster_test("parent = 0", cluster=galton.index % 8).pvalue == 2 / 2**8
+        True
+        """
+        from inferreg.inference.wild_cluster import wild_cluster_test
+
+        cluster = self.covariance.options.get("groups") if cluster is None else cluster
+        return wild_cluster_test(
+            self.coefficients, self.design, hypothesis, cluster, reps, seed, weights
+        )
 
     @stored
     def press(self) -> float:
@@ -249,55 +237,24 @@ class LinearResults(InferentialResults):
         )
 
     def _noise(self, exog: Any, weights: Any, index: Any) -> Callable[[], Array | float]:
-        column = self.schema.weight_column
-        if weights is None and self.schema.weighted:
-            if exog is None:
-                weights = self.design.rows.per_row(_precision)
-            elif column is not None and self.schema.formula and column in Source(exog).names:
-                weights = column
-        return partial(_noise, self.scale, self.schema.weighted, exog, weights, index)
-
-    def _statistics(self) -> dict[str, Any]:
-        names = ("rsquared", "rsquared_adj", "fvalue", "f_pvalue", "llf", "aic", "bic")
-        own = {name: getattr(self, name) for name in names}
-        return super()._statistics() | own | {"sigma": self.scale**0.5}
-
-    def _facts(self) -> tuple[Facts, Facts]:
-        left, _ = super()._facts()
-        kind = "" if self.k_constant else " (uncentered)"
-        right: Facts = [
-            (f"R-squared{kind}", _share(self.rsquared)),
-            (f"Adj. R-squared{kind}", _share(self.rsquared_adj)),
-        ]
-        if not isinstance(self._overall, str):
-            right += [
-                ("F-statistic", significant(self.fvalue)),
-                ("Prob (F-statistic)", pvalue(self.f_pvalue)),
-            ]
-        likelihood = {"Log-Likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-        right += [(name, fixed(value, 2)) for name, value in likelihood.items()]
-        return [*left, ("Residual Std. Error", significant(self.scale**0.5))], right
-
-    def _notes(self) -> list[str]:
-        reason = self._overall if isinstance(self._overall, str) else ""
-        return [*super()._notes(), *filter(None, [reason])]
+        return observation_noise(self, exog, weights, index)
 
 
-def _share(value: float) -> str:
-    """Four decimals, or as many as show that a value is not quite 0 or 1."""
-    if 0 < abs(value) < 1e-3:
-        return significant(value, 2)
-    return fixed(value, min(2 - math.ceil(math.log10(1 - value)), 12) if 0.999 < value < 1 else 4)
-
-
-def _precision(block: Block) -> Array:
-    if block.weights is None:
-        return np.ones(block.n)
-    return block.weights if block.counts is None else block.weights / block.counts
+def observation_noise(
+    result: Results, exog: Any, weights: Any, index: Any
+) -> Callable[[], Array | float]:
+    """What gives σ²/w for the rows of a prediction, taking w from the data where it can."""
+    schema = result.schema
+    if weights is None and schema.weighted:
+        if exog is None:
+            weights = result.design.rows.per_row(attrgetter("precision"))
+        elif schema.formula and schema.weight_column in Source(exog).names:
+            weights = schema.weight_column
+    return partial(_noise, result.scale, schema.weighted, exog, weights, index)
 
 
 def _whitened_residuals(fit: LinearFit, block: Block) -> Array:
-    return fit.residuals(block) * np.sqrt(_precision(block))
+    return fit.residuals(block) * np.sqrt(block.precision)
 
 
 def _noise(scale: float, weighted: bool, exog: Any, weights: Any, index: Any) -> Array | float:

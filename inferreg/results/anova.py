@@ -1,0 +1,67 @@
+"""The analysis of variance or deviance, for whichever kind of result is given."""
+
+from itertools import pairwise
+from typing import Any
+
+from inferreg.errors import InferregError, check_choice
+from inferreg.inference.frames import ReportFrame
+from inferreg.inference.nested import check_nested
+
+_TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
+
+
+def anova_lm(
+    *results: Any,
+    typ: int | str = 1,
+    test: str | None = None,
+    scale: float | None = None,
+    robust: str | None = None,
+) -> ReportFrame:
+    """Test the terms of one model, or compare each of some nested models with the one before.
+
+    Parameters
+    ----------
+    *results
+        Fitted linear models; or likelihood models, for the analysis of deviance.
+    typ
+        For one model. 1 tests each term after those typed before it, 2 after all that do not
+        contain it, and 3 after all others, with equal weight on the levels of factors. None of
+        them depends on how factors are coded.
+    test
+        "F" for linear models; several can also be compared by "Chisq".
+    scale
+        The errors' variance, in place of the largest model's estimate.
+    robust
+        For one model, a covariance such as "HC3" to test under. By default, the fit's own.
+
+    Returns
+    -------
+    A frame, which also has `as_text`, `as_latex`, `as_html` and `as_markdown`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> print(f"{ir.anova_lm(res).loc['parent', 'F']:.1f}")
+    246.8
+    """
+    check_choice("typ", typ, _TYPES)
+    if not results or not all(hasattr(each, "_anova") for each in results):
+        raise InferregError(
+            "anova_lm takes fitted linear or likelihood models, as in anova_lm(res, typ=2). For "
+            "other models, use wald_test_terms."
+        )
+    options = {"test": test, "scale": scale, "robust": robust}
+    given = {name: value for name, value in options.items() if value is not None}
+    first, *others = results
+    if not others:
+        return first._anova(_TYPES[typ], **given)
+    if _TYPES[typ] != 1 or robust is not None:
+        raise InferregError(
+            "typ= and robust= are for the terms of one model. Pass only that model."
+        )
+    if any(type(each)._compare is not type(first)._compare for each in others):
+        raise InferregError("These models are of different kinds, so they cannot be compared.")
+    for one, other in pairwise(results):
+        check_nested(one.design, one.fit, other.design, other.fit)
+    return first._compare(others, **given)
