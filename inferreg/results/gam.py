@@ -28,7 +28,7 @@ from inferreg.results.base import Facts
 from inferreg.results.binomial import BinaryClassifier
 from inferreg.results.deviance import likelihood_covariance
 from inferreg.results.family import FamilyResults
-from inferreg.results.linear import LinearResults
+from inferreg.results.linear import observation_noise
 from inferreg.solvers.gam import GAMFit
 
 
@@ -196,7 +196,7 @@ class GAMResults(FamilyResults):
 
     def _noise(self, exog: Any, weights: Any, index: Any) -> Any:
         if self.normal:
-            return LinearResults._noise(self, exog, weights, index)
+            return observation_noise(self, exog, weights, index)
         return super()._noise(exog, weights, index)
 
     def _statistics(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
+from inferreg.results.quantile_process import QuantileProcess
 
 Loss = Callable[[Array, Array], Any]
 
@@ -257,8 +258,8 @@ def _held_out(entry: _Entry, held: Array, loss: str | Loss | None) -> tuple[Arra
     """The loss of each held-out row, NaN where it cannot be predicted; and the loss's name."""
     whole = entry.model.design
     result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
-    if not isinstance(result, Results):
-        raise InferregError("The options of fit must give one result. Give each its own name.")
+    if loss is not None and isinstance(result, QuantileProcess):
+        raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
     if loss is None:
         name, function = result._loss_name, result._loss
     else:

@@ -10,7 +10,6 @@ import inferreg as ir
 from tests.support import assert_close, table
 
 DATA = table()
-pytestmark = pytest.mark.filterwarnings("ignore:.*is extrapolated")
 
 
 def by_hand(make, data, folds, loss, **options):
