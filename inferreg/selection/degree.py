@@ -14,7 +14,7 @@ from inferreg.errors import FitError, FormulaError, check_choice, count, listing
 from inferreg.formula.parse import Formula, parse, quote
 from inferreg.formula.transforms import whole_number
 from inferreg.inference.leave_one_out import nested_press
-from inferreg.models.linear import OLS
+from inferreg.models.linear import OLS, check_fittable
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer, significant
 from inferreg.results.linear import LinearResults
@@ -183,7 +183,7 @@ def _compare(model: OLS, columns: Array, step: int) -> tuple[pd.DataFrame, int]:
     degrees, rows = np.arange(1, len(columns) // step + 1), model.design.rows
     nested = nested_least_squares(rows, columns, degrees * step)
     fit, records = nested.fit, []
-    model._check(fit)
+    check_fittable(fit, model.endog_names)
     press = nested_press(nested, rows)
     if not np.isfinite(press[0]):
         raise FitError(
