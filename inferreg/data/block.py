@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -168,8 +168,7 @@ class Block:
 
     def gram(self, weights: Array | None) -> Array:
         """The cross-products of Z and, as a last column, `target`, under weights ≥ 0."""
-        scaled = self._dense if weights is None else self._dense * np.sqrt(weights)
-        dense = np.dot(scaled, scaled.T)
+        dense = cross_products(self._dense, weights)
         if not self._sparse:
             return dense
         size = len(self.shift)
@@ -192,6 +191,15 @@ class Block:
                 ).reshape(-1, bins)[:-1, :-1]
                 out[across, span], out[span, across] = cells, cells.T
         return out
+
+
+def cross_products(columns: Array, weights: Array | None) -> Array:
+    """The weighted products of the rows of `columns`, scaled in stretches that fit in the cache."""
+    if weights is None:
+        return np.dot(columns, columns.T)
+    root, step = np.sqrt(weights), max(90_000 // len(columns), 2_048)
+    stretches = (columns[:, i : i + step] * root[i : i + step] for i in range(0, len(root), step))
+    return reduce(np.add, (np.dot(scaled, scaled.T) for scaled in stretches))
 
 
 def _times(first: Any, second: Array | None) -> Any:

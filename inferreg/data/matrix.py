@@ -1,5 +1,6 @@
 """A design that the user gives as an array or a frame."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, count, listing
+from inferreg.parallel import parallel_map
 from inferreg.records import Array
 
 _COPIED_NUMBERS = 65_536
@@ -16,6 +18,8 @@ _COPIED_NUMBERS = 65_536
 
 def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None]:
     """A float copy of the columns as the rows of an array, with any names and index."""
+    if is_sparse(exog):
+        raise DataError("Only Ridge, Lasso and ElasticNet take sparse matrices. Use .toarray().")
     if isinstance(exog, pd.Series):
         exog = exog.to_frame("x1" if exog.name is None else exog.name)
     if isinstance(exog, pd.DataFrame) and not exog.columns.is_unique:
@@ -59,13 +63,23 @@ def _numeric_column(source: Source, name: Any) -> Array:
 
 
 def _transposed(array: Array) -> Array:
-    if array.flags.f_contiguous:
+    if array.size <= _COPIED_NUMBERS:
         return np.array(array.T, dtype=float, order="C")
-    # Transposing by blocks keeps both sides in the cache.
-    out, step = np.empty(array.shape[::-1]), max(_COPIED_NUMBERS // max(array.shape[1], 1), 64)
-    for start in range(0, len(array), step):
-        out[:, start : start + step] = array[start : start + step].T
+    # Transposing by blocks keeps both sides in the cache. Each thread takes one long stretch.
+    out, step = np.empty(array.shape[::-1]), max(_COPIED_NUMBERS // array.shape[1], 64)
+
+    def copy(starts: Array) -> None:
+        for start in starts:
+            out[:, start : start + step] = array[start : start + step].T
+
+    stretches = np.array_split(np.arange(0, len(array), step), 2)
+    list((parallel_map if array.size > 1e6 else map)(copy, stretches))
     return out
+
+
+def is_sparse(matrix: Any) -> bool:
+    """Whether this is one of SciPy's sparse matrices, which it cannot be before they are loaded."""
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
 
 
 def new_matrix(exog: Any, names: Sequence[Any]) -> tuple[Array, pd.Index | None]:
@@ -122,7 +136,7 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
     check_choice("has_constant", has_constant, ("skip", "add", "raise"))
     if isinstance(data, pd.Series):
         data = data.to_frame()
-    elif not isinstance(data, pd.DataFrame):
+    elif not isinstance(data, pd.DataFrame) and not is_sparse(data):
         data = (
             pd.DataFrame(Source(data).columns()) if hasattr(data, "columns") else np.asarray(data)
         )
@@ -135,18 +149,20 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
         data = data.copy(deep=False)
         data.insert(0 if prepend else data.shape[1], "const", 1.0, allow_duplicates=True)
         return data
-    ones = np.ones((len(data), 1))
-    return np.hstack([ones, data] if prepend else [data, ones])
+    ones = np.ones((data.shape[0], 1))
+    parts = [ones, data] if prepend else [data, ones]
+    return sys.modules["scipy.sparse"].hstack(parts, "csr") if is_sparse(data) else np.hstack(parts)
 
 
 def _has_constant(data: Any, place: int) -> bool:
+    if is_sparse(data):
+        least, most = (np.ravel(f(axis=0).toarray()) for f in (data.tocsc().min, data.tocsc().max))
+        return data.shape[0] > 1 and bool(((least == most) & (most != 0)).any())
     if len(data) == 1:
         return "const" in data if isinstance(data, pd.DataFrame) else data[0, place] == 1
-    frame = pd.DataFrame(data, copy=False)
-    head = frame.head(16)
-    alike = (
-        np.flatnonzero(((head == head.iloc[0]) & (head != 0)).fillna(False).all())
-        if len(head)
-        else ()
-    )
-    return any(frame.iloc[:, j].nunique(dropna=False) == 1 for j in alike)
+    framed = isinstance(data, pd.DataFrame)
+    head = data.head(16).to_numpy(na_value=np.nan) if framed else data[:16]
+    for j in np.flatnonzero(((head == head[:1]) & (head != 0)).all(axis=0) & (len(head) > 0)):
+        if ((data.iloc[:, j] if framed else data[:, j]) == head[0, j]).all():
+            return True
+    return False

@@ -1,6 +1,8 @@
 """The contract between data and solvers: map a function over blocks of rows, and merge."""
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import reduce
 from typing import Any, Protocol, TypeVar
 
@@ -9,7 +11,7 @@ import numpy as np
 from inferreg.data.block import Block
 from inferreg.formula.coding import Coding
 from inferreg.limits import require_memory
-from inferreg.parallel import parallel_map
+from inferreg.parallel import one_blas_thread, parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
 
@@ -82,6 +84,8 @@ class MemoryRows:
         model = self._block(slice(0, 1)) if views else whole
         self.coding, self.shift, self.y_shift = model.coding, model.shift, model.y_shift
         self._length = block_length(self.coding)
+        if self.n > self._length:  # An even number of equal blocks keeps threads equally busy.
+            self._length = math.ceil(self.n / (2 * math.ceil(self.n / (2 * self._length))))
         self._blocks: dict[int, Block] = {}
         self._cache = cache or self.n * len(self.shift) <= _BLOCK_NUMBERS
 
@@ -91,7 +95,10 @@ class MemoryRows:
         rows = cls(whole, kept)
         if whole.coding.constant is None:
             return rows
-        shift, y_shift = rough_means(rows.sample(SHIFT_ROWS))
+        size = min(SHIFT_ROWS, max(32, 200_000 // len(whole.shift)))
+        # On a wide design BLAS would wake threads that then spin through the fit.
+        with one_blas_thread() if len(whole.shift) > 200 else nullcontext():
+            shift, y_shift = rough_means(rows.sample(size))
         return cls(whole.with_(shift=shift, y_shift=y_shift), kept)
 
     def _block(self, rows: slice | Array | None) -> Block:

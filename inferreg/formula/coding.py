@@ -107,6 +107,22 @@ class CodedTerm:
     stop: int
 
 
+@record("column-terms")
+class ColumnTerms(Sequence[CodedTerm]):
+    """A term for each column, made only when it is asked for: there may be tens of thousands."""
+
+    names: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, at: Any) -> Any:
+        j = range(len(self.names))[at]
+        if isinstance(j, range):
+            return tuple(self[i] for i in j)
+        return CodedTerm(str(self.names[j]), (str(self.names[j]),), j, j + 1)
+
+
 @record("coding")
 class Coding:
     """The columns of a design.
@@ -123,13 +139,15 @@ class Coding:
 
     names: tuple[Any, ...]
     pieces: tuple[Piece, ...]
-    terms: tuple[CodedTerm, ...]
+    terms: Sequence[CodedTerm]
     constant: Array | None
 
     @cached_property
     def priority(self) -> Array:
         """The columns in the order in which they claim their place; a later one is the alias."""
-        order = np.array([j for t in self.terms for j in range(t.start, t.stop)], dtype=np.intp)
+        order = np.arange(len(self.names))
+        if not isinstance(self.terms, ColumnTerms):
+            order[:] = [j for term in self.terms for j in range(term.start, term.stop)]
         if self.constant is None:
             return order
         return order[np.argsort(self.constant[order] == 0, kind="stable")]
@@ -150,8 +168,8 @@ class Coding:
     @classmethod
     def of_matrix(cls, names: Sequence[Any], constant: Array | None = None) -> "Coding":
         """The coding of one numeric variable with these columns, each a term of its own."""
-        terms = (CodedTerm(str(n), (str(n),), j, j + 1) for j, n in enumerate(names))
-        return cls(tuple(names), (Piece(0, len(names), (0,), (None,)),), tuple(terms), constant)
+        names = tuple(names)
+        return cls(names, (Piece(0, len(names), (0,), (None,)),), ColumnTerms(names), constant)
 
 
 def code_terms(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Coding:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.data.block import Block
+from inferreg.data.block import Block, cross_products
 from inferreg.data.rows import Rows
 from inferreg.errors import DataError, listing
 from inferreg.records import Array
@@ -142,9 +142,7 @@ def _repaired(rows: Rows, rough: Factorisation) -> Factorisation:
 def _gram_in_basis(root: Array, solution: Array, block: Block) -> Array:
     columns = block.dot(np.column_stack([root, -solution])).T
     columns[-1] += block.target
-    if block.weights is not None:
-        columns *= np.sqrt(block.weights)
-    return np.dot(columns, columns.T)
+    return cross_products(columns, block.weights)
 
 
 def _squares_along(directions: Array, block: Block) -> Array:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from inferreg.data.block import Block
+from inferreg.data.block import Block, cross_products
 from inferreg.data.rows import Rows
 from inferreg.records import Array
 
@@ -60,9 +60,7 @@ def _basis_products(root: Array, block: Block) -> Array:
         scaled = root.T * unit[:-1]
         top = _rounded(scaled, _unit(np.abs(scaled).max(axis=1, keepdims=True), bits))
         basis = top @ coarse[:-1] + ((scaled - top) @ coarse[:-1] + scaled @ fine[:-1])
-        if stretch.weights is not None:
-            basis *= np.sqrt(stretch.weights)
-        products += np.dot(basis, basis.T)
+        products += cross_products(basis, stretch.weights)
     return products
 
 
