@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from inferreg.report.numbers import Aligned, Number, aligned, missing_tails
+from inferreg.report.numbers import Aligned, Number, aligned, missing_tails, overhanging
 
 
 class Equation(str):
@@ -34,6 +34,8 @@ class Grid:
         Positions of the rows that have a rule above them.
     paired
         The columns are pairs of a name and a value, so numbers are not aligned on the point.
+    centred
+        The columns after the first are centred, as a journal sets models side by side.
     """
 
     rows: Sequence[Sequence[str]]
@@ -41,19 +43,23 @@ class Grid:
     title: str = ""
     rules: tuple[int, ...] = ()
     paired: bool = False
+    centred: bool = False
 
     @property
     def n_columns(self) -> int:
         return len(self.header or (self.rows[0] if self.rows else ()))
 
-    def right_aligned(self) -> list[bool]:
-        """Whether each column is set flush right."""
-        if self.paired:
-            return [j % 2 == 1 for j in range(self.n_columns)]
-        return [
-            j > 0 and any(isinstance(row[j], Number) for row in self.rows)
-            for j in range(self.n_columns)
-        ]
+    def sides(self) -> list[str]:
+        """How each column is set: "left", "right" or "center"."""
+
+        def side(j: int) -> str:
+            if self.paired or not j:
+                return "right" if j % 2 else "left"
+            if self.centred:
+                return "center"
+            return "right" if any(isinstance(row[j], Number) for row in self.rows) else "left"
+
+        return [side(j) for j in range(self.n_columns)]
 
     def padded(self) -> list[list[tuple[str, str]]]:
         """Each cell with the text whose width, left blank after it, aligns its decimal point."""
@@ -69,6 +75,8 @@ class Grid:
         """The same as `padded`, for proportional type."""
         if self.paired:
             return [[Aligned(cell) for cell in row] for row in self.rows]
+        if self.centred:
+            return [list(map(overhanging, row)) for row in self.rows]
         return list(zip(*map(aligned, zip(*self.rows, strict=True)), strict=True))
 
 

@@ -37,9 +37,9 @@ def _passage(passage: Passage) -> str:
 
 def _table(grid: Grid) -> str:
     styles = [
-        f"text-align:{'right' if right else 'left'};white-space:nowrap;padding:.15em 1ch"
+        f"text-align:{side};white-space:nowrap;padding:.15em {3 if side == 'center' else 1}ch"
         + (";padding-left:4ch" if grid.paired and j == 2 else "")
-        for j, right in enumerate(grid.right_aligned())
+        for j, side in enumerate(grid.sides())
     ]
 
     def line(tag: str, cells: Iterable[Aligned], style: str = "") -> str:
@@ -62,7 +62,7 @@ def _cell(tag: str, cell: Aligned, style: str) -> str:
     # A digit is 1ch wide, and a point about half that.
     width = len(cell.decimals + cell.widest) - cell.decimals.count(".") / 2
     box = f'<span style="display:inline-block;text-align:left;width:{width:g}ch">'
-    blank = f"{box}{_text(cell.suffix)}</span>" if width else ""
+    blank = f"{box}{_text(cell.suffix)}</span>" if width or cell.suffix else ""
     return f'<{tag} style="{style}">{_text(cell.body)}{blank}</{tag}>'
 
 

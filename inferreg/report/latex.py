@@ -59,9 +59,12 @@ def render(page: Page) -> str:
         return "\n\n".join(parts + [rf"{{\small {escape(note)}\par}}" for note in page.notes])
     lines = [r"\begin{table}[htbp]", r"\centering"]
     if page.title:
-        lines.append(rf"\caption{{{escape(page.title)}}}")
+        lines.append(rf"\caption{{{escape(page.title)}}}\smallskip")
     if page.label:
         lines.append(rf"\label{{{re.sub(r'[^A-Za-z0-9:._-]', '-', page.label)}}}")
+    if any(grid.centred for grid in page.tables):
+        # Room for the stars that hang outside their columns.
+        lines.append(r"\setlength{\tabcolsep}{9pt}")
     lines.append("\n\\par\\medskip\n".join(map(_tabular, page.tables)))
     lines += map(_passage, page.passages)
     if page.notes:
@@ -97,7 +100,7 @@ def _passage(passage: Passage) -> str:
 
 
 def _tabular(grid: Grid) -> str:
-    columns = "".join("r" if right else "l" for right in grid.right_aligned())
+    columns = "".join(side[0] for side in grid.sides())
     spaced = columns.replace("rl", r"r@{\qquad}l") if grid.paired else columns
     lines = [rf"\begin{{tabular}}{{{spaced}}}", r"\toprule"]
     if grid.title:

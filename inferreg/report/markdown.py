@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from inferreg.report.grid import Grid, Page, one_line
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "~": "&#126;", "$": "&#36;"}
+_RULES = {"left": ":---", "right": "---:", "center": ":---:"}
 _SPECIAL = re.compile(r"[\\`*_\[\]|&<>~$]")
 
 
@@ -31,5 +32,5 @@ def _table(grid: Grid) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(map(escape, cells)) + " |"
 
-    rule = "|" + "|".join("---:" if right else ":---" for right in grid.right_aligned()) + "|"
+    rule = "|" + "|".join(_RULES[side] for side in grid.sides()) + "|"
     return "\n".join([line(grid.header or [""] * grid.n_columns), rule, *map(line, grid.rows)])

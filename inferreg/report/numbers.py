@@ -109,3 +109,11 @@ def aligned(cells: Sequence[str]) -> list[Aligned]:
         return Aligned(Number(cell.removesuffix(cell.suffix)), cell.suffix, lacking, widest)
 
     return list(map(one, cells))
+
+
+def overhanging(cell: str) -> Aligned:
+    """A cell to be centred, with any stars hanging outside it."""
+    if not isinstance(cell, Number):
+        return Aligned(cell)
+    body = cell.rstrip("*")
+    return Aligned(Number(body), cell[len(body) :])

@@ -3,6 +3,7 @@
 import textwrap
 
 from inferreg.report.grid import Grid, Page, Passage, one_line
+from inferreg.report.numbers import Number
 
 _GAP = 2
 _MIN_WIDTH = 60
@@ -58,6 +59,15 @@ def _width(text: str) -> int:
 
 def _cells(grid: Grid) -> list[list[str]]:
     body = [[one_line(cell) + " " * len(pad) for cell, pad in row] for row in grid.padded()]
+    if grid.centred:
+        # Numbers of one width keep their points in line when they are centred.
+        for j in range(1, grid.n_columns):
+            numbers = [
+                new for new, row in zip(body, grid.rows, strict=True) if isinstance(row[j], Number)
+            ]
+            width = max((len(new[j]) for new in numbers), default=0)
+            for new in numbers:
+                new[j] = new[j].rjust(width)
     return [[one_line(cell) for cell in grid.header], *body] if grid.header else body
 
 
@@ -69,14 +79,15 @@ def _lines(grid: Grid, rows: list[list[str]], widths: list[int], total: int) -> 
         spare = total - sum(widths) - 2 * _GAP
         gaps = [0, spare // 2, 2 * _GAP, spare - spare // 2]
     rules = {1, *(i + 1 for i in grid.rules)} if grid.header else set(grid.rules)
-    right = grid.right_aligned()
+    sides = grid.sides()
     lines = []
     for i, row in enumerate(rows):
         if i in rules:
             lines.append("-" * total)
         line = ""
-        for cell, width, gap, flush in zip(row, widths, gaps, right, strict=True):
-            fill = " " * (width - _width(cell))
-            line += " " * gap + (fill + cell if flush else cell + fill)
+        for cell, width, gap, side in zip(row, widths, gaps, sides, strict=True):
+            spare = width - _width(cell)
+            before = {"left": 0, "center": spare // 2, "right": spare}[side]
+            line += " " * (gap + before) + cell + " " * (spare - before)
         lines.append(line.rstrip())
     return lines

@@ -20,7 +20,7 @@ _CONSTANTS = ("Intercept", "const")
 _BELOW = {"se": "Standard errors", "t": "Test statistics", "p": "P-values", None: ""}
 
 _STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "nobs": ("N", integer),
+    "nobs": ("N", "{:,}".format),
     "rsquared": ("R²", fixed),
     "rsquared_adj": ("Adj. R²", fixed),
     "rsquared_within": ("Within R²", fixed),
@@ -147,7 +147,9 @@ def summary_col(
     if levels:
         lines.append(", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(levels, 1)) + ".")
     rules = tuple({len(head), len(head) + len(body)} - {0})
-    table = Table([*head, *body, *foot], ["", *_headings(columns, model_names)], rules=rules)
+    table = Table(
+        [*head, *body, *foot], ["", *_headings(columns, model_names)], rules=rules, centred=True
+    )
     return Report(caption, [table], [*filter(None, [" ".join(lines)]), *_names(notes)], label)
 
 
@@ -190,7 +192,7 @@ def parts(result: Any, alpha: float = 0.05) -> Iterator[tuple[Any, str, pd.DataF
 def _headings(columns: list[_Column], given: Sequence[str]) -> list[str]:
     names, models = _names(given), columns[-1].number + 1
     if not names:
-        return [f"({column.number + 1})" for column in columns]
+        return [f"({j + 1})" for j in range(len(columns))]
     if len(names) not in (models, len(columns)):
         raise InferregError(f"model_names has {len(names)} names for {models} models.")
     return names if len(names) == len(columns) else [names[column.number] for column in columns]
@@ -323,8 +325,7 @@ def _rounded(estimate: float, error: float, float_format: str | None) -> tuple[s
 def _effects(columns: list[_Column], listed: list[str]) -> dict[str, list[bool]]:
     """For each absorbed or listed factor, which models have it, absorbed or as dummies."""
     absorbed = [
-        [":".join(map(_factor, term)) for term in column.schema.absorbed]
-        for column in columns
+        [":".join(map(_factor, term)) for term in column.schema.absorbed] for column in columns
     ]
     return {
         name: [
