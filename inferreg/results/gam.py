@@ -141,6 +141,19 @@ class GAMResults(FamilyResults):
             {"edf": self.edf, "ref_df": ranks, "statistic": statistics, "pvalue": pvalues}
         )
 
+    def wald_test_terms(self, *args: Any, **options: Any) -> Any:
+        """Test each term, as for any model; a term that is one curve has its `smooth_tests` row."""
+        tests = super().wald_test_terms(*args, **options)
+        table, own = tests.table.astype(float), self.smooth_tests()
+        names = own.index.intersection(table.index)
+        own = own.loc[names, ["statistic", "pvalue", "ref_df"]]
+        table.loc[names, ["statistic", "pvalue", "df_constraint"]] = own.to_numpy()
+        report = tests.summary()
+        note = "A test of several curves at once counts all their columns, and is conservative."
+        return tests.of(
+            table, report.title, [*report.notes, *[note] * (len(names) < len(self._terms))]
+        )
+
     def _term(self, name: str | None) -> SmoothTerm:
         plain = "".join(str(name).split())
         found = [t for t in self._terms if "".join(t.name.split()) == plain] or [

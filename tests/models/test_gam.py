@@ -263,6 +263,13 @@ def test_summary():
     assert "larger k" not in str(like_mgcv("mcycle_k30")[2])
 
 
+def test_tests_of_terms_agree_with_the_summary():
+    result = like_mgcv("prestige")[2]
+    expected = [*result.smooth_tests().pvalue, result.pvalues["women"]]
+    assert_close(result.wald_test_terms().pvalue[[*result.smooths, "women"]], expected)
+    assert "conservative" in str(like_mgcv("by_factor")[2].wald_test_terms())
+
+
 def test_members_follow_the_family():
     result = like_mgcv("binary")[2]
     assert set(result.classify()) == {"No", "Yes"}

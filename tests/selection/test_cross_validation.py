@@ -138,6 +138,7 @@ LINE = ir.ols("y ~ x", DATA)
     [
         ({}, {}, "no models"),
         ({"fitted": LINE.fit()}, {}, "unfitted"),
+        ((ir.quantreg("y ~ x", DATA), {"q": [0.2, 0.8]}), {"loss": "squared"}, "each q"),
         (LINE, {"folds": 1}, "folds"),
         (LINE, {"groups": "g"}, "3 rows or groups"),
         (LINE, {"loss": "hinge"}, "loss must be"),
@@ -181,7 +182,11 @@ def check_loss(held, u):
         (lambda d: ir.lasso("y ~ poly(x, 5) + z + k", d), {}, squared),
         (lambda d: ir.ridge("y ~ poly(x, 5) + g", d), {"lam": 5}, squared),
         (lambda d: ir.gam("y ~ s(x) + g", d), {}, squared),
-        (lambda d: ir.gam("binary ~ s(x)", d, family=ir.families.Binomial()), {}, binomial_deviance),
+        (
+            lambda d: ir.gam("binary ~ s(x)", d, family=ir.families.Binomial()),
+            {},
+            binomial_deviance,
+        ),
     ],
 )
 def test_each_model_under_its_own_loss(make, options, loss):
@@ -215,3 +220,10 @@ def test_trials_weigh_the_rows():
     grouped, single = (ir.cross_validate(m, folds="year", loss="misclassification") for m in models)
     assert_close(grouped.fold_losses, single.fold_losses)
     assert_close(grouped.loss, single.loss)
+
+
+@pytest.mark.parametrize("loss", [None, "absolute"])
+def test_absorbed_effects_predict_as_dummies_do(loss):
+    formulas = ("y ~ x | firm + year", "y ~ x + C(firm) + C(year)")
+    found = ir.cross_validate({f: ir.ols(f, DATA) for f in formulas}, folds=3, loss=loss)
+    assert_close(*found.fold_losses.T.to_numpy())
