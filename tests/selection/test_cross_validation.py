@@ -1,5 +1,6 @@
 """Cross-validation, against loops written out."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,10 @@ def by_hand(make, data, folds, loss, **options):
     losses = np.empty(len(data))
     for k in folds.unique():
         held = (folds == k).to_numpy()
-        losses[held] = loss(data[held], make(data[~held]).fit(**options).predict(data[held]))
+        result = make(data[~held]).fit(**options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*is extrapolated")
+            losses[held] = loss(data[held], result.predict(data[held]))
     return losses
 
 
