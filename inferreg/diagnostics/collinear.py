@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferreg.diagnostics.fitted import Fitted, check_result, is_plain
+from inferreg.diagnostics.fitted import Fitted, check_dense, check_result, is_plain
 from inferreg.errors import FitError, check_choice, listing
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer
@@ -36,6 +36,7 @@ def geometry(result: Fitted, job: str, centre: bool = True) -> Geometry:
     check_result(result, job)
     fit = result.fit
     if not is_plain(fit):
+        check_dense(result, job)
         fit = least_squares(result.design.rows)
     free, size = np.flatnonzero(~fit.aliased), len(fit.aliased)
     vectors = np.zeros((len(free), size))
@@ -119,8 +120,8 @@ def _inflation_table(result: Fitted, shape: Geometry, by: str) -> pd.DataFrame:
         df = len(groups[name]) or len(columns)
         factor = np.inf if shape.tied[columns].any() else factors.get(name, np.inf)
         rows[name] = factor, df, factor ** (0.5 / df)
-    columns = ["GVIF", "df", "GVIF^(1/(2df))"]
-    return pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float).astype({"df": int})
+    header = ["GVIF", "df", "GVIF^(1/(2df))"]
+    return pd.DataFrame(list(rows.values()), list(rows), header, dtype=float).astype({"df": int})
 
 
 class Dependency(NamedTuple):

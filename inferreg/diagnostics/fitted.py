@@ -15,6 +15,7 @@ from inferreg.data.design import Design, MemoryDesign
 from inferreg.data.rows import MemoryRows
 from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedDesign, SelectedSchema
+from inferreg.data.sparse import SparseBlock
 from inferreg.errors import FitError, InferregWarning
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
@@ -54,6 +55,14 @@ def check_result(result: Any, job: str) -> None:
         )
 
 
+def check_dense(result: Fitted, job: str) -> None:
+    """Refuse a penalised fit to a sparse matrix, whose columns are never formed."""
+    if hasattr(result, "selected") and isinstance(result.design.rows.sample(1), SparseBlock):
+        raise FitError(
+            f"{job} needs a dense design. Use res.refit(), which has the selected columns."
+        )
+
+
 def inferential(result: Fitted, job: str) -> Any:
     """The result, which must have standard errors and one coefficient for each column."""
     check_result(result, job)
@@ -85,6 +94,7 @@ def is_plain(fit: Any) -> bool:
 def in_memory(result: Fitted, job: str) -> MemoryDesign:
     """The result's design. One that is loaded or out of memory refuses, naming the `job`."""
     check_result(result, job)
+    check_dense(result, job)
     design = result.design
     if isinstance(design, SelectedDesign) and isinstance(design.whole, MemoryDesign):
         return replace(design.whole, schema=design.schema, memory=design.rows)  # type: ignore[arg-type]

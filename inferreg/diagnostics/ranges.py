@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.data.block import Block
 from inferreg.data.mask import numbers
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
-from inferreg.diagnostics.fitted import Fitted, identified, in_memory, on_part, refit
+from inferreg.diagnostics.fitted import Fitted, extended, identified, in_memory, on_part, refit
 from inferreg.diagnostics.working import Span, Working
 from inferreg.errors import DataError, FitError, InferregError, count
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
@@ -55,7 +56,7 @@ class Stability(JointTest):
 
 def by_group(result: Any, groups: Labels) -> tuple[Array, Array]:
     """`identified` for a fit to each group, NaN if there is none; and the groups' sizes."""
-    design, size = result.design, len(groups.levels)
+    design, size = in_memory(result, "A fit to each group"), len(groups.levels)
     table = np.full((size, len(result.names), 6), np.nan)
     for code in progress(range(size), "Fitting groups"):
         try:
@@ -214,9 +215,14 @@ def extrapolation(result: Fitted, new: Any) -> pd.DataFrame:
     """
     design, schema = in_memory(result, "extrapolation"), result.schema
     block = design.rows.collect("extrapolation")
-    fit = least_squares(design.rows)
 
-    def distance(part: Any) -> Array:
+    def with_constant(part: Block) -> Block:
+        return extended(part, np.ones((1, part.n))) if schema.absorbed else part
+
+    fit = least_squares(design.rows.mapped(with_constant))
+
+    def distance(part: Block) -> Array:
+        part = with_constant(part)
         basis = part.dot(fit.root)
         squares = np.einsum("ij,ij->i", basis, basis)
         return np.where(fit.estimable(part.matrix()), squares, np.inf) if fit.null.size else squares

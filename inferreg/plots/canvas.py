@@ -178,6 +178,8 @@ def name_extremes(ax: Any, x: Array, y: Array, size: Array, labels: Any, most: i
 
 def without_intercept(names: list[Any]) -> list[Any]:
     """The names of the slopes, or all if there are none."""
+    if not names:
+        raise InferregError("The model has no coefficient to plot. Add a predictor.")
     return [name for name in names if str(name).rpartition(":")[2] not in _CONSTANTS] or names
 
 

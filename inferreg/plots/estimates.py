@@ -11,7 +11,7 @@ from inferreg.errors import DataError, FitError
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.restrictions import position
 from inferreg.plots import canvas
-from inferreg.results.side_by_side import parts
+from inferreg.results.table_terms import parts
 from inferreg.solvers.least_squares import least_squares
 
 
@@ -58,7 +58,7 @@ def coefficients(
         rows = np.arange(len(shown)) + (i - (len(series) - 1) / 2) * min(0.7 / len(series), 0.2)
         if "conf_low" in tidy:
             ax.hlines(rows, tidy["conf_low"], tidy["conf_high"], color=colour)
-        label = canvas.plain(label) if len(series) > 1 else None
+        label = canvas.plain(label) if len(series) > 1 else ""
         marker = canvas.MARKERS[i % len(canvas.MARKERS)]
         ax.plot(tidy["estimate"], rows, marker, color=colour, markersize=5, label=label)
     canvas.guide(ax.axvline, 0)
@@ -106,7 +106,7 @@ def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any 
         j, tail = position(each, known.names), min(0.001, alpha / 4)
         whole, inner = (
             np.linspace(law.ppf(tail), law.isf(tail), 301),
-            np.linspace(*intervals[j], 201),
+            np.linspace(intervals[j, 0], intervals[j, 1], 201),
         )
         panel.plot(whole, law.pdf(whole), color=canvas.BLUE)
         label = f"{canvas.level(alpha)} interval"
@@ -137,7 +137,8 @@ def ellipse(result: Any, a: Any, b: Any, alpha: float = 0.05, *, ax: Any = None)
     box = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
     ax.plot(*box, linewidth=1, label=f"{level} intervals", **canvas.style(1))
     ax.plot(*known.estimates.effect[chosen], "o", color="black", markersize=4, label="Estimate")
-    return canvas.titled(ax, *(f"Coefficient of {known.names[j]}" for j in chosen))
+    across, up = (f"Coefficient of {known.names[j]}" for j in chosen)
+    return canvas.titled(ax, across, up)
 
 
 def quantile_process(process: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:

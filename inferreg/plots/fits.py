@@ -64,6 +64,7 @@ def fit(
                 f"{name!r} is not a predictor. The columns are {listing(names, 10)}."
             )
     numeric = columns[x].dtype.kind == "f"
+    grid: Any
     if numeric:
         observed, sample = (
             columns[x].to_numpy(),
@@ -144,7 +145,7 @@ def _new_rows(result: Any, columns: dict[Any, Any]) -> tuple[pd.DataFrame, dict[
     if schema.formula is None and schema.coding.constant is not None:
         j = int(np.flatnonzero(schema.coding.constant)[0])
         new[schema.coding.names[j]] = 1 / schema.coding.constant[j]
-    options = {}
+    options: dict[str, float] = {}
     for name, column in schema.offset_arguments.items():
         if column is None or schema.formula is None:
             offset = 0.0 if options else float(np.median(result.design.rows.sample(5_000).offset))

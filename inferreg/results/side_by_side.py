@@ -2,21 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from inferreg.data.schema import Schema
-from inferreg.errors import InferregError, check_choice, listing, nearest
-from inferreg.formula.coding import Coding
+from inferreg.errors import InferregError, check_choice
 from inferreg.report import Number, Report, Table, fixed, integer, pvalue, significant
-from inferreg.results.base import Results
-from inferreg.results.debiased import DebiasedResults
+from inferreg.results.table_terms import Column, columns_of, effect_rows, ordered_terms, term_label
 
 _STARS = (0.1, 0.05, 0.01)
-_CONSTANTS = ("Intercept", "const")
 _BELOW = {"se": "Standard errors", "t": "Test statistics", "p": "P-values", None: ""}
 
 _STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -34,23 +28,6 @@ _STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "lam": ("λ", significant),
     "df_resid": ("Residual df", integer),
 }
-
-
-@dataclass(frozen=True)
-class _Column:
-    """A result's estimates, or those of one of its quantiles or classes, by term."""
-
-    result: Any
-    number: int
-    part: str
-    estimates: dict[str, dict[str, Any]]
-
-    @property
-    def schema(self) -> Schema:
-        """The result's schema. Debiased coefficients have only their names."""
-        return getattr(self.result, "schema", None) or Schema(
-            None, "", Coding.of_matrix(self.result.names), np.zeros(0)
-        )
 
 
 def summary_col(
@@ -124,13 +101,13 @@ def summary_col(
     check_choice("below", below, _BELOW)
     if isinstance(results, Mapping):
         results, model_names = list(results.values()), model_names or list(results)
-    columns = _columns(results)
+    columns = columns_of(results)
     levels = sorted(_STARS if stars is True else stars or (), reverse=True)
     labels = {str(key): str(value) for key, value in (rename or {}).items()}
 
-    effects = _effects(columns, _names(fixed_effects or ()))
+    effects = effect_rows(columns, _names(fixed_effects or ()))
     hidden = [*_names(drop), *_names(fixed_effects or ())]
-    terms = _ordered(columns, _names(regressor_order), hidden, drop_omitted)
+    terms = ordered_terms(columns, _names(regressor_order), hidden, drop_omitted)
     head = _head(columns, labels)
     body = list(_body(columns, terms, labels, float_format, levels, below))
     foot = [
@@ -157,39 +134,7 @@ def _names(given: Any) -> list[str]:
     return [given] if isinstance(given, str) else list(map(str, given))
 
 
-def _columns(results: Any) -> list[_Column]:
-    results = list(results) if isinstance(results, list | tuple) else [results]
-    if not results:
-        raise InferregError("summary_col needs at least one result.")
-    columns = []
-    for number, result in enumerate(results):
-        if not isinstance(result, Results | DebiasedResults):
-            raise TypeError(
-                f"summary_col takes fitted inferreg results, not {type(result).__name__}. "
-                "Call .fit() on each model."
-            )
-        columns += [
-            _Column(each, number, part, {str(row["term"]): row for row in tidy.to_dict("records")})
-            for each, part, tidy in parts(result)
-        ]
-    return columns
-
-
-def parts(result: Any, alpha: float = 0.05) -> Iterator[tuple[Any, str, pd.DataFrame]]:
-    """The columns that a result fills: whose statistics, what is special, and the estimates."""
-    for each in getattr(result, "results", [result]):
-        tidy = each.tidy(alpha=alpha) if hasattr(each, "bse") else each.tidy()
-        if hasattr(each, "smooths"):
-            # A smooth's coefficients mean little one by one.
-            tidy = tidy[~tidy["term"].str.contains(r"(?:^|:)s\(.*\)\[\d+\]")]
-        if "outcome" in tidy:
-            for outcome, rows in tidy.groupby("outcome", sort=False):
-                yield each, str(outcome), rows
-        else:
-            yield each, f"q = {each.q:g}" if hasattr(each, "q") else "", tidy
-
-
-def _headings(columns: list[_Column], given: Sequence[str]) -> list[str]:
+def _headings(columns: list[Column], given: Sequence[str]) -> list[str]:
     names, models = _names(given), columns[-1].number + 1
     if not names:
         return [f"({j + 1})" for j in range(len(columns))]
@@ -198,7 +143,7 @@ def _headings(columns: list[_Column], given: Sequence[str]) -> list[str]:
     return names if len(names) == len(columns) else [names[column.number] for column in columns]
 
 
-def _head(columns: list[_Column], labels: dict[str, str]) -> list[list[str]]:
+def _head(columns: list[Column], labels: dict[str, str]) -> list[list[str]]:
     """The rows that say what each column is. The model is named unless all are the same OLS."""
     responses = [column.schema.endog_name for column in columns]
     models = [column.result.model_name for column in columns]
@@ -210,61 +155,8 @@ def _head(columns: list[_Column], labels: dict[str, str]) -> list[list[str]]:
     return rows
 
 
-def _plain(name: str) -> str:
-    return "".join(name.split())
-
-
-def _factor(code: str) -> str:
-    """The variable in ``C(variable, ...)``."""
-    return code[2:-1].partition(",")[0] if code.startswith("C(") and code.endswith(")") else code
-
-
-def _spans(schema: Schema) -> Iterator[tuple[set[str], list[str]]]:
-    """The ways to name each term, and its columns."""
-    for term in schema.coding.terms:
-        names = {_plain(term.name), _plain(":".join(map(_factor, term.factors)))}
-        yield names, list(map(str, schema.coding.names[term.start : term.stop]))
-
-
-def _ordered(columns: list[_Column], first: list[str], hidden: list[str], only: bool) -> list[str]:
-    """The terms to show: those asked for first, then the rest as they come, the constant last."""
-    every = list(dict.fromkeys(term for column in columns for term in column.estimates))
-    meanings = {_plain(term): [term] for term in every}
-    for column in columns if first or hidden else ():
-        for names, own in _spans(column.schema):
-            for name in names:
-                meanings[name] = [*meanings.get(name, ()), *own]
-        for term in column.schema.absorbed:
-            meanings.setdefault(_plain(":".join(map(_factor, term))), [])
-
-    def expanded(names: list[str]) -> list[str]:
-        for name in names:
-            if _plain(name) not in meanings:
-                close = nearest(name, meanings)
-                hint = f"Did you mean {close!r}?" if close else f"They have {listing(every, 10)}."
-                raise InferregError(f"None of the models has the term {name!r}. {hint}")
-        return [term for name in names for term in meanings[_plain(name)]]
-
-    rest = [] if only else sorted(every, key=_CONSTANTS.__contains__)
-    shown = set(every) - set(expanded(hidden))
-    return [term for term in dict.fromkeys([*expanded(first), *rest]) if term in shown]
-
-
-def _label(term: str, labels: dict[str, str]) -> str:
-    """A term's label: its own, or that of each renamed variable in it, with the level kept."""
-    if term in labels or not labels:
-        return labels.get(term, "Intercept" if term == "const" else term)
-    parts = []
-    for part in term.split(":"):
-        code, bracket, level = part.partition("[")
-        name = labels.get(code, labels.get(_factor(code)))
-        level = f": {level.removeprefix('T.').removesuffix(']')}" if bracket else ""
-        parts.append(labels.get(part, part if name is None else name + level))
-    return term if ":".join(parts) == term else " × ".join(parts)
-
-
 def _body(
-    columns: list[_Column],
+    columns: list[Column],
     terms: list[str],
     labels: dict[str, str],
     float_format: str | None,
@@ -274,7 +166,7 @@ def _body(
     """Two rows for each label. Terms of different models that share a label share the rows."""
     rows: dict[str, list[Any]] = {}
     for term in terms:
-        found = rows.setdefault(label := _label(term, labels), [None] * len(columns))
+        found = rows.setdefault(label := term_label(term, labels), [None] * len(columns))
         for j, column in enumerate(columns):
             if term in column.estimates:
                 if found[j] is not None:
@@ -322,23 +214,9 @@ def _rounded(estimate: float, error: float, float_format: str | None) -> tuple[s
     return (significant(estimate, 2) if estimate and not float(shown) else shown), under
 
 
-def _effects(columns: list[_Column], listed: list[str]) -> dict[str, list[bool]]:
-    """For each absorbed or listed factor, which models have it, absorbed or as dummies."""
-    absorbed = [
-        [":".join(map(_factor, term)) for term in column.schema.absorbed] for column in columns
-    ]
-    return {
-        name: [
-            name in own or any(_plain(name) in names for names, _ in _spans(column.schema))
-            for column, own in zip(columns, absorbed, strict=True)
-        ]
-        for name in dict.fromkeys([*(name for own in absorbed for name in own), *listed])
-    }
-
-
-def _smooths(columns: list[_Column], labels: dict[str, str]) -> Iterator[list[str]]:
+def _smooths(columns: list[Column], labels: dict[str, str]) -> Iterator[list[str]]:
     """A row for each smooth term, with its effective degrees of freedom."""
-    edfs = [c.result.edf if hasattr(c.result, "smooths") else {} for c in columns]
+    edfs: list[Any] = [c.result.edf if hasattr(c.result, "smooths") else {} for c in columns]
     for name in dict.fromkeys(name for own in edfs for name in own.keys()):  # noqa: SIM118
         cells = (fixed(own[name], 2) if name in own else "" for own in edfs)
         yield [f"{labels.get(name, name)}, edf", *cells]
@@ -354,7 +232,7 @@ def _usual(result: Any) -> tuple[str, ...]:
 
 
 def _statistics(
-    columns: list[_Column], wanted: Sequence[str] | None, include_r2: bool
+    columns: list[Column], wanted: Sequence[str] | None, include_r2: bool
 ) -> Iterator[list[str]]:
     for name in _STATISTICS if wanted is None else _names(wanted):
         values = [
@@ -371,7 +249,7 @@ def _statistics(
             yield [label, *("" if value is None else show(value) for value in values)]
 
 
-def _information(columns: list[_Column], info: Mapping[str, Any]) -> Iterator[list[str]]:
+def _information(columns: list[Column], info: Mapping[str, Any]) -> Iterator[list[str]]:
     """The user's rows. As in statsmodels, a dict under a kind of model is for that kind alone."""
     rows: dict[str, list[str]] = {}
     for j, column in enumerate(columns):

@@ -112,7 +112,7 @@ def overdispersed(working: Working) -> Iterator[Finding]:
         return
     squares, ratio = working.pearson**2, working.rss / fit.df_resid
     variance = max(np.average((squares - ratio) ** 2, weights=working.counts), 2)
-    p = reference.two_sided((ratio - 1) * np.sqrt(fit.df_resid / variance), np.inf) / 2
+    p = float(reference.two_sided((ratio - 1) * np.sqrt(fit.df_resid / variance), np.inf)) / 2
     if ratio >= _OVERDISPERSED and (p < LEVEL or np.median(squares) > 2):
         yield Finding(
             "overdispersion",

@@ -1,6 +1,6 @@
 """Findings about the shape of the mean: curves, and effects that change over a range."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -61,7 +61,7 @@ def _hinges(variables: list[Bend], rows: Span) -> Array:
     return np.maximum(out, 0, out=out)
 
 
-def _products(pairs: list[tuple[Bend, Bend]], rows: Span) -> Array:
+def _products(pairs: Sequence[tuple[Bend, ...]], rows: Span) -> Array:
     out = np.empty((len(pairs), len(pairs[0][0].values[rows])))
     for row, (a, b) in zip(out, pairs, strict=True):
         np.multiply(a.values[rows] - a.low, b.values[rows] - b.low, out=row)
