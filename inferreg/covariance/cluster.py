@@ -108,12 +108,13 @@ def _differences(first: str, second: str, block: Block) -> int:
 
 
 def _nested_parameters(fit: Fit, rows: Rows, sizes: dict[str, int]) -> int:
-    """How many absorbed parameters are left out of k: all but one of those nested in clusters."""
+    """How many absorbed parameters are left out of k, since they are nested in the clusters.
+
+    As in R's fixest, the effects then count as a constant and the other factors' levels, less one
+    for each of those factors.
+    """
     if not isinstance(fit, AbsorbedFit) or not (nested := nested_factors(fit, rows, sizes)):
         return 0
-    rank = sum(
-        np.count_nonzero(fit.informative[fit.factors.span(i)])
-        - fit.components[i, nested[:place]].max(initial=0)
-        for place, i in enumerate(nested)
-    )
-    return int(min(rank, fit.effects_rank - fit.n_singletons)) - 1
+    others = (i for i in range(len(fit.factors.groupings)) if i not in nested)
+    counted = 1 + sum(np.count_nonzero(fit.informative[fit.factors.span(i)]) - 1 for i in others)
+    return max(fit.effects_rank - fit.n_singletons - int(counted), 0)

@@ -13,6 +13,7 @@ from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.mask import Mask, numbers
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, listing
+from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.parse import quote
 from inferreg.inference import reference
 from inferreg.records import Array
@@ -76,6 +77,7 @@ def _residuals(
     incomplete = None if mask.kept() is None else np.isnan(values).any(axis=0)
     request = Request(weights, freq_weights, absorbs=True, excluded=incomplete)
     design = from_formula(f"{quote(names[0])} ~ {terms}", source, request)
+    refuse_smooths(design.schema.every_variable)
     values = values if design.kept is None else values[:, design.kept]
     block, sizes = design.rows.collect("partial_out"), np.linalg.norm(values, axis=1)
     fit: LinearFit

@@ -114,7 +114,6 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         within_tss=within_tss,
         informative=informative,
         n_singletons=n_singletons,
-        components=connections.component_counts(factors, components, informative),
         system=system,
     )
 

@@ -107,8 +107,6 @@ class AbsorbedFit(LinearFit):
         in one of its levels, or would be once other singletons were removed.
     n_singletons
         How many there are.
-    components
-        For each pair of factors, the number of connected sets of informative levels.
     """
 
     absorbs: ClassVar[bool] = True
@@ -120,7 +118,6 @@ class AbsorbedFit(LinearFit):
     within_tss: float
     informative: Array
     n_singletons: int
-    components: Array
     system: "EffectsSystem | None" = field(default=None, metadata=UNSAVED)
 
     @property

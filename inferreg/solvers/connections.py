@@ -66,14 +66,6 @@ def pairwise_components(tables: Mapping[tuple[int, int], Any]) -> Components:
     return components
 
 
-def component_counts(factors: Factors, components: Components, informative: Array) -> Array:
-    """For each pair of factors, the number of connected sets with informative levels."""
-    counts = np.zeros((len(factors.groupings),) * 2, dtype=np.intp)
-    for (i, j), (labels, _) in components.items():
-        counts[i, j] = np.count_nonzero(np.bincount(labels[informative[factors.span(i)]]))
-    return counts + counts.T
-
-
 def redundancy(
     factors: Factors, components: Components, system: EffectsSystem
 ) -> tuple[int, Array]:

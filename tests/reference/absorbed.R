@@ -4,12 +4,13 @@ setFixest_notes(FALSE)
 d <- read.csv("panel.csv")
 all_of <- function(effects, weights = NULL) {
   m <- feols(as.formula(paste("y ~ x + z |", effects)), d, weights = weights, fixef.tol = 1e-11, fixef.iter = 1e5)
-  small <- ssc(K.exact = TRUE, G.df = "conventional")
-  errors <- function(kind) se(m, vcov = kind, ssc = small)
+  # The exact count of parameters allows for disconnected groups, but not for nesting in clusters.
+  exact <- function(kind) se(m, vcov = kind, ssc = ssc(K.exact = TRUE))
+  errors <- function(kind) se(m, vcov = kind, ssc = ssc(G.df = "conventional"))
   list(
     params = coef(m), within = unname(r2(m, "wr2")), singletons = nrow(d) - nobs(m),
-    iid = errors("iid"), HC1 = errors("hetero"), firm = errors(~firm), worker = errors(~worker),
-    two_way = errors(~ firm + year), p_firm = pvalue(m, vcov = ~firm, ssc = small)
+    iid = exact("iid"), HC1 = exact("hetero"), firm = errors(~firm), worker = errors(~worker),
+    two_way = errors(~ firm + year), p_firm = pvalue(m, vcov = ~firm)
   )
 }
 effects <- c("firm", "firm + year", "worker", "worker + firm", "firm^year", "firm + year + b")

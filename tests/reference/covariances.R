@@ -18,6 +18,7 @@ pairs_of <- function(adjust) summary(
 tukey <- pairs_of("tukey")
 sigma <- 0.6^abs(outer(1:160, 1:160, "-")) * sqrt(outer(d$w, d$w))
 gls <- MASS::lm.gls(y ~ x + z, d, sigma, inverse = TRUE)
+rss <- drop(crossprod(gls$residuals, solve(sigma, gls$residuals)))
 lr <- lmtest::lrtest(small, large)
 jsonlite::write_json(list(
   plain = all_of(lm(y ~ x + z, d)),
@@ -30,7 +31,7 @@ jsonlite::write_json(list(
     bonferroni = pairs_of("bonferroni")$p.value, fdr_bh = pairs_of("fdr")$p.value
   ),
   gls = list(
-    params = coef(gls), rss = sum(gls$residuals^2),
-    bse = sqrt(diag(chol2inv(qr.R(gls$qr))) * sum(gls$residuals^2) / gls$df.residual)
+    params = coef(gls), rss = rss,
+    bse = sqrt(diag(chol2inv(qr.R(gls$qr))) * rss / gls$df.residual)
   )
 ), "covariances.json", digits = NA, na = "null")
