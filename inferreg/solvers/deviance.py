@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
 from inferreg.families.glm import Family, Terms
 from inferreg.families.response import Response
 from inferreg.records import Array
-from inferreg.solvers.newton import Basis, Point, Solution
+from inferreg.solvers.newton import Basis, Point, Solution, glides_for
 from inferreg.solvers.separation import EXTREME, Search
 
 
@@ -26,6 +27,10 @@ class Deviance:
     penalty: Array | None = None
 
     @property
+    def rows(self) -> Rows:
+        return self.response.rows
+
+    @property
     def directions(self) -> Array:
         return self.basis.root
 
@@ -33,19 +38,32 @@ class Deviance:
     def _threshold(self) -> float:
         """The squared Pearson residual below which a row is fitted all but perfectly."""
         scale = 1.0 if self.family.discrete else self.response.mean_square
-        return EXTREME * scale * self.response.weight / self.response.rows.n
+        return EXTREME * scale * self.response.weight / self.rows.n
 
     def at(self, theta: Array, safe: bool) -> Point:
         moments = partial(_moments, self.family, self.basis, theta, not safe, self._threshold)
-        (value, pearson, extreme), score, gram = self.response.rows.reduce(moments)
+        (value, pearson, extreme), score, gram = self.rows.reduce(moments)
         if not math.isfinite(value):
             return Point(math.inf, score, gram)
-        score, information = self.basis.vector(score), self.basis.matrix(gram)
+        information = self.basis.matrix(gram)
         if self.penalty is not None:
-            root, pull = self.basis.root, self.penalty @ theta
-            value, score = value + theta @ pull, score - pull @ root
-            information = information + root.T @ self.penalty @ root
-        return Point(max(float(value), 0.0), score, information, float(pearson), int(extreme))
+            information = information + self.basis.root.T @ self.penalty @ self.basis.root
+        value, score = self._penalised(theta, value, self.basis.vector(score))
+        return Point(value, score, information, float(pearson), int(extreme))
+
+    def slope(self, theta: Array) -> tuple[float, Array]:
+        value, score = self.rows.reduce(partial(_slope, self.family, theta))
+        return self._penalised(theta, value, score @ self.basis.root)
+
+    @property
+    def glides(self) -> int:
+        return glides_for(self.rows, self.basis)
+
+    def _penalised(self, theta: Array, value: float, score: Array) -> tuple[float, Array]:
+        if self.penalty is not None:
+            pull = self.penalty @ theta
+            value, score = value + theta @ pull, score - pull @ self.basis.root
+        return max(float(value), 0.0), score
 
     def unit(self, point: Point) -> float:
         response = self.response
@@ -56,15 +74,13 @@ class Deviance:
 
     def extreme_leverage(self, solution: Solution) -> float:
         arguments = self.family, solution.theta, solution.root, self._threshold
-        return self.response.rows.reduce(partial(_extreme_leverage, *arguments))
+        return self.rows.reduce(partial(_extreme_leverage, *arguments))
 
     def search(self) -> Search:
         firth = "fit(method='firth'), " if self.family.discrete and self.penalty is None else ""
         remedy = f"Use {firth}a penalty such as ridge(..., family=), or drop or merge those terms."
         margins = partial(_margins, self.family)
-        return Search(
-            self.response.rows, margins, self.basis.root, self.aliased, 1, remedy, self.penalty
-        )
+        return Search(self.rows, margins, self.basis.root, self.aliased, 1, remedy, self.penalty)
 
 
 def predictor(block: Block, theta: Array) -> Array:
@@ -106,6 +122,15 @@ def _moments(
         extreme = np.count_nonzero(family.escape(block.y[pearson < threshold]))
         totals = np.array([terms.deviance.sum(), pearson.sum(), extreme])
         return totals, view.tdot(terms.score), signed_gram(view, terms.information)
+
+
+def _slope(family: Family, theta: Array, block: Block) -> tuple[float, Array]:
+    eta = predictor(block, theta)
+    if not family.admits(eta):
+        return math.inf, np.zeros(len(theta))
+    with np.errstate(all="ignore"):
+        terms = weighted_terms(family, block, eta)
+        return terms.deviance.sum(), block.tdot(terms.score)
 
 
 def _extreme_leverage(

@@ -112,7 +112,7 @@ def fit_glm(
     with one_blas_thread():
         columns, theta = find_start(response, family, penalty, start)
         objective = Deviance(response, family, columns.basis, columns.aliased, penalty)
-        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter)
+        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
         known = (point, root) if family.canonical else None
         return conclude(objective, columns, theta, iterations, observed, known)
 

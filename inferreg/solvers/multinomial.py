@@ -15,10 +15,10 @@ from inferreg.limits import require_memory
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
 from inferreg.solvers.fit import Coordinates, Fit
-from inferreg.solvers.newton import Basis, NotConverged, Point, Solution, minimise
-from inferreg.solvers.pilot import PILOT_TOLERANCE, pilot_rows
+from inferreg.solvers.newton import Basis, NotConverged, Point, Solution, glides_for
+from inferreg.solvers.pilot import pilot_rows
 from inferreg.solvers.separation import EXTREME, Search, finite_minimum
-from inferreg.solvers.start import Columns, weighted_columns
+from inferreg.solvers.start import Columns, piloted, weighted_columns
 
 _STACKED_NUMBERS = 100_000
 
@@ -102,6 +102,14 @@ class ClassDeviance:
         score = self.basis.vector(score).ravel()
         return Point(float(value), score, self._information(pairs), extreme=int(extreme))
 
+    def slope(self, theta: Array) -> tuple[float, Array]:
+        value, score = self.rows.reduce(partial(_slope, theta))
+        return float(value), (score @ self.basis.root).ravel()
+
+    @property
+    def glides(self) -> int:
+        return glides_for(self.rows, self.basis, len(self.totals) - 1)
+
     def _information(self, pairs: Array) -> Array:
         """The information from Σ w·pⱼpₖ·zzᵀ for each pair of classes, with no cancellation."""
         classes, rank = len(self.totals), self.basis.root.shape[1]
@@ -138,7 +146,7 @@ def fit_multinomial(
             raise FitError("A class has no rows, so its probability cannot be estimated.")
         columns, theta = _start(rows, sizes, totals, start)
         objective = ClassDeviance(rows, totals, columns.basis, columns.aliased)
-        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter)
+        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
     one, nobs = Coordinates.of(rows), round(nobs)
     coordinates = Coordinates(np.kron(runs, one.shift), np.kron(runs, one.constant))
     blank = np.where(columns.aliased, np.nan, 0.0)
@@ -172,7 +180,8 @@ def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tupl
         weights = pilot.reduce(partial(_class_sizes, len(totals)))[1]
         objective = ClassDeviance(pilot, weights, rough.basis, rough.aliased)
         with suppress(NotConverged):
-            theta = minimise(objective, theta, 15, PILOT_TOLERANCE).theta
+            rough, theta = piloted(rough, objective, theta, totals.sum() / weights.sum())
+            columns = rough if complete else columns
     runs = theta.reshape(len(totals) - 1, -1)
     return columns, (runs - runs[:, columns.aliased] @ columns.null.T).ravel()
 
@@ -215,16 +224,26 @@ def _residuals(y: Array, shares: Array) -> Array:
     return residuals
 
 
+def _terms(theta: Array, block: Block) -> tuple[float, Array, Array]:
+    """The weighted deviance and residuals, and the probabilities."""
+    shares, logs, total = _probabilities(_predictors(block, theta))
+    losses, residuals = _losses(block.y, logs, total), _residuals(block.y, shares)[1:]
+    if block.weights is None:
+        return losses.sum(), residuals, shares
+    return np.dot(losses, block.weights), residuals * block.weights, shares
+
+
+def _slope(theta: Array, block: Block) -> tuple[float, Array]:
+    value, residuals, _ = _terms(theta, block)
+    return value, block.tdot(residuals.T).T
+
+
 def _moments(
     basis: Basis, theta: Array, threshold: float, block: Block
 ) -> tuple[Array, Array, Array]:
-    shares, logs, total = _probabilities(_predictors(block, theta))
-    losses, residuals = _losses(block.y, logs, total), _residuals(block.y, shares)[1:]
-    weighted, view = shares, basis.view(block)
-    if block.weights is not None:
-        losses, residuals = losses * block.weights, residuals * block.weights
-        weighted = shares * block.weights
-    totals = np.array([losses.sum(), weighted.min() < threshold])
+    value, residuals, shares = _terms(theta, block)
+    weighted, view = shares if block.weights is None else shares * block.weights, basis.view(block)
+    totals = np.array([value, weighted.min() < threshold])
     score = view.tdot(residuals.T).T
     pairs = combinations(range(len(shares)), 2)
     return totals, score, _grams(view, np.array([weighted[j] * shares[k] for j, k in pairs]))

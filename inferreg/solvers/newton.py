@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count
 from inferreg.formula.coding import Coding
 from inferreg.progress import progress
@@ -54,6 +55,13 @@ class Objective(Protocol):
 
     def at(self, theta: Array, safe: bool) -> Point:
         """The objective at θ: with the expected information if `safe`, or else the observed."""
+
+    def slope(self, theta: Array) -> tuple[float, Array]:
+        """The value and the score alone."""
+
+    @property
+    def glides(self) -> int:
+        """How many calls of `slope` are worth making to spare one of `at`."""
 
     def unit(self, point: Point) -> float:
         """The deviance of a typical row, which makes tolerances relative."""
@@ -116,6 +124,7 @@ def minimise(
     tolerance: float = TOLERANCE,
     free: Array | None = None,
     when_slow: Callable[[], None] | None = None,
+    guess: Array | None = None,
 ) -> Solution:
     """Newton steps from θ, halved until they descend, until the decrement gᵀH⁻¹g is negligible.
 
@@ -128,9 +137,12 @@ def minimise(
         Columns, in terms of the objective's directions, that confine the moves.
     when_slow
         Called once if there have been more steps than a finite optimum usually takes.
+    guess
+        A rough information at θ, such as a sample's, to take the first steps with.
     """
     directions = objective.directions if free is None else objective.directions @ free
-    point, safe, previous, edge = objective.at(theta, False), False, math.inf, False
+    point = objective.at(theta, False) if guess is None else Point(*objective.slope(theta), guess)
+    safe, previous, edge = False, math.inf, False
     if not math.isfinite(point.value):
         raise NotConverged("The starting values give means outside the family's range.")
     for iteration in progress(iter(range(maxiter + 1)), "Newton steps"):
@@ -140,17 +152,25 @@ def minimise(
             score, root = _factorised(point, free)
         if root is None:
             break
+        turn = root if free is None else free @ root
         effects, root = score @ root, directions @ root
         step, decrement, unit = root @ effects, float(effects @ effects), objective.unit(point)
         # Once steps are tiny and no longer shrink, only rounding error is left.
         settled = decrement <= tolerance * unit or 0.5 * previous < decrement <= 1e-9 * unit
-        if settled and not safe:
+        guessed = point.information is guess
+        if settled and not safe and not guessed:
             return Solution(theta + step, point, root, step, iteration)
         if iteration == _PATIENCE and when_slow:
             when_slow()
         if iteration == maxiter:
             break
-        found = _descend(objective, theta, step, point.value + 1e-7 * unit + 1e-13 * point.value)
+        value, slack = point.value, 1e-7 * unit + 1e-13 * point.value
+        # Within this reach, the next Newton step is the last.
+        if not safe and decrement > 1e-6 * unit and (glides := objective.glides - guessed) > 0:
+            theta, value, step = _glide(
+                objective, theta, value, turn, effects, glides, tolerance * unit, slack
+            )
+        found = _descend(objective, theta, step, value + slack)
         if found is None:
             break
         theta, point, safe = found
@@ -162,6 +182,51 @@ def _factorised(point: Point, free: Array | None) -> tuple[Array, Array | None]:
     if free is None:
         return point.score, inverse_root(point.information)
     return point.score @ free, inverse_root(free.T @ point.information @ free)
+
+
+def _glide(
+    objective: Objective,
+    theta: Array,
+    value: float,
+    turn: Array,
+    score: Array,
+    glides: int,
+    goal: float,
+    slack: float,
+) -> tuple[Array, float, Array]:
+    """Quasi-Newton (BFGS) steps, for as long as each gains much: θ, its value and the next step.
+
+    They work along the directions times `turn`, where the last information is the identity.
+    """
+    root, move, decrement = objective.directions @ turn, score, float(score @ score)
+    inverse = np.eye(len(score))
+    for _ in range(glides):
+        reached, slope = objective.slope(theta + root @ move)
+        if not reached <= value + slack:
+            return theta, value, root @ move / 2
+        theta, value, change, score = (
+            theta + root @ move,
+            reached,
+            score - slope @ turn,
+            slope @ turn,
+        )
+        if (curvature := change @ move) > 0:
+            pull = inverse @ change
+            half = np.outer(move * (curvature + change @ pull) / curvature / 2 - pull, move)
+            inverse += (half + half.T) / curvature
+        move = inverse @ score
+        previous, decrement = decrement, float(score @ move)
+        if decrement > previous / 5 or decrement * decrement <= goal * previous / 10:
+            break
+    return theta, value, root @ move
+
+
+def glides_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
+    """`Objective.glides` for a sum over rows. On few rows the cost is Python's, and none pays."""
+    width = len(rows.coding.dense_columns) * predictors
+    if basis.careful or rows.n * width < 200_000:
+        return 0
+    return 1 if width < 30 else min(width // 8, 20)
 
 
 def _descend(

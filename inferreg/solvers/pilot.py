@@ -11,7 +11,7 @@ from inferreg.records import Array
 PILOT_TOLERANCE = 1.0
 """The decrement at which a sample's fit is as near the whole's as sampling error lets it be."""
 
-_SHARE = 24
+_SHARE = 32
 _ROWS_PER_COLUMN = 100
 
 
@@ -28,7 +28,7 @@ def pilot_rows(rows: Rows, sizes: Array, predictors: int = 1) -> Rows | None:
     if present.min() * len(present) > 0.3 * rows.n:
         return MemoryRows(rows.sample(size)).cached()
     gaps = np.maximum(sizes * len(present) / size, 1.0)
-    return MemoryRows(_joined(rows.reduce(partial(_thinned, gaps)))).cached()
+    return MemoryRows(Block.joined(rows.reduce(partial(_thinned, gaps)))).cached()
 
 
 def _thinned(gaps: Array, block: Block) -> list[Block]:
@@ -38,13 +38,3 @@ def _thinned(gaps: Array, block: Block) -> list[Block]:
     kept = np.flatnonzero((turns - np.floor(turns)) * gap < 1)
     part, gap = block.take(kept), gap[kept] / gaps.min()
     return [part.with_(weights=gap if part.weights is None else gap * part.weights)]
-
-
-def _joined(blocks: list[Block]) -> Block:
-    def join(parts: list[Array | None]) -> Array | None:
-        return None if parts[0] is None else np.concatenate(parts, axis=-1)  # type: ignore[arg-type]
-
-    values = [join(list(parts)) for parts in zip(*(block.values for block in blocks), strict=True)]
-    names = ("y", "weights", "offset")
-    columns = {name: join([getattr(block, name) for block in blocks]) for name in names}
-    return blocks[0].with_(values=values, counts=None, extras={}, **columns)

@@ -21,7 +21,7 @@ from inferreg.errors import FitError, count, listing
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.solvers.factorise import invert_upper, upper_factor
-from inferreg.solvers.newton import NotConverged, Objective, Solution, minimise
+from inferreg.solvers.newton import TOLERANCE, NotConverged, Objective, Solution, minimise
 
 Margins: TypeAlias = Callable[[Array, Array], Array]
 """From y and a change in the linear predictors, n × K, to the margins, n × (K + 1).
@@ -39,6 +39,10 @@ _MOST_PRUNED = 32
 class Likelihood(Objective, Protocol):
     """An objective whose minimum may lie at infinity."""
 
+    @property
+    def rows(self) -> Rows:
+        """The rows that it is a sum over."""
+
     def extreme_leverage(self, solution: Solution) -> float:
         """The total leverage of the rows that are fitted all but perfectly."""
 
@@ -46,11 +50,15 @@ class Likelihood(Objective, Protocol):
         """The search for a direction that separates its rows."""
 
 
-def finite_minimum(likelihood: Likelihood, theta: Array, maxiter: int) -> Solution:
+def finite_minimum(
+    likelihood: Likelihood, theta: Array, maxiter: int, guess: Array | None = None
+) -> Solution:
     """`minimise`, with an error that names the cause if the minimum lies at infinity."""
     refuse = cache(lambda: likelihood.search().refuse())
+    # With more rows, the same share of a standard error is a smaller change in each predictor.
+    tolerance = TOLERANCE * min(max(likelihood.rows.n / 1e4, 1), 100)
     try:
-        solution = minimise(likelihood, theta, maxiter, when_slow=refuse)
+        solution = minimise(likelihood, theta, maxiter, tolerance, when_slow=refuse, guess=guess)
     except NotConverged as error:
         failure = error
     else:

@@ -13,14 +13,15 @@ from inferreg.families.response import Response, survey
 from inferreg.records import Array
 from inferreg.solvers.deviance import Deviance, predictor
 from inferreg.solvers.factorise import factorise
-from inferreg.solvers.newton import Basis, NotConverged, minimise
+from inferreg.solvers.newton import Basis, NotConverged, Objective, minimise
 from inferreg.solvers.pilot import PILOT_TOLERANCE, pilot_rows
 
 
 class Columns(NamedTuple):
     """A design's rank and basis. `null` and `aliased` are as in `Factorisation`.
 
-    `level` gives the predictor nearest to 1, and so does `constant` if that is exact.
+    `level` gives the predictor nearest to 1, and so does `constant` if that is exact. `guess`
+    is a sample's estimate of the information in this basis.
     """
 
     basis: Basis
@@ -28,6 +29,7 @@ class Columns(NamedTuple):
     aliased: Array
     level: Array
     constant: Array | None
+    guess: Array | None = None
 
 
 def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Columns:
@@ -45,6 +47,15 @@ def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Colum
 def _column_sums(block: Block) -> tuple[Array, ...]:
     weights = np.ones(block.n) if block.weights is None else block.weights
     return block.gram(block.weights), weights.sum(), block.tdot(weights)
+
+
+def piloted(
+    columns: Columns, objective: Objective, theta: Array, growth: float
+) -> tuple[Columns, Array]:
+    """Fit a sample, whose weight the whole has `growth` times."""
+    solution = minimise(objective, theta, 15, PILOT_TOLERANCE)
+    guess = None if columns.basis.careful else growth * solution.point.information
+    return columns._replace(guess=guess), solution.theta
 
 
 def find_start(
@@ -77,7 +88,7 @@ def _from_pilot(
         columns, theta = _from_response(sample, family, penalty)
         objective = Deviance(sample, family, columns.basis, columns.aliased, penalty)
         theta = _in_domain(sample, family, theta, columns.level)
-        return columns, minimise(objective, theta, 15, PILOT_TOLERANCE).theta
+        return piloted(columns, objective, theta, response.weight / sample.weight)
     except FitError:
         return None
 
