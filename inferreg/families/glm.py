@@ -14,6 +14,9 @@ from inferreg.families import links
 from inferreg.families.links import Link, ProbabilityLink, Specification
 from inferreg.records import Array, record
 
+_LARGEST_LOG = 230.0
+"""Beyond this log mean, whose cube would overflow, the deviance goes on in a straight line."""
+
 
 class Terms(NamedTuple):
     """Each row's unit deviance d, its score −d′/2, and its information in η."""
@@ -82,20 +85,19 @@ class Family(Specification):
     def _deviance(self, y: Array, mu: Array) -> Array:
         raise NotImplementedError
 
-    def _mean(self, eta: Array) -> tuple[Array, Array]:
-        """μ and μ′, with a log link held where the cube of μ is still a positive number."""
-        if isinstance(self.link, links.Log):
-            mu = np.exp(np.clip(eta, -230, 230))
-            return mu, mu
-        return self.link.inverse(eta), self.link.inverse_deriv(eta)
-
     def unit_deviance(self, y: Array, eta: Array) -> Array:
         """Twice the log-likelihood that each row loses against a perfect fit."""
         return self.terms(y, eta).deviance
 
     def terms(self, y: Array, eta: Array, observed: bool = False) -> Terms:
         """All that a Newton step needs. The `observed` information can be negative."""
-        mu, slope = self._mean(eta)
+        log = isinstance(self.link, links.Log)
+        if log and max(eta.max(initial=0), -eta.min(initial=0)) > _LARGEST_LOG:
+            near = np.clip(eta, -_LARGEST_LOG, _LARGEST_LOG)
+            edge = self.terms(y, near, observed)
+            return edge._replace(deviance=edge.deviance - 2 * edge.score * (eta - near))
+        mu = self.link.inverse(eta)
+        slope = mu if log else self.link.inverse_deriv(eta)
         ratio = slope / self.variance(mu)
         score, information = (y - mu) * ratio, slope * ratio
         if observed and not self.canonical:
@@ -234,7 +236,10 @@ class NegativeBinomial(Family):
 
     def _deviance(self, y: Array, mu: Array) -> Array:
         size, gap = 1 / self.alpha, y - mu
-        return 2 * (y * _log_ratio(gap, mu) - (y + size) * _log_ratio(gap, mu + size, y + size))
+        growth = np.where(
+            y + size > mu / 2, _log_ratio(gap, mu + size), np.log((y + size) / (mu + size))
+        )
+        return 2 * (y * _log_ratio(size * gap, mu * (y + size)) - size * growth)
 
     def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
         size = np.array([1 / self.alpha])
@@ -292,10 +297,9 @@ def as_family(family: Any) -> Family:
     return family
 
 
-def _log_ratio(gap: Array, base: Array, top: Array | None = None) -> Array:
-    """log(1 + gap/base), kept finite. With `top` = base + gap it is accurate near −1 too."""
-    near = np.log1p(np.maximum(gap / base, -1 + 2e-16))
-    return near if top is None else np.where(near > -1, near, np.log(top / base))
+def _log_ratio(gap: Array, base: Array) -> Array:
+    """log(1 + gap/base), kept finite for the sake of a count of zero that multiplies it."""
+    return np.log1p(np.maximum(gap / base, -1 + 2e-16))
 
 
 def _x_log_x(x: Array) -> Array:

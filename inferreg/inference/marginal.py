@@ -225,12 +225,12 @@ def _effects(
             yield f"{item.name}[T.{level}]", value - base[0], gradient - base[1]
         return
     seen, here = observed.current(item), surface.scenario.current(item)
-    if (dummy or count) and np.isin(seen, (0, 1)).all():
-        ends, width = ((1.0, 0.0), 1) if dummy else (None, 1)
+    binary = (dummy or count) and np.isin(seen, (0, 1)).all()
+    if binary and dummy:
+        upper, lower, width = surface.level(item, 1.0), surface.level(item, 0.0), 1
+    elif count and not binary and not (seen % 1).any():
+        upper, lower, width = surface.level(item, here + 1), surface.level(item, here - 1), 2
     else:
-        ends, width = (here + 1, here - 1) if count and not (seen % 1).any() else None, 2
-    if ends is None:
         yield item.name, *surface.slope(item, here if relative else None)
-    else:
-        upper, lower = (surface.level(item, end) for end in ends)
-        yield item.name, (upper[0] - lower[0]) / width, (upper[1] - lower[1]) / width
+        return
+    yield item.name, (upper[0] - lower[0]) / width, (upper[1] - lower[1]) / width

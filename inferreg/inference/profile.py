@@ -45,8 +45,8 @@ def profile_intervals(
                     refit, fit.theta, best.value, directions, sign * line, free, target
                 )
                 limits[j, side] = fit.params[j] + sign * distance * error
-    lost = np.flatnonzero(np.isnan(limits).any(axis=1) & ~fit.aliased)
-    if len(lost):
+    lost = np.flatnonzero(np.isnan(limits).any(axis=1) & ~fit.aliased).tolist()
+    if lost:
         warn(
             f"A profile limit of {listing([names[j] for j in lost])} was not found, and is NaN: "
             "the likelihood is too flat, or the means reach the edge of their range first."

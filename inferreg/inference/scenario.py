@@ -19,7 +19,7 @@ from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
 _JOB = "get_margeff"
-_REFINEMENTS = 8
+_REFINEMENTS = 20
 
 
 class Input(NamedTuple):
@@ -154,31 +154,40 @@ class Scenario:
         """Central differences with one Richardson step, narrowed on the rows where two disagree."""
         x, source = self.current(item), self.source
         step, rows = 1e-4 * (x.std() if np.ptp(x) else abs(x[0]) or 1.0), np.arange(len(x))
-        slope: Any = None
-        for _ in range(_REFINEMENTS):
-            estimates = []
-            for width in (step, step / 2):
-                ends = x[rows] + width, x[rows] - width
-                with np.errstate(all="ignore"):
-                    above, below = (
-                        _evaluated(variable, source.assign({item.column: end})) for end in ends
-                    )
-                    estimates.append((above - below) / (ends[0] - ends[1]))
-            with np.errstate(invalid="ignore"):
-                gap, noise = estimates[1] - estimates[0], 1e-14 * np.abs(above) / step
-                settled = np.abs(gap) <= 1e-5 * np.abs(estimates[1]) + noise
-                slope = np.full(gap.shape, np.nan) if slope is None else slope
-                slope[..., rows] = estimates[1] + gap / 3
-            # A jump has no slope of its own, just as a threshold like I(x > 0) has none.
-            jump = np.abs(estimates[1]) > 1.9 * np.abs(estimates[0])
-            rows = rows[~np.atleast_2d(settled).all(axis=0)]
-            if not len(rows) or step < 1e-12 * np.abs(x[rows]).min():
+        slope: Array = np.zeros(0)
+        jumps = np.zeros(len(x))
+        for attempt in range(_REFINEMENTS):
+            with np.errstate(all="ignore"):
+                (wide, rise, _), (narrow, less, size) = (
+                    _difference(variable, source, item.column, x[rows], width)
+                    for width in (step, step / 2)
+                )
+                settled = _size(narrow - wide) <= 1e-6 * _size(narrow) + 1e-14 * size / step
+                jumped = ~settled & (less > 0.95 * rise)
+                # A row that stays on a jump has no slope there, as under I(x > 0).
+                jumps[rows] = (jumps[rows] + 1) * jumped
+                slope = slope if attempt else np.empty(narrow.shape)
+                slope[..., rows] = np.where(jumped, 0, narrow + (narrow - wide) / 3)
+            resolved = settled | (jumps[rows] > 2)
+            rows, step = rows[~resolved & (step > 1e-13 * np.abs(x[rows]))], step / 32
+            if not len(rows):
                 break
-            source, step = self.source.take(rows), step / 32
-        if len(rows):
-            jumped = jump[..., ~np.atleast_2d(settled).all(axis=0)]
-            slope[..., rows] = np.where(jumped, 0.0, slope[..., rows])
+            source = self.source.take(rows)
         return slope
+
+
+def _difference(
+    variable: Variable, source: Source, column: Any, x: Array, width: float
+) -> tuple[Array, Array, Array]:
+    """The variable's slope and rise from x − `width` to x + `width`, and its size there."""
+    ends = x + width, x - width
+    above, below = (_evaluated(variable, source.assign({column: end})) for end in ends)
+    return (above - below) / (ends[0] - ends[1]), _size(above - below), _size(above)
+
+
+def _size(values: Array) -> Array:
+    """For each row, the largest magnitude among a variable's columns."""
+    return np.abs(np.atleast_2d(values)).max(axis=0)
 
 
 def _local(variable: Variable) -> bool:

@@ -49,7 +49,7 @@ class GLM(Model):
     def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
         super().__init__(endog, exog, **options, **({} if family is None else {"family": family}))
 
-    def _request(self, *, var_weights: Any = None, **options: Any) -> Request:  # type: ignore[override]
+    def _request(self, *, var_weights: Any = None, **options: Any) -> Request:
         if var_weights is not None:
             if options.get("weights") is not None:
                 raise TypeError("var_weights is another name for weights. Pass one of them.")

@@ -29,7 +29,7 @@ class MNLogit(Model):
 
     classes = True
 
-    def _request(self, **options: Any) -> Request:  # type: ignore[override]
+    def _request(self, **options: Any) -> Request:
         for name in ("offset", "exposure"):
             if name in options:
                 raise TypeError(f"MNLogit has a predictor for each class, and takes no {name}.")

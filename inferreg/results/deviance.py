@@ -1,8 +1,7 @@
 """What every fit that minimises a deviance has, with or without a penalty."""
 
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.choose import choose_covariance
@@ -94,10 +93,3 @@ class DevianceResults(InferentialResults):
 
     def _loss(self, block: Block) -> Array:
         return self.fit.loss(block)
-
-    def get_robustcov_results(
-        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
-    ) -> Self:
-        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
-        covariance = likelihood_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
-        return replace(self, covariance=covariance)

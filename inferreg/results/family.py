@@ -64,17 +64,17 @@ class FamilyResults(DevianceResults):
         return self.fit.pearson
 
     @stored
-    def null_deviance(self) -> float:  # type: ignore[override]
+    def null_deviance(self) -> float:
         """The deviance of the null model; infinite if that has no valid means."""
-        response = self._response
+        rows = family_rows(self.design)
         if self.fit.constant is None:
-            return deviance_at(response, self.family, 0.0)
-        if self.schema.offsets or self.schema.offset_arguments or self.family.limits[0] < 0:
+            return deviance_at(rows, self.family, 0.0)
+        if self.schema.offsets or self.schema.offset_arguments or self.fit.response_mean <= 0:
             try:
-                return deviance_within(response, self.family, self.fit.constant[:, None])
+                return deviance_within(survey(rows), self.family, self.fit.constant[:, None])
             except FitError:
                 return math.inf
-        return deviance_at(response, self.family, float(self.family.link(response.mean)))
+        return deviance_at(rows, self.family, float(self.family.link(self.fit.response_mean)))
 
     @property
     def _quasi(self) -> bool:

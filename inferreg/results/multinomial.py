@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
+from inferreg.data.source import Source
 from inferreg.errors import FitError, check_choice
 from inferreg.inference.prediction import ClassPrediction, log_odds_with_error
 from inferreg.records import Array, record, stored
@@ -45,7 +47,7 @@ class MultinomialResults(Classifier, LikelihoodResults):
         return list(self.schema.responses[0].levels or ())
 
     @cached_property
-    def names(self) -> Sequence[Any]:  # type: ignore[override]
+    def names(self) -> Sequence[Any]:
         """The names of the coefficients, class by class."""
         return self._joined(self.schema.coding.names)
 
@@ -147,7 +149,9 @@ class MultinomialResults(Classifier, LikelihoodResults):
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns, or all of `data`, with the class `fitted` and each probability."""
-        probabilities = np.asarray(self.predict(data))
+        if data is None:
+            self.design.frame("augment")
+        probabilities = np.asarray(self.predict(None if data is None else Source(data)))
         added = {f"p[{each}]": probabilities[:, j] for j, each in enumerate(self.classes)}
         return self._beside(data, {"fitted": self.classify(data)} | added)
 
@@ -170,12 +174,9 @@ class MultinomialResults(Classifier, LikelihoodResults):
             xname = self._joined(xname)
         return super().summary(yname, xname, *args, **options)
 
-    def get_robustcov_results(
-        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
-    ) -> Self:
-        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
+    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
         check_cov_type(cov_type)
-        return super().get_robustcov_results(cov_type, use_t, **cov_kwds)
+        return super()._covariance(cov_type, cov_kwds, use_t)
 
     def _outcomes(self) -> Callable[[Block], Array]:
         return partial(_outcomes, len(self.classes))

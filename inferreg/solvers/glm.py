@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.families.glm import Family
 from inferreg.families.response import Response, as_proportions
@@ -29,6 +30,8 @@ class GLMFit(Fit):
     ----------
     deviance, pearson
         The deviance, without any penalty, and Pearson's χ².
+    response_mean
+        The weighted mean of the response.
     iterations
         The Newton steps taken on all the rows.
     constant
@@ -42,6 +45,7 @@ class GLMFit(Fit):
     family: Family
     deviance: float
     pearson: float
+    response_mean: float
     iterations: int
     constant: Array | None
     observed: bool
@@ -151,6 +155,7 @@ def conclude(
         family=family,
         deviance=point.value - cost,
         pearson=pearson,
+        response_mean=response.mean,
         iterations=iterations,
         constant=columns.constant,
         observed=observed,
@@ -172,12 +177,12 @@ def deviance_within(response: Response, family: Family, span: Array) -> float:
     if span.shape[1]:
         rows = response.rows.mapped(partial(turned, span))
         return fit_glm(response._replace(rows=rows), family).deviance
-    return deviance_at(response, family, 0.0)
+    return deviance_at(response.rows, family, 0.0)
 
 
-def deviance_at(response: Response, family: Family, level: float) -> float:
+def deviance_at(rows: Rows, family: Family, level: float) -> float:
     """The deviance when the linear predictor is a constant plus the offset."""
-    return response.rows.reduce(partial(_deviance_at, family, level))
+    return rows.reduce(partial(_deviance_at, family, level))
 
 
 def _deviance_at(family: Family, level: float, block: Block) -> float:

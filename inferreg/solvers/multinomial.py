@@ -69,7 +69,10 @@ class MultinomialFit(Fit):
     def estimable(self, contrasts: Array) -> Array:
         """As for any fit; rows of the design itself are taken too."""
         runs = contrasts.reshape(-1, len(self.columns.theta))
-        return self.columns.estimable(runs).reshape(len(contrasts), -1).all(axis=1)
+        each = self.columns.estimable(runs).reshape(
+            len(contrasts), contrasts.shape[1] // len(runs.T)
+        )
+        return np.logical_and.reduce(each, axis=1)
 
     def objective(self, rows: Rows) -> "ClassDeviance":
         """The deviance, for refits under restrictions."""

@@ -19,7 +19,7 @@ TOLERANCE = 1e-14
 """The decrement, in mean deviances, at which to stop: θ is then 1e-7 standard errors off."""
 
 _MOST_HALVINGS = 40
-_PATIENCE = 15
+_PATIENCE = 22
 
 
 class NotConverged(FitError):

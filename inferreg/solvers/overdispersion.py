@@ -36,12 +36,16 @@ def fit_negative_binomial(
         )
     # Halving this bracket guards the Newton steps on log α.
     position, low, high = math.log(excess / squares), -math.inf, math.inf
+    last = None
     for _ in progress(iter(range(maxiter)), "Estimating alpha"):
         family = replace(family, alpha=math.exp(position))
         fit = fit_glm(response, family, start=fit.theta, maxiter=maxiter, observed=observed)
         slope, curvature = response.rows.reduce(partial(_derivatives, fit, 1 / family.alpha))
-        step = slope / curvature if curvature > abs(slope) / 2 else math.copysign(2, slope)
-        if min(abs(step), high - low) < 1e-10 and curvature > 0:
+        # The secant allows for the coefficients' response to α, which few rows make large.
+        secant = (last[1] - slope) / (position - last[0]) if last else 0.0
+        bend, last = secant if secant > 0 else curvature, (position, slope)
+        step = slope / bend if bend > abs(slope) / 2 else math.copysign(2, slope)
+        if min(abs(step), high - low) < 1e-9 and curvature > 0:
             return fit, family.alpha / curvature**0.5
         low, high = (position, high) if slope > 0 else (low, position)
         position = position + step if low < position + step < high else (low + high) / 2

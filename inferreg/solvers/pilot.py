@@ -12,6 +12,7 @@ PILOT_TOLERANCE = 1.0
 """The decrement at which a sample's fit is as near the whole's as sampling error lets it be."""
 
 _SHARE = 32
+_MOST_ROWS = 250_000
 _ROWS_PER_COLUMN = 100
 
 
@@ -21,7 +22,9 @@ def pilot_rows(rows: Rows, sizes: Array, predictors: int = 1) -> Rows | None:
     `sizes` are the numbers of rows whose response rounds up to 0, 1, …; the last class takes all
     larger values. Rare classes carry most of the information, so they are thinned least.
     """
-    size = max(rows.n // _SHARE, _ROWS_PER_COLUMN * len(rows.shift) * predictors, 4_000)
+    size = max(
+        min(rows.n // _SHARE, _MOST_ROWS), _ROWS_PER_COLUMN * len(rows.shift) * predictors, 4_000
+    )
     if size > rows.n / 5:
         return None
     present = sizes[sizes > 0]

@@ -75,6 +75,8 @@ def test_extreme_predictors_do_not_overflow(family):
 
 def test_tails_keep_their_digits():
     assert_close(F.Binomial().terms(np.ones(1), np.array([100.0])).score[0], np.exp(-100), 1e-13)
+    far = F.NegativeBinomial().unit_deviance(np.full(3, 2.0), np.array([100.0, 500.0, -500.0]))
+    assert_close(far, 2 * (np.array([100, 500, 1000]) + np.log(4 / 27)), 1e-13)
     probit = F.Binomial(links.Probit()).unit_deviance(np.ones(2), np.array([-60.0, 12.0]))
     assert_close(probit, -2 * stats.norm.logcdf([-60, 12]), 1e-12)
 

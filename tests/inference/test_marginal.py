@@ -63,14 +63,14 @@ def test_arrays_port_from_statsmodels(kind, options):
     assert_close(ours.get_margeff("all").margeff, theirs.get_margeff("all").margeff, 1e-7)
 
 
-def by_differences(result, data, name, outcome):
+def by_differences(result, data, name, outcome, width=1e-4):
     def mean(rows):
         return np.atleast_1d(outcome(result.predict(rows)).mean(axis=0))
 
     if name == "g[T.c]":
         return mean(data.assign(g="c")) - mean(data.assign(g="a"))
-    above, below = (mean(data.assign(**{name: data[name] + step})) for step in (1e-4, -1e-4))
-    return (above - below) / 2e-4
+    above, below = (mean(data.assign(**{name: data[name] + step})) for step in (width, -width))
+    return (above - below) / width / 2
 
 
 @pytest.mark.filterwarnings("ignore:.*outside|.*extrapolat")
@@ -93,9 +93,11 @@ def test_effects_and_errors_are_those_of_predict(model, formula, method):
 
     for name in ("x", "z", "g[T.c]"):
         found = frame[frame.index.get_level_values(-1) == name]
-        assert_close(found.iloc[:, 0], by_differences(result, data, name, outcome), 1e-6)
+        assert_close(found.iloc[:, 0], by_differences(result, data, name, outcome, 1e-6), 1e-6)
         above, below = (
-            np.array([by_differences(moved(s), data, name, outcome) for s in sign * result.fit.root.T])
+            np.array(
+                [by_differences(moved(s), data, name, outcome) for s in sign * result.fit.root.T]
+            )
             for sign in (1, -1)
         )
         assert_close(found["Std. Err."], np.linalg.norm(above - below, axis=0) / 2e-3, 1e-5)
@@ -111,7 +113,9 @@ def test_slopes_at_any_scale():
 
 def test_factors_thresholds_and_lags():
     data = table()
-    result = ir.ols("y ~ C(g, Treatment('b')) + I(z > 2) + flag + x.shift(1) + np.floor(k)", data).fit()
+    result = ir.ols(
+        "y ~ C(g, Treatment('b')) + I(z > 2) + flag + x.shift(1) + np.floor(k)", data
+    ).fit()
     frame = result.get_margeff().summary_frame()
     assert list(frame.index[:-1]) == list(result.params.index[1:-1])
     assert_close(frame["dy/dx"], [*result.params.iloc[1:-1], 0])

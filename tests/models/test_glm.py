@@ -128,7 +128,9 @@ def test_comparisons_that_are_not_tests():
         ir.anova_lm(small, test="F")
 
 
-@pytest.mark.parametrize(("name", "y"), [("logit", "binary"), ("probit", "binary"), ("poisson", "events")])
+@pytest.mark.parametrize(
+    ("name", "y"), [("logit", "binary"), ("probit", "binary"), ("poisson", "events")]
+)
 def test_named_models_port_from_statsmodels(name, y):
     data, options = table(), {"exposure": table().w} if name == "poisson" else {}
     ours, theirs = (

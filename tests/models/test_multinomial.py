@@ -38,9 +38,7 @@ def test_ports_from_statsmodels(cov_type):
 
 def test_two_classes_are_a_logit():
     data, formula = table(), "binary ~ x * g"
-    several, binary = (
-        model(formula, data, weights="w").fit() for model in (ir.mnlogit, ir.logit)
-    )
+    several, binary = (model(formula, data, weights="w").fit() for model in (ir.mnlogit, ir.logit))
     for key in ("deviance", "null_deviance", "pearson_chi2", "llr_pvalue"):
         assert_close(getattr(several, key), getattr(binary, key))
     assert_close(several.conf_int(method="profile"), binary.conf_int(method="profile"), 1e-7)
@@ -109,7 +107,10 @@ def test_costs_move_the_threshold():
 def test_auc_is_the_rank_statistic():
     data, new = table(), table(seed=1)
     result = ir.logit("binary ~ k + g", data, freq_weights="f").fit()
-    for rows, auc in ((data.loc[data.index.repeat(data.f)], result.auc), (new, result.roc(new).auc)):
+    for rows, auc in (
+        (data.loc[data.index.repeat(data.f)], result.auc),
+        (new, result.roc(new).auc),
+    ):
         events, others = (result.predict(rows[rows.binary == y]).round(12) for y in (1, 0))
         assert_close(auc, stats.mannwhitneyu(events, others)[0] / len(events) / len(others))
     curve = result.roc(new)

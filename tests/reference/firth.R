@@ -10,7 +10,7 @@ sprays <- transform(InsectSprays, count = count * (spray != "C"))
 classes <- brmultinom(factor(race) ~ smoke + I(age / 10), MASS::birthwt, type = "ML", epsilon = 1e-13)
 
 effects <- function(model, ...) {
-  found <- avg_slopes(model, numderiv = "richardson", eps = 1e-4, ...)
+  found <- avg_slopes(model, eps = 1e-4, ...)
   list(term = found$term, effect = found$estimate, se = found$std.error)
 }
 births <- transform(MASS::birthwt, race = factor(race))
@@ -24,6 +24,6 @@ jsonlite::write_json(list(
   cloglog = reduced(vs ~ mpg, binomial("cloglog"), mtcars),
   poisson = reduced(count ~ spray, poisson(), sprays),
   multinomial = list(params = unname(t(coef(classes))), bse = unname(sqrt(diag(vcov(classes))))),
-  logit_effects = effects(curved),
-  linear_effects = effects(lm(bwt ~ race * log(lwt) + poly(age, 3), births))
+  logit_effects = effects(curved, numderiv = "richardson"),
+  linear_effects = effects(lm(bwt ~ race * log(lwt) + poly(age, 3), births), numderiv = list("fdcenter", eps = 1))
 ), "firth.json", digits = 13, auto_unbox = TRUE)

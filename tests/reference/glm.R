@@ -88,7 +88,7 @@ jsonlite::write_json(list(
   clustered = sqrt(diag(vcovCL(models$logit, birthwt$age, type = "HC1"))),
   estimated = list(
     params = coef(estimated), bse = sqrt(diag(vcov(estimated))), theta = estimated$theta,
-    theta_se = estimated$SE.theta, aic = AIC(estimated)
+    theta_se = attr(theta.ml(quine$Days, fitted(estimated), limit = 100, eps = 1e-12), "SE"), aic = AIC(estimated)
   ),
   sequential = plain(anova(crossed, test = "Chisq"))[-1, ],
   sequential_f = plain(anova(models$gamma, test = "F"))[-1, ],
