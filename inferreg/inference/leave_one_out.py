@@ -22,24 +22,26 @@ def nested_press(nested: Nested, rows: Rows) -> Array:
 
 
 def _press(fit: LinearFit, block: Block) -> float:
-    return _squares(fit.residuals(block), fit.scores(block)[1], block)
+    slack = 1 - fit.scores(block)[1] / (1 if block.counts is None else block.counts)
+    return _squares(fit.residuals(block), slack, block.weights)
 
 
 def _nested_press(nested: Nested, block: Block) -> Array:
     basis, ranks = block.dot(nested.fit.root).T, nested.ranks
-    residuals, leverage, totals = block.target.copy(), np.zeros(block.n), []
+    residuals, slack, totals = block.target.copy(), np.ones(block.n), []
+    precision, scratch = None if block.weights is None else block.precision, np.empty(block.n)
     for start, stop in zip([0, *ranks[:-1]], ranks, strict=True):
         for column, effect in zip(basis[start:stop], nested.effects[start:stop], strict=True):
-            residuals -= effect * column
-            leverage += column * column
-        weighted = leverage if block.weights is None else leverage * block.weights
-        totals.append(_squares(residuals, weighted, block))
+            residuals -= np.multiply(column, effect, out=scratch)
+            np.square(column, out=column)
+            slack -= column if precision is None else column * precision
+        totals.append(_squares(residuals, slack, block.weights))
     return np.array(totals)
 
 
-def _squares(residuals: Array, leverage: Array, block: Block) -> float:
-    slack = 1 - (leverage if block.counts is None else leverage / block.counts)
+def _squares(residuals: Array, slack: Array, weights: Array | None) -> float:
+    """Σ w·(e / slack)², where the slack is 1 less the leverage of one copy of the row."""
     if slack.min() < 1e-10:
         return np.inf
-    errors = np.divide(residuals, slack, out=slack)
-    return float(np.dot(errors, errors if block.weights is None else errors * block.weights))
+    errors = residuals / slack
+    return float(np.dot(errors, errors if weights is None else errors * weights))
