@@ -12,6 +12,8 @@ from inferreg.solvers.curvature import positive_inverse
 def sandwich(curvature: Array, meat: Covariance) -> Covariance:
     """H⁻¹MH⁻¹ for the `curvature` H. Where H is not positive, the variance is unknown."""
     bread, unknown = positive_inverse(curvature)
+    if meat.unknown is not None:
+        unknown = np.hstack([unknown, meat.unknown])
     return replace(
         meat,
         factor=bread @ meat.factor if np.ndim(meat.factor) else bread * meat.factor,

@@ -1,4 +1,7 @@
-"""The density of the response at a fitted quantile, which sets that quantile's precision."""
+"""The density of the response at a fitted quantile, which sets that quantile's precision.
+
+Each estimate is a function that gives a block's rows their weights in the loss's curvature.
+"""
 
 import math
 from collections.abc import Callable
@@ -96,8 +99,16 @@ def _kernel_weights(fit: QuantileFit, kernel: str, width: float, block: Block) -
     )
 
 
-def common_density(fit: QuantileFit, rows: Rows, rule: str) -> float:
+def common(fit: QuantileFit, rows: Rows, rule: str) -> Weights:
     """One density for all rows: from the median slope of the residuals nearest zero, in order."""
+    return partial(_common_weights, _common_density(fit, rows, rule))
+
+
+def _common_weights(density: float, block: Block) -> Array:
+    return density * squared_weights(block)
+
+
+def _common_density(fit: QuantileFit, rows: Rows, rule: str) -> float:
     size = max(fit.rank + 1, math.ceil(fit.nobs * bandwidth(rule, fit.q, fit.nobs))) + 1
     nearest = np.sort(rows.reduce(partial(_smallest, fit, size), partial(_merge_smallest, size)))
     if len(nearest) < 3 or nearest[-1] - nearest[0] <= 10 * fit.resolution:

@@ -7,110 +7,45 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.covariance import density
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.bread import sandwich
 from inferreg.covariance.choose import choose_covariance
+from inferreg.covariance.density import squared_weights
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.errors import InferregError, check_choice, listing, warn
 from inferreg.records import Array
 from inferreg.solvers.curvature import Curvature, Weights
 from inferreg.solvers.fit import Coordinates, Fit
 from inferreg.solvers.quantile import QuantileFit
 
-_OPTIONS = {"nid": (), "kernel": (), "iid": (), "cluster": ("groups",)}
 _NOTES = {
     "nid": "Standard errors allow for unequal spread (nid).",
     "kernel": "Standard errors allow for unequal spread (kernel).",
     "iid": "Standard errors assume that every row's error has the same distribution (iid).",
 }
-_FEWEST_BEYOND = 5
 
 
-@dataclass(frozen=True, eq=False)
-class QuantileErrors:
-    """The kind of covariance that was asked for, and its options."""
-
-    kind: str
-    options: Mapping[str, Any]
-    bandwidth: str
-    kernel: str
-    use_t: bool
-
-    def __post_init__(self) -> None:
-        check_choice("cov_type", self.kind, _OPTIONS)
-        check_choice("bandwidth", self.bandwidth, density.BANDWIDTHS)
-        check_choice("kernel", self.kernel, density.KERNELS)
-        if unknown := [name for name in self.options if name not in _OPTIONS[self.kind]]:
-            known = listing(_OPTIONS[self.kind]) or "no options"
-            raise TypeError(f"cov_type={self.kind!r} takes {known}, not {listing(unknown)}.")
-        if self.kind == "cluster" and "groups" not in self.options:
-            raise InferregError("cov_type='cluster' needs the clusters: pass cluster='firm'.")
-
-    def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
-        """The other quantiles that must be fitted: none, or two for each."""
-        if self.kind not in ("nid", "cluster"):
-            return []
-        return [each for q in quantiles for each in density.neighbours(self.bandwidth, q, nobs)]
-
-    def covariances(
-        self, design: Design, fits: Sequence[QuantileFit], neighbours: Sequence[QuantileFit]
-    ) -> list[Covariance]:
-        """Each fit's covariance, given the fits of the `neighbours`."""
-        first, rows = fits[0], design.rows
-        weights: list[Weights] = [
-            partial(density.by_differences, lower, upper)
-            for lower, upper in zip(neighbours[::2], neighbours[1::2], strict=True)
-        ]
-        if self.kind == "kernel":
-            weights = [density.by_kernel(fit, rows, self.bandwidth, self.kernel) for fit in fits]
-        weighted = design.schema.weighted
-        weights += [density.squared_weights] * weighted
-        curvatures = list(Curvature(first.root).of_rows(rows, weights)) if weights else []
-        squares = curvatures.pop() if weighted else np.eye(first.rank)
-        if self.kind == "iid":
-            curvatures = [density.common_density(f, rows, self.bandwidth) * squares for f in fits]
-        if self.kind == "cluster":
-            joint = choose_covariance(
-                stacked(fits), design, "cluster", self.options, None, self.use_t
-            )
-            meats = [replace(joint, factor=part) for part in np.split(joint.factor, len(fits))]
-        else:
-            root = square_root(squares)[0] if weighted else squares
-            df = first.df_resid if self.use_t else np.inf
-            meats = [
-                Covariance(
-                    self.kind, root * (f.q * (1 - f.q)) ** 0.5, df, None, (_NOTES[self.kind],)
-                )
-                for f in fits
-            ]
-        return list(map(_checked, fits, map(sandwich, curvatures, meats)))
-
-
-def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
-    """The covariance, with a warning and a note if some or all of it cannot be estimated."""
-    beyond, needed = fit.nobs * min(fit.q, 1 - fit.q), max(_FEWEST_BEYOND, fit.rank)
-    if beyond < needed - 1e-9:
-        covariance = replace(covariance, unknown=np.eye(fit.rank))
-        note = (
-            f"Too few rows lie beyond q = {fit.q:g} to estimate standard errors: about {beyond:.2g} "
-            f"of {fit.nobs:,}, where {needed} are needed. Use more rows or a less extreme quantile."
-        )
-    elif covariance.unknown is None:
-        return covariance
-    elif covariance.unknown.shape[1] == fit.rank:
-        note = (
-            f"There are no standard errors at q = {fit.q:g}: so many rows lie on the fitted plane "
-            "that the response has no density there. For a discrete response, use a GLM."
-        )
+def sandwiches(
+    kind: str,
+    fits: Sequence[QuantileFit],
+    design: Design,
+    densities: Sequence[Weights],
+    options: Mapping[str, Any],
+    use_t: bool,
+) -> list[Covariance]:
+    """Each fit's covariance, given a function for each that gives the rows' weights in H."""
+    first, weighted = fits[0], design.schema.weighted and kind != "cluster"
+    products = Curvature(first.root).of_rows(
+        design.rows, [*densities, *[squared_weights] * weighted]
+    )
+    if kind == "cluster":
+        joint = choose_covariance(stacked(fits), design, kind, options, None, use_t)
+        meats = [replace(joint, factor=part) for part in np.split(joint.factor, len(fits))]
     else:
-        note = (
-            f"Some coefficients have no standard error at q = {fit.q:g}: too few rows inform them, "
-            "or those rows are tied. Merge rare levels, or use a less extreme quantile."
-        )
-    warn(note)
-    return replace(covariance, notes=(*covariance.notes, note))
+        root = square_root(products[-1])[0] if weighted else np.eye(first.rank)
+        df, notes = first.df_resid if use_t else np.inf, (_NOTES[kind],)
+        meats = [Covariance(kind, root * (f.q - f.q**2) ** 0.5, df, notes=notes) for f in fits]
+    return list(map(sandwich, products, meats))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

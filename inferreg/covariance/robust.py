@@ -15,7 +15,7 @@ from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.errors import check_choice, listing, warn
 from inferreg.records import Array
-from inferreg.solvers.curvature import Curvature
+from inferreg.solvers.curvature import Curvature, positive_inverse
 from inferreg.solvers.m_estimate import root_precision
 from inferreg.solvers.robust import RobustFit
 from inferreg.solvers.robust_scale import S_BOUND, S_NORM
@@ -25,7 +25,11 @@ _SHARED = ("HC0", "HC1", "cluster")
 
 
 def robust_covariance(
-    fit: RobustFit, design: Design, cov_type: str | None, options: Mapping[str, Any], use_t: bool
+    fit: RobustFit,
+    design: Design,
+    cov_type: str | None,
+    options: Mapping[str, Any],
+    use_t: bool | None,
 ) -> Covariance:
     """The covariance of a kind; by default "cluster" if there are groups, or the method's own."""
     kinds = (*_OWN[fit.method.name], *_SHARED)
@@ -34,6 +38,7 @@ def robust_covariance(
     check_choice("cov_type", kind, kinds)
     if options and kind not in _SHARED:
         raise TypeError(f"cov_type={kind!r} takes no options, not {listing(options)}.")
+    use_t = (fit.method.name == "MM" or kind == "cluster") if use_t is None else use_t
     rows, df = design.rows, fit.df_resid if use_t else np.inf
     if not fit.scale:
         return _with_warning(
@@ -44,16 +49,14 @@ def robust_covariance(
     if kind in _SHARED:
         found = _with_bread(fit, rows, choose_covariance(fit, design, kind, options, None, use_t))
     elif kind == "sandwich":
-        meat = _meat_with_scale(fit, rows)
-        note = "Standard errors allow for unequal spread, and for the estimate of the scale."
-        found = _with_bread(fit, rows, Covariance(kind, meat, df, notes=(note,)))
+        found = _with_bread(fit, rows, _meat_with_scale(fit, rows, df))
     else:
         found = _hubers(fit, rows, kind, df)
     if found.unknown is None:
         return found
     return _with_warning(
         found,
-        "Some coefficients have no standard error, since the rows that inform them are all "
+        "Some coefficients have no standard error: one row decides them, or their rows are all "
         "outliers. Merge rare levels, or check those rows.",
     )
 
@@ -102,20 +105,22 @@ def _hubers(fit: RobustFit, rows: Rows, kind: str, df: float) -> Covariance:
     return sandwich(curvature, Covariance(kind, meat, df))
 
 
-def _meat_with_scale(fit: RobustFit, rows: Rows) -> Array:
-    """A root of the scores' variance, with what the S-scale's error adds to it.
+def _meat_with_scale(fit: RobustFit, rows: Rows, df: float) -> Covariance:
+    """The scores' variance, with what the S-scale's error adds to it.
 
     The losses that fix the scale are centred on 1/2, as by Croux, Dhaene and Hoorelbeke. In a
     small sample that can leave a negative variance, which centring on their own mean cannot.
     """
     meat, (drag, shared), (slope, squares) = rows.reduce(partial(_scale_terms, fit))
-    drag = drag / slope
+    # A row that has a coefficient to itself is fitted exactly, and says nothing of its variance.
+    drag, unknown = drag / slope, positive_inverse(meat)[1]
     meat = meat - np.outer(drag, shared) - np.outer(shared, drag)
     for centre in (0.5, 0.5 * fit.df_resid / fit.nobs):
         root, clipped = square_root(meat + (squares - fit.nobs * centre**2) * np.outer(drag, drag))
         if not clipped:
             break
-    return fit.scale * root
+    note = "Standard errors allow for unequal spread, and for the scale's own error."
+    return Covariance("sandwich", fit.scale * root, df, unknown if unknown.size else None, (note,))
 
 
 def _scale_terms(fit: RobustFit, block: Block) -> tuple[Array, Array, Array]:

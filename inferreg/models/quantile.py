@@ -1,24 +1,20 @@
 """Quantile and median regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from inferreg.covariance.base import Covariance
-from inferreg.covariance.quantile import QuantileErrors
-from inferreg.data.design import Design
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
-from inferreg.models.base import Model
-from inferreg.models.linear import OLS
+from inferreg.inference.quantile_errors import QuantileErrors
+from inferreg.models.refined import RefinedModel, covariance_options
 from inferreg.results.quantile import QuantRegResults, uniqueness_notes
 from inferreg.results.quantile_process import QuantileProcess
-from inferreg.solvers.least_squares import LinearFit, least_squares
-from inferreg.solvers.quantile import QuantileFit, quantile_fits
+from inferreg.solvers.quantile import quantile_fits
 
 
-class QuantReg(Model):
+class QuantReg(RefinedModel):
     """Quantile regression on arrays: minimise Σ w·ρ(y − xβ), where ρ(r) = r·(q − [r < 0]).
 
     Parameters
@@ -41,7 +37,7 @@ class QuantReg(Model):
         q: Any = 0.5,
         vcov: str | None = None,
         kernel: str | None = None,
-        bandwidth: str = "hsheather",
+        bandwidth: str | None = None,
         max_iter: int | None = None,
         p_tol: float | None = None,
         *,
@@ -65,7 +61,7 @@ class QuantReg(Model):
         use_t
             False for normal tails in place of Student's t.
         bandwidth
-            The rule for the width of the density's estimate: "hsheather" (Hall and Sheather),
+            The rule for the width of the density's estimate: "hsheather" (the default),
             "bofinger" or "chamberlain".
         kernel
             "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``.
@@ -78,35 +74,30 @@ class QuantReg(Model):
         `QuantRegResults` for one quantile, or a `QuantileProcess` for a list.
         """
         quantiles = _quantiles(q)
-        options = dict(cov_kwds or {}) | ({} if cluster is None else {"groups": cluster})
-        kind = _kind(cov_type, vcov, kernel, cluster)
-        errors = QuantileErrors(kind, options, bandwidth, kernel or "gau", use_t in (None, True))
-        linear = least_squares(self.design.rows)
-        OLS._check(self, linear)  # type: ignore[arg-type]
-        self._warn_of_aliasing(linear)
+        check_choice("vcov", vcov, (None, "robust", "iid"))
+        if vcov is not None and cov_type is not None:
+            raise TypeError("Pass cov_type= or vcov=, not both.")
+        if vcov == "iid":
+            cov_type, kernel = vcov, None
+        options = covariance_options(cov_kwds, groups=cluster, bandwidth=bandwidth, kernel=kernel)
+        implied = "cluster" if "groups" in options else "kernel" if "kernel" in options else "nid"
+        errors = QuantileErrors(str(cov_type or implied).lower(), options, use_t in (None, True))
 
+        linear = self._least_squares()
         neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
         found = quantile_fits(self.design.rows, quantiles + neighbours, linear)
         fits = found[: len(quantiles)]
         for note in uniqueness_notes(fits):
             warn(note)
         if not np.ndim(q):
-            (covariance,) = errors.covariances(self.design, fits, found[1:])
+            (covariance,) = errors.covariances(fits, self.design, neighbours=found[1:])
             return QuantRegResults(self, "QuantReg", fits[0], covariance)
-        later = partial(_covariances, errors, linear, fits)
+        later = partial(errors.covariances, fits, linear=linear)
         process = QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
         if "groups" in options:
             # The groups are the caller's own object, which may change before it is next read.
             _ = process.results
         return process
-
-
-def _covariances(
-    errors: QuantileErrors, linear: LinearFit, fits: Sequence[QuantileFit], design: Design
-) -> list[Covariance]:
-    wanted = errors.neighbours([fit.q for fit in fits], linear.nobs)
-    neighbours = quantile_fits(design.rows, wanted, linear) if wanted else []
-    return errors.covariances(design, fits, neighbours)
 
 
 def _quantiles(q: Any) -> list[float]:
@@ -120,18 +111,6 @@ def _quantiles(q: Any) -> list[float]:
     if len(set(quantiles)) < len(quantiles):
         raise InferregError("q holds a quantile twice. List each once.")
     return quantiles
-
-
-def _kind(cov_type: str | None, vcov: str | None, kernel: str | None, cluster: Any) -> str:
-    """The kind of covariance that the arguments ask for between them."""
-    check_choice("vcov", vcov, (None, "robust", "iid"))
-    if cov_type is not None:
-        if vcov is not None:
-            raise TypeError("Pass cov_type= or vcov=, not both.")
-        return str(cov_type).lower()
-    if vcov == "iid":
-        return vcov
-    return "cluster" if cluster is not None else "nid" if kernel is None else "kernel"
 
 
 def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:

@@ -9,17 +9,15 @@ import pandas as pd
 from inferreg.covariance.robust import robust_covariance
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.families.norms import HuberT, RobustNorm, TukeyBiweight
-from inferreg.models.base import Model
-from inferreg.models.linear import OLS
+from inferreg.models.refined import RefinedModel, covariance_options
 from inferreg.records import Array
 from inferreg.results.robust import RLMResults, convergence_notes
-from inferreg.solvers.least_squares import least_squares
 from inferreg.solvers.robust import SCALE_RULES, RobustMethod, robust_fit
 
 _MM_NORM = TukeyBiweight(4.685061)
 
 
-class RLM(Model):
+class RLM(RefinedModel):
     """Robust regression on arrays: minimise Σρ((y − xβ)/s), for a robust scale s.
 
     Parameters
@@ -110,15 +108,10 @@ class RLM(Model):
             start = self._start(start_params)
             how = RobustMethod(method, self.M, rule, tol, maxiter, seed, start, start_scale)
 
-        block = self.design.rows.collect("rlm")
-        linear = least_squares(self.design.rows)
-        OLS._check(self, linear)  # type: ignore[arg-type]
-        self._warn_of_aliasing(linear)
-        fit = robust_fit(block, linear, how)
+        fit = robust_fit(self.design.rows.collect("rlm"), self._least_squares(), how)
         for note in convergence_notes(fit):
             warn(note)
-        options = dict(cov_kwds or {}) | ({} if cluster is None else {"groups": cluster})
-        use_t = (method == "MM" or "groups" in options) if use_t is None else use_t
+        options = covariance_options(cov_kwds, groups=cluster)
         covariance = robust_covariance(fit, self.design, cov or cov_type, options, use_t)
         return RLMResults(self, "RLM", fit, covariance)
 

@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
+from inferreg.inference.quantile_errors import QuantileErrors
 from inferreg.records import Array, record, stored
 from inferreg.report import fixed, significant
 from inferreg.results.base import Facts
 from inferreg.results.inferential import InferentialResults
-from inferreg.solvers.quantile import QuantileFit, check_loss, marginal_quantiles, quantile_fits
+from inferreg.solvers.quantile import (
+    QuantileFit,
+    check_loss,
+    marginal_quantiles,
+    quantile_fits,
+    quantile_text,
+)
 
 
 @record("quantile-results")
@@ -53,12 +61,16 @@ class QuantRegResults(InferentialResults):
         loss, null = self._losses.tolist()
         return 1 - loss / null if null else np.nan
 
+    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
+        errors = QuantileErrors(str(cov_type).lower(), cov_kwds, use_t in (None, True))
+        return errors.covariances([self.fit], self.design)[0]
+
     def _refit(self, rows: Rows) -> QuantileFit:
         return quantile_fits(rows, [self.q])[0]
 
     @property
     def _loss_name(self) -> str:
-        return f"check loss at {self.q:g}"
+        return f"check loss at {quantile_text([self.q])}"
 
     def _loss(self, block: Block) -> Array:
         return check_loss(self.q, block.y - self.fit.predictor(block))
@@ -69,7 +81,7 @@ class QuantRegResults(InferentialResults):
     def _facts(self) -> tuple[Facts, Facts]:
         left, _ = super()._facts()
         return left, [
-            ("Quantile", f"{self.q:g}"),
+            ("Quantile", quantile_text([self.q])),
             ("Pseudo R-squared", fixed(self.prsquared, 4)),
             ("Check Loss", significant(self.loss)),
         ]
@@ -80,7 +92,7 @@ class QuantRegResults(InferentialResults):
 
 def uniqueness_notes(fits: Sequence[QuantileFit]) -> list[str]:
     """A sentence that names the quantiles whose solution is not unique, if there are any."""
-    tied = ", ".join(f"{fit.q:g}" for fit in fits if not fit.unique)
+    tied = quantile_text(fit.q for fit in fits if not fit.unique)
     note = f"The solution is not unique at q = {tied}: other coefficients have the same loss."
     return [note] if tied else []
 

@@ -20,7 +20,7 @@ from inferreg.report import Table
 from inferreg.results.base import Facts, Results
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.quantile import QuantRegResults, uniqueness_notes
-from inferreg.solvers.quantile import QuantileFit, check_loss
+from inferreg.solvers.quantile import QuantileFit, check_loss, quantile_text
 
 
 @record("quantile-process")
@@ -69,7 +69,7 @@ class QuantileProcess(Results):
 
     @property
     def _listed(self) -> str:
-        return ", ".join(f"{q:g}" for q in self.q)
+        return quantile_text(self.q)
 
     @property
     def _columns(self) -> pd.Index:
@@ -222,7 +222,9 @@ class QuantileProcess(Results):
         """The model's columns on the rows used, or all of `data`, with each predicted quantile."""
         fitted = self.predict(data)
         columns = getattr(fitted, "iloc", fitted)
-        return self._beside(data, {f"fitted_{q:g}": columns[:, j] for j, q in enumerate(self.q)})
+        return self._beside(
+            data, {f"fitted_{quantile_text([q])}": columns[:, j] for j, q in enumerate(self.q)}
+        )
 
     def _facts(self) -> tuple[Facts, Facts]:
         return [("Covariance Type", self.cov_type)], super()._facts()[0]
@@ -231,7 +233,7 @@ class QuantileProcess(Results):
         """One table, in which each coefficient has a row for each quantile."""
         tables = [result.coefficients.estimates.table(alpha) for result in self.results]
         rows = [
-            ["" if i else str(name), f"{fit.q:g}", *table.rows[j][1:]]
+            ["" if i else str(name), quantile_text([fit.q]), *table.rows[j][1:]]
             for j, name in enumerate(names)
             for i, (fit, table) in enumerate(zip(self.fits, tables, strict=True))
         ]

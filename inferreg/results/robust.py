@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from inferreg.covariance.base import Covariance
+from inferreg.covariance.robust import robust_covariance
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
@@ -44,6 +46,9 @@ class RLMResults(InferentialResults):
     def weights(self) -> Any:
         """Each row's robustness weight ψ(u)/u: 1 for a row that fits, and near 0 for an outlier."""
         return self._per_row(partial(_weights, self.fit))
+
+    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
+        return robust_covariance(self.fit, self.design, cov_type, cov_kwds, use_t)
 
     def _refit(self, rows: Rows) -> RobustFit:
         fit = robust_fit(rows.collect("rlm"), least_squares(rows), self.fit.method)

@@ -1,6 +1,6 @@
 """Quantile regression: the exact minimiser of the check loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,11 @@ _BAND_NUMBERS = 10_000_000
 def check_loss(q: Array | float, residuals: Array) -> Array:
     """ρ(r) = r·(q − [r < 0])."""
     return residuals * (q - (residuals < 0))
+
+
+def quantile_text(quantiles: Iterable[float]) -> str:
+    """Quantiles for a message or a table, with the digits that tell 0.9999999 from 1."""
+    return ", ".join(f"{q:.15g}" for q in quantiles)
 
 
 @record("quantile-fit")

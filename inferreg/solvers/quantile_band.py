@@ -28,6 +28,7 @@ _WIDE = 40
 """From this many columns, interior-point steps are quicker than the pivots that they save."""
 
 _GROWTH = 1.5
+_LARGEST_BAND = 500_000
 
 
 class Solution(NamedTuple):
@@ -63,7 +64,7 @@ def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
     solutions: dict[int, Solution] = {}
     at_vertex, outer = np.zeros(len(quantiles), dtype=bool), 0.3
     while active := [j for j in range(len(quantiles)) if j not in solutions]:
-        if n > 3 * size:
+        if n > 3 * size and size <= _LARGEST_BAND:
             radii, bands = _gather(data, quantiles[active], planes[active], size, outer * size)
         else:
             radii, bands = np.full(len(active), np.inf), _everything(data, planes[active])
@@ -80,7 +81,12 @@ def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
 
 def _everything(data: QuantileRows, planes: Array) -> list[tuple[_Band, Array | None]]:
     require_memory(3 * data.rows.n * len(data.root), "This quantile fit", "Use fewer columns.")
-    block = data.sample if data.sample.n == data.rows.n else data.rows.sample(data.rows.n)
+    if data.sample.n == data.rows.n:
+        block = data.sample
+    elif data.rows.n <= 3 * _LARGEST_BAND:
+        block = data.rows.sample(data.rows.n)
+    else:
+        block = data.rows.collect("A quantile fit with this many rows tied near its plane")
     columns, weights = block.matrix().T, _weights(block)
     return [
         (_Band(columns, block.y - block.dot(plane), block.extras["exact"], weights), None)
