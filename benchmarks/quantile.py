@@ -20,14 +20,14 @@ def job(library, formula, data, q=0.5, errors=True):
     def run():
         result = library.quantreg(formula, data).fit(q=q)
         _ = errors and result.bse
-        return result.params.to_numpy()[-5:].T
+        return result.params.to_numpy().T
 
     return run
 
 
 def rq(formula, data, q=0.5, method="pfn"):
     tau = f"c({', '.join(map(str, np.atleast_1d(q)))})"
-    code = f"tail(coef(suppressWarnings(rq({formula}, {tau}, d, method = '{method}'))), 5)"
+    code = f"coef(suppressWarnings(rq({formula}, {tau}, d, method = '{method}')))"
     return {f"R rq, {method}, no errors": R(code, data, "library(quantreg)")}
 
 

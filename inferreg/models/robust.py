@@ -11,7 +11,7 @@ from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.families.norms import HuberT, RobustNorm, TukeyBiweight
 from inferreg.models.refined import RefinedModel, covariance_options
 from inferreg.records import Array
-from inferreg.results.robust import RLMResults, convergence_notes
+from inferreg.results.robust import RLMResults, doubts
 from inferreg.solvers.robust import SCALE_RULES, RobustMethod, robust_fit
 
 _MM_NORM = TukeyBiweight(4.685061)
@@ -109,7 +109,7 @@ class RLM(RefinedModel):
             how = RobustMethod(method, self.M, rule, tol, maxiter, seed, start, start_scale)
 
         fit = robust_fit(self.design.rows.collect("rlm"), self._least_squares(), how)
-        for note in convergence_notes(fit):
+        for note in doubts(fit):
             warn(note)
         options = covariance_options(cov_kwds, groups=cluster)
         covariance = robust_covariance(fit, self.design, cov or cov_type, options, use_t)

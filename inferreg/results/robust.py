@@ -7,7 +7,7 @@ from inferreg.covariance.base import Covariance
 from inferreg.covariance.robust import robust_covariance
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError
+from inferreg.errors import FitError, count
 from inferreg.records import Array, record
 from inferreg.report import integer, significant
 from inferreg.results.base import Facts
@@ -53,7 +53,7 @@ class RLMResults(InferentialResults):
     def _refit(self, rows: Rows) -> RobustFit:
         fit = robust_fit(rows.collect("rlm"), least_squares(rows), self.fit.method)
         if not fit.converged:
-            raise FitError(convergence_notes(fit)[0])
+            raise FitError(doubts(fit)[0])
         return fit
 
     @property
@@ -79,13 +79,23 @@ class RLMResults(InferentialResults):
         ]
 
     def _notes(self) -> list[str]:
-        return [*super()._notes(), *convergence_notes(self.fit)]
+        return [*super()._notes(), *doubts(self.fit)]
 
 
-def convergence_notes(fit: RobustFit) -> list[str]:
-    """A sentence if the fit did not converge."""
-    note = "The fit did not converge, so its numbers are not final. Raise maxiter, or tol."
-    return [] if fit.converged else [note]
+def doubts(fit: RobustFit) -> list[str]:
+    """A sentence for each reason not to trust the fit."""
+    notes = []
+    if not fit.converged:
+        notes.append(
+            "The fit did not converge, so its numbers are not final. Raise maxiter, or tol."
+        )
+    if fit.disputed:
+        notes.append(
+            f"The fit follows {count(fit.disputed, 'row')} with wild predictors, but a very "
+            "different plane that rejects them fits nearly as well. Check those predictors, and "
+            "drop the rows if they are wrong."
+        )
+    return notes
 
 
 def _weights(fit: RobustFit, block: Block) -> Array:

@@ -37,8 +37,8 @@ class RobustFit(Fit):
     ----------
     scale
         The robust estimate of the errors' standard deviation.
-    initial
-        The coefficients of the S-estimate, for an MM-estimate.
+    initial, disputed
+        For an MM-estimate: the coefficients of the S-estimate, and its number of disputed rows.
     constant
         Coefficients of the solver's columns that give a column of ones, if any do.
     resolution
@@ -48,6 +48,7 @@ class RobustFit(Fit):
     method: RobustMethod
     scale: float
     initial: Array | None
+    disputed: int
     constant: Array | None
     resolution: float
     iterations: int
@@ -75,9 +76,10 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
         block, level = block.with_(y_shift=middle), middle * constant
     problem = RobustProblem(block, linear.root, linear.df_resid / linear.nobs)
     start, initial, rule = linear.theta - level, None, SCALE_RULES.get(method.scale_est)
+    disputed = 0
     with one_blas_thread():
         if method.name == "MM":
-            problem, first = s_estimate(problem, start, method.seed, method.tol)
+            first, problem, disputed = s_estimate(problem, start, method.seed, method.tol)
             initial = first.theta + level
         else:
             if method.start_params is not None:
@@ -99,6 +101,7 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
         method=method,
         scale=found.scale,
         initial=initial,
+        disputed=disputed,
         constant=linear.constant,
         resolution=problem.resolution,
         iterations=found.iterations,

@@ -6,6 +6,7 @@ clean when p is large, so halves of the sample, cut along several directions, ar
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,10 +26,19 @@ _FAR = 100.0
 _CLOSE = 1.6
 
 
-def s_estimate(
-    problem: RobustProblem, start: Array, seed: int, tol: float
-) -> tuple[RobustProblem, Estimate]:
-    """Search for the S-estimate, and give it with the problem in a basis that suits it.
+class SEstimate(NamedTuple):
+    """The estimate, the problem in a basis that suits it, and the number of disputed rows.
+
+    Those have wild predictors and are fitted, although a plane nearly as good rejects them.
+    """
+
+    estimate: Estimate
+    problem: RobustProblem
+    disputed: int = 0
+
+
+def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> SEstimate:
+    """Search for the S-estimate.
 
     Directions that a subset of the rows leaves open keep their value in `start`.
     """
@@ -46,8 +56,27 @@ def s_estimate(
         residuals = problem.residuals(theta)
         scale = s_scale(residuals, problem.block.counts, problem.free, 0)
         own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
-        found.append((own, _finish(own, Estimate(theta, scale), tol)))
-    return min(found, key=lambda each: each[1].scale)
+        found.append(SEstimate(_finish(own, Estimate(theta, scale), tol), own))
+    best, *rivals = sorted(found, key=lambda each: each.estimate.scale)
+    return best._replace(disputed=max((_disputed(best, rival) for rival in rivals), default=0))
+
+
+def _disputed(best: SEstimate, rival: SEstimate) -> int:
+    """How many rows only `best` fits, if they are many and have high leverage among the rival's."""
+    problem, block = rival.problem, rival.problem.block
+    if not 0 < rival.estimate.scale < _CLOSE * best.estimate.scale:
+        return 0
+    ours, theirs = (
+        np.abs(problem.residuals(each.theta)) < 3 * each.scale
+        for each in (best.estimate, rival.estimate)
+    )
+    counts, rows = np.ones(block.n) if block.counts is None else block.counts, ours & ~theirs
+    if counts @ rows < 0.2 * counts.sum():
+        return 0
+    basis = block.dot(problem.root)
+    leverage = np.vecdot(basis @ problem.inverse(1.0 * theirs)[0], basis) * block.precision
+    usual = basis.shape[1] / (counts @ theirs)
+    return int(counts @ rows) if np.median(leverage[rows]) > 5 * usual else 0
 
 
 def _reach(block: Block, sample: Block) -> Array:

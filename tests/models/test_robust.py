@@ -108,6 +108,14 @@ def test_mm_survives_forty_percent_bad_leverage(n, p, pattern):
     assert np.abs(model.fit().params[1:] - 1).max() > 0.5
 
 
+def test_mm_says_when_wild_predictors_may_have_won():
+    engel = ir.datasets.load("engel")
+    slipped = engel.assign(income=engel.income.mask(engel.index % 5 < 2, 100 * engel.income))
+    with pytest.warns(ir.InferregWarning, match="rows with wild predictors"):
+        res = ir.rlm("foodexp ~ income", slipped).fit(method="MM")
+    assert "wild" in str(res)
+
+
 def test_mm_fits_a_rare_level_that_samples_miss():
     data = table(20_000)
     rare, wild = data.index < 4, data.index > 15_000
