@@ -83,7 +83,7 @@ class Descent:
     def _follow(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
         """For each λ: some columns, θ on those, the deviance and the violation."""
         if isinstance(self.problem, Columns):
-            self._steps = self._steps or Screen(self.problem, self.penalty, self.null.theta)
+            self._steps = self._steps or Screen(self.problem, self.penalty)
             batches = self._steps.follow(lams, self._trail)
         else:
             batches = self._unscreened(lams)
@@ -110,7 +110,7 @@ class Descent:
             self._steps = steps_for(self.problem, self.penalty, self.null.theta)
         for begin in range(0, len(lams), size := 25 if self.problem.linear else 1):
             points = self._steps.walk(lams[begin : begin + size], self._trail)
-            self._trail[:] = [*self._trail, *points][-3:]
+            self._trail[:] = [*self._trail, *points][-5:]
             at, thetas, scores, deviances = map(np.array, zip(*points, strict=True))
             if self.problem.linear:
                 deviances, scores = self.problem.evaluate(thetas)
@@ -145,7 +145,8 @@ class Descent:
 def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) -> Point:
     """The fit on the `free` columns alone. Its deviance is infinite if `start` gives no valid mean."""
     theta, penalty = start.copy(), replace(penalty, held=~free, l1_ratio=1.0)
-    columns, part = np.arange(len(start)), problem
+    columns = np.arange(len(start))
+    part: Any = problem
     if isinstance(problem, Columns):
         columns = free.nonzero()[0]
         part, penalty = problem.at(columns), penalty.at(columns)
@@ -154,7 +155,11 @@ def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) ->
         if free.any() and deviance < np.inf:
             steps = steps_for(part, penalty, start[columns])
             theta[columns] = steps.solve(0.0, [Point(0.0, start[columns], score, deviance)]).theta
-        deviance, score = problem.evaluate(theta)
+        if isinstance(problem, Columns):
+            deviance, row_score, _ = part.terms(theta[columns])
+            score = problem.scores(row_score)
+        else:
+            deviance, score = problem.evaluate(theta)
     return Point(np.inf, theta, score, float(deviance))
 
 

@@ -16,6 +16,7 @@ from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.sparse import SparseBlock, is_sparse
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
+from inferreg.parallel import parallel_map
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Moments
 from inferreg.solvers.shrinkage.systems import (
@@ -189,6 +190,8 @@ class Columns(Problem):
         Zᵀ, with a row for each column of the design: an array, or compressed sparse rows.
     y
         The response, or for least squares the blocks' target, which has the offset taken out.
+    rough
+        For a large array: its rows at unit length in single precision, and their lengths.
     """
 
     matrix: Any
@@ -197,31 +200,38 @@ class Columns(Problem):
     nobs: float
     weights: Array | None = None
     offset: Array | None = None
+    rough: tuple[Array, Array] | None = None
 
     def __post_init__(self) -> None:
         self.linear = self.family == Gaussian()
 
     @classmethod
-    def of(cls, block: Block, family: Family) -> "Columns":
+    def of(cls, block: Block, family: Family, screened: bool = False) -> "Columns":
+        """The problem on these rows, with a `rough` copy if its columns will be `screened`."""
+        numbers, rough = block.n * len(block.shift), None
         if isinstance(block, SparseBlock):
             matrix = block.sparse.T.tocsr()
         else:
-            require_memory(block.n * len(block.shift), "This fit", "Use fewer rows or columns.")
-            matrix = block.matrix().T
+            require_memory(2 * numbers, "This fit", "Use fewer rows or columns.")
+            matrix, rough = _copies(block) if screened and numbers > 5e5 else (block.matrix().T, None)
         nobs = block.n if block.counts is None else block.counts.sum()
+        y, offset = block.y, block.offset
         if family == Gaussian():
-            return cls(matrix, block.target, family, nobs, block.weights)
-        return cls(matrix, block.y, family, nobs, block.weights, block.offset)
+            y, offset = y - block.y_shift - (0 if offset is None else offset), None
+        return cls(matrix, y, family, nobs, block.weights, offset, rough)
 
     @cached_property
     def moments(self) -> Moments:
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        squares = row_squares(self.matrix, self.weights)
+        if self.rough is not None and self.weights is None:
+            squares = self.rough[1] ** 2
+        else:
+            squares = row_squares(self.matrix, self.weights)
         return Moments(self.nobs, weights.sum(), self.matrix @ weights, squares)
 
     def at(self, columns: Array) -> "Columns":
         """The problem on some of the columns."""
-        return replace(self, matrix=self.matrix[columns])
+        return replace(self, matrix=self.matrix[columns], rough=None)
 
     def terms(self, theta: Array) -> tuple[Any, Array, Array | None]:
         """The deviance, and each row's weighted score and information. None is ones."""
@@ -295,6 +305,28 @@ class Columns(Problem):
         return RootSystem(self.hessian(theta), squared, self._row_information(theta))
 
 
+def _copies(block: Block) -> tuple[Array, tuple[Array, Array]]:
+    """`Columns.matrix` and `Columns.rough`, made in one pass while each stretch is in the cache."""
+    size, step = len(block.shift), 1 + 40_000 // block.n
+    pieces = block.coding.pieces
+    plain = len(pieces) == 1 and pieces[0].contrasts == (None,) and pieces[0].width > 1
+    source = pieces[0].dense(block.values) if plain else block.matrix().T
+    matrix = np.empty((size, block.n)) if plain else source
+    rough, norms = np.empty((size, block.n), dtype=np.float32), np.empty(size)
+
+    def fill(half: range) -> None:
+        for start in half[::step]:
+            at = slice(start, min(start + step, half.stop))
+            if plain:
+                np.subtract(source[at], block.shift[at, None], out=matrix[at])
+            norms[at] = np.sqrt(np.vecdot(matrix[at], matrix[at]))
+            np.multiply(matrix[at], 1 / np.maximum(norms[at, None], 1e-300), out=rough[at])
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        list(parallel_map(fill, [range(size // 2), range(size // 2, size)]))
+    return matrix, (rough, norms)
+
+
 def is_tall(rows: Rows) -> bool:
     """Whether to work with all p × p cross-products, and so never collect the rows."""
     size = len(rows.shift)
@@ -303,10 +335,10 @@ def is_tall(rows: Rows) -> bool:
     return size <= rows.n and (size <= LARGEST_SQUARE or bool(rows.coding.sparse_pieces))
 
 
-def problem_of(rows: Rows, family: Family) -> Problem:
-    """The form that suits these rows."""
+def problem_of(rows: Rows, family: Family, screened: bool = False) -> Problem:
+    """The form that suits these rows, given whether the penalty will leave columns out."""
     if not is_tall(rows):
-        return Columns.of(rows.collect("A wide penalised fit"), family)
+        return Columns.of(rows.collect("A wide penalised fit"), family, screened)
     size = len(rows.shift)
     require_memory(6 * size**2, f"A fit on {size:,} columns", "Use fewer columns.")
     if family != Gaussian():

@@ -1,25 +1,21 @@
 """Solve a wide problem on the few columns that are likely to matter, and check the rest."""
 
-import os
 from collections.abc import Iterator
-from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from inferreg.data.sparse import is_sparse
-from inferreg.parallel import parallel_map
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Columns
 from inferreg.solvers.shrinkage.steps import Point, Steps, forecast, steps_for
 from inferreg.solvers.shrinkage.systems import RootSystem
 
-_BATCH = 6
+_BATCH = 8
 _SPAN = 0.6
 """The most values of λ that share a check, and the least ratio of the last to the first."""
 
-_MARGIN = 0.85
+_MARGIN = 0.93
 """A column is a candidate if its score is forecast to reach this share of its threshold."""
 
 
@@ -36,13 +32,13 @@ class Batch(NamedTuple):
 class Screen:
     """A working set of columns that moves along the path."""
 
-    def __init__(self, problem: Columns, penalty: Penalty, start: Array) -> None:
+    def __init__(self, problem: Columns, penalty: Penalty) -> None:
         self.problem, self.penalty = problem, penalty
-        self._columns, self._steps = np.zeros(0, dtype=np.intp), None
+        self._columns = np.zeros(0, dtype=np.intp)
+        self._steps: Any = None
         absolute = penalty.absolute
         # A score times this is the λ at which its column would enter.
-        self._reach = np.divide(~penalty.held, absolute, np.zeros(len(start)), where=absolute > 0)
-        self._checks = 0
+        self._reach = np.divide(~penalty.held, absolute, np.zeros(len(absolute)), where=absolute > 0)
 
     def follow(self, lams: Array, trail: list[Point]) -> Iterator[Batch]:
         """Solve a few λ at a time, and again with more columns if any outside should have entered.
@@ -78,7 +74,7 @@ class Screen:
         if not self.penalty.l1_ratio or not lam:
             return np.flatnonzero(~self.penalty.held)
         columns = (self.penalty.free | (trail[-1].theta != 0)).nonzero()[0]
-        urge = np.maximum(np.abs(forecast(trail, lam)[1]), np.abs(trail[-1].score)) * self._reach
+        urge = np.abs(forecast(trail, lam)[1]) * self._reach
         urge[columns] = 0
         return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
 
@@ -114,42 +110,29 @@ class Screen:
     def _outside(self, row_scores: Array, lams: Array) -> Array:
         """The scores outside the working set, exact wherever they could pass their thresholds.
 
-        Reading the design is most of the work, so after the first few checks a copy in single
-        precision is read, and only the columns that its error leaves in doubt are done again.
+        Reading the design is most of the work, so a large one's copy in single precision is
+        read, and only the columns that its error leaves in doubt are done again.
         """
-        problem, self._checks = self.problem, self._checks + 1
+        problem = self.problem
         size, n = problem.matrix.shape
-        if not self.penalty.l1_ratio:
+        if not self.penalty.l1_ratio or not lams[-1]:
             return np.zeros((len(lams), size))
-        if self._checks < 2 or size * n < 5e5 or is_sparse(problem.matrix):
+        if problem.rough is None:
             scores = problem.scores(row_scores)
         else:
-            (rough, norms), lengths = self._rough, np.linalg.norm(row_scores, axis=1)[:, None]
-            unit = (row_scores / np.maximum(lengths, 1e-300)).astype(np.float32)
-            parts = parallel_map(partial(np.dot, b=unit.T), rough) if os.environ.get("PAR") else map(partial(np.dot, b=unit.T), rough)
-            cosines = np.ascontiguousarray(np.concatenate(list(parts)).T)
+            (rough, norms), lengths = problem.rough, np.linalg.norm(row_scores, axis=1)[:, None] + 1e-150
+            cosines = (row_scores / lengths).astype(np.float32) @ rough.T
             cosines[:, self._columns] = 0
-            largest = (np.abs(cosines) + np.float32(6e-8 * (n + 4))) * (norms * self._reach)
-            doubtful = (largest * lengths > lams[:, None]).any(axis=0).nonzero()[0]
-            scores = cosines * norms * lengths
+            # No sum of n products of single-precision unit vectors errs by more than this.
+            largest = np.abs(cosines) + np.float32(6e-8 * (n + 8))
+            ratios = lengths / lams[:, None]
+            largest *= (ratios / ratios.max()).astype(np.float32)
+            doubtful = (largest.max(axis=0) * norms * self._reach * ratios.max() > 1).nonzero()[0]
+            scores = cosines * norms
+            scores *= lengths
             scores[:, doubtful] = row_scores @ problem.matrix[doubtful].T
         scores[:, self._columns] = 0
         return scores
-
-    @cached_property
-    def _rough(self) -> tuple[list[Array], Array]:
-        """The columns at unit length in single precision, in two halves, and their lengths."""
-        halves, norms = zip(*parallel_map(_normalised, np.array_split(self.problem.matrix, 2)))
-        return list(halves), np.concatenate(norms)
-
-
-def _normalised(matrix: Array) -> tuple[Array, Array]:
-    out, norms = np.empty(matrix.shape, dtype=np.float32), np.empty(len(matrix))
-    for start in range(0, len(matrix), step := 1 + 60_000 // matrix.shape[1]):
-        at = slice(start, start + step)
-        norms[at] = np.sqrt(np.vecdot(matrix[at], matrix[at]))
-        np.multiply(matrix[at], 1 / np.maximum(norms[at, None], 1e-300), out=out[at])
-    return out, norms
 
 
 def _largest(values: Array, floor: float, most: int) -> Array:

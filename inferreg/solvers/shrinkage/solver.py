@@ -43,8 +43,9 @@ class Solver:
         self.recipe = Recipe(
             l1_ratio, standardize, factors, aliased, rows.shift, constant is not None
         )
-        self.problem = problem_of(rows, family)
-        squares = self.problem.moments.squares
+        with one_blas_thread():
+            self.problem = problem_of(rows, family, l1_ratio > 0)
+            squares = self.problem.moments.squares
         if (
             extreme := np.flatnonzero(~(squares < 1e280) | (squares > 0) & (squares < 1e-280))
         ).size:
@@ -120,7 +121,7 @@ class Solver:
         """The user's coefficients for each row of `thetas`, or for a vector."""
         params = thetas + self.level
         for j in np.flatnonzero(self._constant):
-            params[..., j] -= self._constant[j] * (thetas @ self.rows.shift)
+            params[..., j] -= self._constant[j] * np.einsum("...j,j", thetas, self.rows.shift)
         params[..., self.recipe.aliased] = np.nan
         return params
 

@@ -14,6 +14,8 @@ _AIM = 2e-9
 
 _MOST_STEPS = 300
 _PATIENCE = 6
+LIN=True
+DEPTH=3
 
 
 class Point(NamedTuple):
@@ -73,7 +75,7 @@ class Steps:
         """The minimum at each of `lams` in turn."""
         points: list[Point] = []
         for lam in lams.tolist():
-            points.append(self.solve(lam, [*trail, *points[-3:]][-3:]))
+            points.append(self.solve(lam, [*trail, *points[-DEPTH:]][-DEPTH:]))
         return points
 
 
@@ -150,9 +152,9 @@ class NewtonSteps(Steps):
         lams = np.array([*(point.lam for point in trail), lam])
         if not lam or (lams[1:] >= lams[:-1]).any():
             return self._model(trail[-1])
-        places = np.log(lams[:-1] / lam).tolist()
+        places = (lams[:-1] - lam).tolist() if LIN else np.log(lams[:-1] / lam).tolist()
         weights = np.array([np.prod([b / (b - a) for b in places if b != a]) for a in places])
-        if not np.abs(weights).sum() < 20:
+        if not np.abs(weights).sum() < 50:
             return self._model(trail[-1])
         theta, score = weights @ [p.theta for p in trail], weights @ [p.score for p in trail]
         return self._model(Point(lam, theta, score))
