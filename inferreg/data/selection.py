@@ -9,10 +9,11 @@ import pandas as pd
 
 from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.data.matrix import is_sparse
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Encoded, Schema
 from inferreg.data.source import Source
-from inferreg.data.sparse import SparseBlock, encode_sparse, is_sparse
+from inferreg.data.sparse import SparseBlock, encode_sparse
 from inferreg.errors import FormulaError, listing, nearest
 from inferreg.formula.coding import Coding
 from inferreg.records import Array, record

@@ -1,6 +1,5 @@
 """A design that the user gives as a SciPy sparse matrix."""
 
-import sys
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,11 +13,6 @@ from inferreg.data.schema import Encoded, Schema
 from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding
 from inferreg.records import Array
-
-
-def is_sparse(matrix: Any) -> bool:
-    """Whether it is one of SciPy's sparse matrices or arrays."""
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
 
 
 @dataclass(eq=False)

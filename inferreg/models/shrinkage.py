@@ -9,8 +9,9 @@ import numpy as np
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.folds import fold_of
+from inferreg.data.matrix import is_sparse
 from inferreg.data.selection import columns_of, select
-from inferreg.data.sparse import from_sparse, is_sparse
+from inferreg.data.sparse import from_sparse
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
 from inferreg.families.glm import Gaussian, as_family
 from inferreg.families.response import as_proportions, read_response
@@ -197,7 +198,7 @@ class ElasticNet(Model):
             ((key, size),) = sizes.items()
             folds = max(min(10, size), 2) if folds is None else folds
             deal = partial(_dealt_fold, key, size, folds, seed)
-            deal(rows.sample(1))
+            fold_of(np.arange(1), size, folds, seed)  # Refuses a bad number before any work.
         mean, se = cross_validate(solver, rows.mapped(as_proportions), deal, folds, lams)
         loss = "squared error" if self.family == Gaussian() else f"{self.family.name} deviance"
         return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.block import Block
+from inferreg.data.matrix import is_sparse
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
 from inferreg.data.selection import SelectedDesign, columns_of
-from inferreg.data.sparse import encode_sparse, is_sparse
+from inferreg.data.sparse import encode_sparse
 from inferreg.errors import FitError, InferregError, count, listing
 from inferreg.families import Gaussian
 from inferreg.families.response import as_proportions

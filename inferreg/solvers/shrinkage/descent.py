@@ -12,9 +12,9 @@ from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Penalty
-from inferreg.solvers.shrinkage.problems import Columns, Problem
+from inferreg.solvers.shrinkage.problems import Columns, Problem, Streamed
 from inferreg.solvers.shrinkage.screening import Batch, Screen
-from inferreg.solvers.shrinkage.steps import Point, steps_for
+from inferreg.solvers.shrinkage.steps import TRAIL, Point, steps_for
 
 TOLERANCE = 1e-8
 """The largest miss of the optimality conditions, as a share of λ, that rounding does not excuse."""
@@ -95,9 +95,11 @@ class Descent:
     def _route(self, lams: Array) -> tuple[Array, list[int]]:
         """`lams` with stepping stones across wide gaps, and each one's place in `lams` or −1."""
         route, places, last = [], [], self._trail[-1].lam
+        # Each stone costs streamed rows several passes, and their columns are not screened.
+        step = _WIDEST_STEP ** (8 if isinstance(self.problem, Streamed) else 1)
         for place, lam in enumerate(lams.tolist()):
-            while last < np.inf and last * _WIDEST_STEP > (lam or 1e-4 * self.lam_max):
-                last *= _WIDEST_STEP if last > 1e-4 * self.lam_max else _WIDEST_STEP**4
+            while last < np.inf and last * step > (lam or 1e-4 * self.lam_max):
+                last *= step if last > 1e-4 * self.lam_max else step**4
                 if last > 1.01 * lam:
                     route.append(last)
                     places.append(-1)
@@ -110,7 +112,7 @@ class Descent:
             self._steps = steps_for(self.problem, self.penalty, self.null.theta)
         for begin in range(0, len(lams), size := 25 if self.problem.linear else 1):
             points = self._steps.walk(lams[begin : begin + size], self._trail)
-            self._trail[:] = [*self._trail, *points][-5:]
+            self._trail[:] = [*self._trail, *points][-TRAIL:]
             at, thetas, scores, deviances = map(np.array, zip(*points, strict=True))
             if self.problem.linear:
                 deviances, scores = self.problem.evaluate(thetas)
@@ -161,5 +163,3 @@ def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) ->
         else:
             deviance, score = problem.evaluate(theta)
     return Point(np.inf, theta, score, float(deviance))
-
-

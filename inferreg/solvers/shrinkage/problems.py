@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.matrix import is_sparse
 from inferreg.data.moments import moments
 from inferreg.data.rows import MemoryRows, Rows
-from inferreg.data.sparse import SparseBlock, is_sparse
+from inferreg.data.sparse import SparseBlock
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
 from inferreg.parallel import parallel_map
@@ -213,7 +214,9 @@ class Columns(Problem):
             matrix = block.sparse.T.tocsr()
         else:
             require_memory(2 * numbers, "This fit", "Use fewer rows or columns.")
-            matrix, rough = _copies(block) if screened and numbers > 5e5 else (block.matrix().T, None)
+            matrix, rough = (
+                _copies(block) if screened and numbers > 5e5 else (block.matrix().T, None)
+            )
         nobs = block.n if block.counts is None else block.counts.sum()
         y, offset = block.y, block.offset
         if family == Gaussian():

@@ -8,7 +8,7 @@ import numpy as np
 from inferreg.records import Array
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Columns
-from inferreg.solvers.shrinkage.steps import Point, Steps, forecast, steps_for
+from inferreg.solvers.shrinkage.steps import TRAIL, Point, Steps, forecast, steps_for
 from inferreg.solvers.shrinkage.systems import RootSystem
 
 _BATCH = 8
@@ -38,7 +38,9 @@ class Screen:
         self._steps: Any = None
         absolute = penalty.absolute
         # A score times this is the λ at which its column would enter.
-        self._reach = np.divide(~penalty.held, absolute, np.zeros(len(absolute)), where=absolute > 0)
+        self._reach = np.divide(
+            ~penalty.held, absolute, np.zeros(len(absolute)), where=absolute > 0
+        )
 
     def follow(self, lams: Array, trail: list[Point]) -> Iterator[Batch]:
         """Solve a few λ at a time, and again with more columns if any outside should have entered.
@@ -49,7 +51,9 @@ class Screen:
         while done < len(lams):
             batch = lams[done : done + _BATCH]
             batch = batch[: max(np.count_nonzero(batch >= _SPAN * batch[0]), 1)]
-            steps, part = self._move(self._likely(batch[-1], trail) if missed is None else missed, trail[-1])
+            steps, part = self._move(
+                self._likely(batch[-1], trail) if missed is None else missed, trail[-1]
+            )
             columns = self._columns
             points = steps.walk(batch, [point.at(columns) for point in trail])
             _, thetas, inside, _ = map(np.array, zip(*points, strict=True))
@@ -62,10 +66,10 @@ class Screen:
             if good < len(batch):
                 urge = (urges[good:] / np.maximum(batch[good:, None], 1e-100)).max(axis=0)
                 missed = np.concatenate([columns, _largest(urge, 0.95, 50 + len(columns) // 2)])
-            for i in range(max(good - 3, 0), good):
+            for i in range(max(good - TRAIL, 0), good):
                 theta = np.zeros(len(self._reach))
                 theta[columns], scores[i, columns] = thetas[i], inside[i]
-                trail[:] = [*trail[-2:], Point(batch[i], theta, scores[i], deviances[i])]
+                trail[:] = [*trail, Point(batch[i], theta, scores[i], deviances[i])][-TRAIL:]
             yield Batch(columns, batch[:good], thetas[:good], inside[:good], deviances[:good])
             done += good
 
@@ -98,9 +102,14 @@ class Screen:
         else:
             columns, places = np.sort(columns), None
         whole = places is None and len(columns) == len(self._reach)
-        part, penalty = self.problem if whole else self.problem.at(columns), self.penalty.at(columns)
+        part, penalty = (
+            self.problem if whole else self.problem.at(columns),
+            self.penalty.at(columns),
+        )
         if places is not None and part.method(penalty.squared) is RootSystem:
-            steps.system.exchange(places, part.products(places, steps.system.weights), penalty.squared)
+            steps.system.exchange(
+                places, part.products(places, steps.system.weights), penalty.squared
+            )
             steps.problem, steps.penalty = part, penalty
         else:
             steps = steps_for(part, penalty, last.theta[columns])
@@ -120,7 +129,10 @@ class Screen:
         if problem.rough is None:
             scores = problem.scores(row_scores)
         else:
-            (rough, norms), lengths = problem.rough, np.linalg.norm(row_scores, axis=1)[:, None] + 1e-150
+            (rough, norms), lengths = (
+                problem.rough,
+                np.linalg.norm(row_scores, axis=1)[:, None] + 1e-150,
+            )
             cosines = (row_scores / lengths).astype(np.float32) @ rough.T
             cosines[:, self._columns] = 0
             # No sum of n products of single-precision unit vectors errs by more than this.

@@ -1,5 +1,6 @@
 """Solve for one λ after another on a fixed set of columns, each from the ones before."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ _AIM = 2e-9
 """The miss of the optimality conditions, as a share of λ, at which Newton's method stops."""
 
 _MOST_STEPS = 300
-_PATIENCE = 6
-LIN=True
-DEPTH=3
+
+TRAIL = 4
+"""How many of the latest solutions are kept, to forecast the next."""
 
 
 class Point(NamedTuple):
@@ -75,7 +76,7 @@ class Steps:
         """The minimum at each of `lams` in turn."""
         points: list[Point] = []
         for lam in lams.tolist():
-            points.append(self.solve(lam, [*trail, *points[-DEPTH:]][-DEPTH:]))
+            points.append(self.solve(lam, [*trail, *points[-TRAIL:]][-TRAIL:]))
         return points
 
 
@@ -102,40 +103,48 @@ class NewtonSteps(Steps):
     some model, so its zeros are exact.
     """
 
-    _age = 0
+    _tired = False
+    """Whether the Hessian was slow at the last λ, and is to be renewed."""
 
     def solve(self, lam: float, trail: list[Point]) -> Point:
-        penalty, best = self.penalty, trail[-1]
-        l1, lowest = penalty.l1(lam), self._objective(lam, best)
+        best, l1 = trail[-1], self.penalty.l1(lam)
         signs, linear = _likely_signs(trail, lam, l1), self._first_model(lam, trail)
-        aim, history, fresh, last_miss = _AIM * lam / 2 * penalty.scales, [], False, np.inf
+        # The wider the Hessian, the more steps it is worth taking before it is made anew.
+        patience = 4 + sum(len(l1) > width for width in (150, 300, 800))
+        history: list[tuple[Array, Array]] = []
+        lowest, last_miss, fresh = self._objective(lam, best), np.inf, False
+        # Near the minimum, the objective changes by less than its own rounding error.
+        slack = 1e-11 * abs(lowest) + 1e-14 * (self.system.norms @ np.abs(best.theta)) ** 2
         for _ in range(_MOST_STEPS):
             theta, modelled = Quadratic(self.system, linear, l1, lam).minimise(signs)
-            point = self._point(lam, theta)
-            value, ceiling = self._objective(lam, point), lowest + 1e-11 * (abs(lowest) + 1e-3)
-            astray = not value <= ceiling
-            if astray:
+            point, ceiling = self._point(lam, theta), lowest + slack
+            value = self._objective(lam, point)
+            if astray := not value <= ceiling:
                 point = self._shorten(lam, best, theta, ceiling) if fresh else best
                 value = self._objective(lam, point)
-            best, lowest, signs, norms = point, value, np.sign(point.theta), self.system.norms
-            allowed = (
-                aim + rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms
-            )
-            miss = (penalty.misses(lam, point.theta, point.score) / (allowed + 1e-300)).max()
-            if miss <= 1 or (fresh and miss < 1e3 and miss > last_miss / 2):
+            best, lowest, signs, miss = point, value, np.sign(point.theta), self._miss(lam, point)
+            slow = miss > last_miss / 2
+            if miss <= 1 or (fresh and slow and self._miss(lam, point, 1e3) <= 1):
                 break
-            fresh = astray or miss > last_miss / 2 or self._age + len(history) >= _PATIENCE
-            if fresh:
+            if fresh := astray or slow or self._tired or len(history) >= patience:
                 self._renew(point.theta)
-                linear, history, self._age = self._model(point), [], 0
+                linear, history, self._tired = self._model(point), [], False
             else:
                 gap = point.score - modelled
-                history.append((linear + gap, gap * self.system.used / (norms + 1e-300)))
+                history.append(
+                    (linear + gap, gap * self.system.used / (self.system.norms + 1e-300))
+                )
                 linear = _accelerated(history)
             last_miss = miss
-        # A Hessian that was slow here is renewed at the start of the next λ.
-        self._age = _PATIENCE if len(history) >= _PATIENCE - 1 else 0
+        self._tired = len(history) >= patience - 1
         return best._replace(lam=lam)
+
+    def _miss(self, lam: float, point: Point, noisier: float = 1.0) -> float:
+        """The largest miss of the optimality conditions, in multiples of what is allowed."""
+        norms = self.system.norms
+        noise = rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms + 1e-300
+        allowed = _AIM * lam / 2 * self.penalty.scales + noisier * noise
+        return float((self.penalty.misses(lam, point.theta, point.score) / allowed).max())
 
     def _point(self, lam: float, theta: Array) -> Point:
         deviance, score = self.problem.evaluate(theta)
@@ -148,12 +157,12 @@ class NewtonSteps(Steps):
         return point.score + self.system.times(point.theta)
 
     def _first_model(self, lam: float, trail: list[Point]) -> Array:
-        """The linear term, along a polynomial in log λ through the last points."""
+        """The linear term, along a polynomial in λ through the last points."""
         lams = np.array([*(point.lam for point in trail), lam])
-        if not lam or (lams[1:] >= lams[:-1]).any():
+        if (lams[1:] >= lams[:-1]).any():
             return self._model(trail[-1])
-        places = (lams[:-1] - lam).tolist() if LIN else np.log(lams[:-1] / lam).tolist()
-        weights = np.array([np.prod([b / (b - a) for b in places if b != a]) for a in places])
+        places = (lams[:-1] - lam).tolist()
+        weights = np.array([math.prod(b / (b - a) for b in places if b != a) for a in places])
         if not np.abs(weights).sum() < 50:
             return self._model(trail[-1])
         theta, score = weights @ [p.theta for p in trail], weights @ [p.score for p in trail]

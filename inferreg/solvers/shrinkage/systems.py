@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from inferreg.data.sparse import is_sparse
+from inferreg.data.matrix import is_sparse
 from inferreg.records import Array
 
 _DEPENDENT = 1e-13
@@ -69,7 +69,11 @@ class RootSystem(System):
             self.gram, gram = np.empty((size, size)), self.gram
             self.gram[:old, :old] = gram
         self.gram[places], self.gram[:, places] = rows, rows.T
-        self.squared, self.norms, self.ridged = squared, np.sqrt(self.gram.diagonal()), squared.any()
+        self.squared, self.norms, self.ridged = (
+            squared,
+            np.sqrt(self.gram.diagonal()),
+            squared.any(),
+        )
         self.used = np.concatenate([used, np.zeros(size - old, dtype=bool)])
 
     def times(self, theta: Array) -> Array:

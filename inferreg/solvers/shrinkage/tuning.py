@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from inferreg.data.block import Block
+from inferreg.data.lockstep import in_step
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError
 from inferreg.families import Family
@@ -20,6 +21,9 @@ from inferreg.solvers.shrinkage.solver import Solver
 
 Dealer = Callable[[Block], Array]
 """Gives the fold of each of a block's rows."""
+
+Task = tuple[int, Problem | None, CrossProducts | None]
+"""A fold, the problem without it unless that is streamed, and its cross-products if known."""
 
 _MOST_NUMBERS = 3e7
 """The room that the folds' cross-products may take together."""
@@ -35,8 +39,10 @@ def cross_validate(
     """
     total = solver.problem.moments.weight
 
-    def held_out(task: tuple[int, Problem, CrossProducts | None]) -> Array:
+    def held_out(rows: Rows, task: Task) -> Array:
         fold, training, test = task
+        if training is None:
+            training = Streamed(rows.mapped(partial(_without, deal, fold)).cached(), solver.family)
         weight = training.moments.weight
         if not weight > 0:
             raise FitError("One fold holds all the weight. Use other folds.")
@@ -45,9 +51,10 @@ def cross_validate(
             return np.append(test.evaluate(thetas)[0], test.weight)
         return rows.reduce(partial(_loss, solver.family, thetas + solver.level, deal, fold))
 
-    tasks = _tasks(solver, rows, deal, folds)
-    # Streamed rows are already shared out among threads or workers.
-    each = (map if isinstance(solver.problem, Streamed) else parallel_map)(held_out, tasks)
+    if isinstance(solver.problem, Streamed):
+        each = in_step(rows, held_out, [(fold, None, None) for fold in range(folds)])
+    else:
+        each = parallel_map(partial(held_out, rows), _tasks(solver, rows, deal, folds))
     sums = np.array(list(progress(each, "Cross-validating", folds)))
     sums = sums[sums[:, -1] > 0]
     shares, means = sums[:, -1] / sums[:, -1].sum(), sums[:, :-1] / sums[:, -1:]
@@ -56,20 +63,13 @@ def cross_validate(
         return mean, np.sqrt(shares @ (means - mean) ** 2 / (len(sums) - 1))
 
 
-def _tasks(
-    solver: Solver, rows: Rows, deal: Dealer, folds: int
-) -> Iterator[tuple[int, Problem, CrossProducts | None]]:
-    """Each fold, the problem without it, and its own cross-products if they are at hand."""
+def _tasks(solver: Solver, rows: Rows, deal: Dealer, folds: int) -> Iterator[Task]:
     problem = solver.problem
     if isinstance(problem, Columns):
         labels = rows.per_row(deal)
         for fold in range(folds):
             weights = (labels != fold) * (1.0 if problem.weights is None else problem.weights)
             yield fold, replace(problem, weights=weights), None
-    elif not problem.linear:
-        for fold in range(folds):
-            rest = rows.mapped(partial(_without, deal, fold))
-            yield fold, Streamed(rest.cached(), solver.family), None
     elif folds * len(rows.shift) ** 2 <= _MOST_NUMBERS and folds <= 100:
         parts = rows.reduce(partial(_products_by_fold, deal, folds))
         # Sums are exact for a column that only one fold has, which differences would not be.
