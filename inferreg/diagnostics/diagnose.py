@@ -84,9 +84,9 @@ def _examine(exam: _Examination, working: Working) -> None:
         covariance = covariance_options(result)
     elif working.counts is not None:
         exam.skip("autocorrelation", "since frequency weights give the rows no order")
-    elif serial := errors.serial_correlation(working):
-        covariance = {"cov_type": "HAC", "cov_kwds": {"maxlags": serial.lags}}
-    exam.run(shape.misshapen, working, covariance)
+    else:
+        serial = errors.serial_correlation(working)
+    exam.run(shape.misshapen, working, covariance, serial.correlation if serial else 0.0)
     misshapen = exam.found("curvature", "interaction", "sign reversal")
     if serial:
         exam.findings.append(errors.autocorrelated(serial, misshapen))
@@ -94,8 +94,10 @@ def _examine(exam: _Examination, working: Working) -> None:
         exam.skip("variance, outliers and normality", f"which {result.model_name} does not rest on")
         return
     if result.cov_type == "nonrobust":
-        check = errors.overdispersed if working.known_scale else errors.unequal_variance
-        exam.run(check, working)
+        if working.known_scale:
+            exam.run(errors.overdispersed, working)
+        else:
+            exam.run(errors.unequal_variance, working, misshapen)
     # A wrong mean or variance fattens the residuals' tails, and is the thing to mend first.
     explained = misshapen or exam.found("unequal variance", "overdispersion")
     exam.run(errors.wild_rows, working, explained)

@@ -32,10 +32,13 @@ _MOST_LAGS = 200
 _COOK = 0.5
 _OUTLYING_SHARE = 0.05
 _SKEW, _EXCESS_KURTOSIS = 0.8, 2.0
+_FLAT = -1.3
+"""Short tails only make intervals cautious, unless they are so short as to suggest two groups."""
+
 _SMALL_SAMPLE = 200
 
 
-def unequal_variance(working: Working) -> Iterator[Finding]:
+def unequal_variance(working: Working, misshapen: bool) -> Iterator[Finding]:
     """Levene's test across the thirds of each predictor and of the fit, and across each factor."""
     rows = slice(None) if working.n <= _ENOUGH_ROWS else spread(_ENOUGH_ROWS, working.n)
     slack = 1 - working.leverage[rows]
@@ -70,12 +73,14 @@ def unequal_variance(working: Working) -> Iterator[Finding]:
     column, factor = _most_changed_error(working)
     yield Finding(
         "unequal variance",
-        severity(max(factor, 1 / factor), 1.1, 1.5),
+        "minor" if misshapen else severity(max(factor, 1 / factor), 1.1, 1.5),
         f"Unequal variance (heteroskedasticity): the errors' spread changes with {name}",
         f"The residuals are {ratio:,.1f} times as large in one "
         f"{'level' if name in labels else 'third'} of {name} as in another ({p_text(adjusted)}).",
         "The coefficients are not biased, but their tests and the prediction intervals assume "
-        f"equal spread. The robust standard error of {column} is {factor:.2f} times that reported.",
+        f"equal spread. The robust standard error of {column} is {factor:.2f} times that reported."
+        + " A wrong form can look the same, so mend that first."
+        * misshapen,
         'Refit with fit(cov_type="HC3"); for prediction intervals, use weights or transform the '
         "response.",
         (name,) if name in labels or name in working.variables else (),
@@ -195,7 +200,10 @@ def wild_rows(working: Working, explained: bool) -> Iterator[Finding | str]:
         yield f"Row {row} has a leverage of {top:.2f}: the fit there rests mostly on that one row."
     if not working.linear or explained or not classical:
         return
-    outlying = np.abs(statistics) >= reference.critical(LEVEL / fit.nobs, df)
+    # Many outliers hide each other by inflating s. The median size is then far below the normal's.
+    sizes = np.abs(statistics)
+    scale = np.clip(2.2 * np.median(sizes[:: working.n // 5_000 | 1]), 0.05, 1)
+    outlying = sizes >= scale * reference.critical(LEVEL / fit.nobs, df)
     if not _non_normal(working, ~outlying) and outlying.any():
         outlying[influential] = False
         share = working.total(working.pearson**2 * outlying) / working.rss
@@ -242,7 +250,7 @@ def _outliers(working: Working, statistics: Array, rows: Array, share: float) ->
         f"Outliers: {count(len(rows), 'row')} far from the fit",
         f"The studentised residuals of {_rows_text(working, rows)} reach "
         f"{statistics[rows[0]]:,.1f}, and make up {share:.0%} of the residual sum of squares.",
-        "They widen every interval, and may be errors or cases of another kind.",
+        "They widen every interval. They may be slips, cases of another kind, or heavy, non-normal tails.",
         "res.outlier_test(order=True); ir.rlm or ir.quantreg resists them.",
     )
 
@@ -255,9 +263,9 @@ def _non_normal(working: Working, rows: Array) -> Finding | None:
     test = normality(values, counts)
     excess = test.kurtosis - 3
     # The statistic's own tail is much heavier than that of χ² in small samples.
-    if test.pvalue > LEVEL**2 or (abs(test.skew) < _SKEW and -1 < excess < _EXCESS_KURTOSIS):
+    if test.pvalue > LEVEL**2 or (abs(test.skew) < _SKEW and _FLAT < excess < _EXCESS_KURTOSIS):
         return None
-    shape = "heavy-tailed" if excess > 0 else "short-tailed"
+    shape = "heavy-tailed" if excess > 0 else "in two clumps"
     if abs(test.skew) >= _SKEW:
         shape = f"skewed to the {'right' if test.skew > 0 else 'left'}"
     small = working.fit.df_resid < _SMALL_SAMPLE

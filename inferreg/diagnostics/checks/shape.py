@@ -1,6 +1,7 @@
 """Findings about the shape of the mean: curves, and effects that change over a range."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -76,11 +77,14 @@ class _Candidate(NamedTuple):
     changes: Array
 
 
-def misshapen(working: Working, covariance: dict[str, Any]) -> Iterator[Finding]:
+def misshapen(
+    working: Working, covariance: dict[str, Any], correlation: float
+) -> Iterator[Finding]:
     """Curvature in a predictor or in the fitted values, and interactions of the strongest.
 
-    One pass screens every candidate by its classical test. The best few must then also pass
-    under a sandwich `covariance`, so that unequal or correlated errors are not taken for a curve.
+    One pass screens every candidate by its classical test, allowing for the `correlation` of
+    neighbouring residuals. The best few must then also pass under a sandwich `covariance`, so
+    that unequal variance is not taken for a curve.
     """
     variables, result = bends(working.variables), working.result
     fitted = bends({"": working.predictor}) if len(result.names) > 2 else []
@@ -97,9 +101,14 @@ def misshapen(working: Working, covariance: dict[str, Any]) -> Iterator[Finding]
             sets, *working.gains(working.as_seen(columns), width), strict=True
         ):
             if df and gain >= least * working.rss:
-                adjusted = working.classical(gain, df).pvalue * len(sets)
+                share = gain / working.rss
+                # A curve along sorted rows accounts for its share of their correlation.
+                left = max(correlation - share, 0) / max(1 - share, 1e-12)
+                test = working.classical(gain, df)
+                test = replace(test, statistic=test.statistic * (1 - left) / (1 + left))
+                adjusted = test.pvalue * len(sets)
                 if adjusted < LEVEL:
-                    candidates.append(_Candidate(each, gain / working.rss, adjusted, *rest))
+                    candidates.append(_Candidate(each, share, adjusted, *rest))
     # A bend in the fitted values has to be clearly the best account to be preferred to a variable.
     candidates.sort(key=lambda each: -each.share * (1 if each.variables[0].name else 0.8))
     best = 0.0
