@@ -2,6 +2,8 @@ from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import families as families
 from . import plots as plots
+from . import robust as robust
+from . import stats as stats
 from .data.matrix import add_constant as add_constant
 from .errors import DataError as DataError
 from .errors import FitError as FitError

@@ -108,7 +108,15 @@ class Block:
     @cached_property
     def _dense(self) -> Array:
         """A row for each column of Z that is not sparse, and a last one for the target."""
-        out, row = np.empty((len(self.coding.dense_columns) + 1, self.n)), 0
+        return self._fill(np.empty((len(self.coding.dense_columns) + 1, self.n)))
+
+    def in_place_of(self, spent: "Block") -> "Block":
+        """This block, with its columns written over those of one that is at least as long."""
+        self._dense = self._fill(spent._dense[:, : self.n])
+        return self
+
+    def _fill(self, out: Array) -> Array:
+        row = 0
         for piece in self.coding.dense_pieces:
             columns = piece.dense(self.values)
             if piece.width == 1:

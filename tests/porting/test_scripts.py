@@ -28,7 +28,12 @@ def test_script(script):
     code = script.read_text(encoding="utf-8")
     expected, tolerance = run(code)
     found, _ = run(
-        re.sub(r"^(from|import) statsmodels[\w.]*", r"\1 inferreg", code, flags=re.MULTILINE)
+        re.sub(
+            r"^(from|import) statsmodels(\.stats)?[\w.]*",
+            r"\1 inferreg\2",
+            code,
+            flags=re.MULTILINE,
+        )
     )
     for name, value in expected.items():
         if isinstance(value, pd.Series | pd.DataFrame):
