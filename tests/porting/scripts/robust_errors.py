@@ -11,7 +11,7 @@ found = {kind: model.fit(cov_type=kind).bse for kind in ("HC0", "HC1", "HC2", "H
 found |= {
     "normal tails": model.fit(cov_type="HC3", use_t=False).pvalues,
     "clustered": clustered.conf_int(),
-    "clustered F": clustered.f_pvalue,
+    "clustered F": clustered.fvalue,
     "two-way": model.fit(
         cov_type="cluster", cov_kwds={"groups": df[["firm", "year"]].to_numpy()}
     ).bse,
