@@ -228,7 +228,7 @@ class NegativeBinomial(Family):
 
     def variance(self, mu: Any) -> Array:
         if self.alpha is None:
-            raise InferregError("Only glm estimates the negative binomial's alpha. Give a number.")
+            raise InferregError("Only a plain fit by glm can estimate alpha. Give its value.")
         return np.multiply(mu, 1 + np.multiply(self.alpha, mu))
 
     def _variance_growth(self, mu: Array) -> Array:

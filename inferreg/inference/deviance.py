@@ -76,6 +76,8 @@ def term_table(
     frame = pd.DataFrame(rows, [each.name for each in hypotheses], names, dtype=float)
     tests = test.columns(frame["deviance"].to_numpy(), frame["df"].to_numpy())
     frame = frame[names if typ == 1 else names[:2]].assign(**tests)
+    if frame["deviance"].isna().any():
+        notes = [*notes, "A term has no test if no fit without it keeps the means in range."]
     return ReportFrame.of(frame, f"{_TITLE}, Type {'I' * typ}", notes)
 
 

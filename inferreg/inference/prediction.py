@@ -17,6 +17,8 @@ from inferreg.solvers.fit import Fit
 if TYPE_CHECKING:
     from inferreg.families.glm import Family
 
+_MEAN_ONLY = "This model gives intervals for the mean only. Use obs=False."
+
 
 def predictor_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
     """Three columns: the linear predictor, its standard error and its degrees of freedom."""
@@ -67,7 +69,7 @@ class Prediction:
     def se_obs(self) -> Array:
         """The standard deviation of a new observation about its prediction."""
         if self.noise is None:
-            raise InferregError("This model gives intervals for the mean only. Use obs=False.")
+            raise InferregError(_MEAN_ONLY)
         return np.sqrt(self.var_pred_mean + self.noise())
 
     predicted, se = predicted_mean, se_mean
@@ -137,7 +139,7 @@ def log_odds_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array
         slopes = (np.arange(classes) == j) - np.exp(others - rest[:, None])
         error = np.linalg.norm(np.einsum("ik,kir->ir", slopes[:, 1:], spreads), axis=1)
         out[:, j] = eta[:, j] - rest, error
-    return out.reshape(-1, block.n).T
+    return out.reshape(2 * classes, block.n).T
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,14 +167,20 @@ class ClassPrediction:
 
     predicted, se = predicted_mean, se_mean
 
-    def conf_int(self, alpha: float = 0.05) -> Array:
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """The limits, by row, class and side."""
+        if obs:
+            raise InferregError(_MEAN_ONLY)
         margin = reference.critical(alpha, self.df) * self.se_log_odds
         return _expit(np.stack([self.log_odds - margin, self.log_odds + margin], axis=-1))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each row predicted. ``frame["mean"]``, and so on, has a column for each class."""
-        values = [self.predicted_mean, self.se_mean, *np.moveaxis(self.conf_int(alpha), -1, 0)]
+        values = [
+            self.predicted_mean,
+            self.se_mean,
+            *np.moveaxis(self.conf_int(alpha=alpha), -1, 0),
+        ]
         names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         columns = pd.MultiIndex.from_product([names, self.classes])
         return pd.DataFrame(np.hstack(values), self.row_labels, columns)

@@ -10,7 +10,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.schema import Encoded
-from inferreg.errors import FitError, check_choice, count, warn
+from inferreg.errors import check_choice, count, warn
 from inferreg.families.glm import Family, Gaussian, NegativeBinomial
 from inferreg.families.response import TRIALS, Response, family_rows, survey
 from inferreg.inference.prediction import LinkPrediction
@@ -65,15 +65,12 @@ class FamilyResults(DevianceResults):
 
     @stored
     def null_deviance(self) -> float:
-        """The deviance of the null model; infinite if that has no valid means."""
+        """The deviance of the null model; NaN if that has no valid means."""
         rows = family_rows(self.design)
         if self.fit.constant is None:
             return deviance_at(rows, self.family, 0.0)
         if self.schema.offsets or self.schema.offset_arguments or self.fit.response_mean <= 0:
-            try:
-                return deviance_within(survey(rows), self.family, self.fit.constant[:, None])
-            except FitError:
-                return math.inf
+            return deviance_within(survey(rows), self.family, self.fit.constant[:, None])
         return deviance_at(rows, self.family, float(self.family.link(self.fit.response_mean)))
 
     @property

@@ -18,7 +18,7 @@ from inferreg.inference.prediction import ClassPrediction, log_odds_with_error
 from inferreg.records import Array, record, stored
 from inferreg.report import Report
 from inferreg.results.classifier import Classifier
-from inferreg.results.lazy import lazy_on_dask
+from inferreg.results.lazy import lazy_intervals_on_dask, lazy_on_dask
 from inferreg.results.likelihood import LikelihoodResults
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.multinomial import ClassDeviance, MultinomialFit, fit_multinomial
@@ -135,12 +135,11 @@ class MultinomialResults(Classifier, LikelihoodResults):
         new = self.schema.encode(exog, transform=transform)
         return new.wrap(self._on_new(new, function), columns)
 
+    @lazy_intervals_on_dask
     def get_prediction(  # type: ignore[override]
         self, exog: Any = None, transform: bool = True
     ) -> ClassPrediction:
         """Each class's probability, with its standard error and an interval inside (0, 1)."""
-        if exog is None:
-            self.design.frame("get_prediction without new rows")
         function = partial(log_odds_with_error, self.fit, self.covariance)
         values = self._rows_of(function, exog, transform)
         log_odds, errors = np.hsplit(np.asarray(values), 2)

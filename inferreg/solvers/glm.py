@@ -173,21 +173,27 @@ def information_root(objective: Deviance, theta: Array, observed: bool) -> tuple
 
 
 def deviance_within(response: Response, family: Family, span: Array) -> float:
-    """The least deviance of a model whose θ is confined to the span of some columns."""
-    if span.shape[1]:
-        rows = response.rows.mapped(partial(turned, span))
+    """The least deviance of a model whose θ is confined to the span of some columns.
+
+    It is NaN if that model has no fit with valid means.
+    """
+    if not span.shape[1]:
+        return deviance_at(response.rows, family, 0.0)
+    rows = response.rows.mapped(partial(turned, span))
+    try:
         return fit_glm(response._replace(rows=rows), family).deviance
-    return deviance_at(response.rows, family, 0.0)
+    except FitError:
+        return np.nan
 
 
 def deviance_at(rows: Rows, family: Family, level: float) -> float:
-    """The deviance when the linear predictor is a constant plus the offset."""
+    """The deviance when the linear predictor is a constant plus the offset; NaN if invalid."""
     return rows.reduce(partial(_deviance_at, family, level))
 
 
 def _deviance_at(family: Family, level: float, block: Block) -> float:
     eta = np.full(block.n, level) if block.offset is None else block.offset + level
     if not family.admits(eta):
-        return np.inf
+        return np.nan
     with np.errstate(all="ignore"):
         return float(weighted_terms(family, block, eta).deviance.sum())

@@ -276,6 +276,13 @@ def test_ratios():
         ir.probit("binary ~ x", table()).fit().summary(exponentiate=True)
 
 
+def test_no_test_against_a_model_without_valid_means():
+    result = ir.glm("positive ~ 0 + z", table(), family=F.Gamma()).fit()
+    assert np.isnan([result.null_deviance, result.llr_pvalue, result.prsquared]).all()
+    third = ir.anova_lm(ir.glm("positive ~ x", table(), family=F.Gamma()).fit(), typ=3)
+    assert third["F"].isna().tolist() == [True, False] and "no test" in third.as_text()
+
+
 def test_absent_statistics():
     quasi = fitted("quasi")
     for name in ("llf", "aic", "llnull", "classify", "auc", "rsquared", "fvalue"):

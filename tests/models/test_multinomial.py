@@ -61,6 +61,7 @@ def test_labels_and_the_reference_class():
     assert_close(first.t_test("car:x = train:x").pvalue, second.pvalues.loc["x", "car"], 1e-7)
     assert first.tidy().iloc[-1][["outcome", "term"]].tolist() == ["train", "x"]
     assert first.augment()["fitted"].equals(first.classify().rename("fitted"))
+    assert first.get_prediction({"x": [np.nan], "g": "a"}).summary_frame().isna().all(axis=None)
     ratio = 2 * (first.llf - ir.mnlogit("choice ~ x", data).fit().llf)
     assert_close(ir.anova_lm(first).loc["g", ["df", "chi2"]], [4, ratio])
 
