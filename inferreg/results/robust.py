@@ -91,9 +91,9 @@ def doubts(fit: RobustFit) -> list[str]:
         )
     if fit.disputed:
         notes.append(
-            f"The fit follows {count(fit.disputed, 'row')} with wild predictors, but a very "
-            "different plane that rejects them fits nearly as well. Check those predictors, and "
-            "drop the rows if they are wrong."
+            f"The fit rejects {count(fit.disputed, 'row')} with wild predictors, although a very "
+            "different plane through them has a smaller scale. Check those predictors: if they are "
+            "right, the model is not linear over their range."
         )
     return notes
 

@@ -23,13 +23,13 @@ _RANDOM_STARTS = 600
 _SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
 _FAR = 100.0
-_CLOSE = 1.6
+_CLOSE = 2.5
 
 
 class SEstimate(NamedTuple):
     """The estimate, the problem in a basis that suits it, and the number of disputed rows.
 
-    Those have wild predictors and are fitted, although a plane nearly as good rejects them.
+    Those have wild predictors and are rejected, although a plane of smaller scale fits them.
     """
 
     estimate: Estimate
@@ -58,7 +58,12 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
         own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
         found.append(SEstimate(_finish(own, Estimate(theta, scale), tol), own))
     best, *rivals = sorted(found, key=lambda each: each.estimate.scale)
-    return best._replace(disputed=max((_disputed(best, rival) for rival in rivals), default=0))
+    # Many wild predictors can give a plane through them the least scale. A rival's scale is within
+    # a fixed factor of that, so it keeps the breakdown point.
+    for rival in rivals:
+        if disputed := _disputed(best, rival):
+            return rival._replace(disputed=disputed)
+    return best
 
 
 def _disputed(best: SEstimate, rival: SEstimate) -> int:
@@ -71,7 +76,7 @@ def _disputed(best: SEstimate, rival: SEstimate) -> int:
         for each in (best.estimate, rival.estimate)
     )
     counts, rows = np.ones(block.n) if block.counts is None else block.counts, ours & ~theirs
-    if counts @ rows < 0.2 * counts.sum():
+    if counts @ rows < 0.25 * counts.sum():
         return 0
     basis = block.dot(problem.root)
     leverage = np.vecdot(basis @ problem.inverse(1.0 * theirs)[0], basis) * block.precision

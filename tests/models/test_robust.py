@@ -86,6 +86,7 @@ def test_the_size_of_an_outlier_does_not_matter(method):
     assert_close([*second.params, *second.bse], [*first.params, *first.bse], 1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:The fit rejects")
 @pytest.mark.parametrize("pattern", ["every column", "one column", "scattered", "far"])
 @pytest.mark.parametrize(("n", "p"), [(100, 2), (600, 20), (5_000, 8)])
 def test_mm_survives_forty_percent_bad_leverage(n, p, pattern):
@@ -108,11 +109,12 @@ def test_mm_survives_forty_percent_bad_leverage(n, p, pattern):
     assert np.abs(model.fit().params[1:] - 1).max() > 0.5
 
 
-def test_mm_says_when_wild_predictors_may_have_won():
+def test_mm_rejects_wild_predictors_that_give_the_least_scale():
     engel = ir.datasets.load("engel")
     slipped = engel.assign(income=engel.income.mask(engel.index % 5 < 2, 100 * engel.income))
     with pytest.warns(ir.InferregWarning, match="rows with wild predictors"):
         res = ir.rlm("foodexp ~ income", slipped).fit(method="MM")
+    assert abs(res.params["income"] - 0.56) < 0.03
     assert "wild" in str(res)
 
 
