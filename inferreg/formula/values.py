@@ -80,6 +80,14 @@ def as_labels(data: Any) -> Labels:
     data = data if isinstance(data, pd.Series) else np.asarray(data)
     if data.dtype == bool:
         return Labels(np.asarray(data, dtype=np.intp), (False, True))
+    if isinstance(data.dtype, np.dtype) and data.dtype.kind == "i" and len(data):
+        values = np.asarray(data)
+        low = int(values.min())
+        if int(values.max()) - low <= 4 * len(values):  # Counting is quicker than hashing.
+            codes = values.astype(np.intp, copy=False) - low
+            seen = np.bincount(codes) > 0
+            codes = codes if seen.all() else (np.cumsum(seen) - 1)[codes]
+            return Labels(codes, tuple((np.flatnonzero(seen) + low).tolist()))
     codes, uniques = pd.factorize(data)
     levels = uniques.tolist()
     if uniques.dtype.kind in "iuf":
@@ -91,7 +99,7 @@ def as_labels(data: Any) -> Labels:
             order = np.array(sorted(range(len(levels)), key=lambda i: SortAnythingKey(levels[i])))
     rank = np.full(len(levels) + 1, -1)
     rank[order] = np.arange(len(levels))
-    return Labels(rank[codes], tuple(levels[i] for i in order.tolist()))
+    return Labels(rank[codes], tuple(map(levels.__getitem__, order.tolist())))
 
 
 def _is_arrow_dictionary(dtype: Any) -> bool:
