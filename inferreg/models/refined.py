@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from inferreg.errors import FitError
 from inferreg.models.base import Model
 from inferreg.models.linear import check_fittable
+from inferreg.solvers.curvature import check_rank
 from inferreg.solvers.least_squares import LinearFit, least_squares
 
 
@@ -15,10 +15,7 @@ class RefinedModel(Model):
     def _least_squares(self) -> LinearFit:
         linear = least_squares(self.design.rows)
         check_fittable(linear, self.endog_names)
-        if not linear.rank:
-            raise FitError(
-                "Every column is zero on the rows used. Add an intercept or a predictor."
-            )
+        check_rank(linear)
         self._warn_of_aliasing(linear)
         return linear
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
+from inferreg.errors import FitError
 from inferreg.records import Array
+from inferreg.solvers.fit import Fit
 
 Weights = Callable[[Block], Array]
 
@@ -44,6 +46,12 @@ class Curvature:
 
     def _of_each(self, weights: Sequence[Weights], block: Block) -> Array:
         return np.array([self.of_block(block, each(block)) for each in weights])
+
+
+def check_rank(fit: Fit) -> None:
+    """Refuse a design that has no basis."""
+    if not fit.rank:
+        raise FitError("Every column is zero on the rows used. Add an intercept or a predictor.")
 
 
 def positive_inverse(curvature: Array) -> tuple[Array, Array]:

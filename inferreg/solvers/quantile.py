@@ -11,6 +11,7 @@ from inferreg.formula.coding import Coding
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array, record
+from inferreg.solvers.curvature import check_rank
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit, least_squares
 from inferreg.solvers.quantile_band import band_size, exact_planes
@@ -68,6 +69,7 @@ def quantile_fits(
 ) -> list[QuantileFit]:
     """Minimise Σ w·ρ(y − xβ) for each quantile. `linear` is the rows' least-squares fit."""
     linear = linear or least_squares(rows)
+    check_rank(linear)
     at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
     groups = np.array_split(np.array(quantiles, dtype=float), -(-len(quantiles) // at_once))
     with one_blas_thread():

@@ -6,6 +6,7 @@ from inferreg.data.block import Block
 from inferreg.families.norms import RobustNorm
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
+from inferreg.solvers.curvature import check_rank
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit
 from inferreg.solvers.m_estimate import Estimate, RobustProblem, root_precision
@@ -69,6 +70,7 @@ class RobustFit(Fit):
 
 def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustFit:
     """Fit a block of all the rows, given their least-squares fit."""
+    check_rank(linear)
     constant, level = block.coding.constant, np.zeros(len(block.shift))
     if constant is not None:
         # The mean that blocks take from the response is no better than the worst outlier.
