@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from inferreg.data.dask import is_dask
+from inferreg.data.dask.reader import check_variable
 from inferreg.data.schema import Schema
 from inferreg.errors import DataError
 from inferreg.formula.variable import unknown_column
@@ -73,6 +74,8 @@ def for_prediction(
         return data, options
     data, named = with_columns(data, specs)
     variables = (*schema.variables, *schema.offsets, *schema.effects)
+    for variable in variables:
+        check_variable(variable)
     implied = (*schema.offset_arguments.values(), schema.weight_column)
     used = [name for variable in variables for name in variable.columns]
     used += [*named.values(), *(name for name in implied if name in data.columns)]

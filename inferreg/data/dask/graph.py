@@ -1,6 +1,8 @@
 """One pass over a Dask frame: a task for each partition, and a tree of merges."""
 
+import copy
 import functools
+import uuid
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -18,7 +20,6 @@ from inferreg.progress import progress
 T = TypeVar("T")
 
 _FAN_IN = 8
-_READ = "inferreg-read"
 
 
 class Partitions:
@@ -50,13 +51,18 @@ class Partitions:
         order of the merges does not depend on it, so neither does the rounding.
         """
         level = self._tasks(function, range(len(self)) if only is None else only)
-        ticks = progress(range(len(level)), "Reading partitions")
-        join, shared = dask.delayed(_merge, name="inferreg-merge"), _shared(merge)
+        reads = {task.key for task in level}
+        ticks = progress(reads, "Reading partitions")
+        join = dask.delayed(_merge)
         while len(level) > 1:
-            level = [join(shared, *level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+            name, shared = _name("merge"), _shared(merge)
+            level = [
+                join(shared, *level[i : i + _FAN_IN], dask_key_name=(name, i))
+                for i in range(0, len(level), _FAN_IN)
+            ]
 
         def tick(key: Any, *_: Any) -> None:
-            if str(key).startswith(_READ):
+            if key in reads:
                 next(ticks, None)
 
         with Callback(posttask=tick):
@@ -68,8 +74,8 @@ class Partitions:
         return dd.from_delayed(tasks, meta=_like(example, self.frame), verify_meta=False)
 
     def _tasks(self, function: Callable[[int, Any], Any], numbers: Iterable[int]) -> list[Any]:
-        read, shared = dask.delayed(_run, name=_READ), _shared(function)
-        return [read(shared, i, self._parts[i]) for i in numbers]
+        read, name, shared = dask.delayed(_run), _name("read"), _shared(function)
+        return [read(shared, i, self._parts[i], dask_key_name=(name, i)) for i in numbers]
 
 
 def map_partitions(frame: Any, function: Callable[[pd.DataFrame], Any], example: Any) -> Any:
@@ -94,6 +100,11 @@ class _Job:
         self.function, self.errors = function, np.geterr()
 
 
+def _name(step: str) -> str:
+    """A new name for a group of tasks, by which Dask learns their cost and shows their progress."""
+    return f"inferreg-{step}-{uuid.uuid4().hex}"
+
+
 def _shared(function: Callable[..., Any]) -> Any:
     """A function as one node of the graph, which is sent to each worker once."""
     return dask.delayed(_Job(function), traverse=False, pure=False)
@@ -111,4 +122,5 @@ def _run(job: _Job, *arguments: Any) -> Any:
 def _merge(job: _Job, *parts: Any) -> Any:
     present = [part for part in parts if part is not None]
     with np.errstate(**job.errors), one_blas_thread():
-        return functools.reduce(job.function, present) if present else None
+        # A merge may use up its arguments, but Dask may run a task twice on the same ones.
+        return functools.reduce(job.function, map(copy.deepcopy, present)) if present else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -193,7 +193,11 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         rows = MemoryRows.centred(block, reading.kept)
-        sums = reduce(add, map(moments, blocks(rows.collect("A partition"))))
+        first, *rest = blocks(rows.collect("A partition"))
+        sums = moments(first)
+        for each in rest:
+            # Dask's workers return freed memory to the system at once, so new arrays are slow.
+            sums = add(sums, moments(each.in_place_of(first)))
     return Products(levels, block.coding, np.append(rows.shift, rows.y_shift), sums)
 
 

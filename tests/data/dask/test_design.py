@@ -206,6 +206,14 @@ def test_dependence_on_other_rows_shows_even_in_tiny_partitions():
         ir.ols("y ~ x.cumsum()", partitioned(table(12), range(2, 12, 2)))
 
 
+def test_predicting_with_terms_that_were_learnt_in_memory():
+    data = table()
+    result = ir.ols("y ~ I(x - x.mean())", data).fit()
+    assert_close(result.predict(partitioned(data)).compute(), result.fittedvalues)
+    with pytest.raises(ir.InferregError, match="depends on other rows"):
+        ir.ols("y ~ x.shift(1)", data).fit().predict(partitioned(data))
+
+
 def test_an_identifier_is_refused_without_gathering_its_levels():
     data = table(12_000).assign(name=lambda d: "n" + d.index.astype(str) + "x")
     with pytest.raises(ir.InferregError, match="more than 5,000 levels"):
