@@ -1,10 +1,12 @@
 """Which columns of a Dask frame a job reads, with its per-row arguments added as columns."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.utils import make_meta
 
 from inferreg.data.dask import is_dask
 from inferreg.data.dask.reader import check_variable
@@ -27,6 +29,11 @@ def select(data: Any, names: Iterable[Any], where: str = "the data") -> Any:
     for name in names:
         if name not in known:
             unknown_column(name, data.columns, where)
+    try:
+        data[names].simplify()
+    except ValueError:
+        # Some releases of Dask fail to move a selection past categorize(), so hide it from them.
+        return data.map_partitions(itemgetter(names), meta=make_meta(data)[names])
     return data[names]
 
 

@@ -66,7 +66,7 @@ class DaskDesign(Design):
 
     def grouped(self, specs: dict[str, Any]) -> tuple[DaskRows, dict[str, int]]:
         rows, reader = self.lazy, self.lazy.route.reader
-        data, columns = with_columns(self.data, {f"group {k}": v for k, v in specs.items()})
+        data, columns = with_columns(self.data, {f"the group {k!r}": v for k, v in specs.items()})
         columns = dict(zip(specs, columns.values(), strict=True))
         known = {
             variable.columns[0]: reader.levels[key]
@@ -84,11 +84,8 @@ class DaskDesign(Design):
                 known[column] = found.levels[key].positions()
             sizes = found.sizes
         groups = {key: (column, known[column]) for key, column in columns.items()}
-        extras = rows.example.extras | dict.fromkeys(groups, np.zeros(1, dtype=np.intp))
-        grouped = DaskRows.of(
-            partitions, replace(reader, groups=groups), sizes, rows.example.with_(extras=extras)
-        )
-        return grouped, {key: len(levels) for key, (_, levels) in groups.items()}
+        counts = {key: len(levels) for key, (_, levels) in groups.items()}
+        return rows.with_groups(groups, partitions, sizes), counts
 
 
 class _Groups(NamedTuple):
@@ -155,7 +152,7 @@ def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
     if found.products and found.products.levels == {k: tuple(v) for k, v in levels.items()}:
         with np.errstate(over="ignore", invalid="ignore"):
             sums = found.products.about(np.append(miniature.shift, miniature.y_shift))
-    rows = DaskRows.of(partitions, blocks, found.sizes, miniature.sample(1), sums)
+    rows = DaskRows.of(partitions, blocks, found.sizes, miniature.sample(miniature.n), sums)
     return DaskDesign(describe(request, miniature, **fields), rows, data)
 
 

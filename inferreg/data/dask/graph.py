@@ -1,6 +1,5 @@
 """One pass over a Dask frame: a task for each partition, and a tree of merges."""
 
-import copy
 import functools
 import uuid
 from collections.abc import Callable, Iterable
@@ -122,5 +121,4 @@ def _run(job: _Job, *arguments: Any) -> Any:
 def _merge(job: _Job, *parts: Any) -> Any:
     present = [part for part in parts if part is not None]
     with np.errstate(**job.errors), one_blas_thread():
-        # A merge may use up its arguments, but Dask may run a task twice on the same ones.
-        return functools.reduce(job.function, map(copy.deepcopy, present)) if present else None
+        return functools.reduce(job.function, present) if present else None

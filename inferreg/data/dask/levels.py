@@ -24,7 +24,9 @@ class Levels(NamedTuple):
         )
 
     def merged(self, other: "Levels") -> "Levels":
-        seen = self.seen if self.seen.identical(other.seen) else self.seen.append(other.seen).unique()
+        seen = (
+            self.seen if self.seen.identical(other.seen) else self.seen.append(other.seen).unique()
+        )
         return Levels(seen, max(self.declared, other.declared, key=len))
 
     def positions(self) -> Positions:

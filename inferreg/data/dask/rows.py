@@ -1,7 +1,8 @@
 """The `Rows` contract on a Dask frame."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -12,9 +13,9 @@ import pandas as pd
 
 from inferreg.data.block import Block
 from inferreg.data.dask.graph import Partitions, map_partitions
-from inferreg.data.dask.reader import BlockReader, blocks, data_changed
+from inferreg.data.dask.reader import BlockReader, Positions, blocks, data_changed
 from inferreg.data.moments import Moments, moments
-from inferreg.data.rows import add, spread
+from inferreg.data.rows import SHIFT_ROWS, add, spread
 from inferreg.data.schema import label
 from inferreg.errors import DataError
 from inferreg.records import Array
@@ -89,7 +90,8 @@ class DaskRows:
     Attributes
     ----------
     example
-        One row, before the views, from which the shape of any result can be told.
+        A few rows from each partition, before the views. They show the shape of any result.
+        Their positions and groups are only placeholders.
     sums
         ``reduce(moments)``, if that was found while the rows were screened.
     """
@@ -115,7 +117,7 @@ class DaskRows:
 
     @cached_property
     def _viewed(self) -> Block:
-        return self.route.viewed(self.example.with_())
+        return self.route.viewed(self.example.take(slice(1)))
 
     @cached_property
     def n(self) -> int:
@@ -154,11 +156,28 @@ class DaskRows:
         )
 
     def numbered(self) -> "DaskRows":
-        example = self.example.with_(extras=self.example.extras | {"position": np.arange(1)})
-        return replace(self, route=replace(self.route, numbered=True), example=example)
+        route = replace(self.route, numbered=True)
+        return replace(self, route=route, example=self._with_placeholders(["position"]))
+
+    def with_groups(
+        self,
+        groups: dict[str, tuple[Any, Positions]],
+        partitions: Partitions,
+        sizes: dict[int, int],
+    ) -> "DaskRows":
+        """The same rows with group codes, from `partitions` that also hold the groups' columns."""
+        reader = replace(self.route.reader, groups=groups)
+        return self.of(partitions, reader, sizes, self._with_placeholders(groups))
+
+    def _with_placeholders(self, keys: Iterable[str]) -> Block:
+        zeros = np.zeros(self.example.n, dtype=np.intp)
+        return self.example.with_(extras=self.example.extras | dict.fromkeys(keys, zeros))
 
     def sample(self, size: int) -> Block:
-        """The rows that `MemoryRows.sample` would pick. Only their partitions are read."""
+        """The rows that `MemoryRows.sample` would pick; or, if few will do, some at hand."""
+        route, example = self.route, self.example
+        if size <= min(example.n, SHIFT_ROWS) and not (route.numbered or route.reader.groups):
+            return route.viewed(example.take(spread(size, example.n)))
         positions = np.arange(self.n) if size >= self.n else spread(size, self.n)
         holders = [
             number
@@ -166,7 +185,7 @@ class DaskRows:
             if np.ptp(np.searchsorted(positions, [span.start, span.stop]))
         ]
         parts = self.partitions.reduce(
-            partial(replace(self.route, views=()).pick, positions), add, holders
+            partial(replace(route, views=()).pick, positions), add, holders
         )
         return self.route.viewed(Block.joined(parts))
 
@@ -187,4 +206,5 @@ def refuse(job: str) -> NoReturn:
 
 
 def _merge_boxed(merge: Callable[[T, T], T], first: list[T], second: list[T]) -> list[T]:
-    return [merge(first[0], second[0])]
+    # A merge may use up its arguments, but Dask may run a task twice on the same ones.
+    return [merge(deepcopy(first[0]), deepcopy(second[0]))]

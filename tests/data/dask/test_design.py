@@ -102,6 +102,12 @@ def test_categories_that_differ_between_partitions():
     assert_same(*both("y ~ x + g", data, Counted(parts).frame))
 
 
+def test_frames_that_dask_has_categorised_filtered_or_sorted():
+    frame = dd.from_pandas(table(), npartitions=4)
+    for each in (frame.categorize(["g"]), frame[frame.x > 1.2], frame.set_index("z")):
+        assert_same(*both("y ~ x + g", each.compute(), each))
+
+
 def test_a_declared_order_of_categories_is_kept():
     data = table().sort_values("g").astype({"g": pd.CategoricalDtype(["c", "none", "a", "b"])})
     parts = pieces(data, (50, 130))

@@ -68,16 +68,17 @@ def test_moments_from_screening_are_those_of_a_pass():
         ("y ~ x", {"cov_type": "HC3"}, 2),
         ("y ~ x", {"cluster": "firm"}, 3),
         ("y ~ x + g", {"cluster": "g"}, 2),
+        ("y ~ x | firm", {}, 2),
     ],
 )
 def test_passes(formula, fit, passes):
-    source = Counted(pieces(table().reset_index(), (80, 160)))
+    source = Counted(pieces(table(900).reset_index(), (300, 600)))
     result = ir.ols(formula, source.frame).fit(**fit)
     result.summary()
     assert source.passes() == passes
     lazy = [result.resid, result.predict(source.frame), result.get_prediction().summary_frame()]
     assert source.passes() == 0
-    assert [len(each) for each in lazy] == [240] * 3
+    assert [len(each) for each in lazy] == [900] * 3
 
 
 @pytest.mark.parametrize("kind", ["normal", "tied", "skewed", "constant"])
