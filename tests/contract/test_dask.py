@@ -13,7 +13,7 @@ from tests.contract.test_invariances import NEW
 from tests.data.dask.support import assert_same, partitioned
 from tests.support import assert_close, table
 
-IN_MEMORY_ONLY = ("rlm", "gam")
+IN_MEMORY_ONLY = ("gls", "rlm", "gam")
 """The formula functions that refuse a Dask frame."""
 
 
