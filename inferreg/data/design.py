@@ -66,8 +66,8 @@ class Design:
         """The user's table, at the rows kept. `job` is named if it cannot be had."""
         raise _no_rows()
 
-    def lazy_frame(self) -> tuple[Any, dict[str, Any]] | None:
-        """For a Dask frame: its rows kept, and the arguments with which to predict on them."""
+    def lazy_frame(self) -> tuple[Any, Schema] | None:
+        """For a Dask frame: its rows kept, and a schema that finds their weights and offsets."""
         return None
 
     def wrap(self, values: Any, columns: Any = None) -> Any:

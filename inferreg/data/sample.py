@@ -110,21 +110,20 @@ class Sample:
     ) -> MemoryDesign:
         """The design of a weighed block. `schema` has the fields that the request does not give."""
         rows = MemoryRows.centred(block, kept)
-        described = describe(self.request, rows, **schema)
+        described = Schema(
+            coding=rows.coding, shift=rows.shift, **argument_fields(self.request), **schema
+        )
         return MemoryDesign(described, rows, self.source, kept, partial(rebuild, self.request))
 
 
-def describe(request: Request, rows: MemoryRows, **fields: Any) -> Schema:
-    """A schema, from what the user asked for, the rows' columns and its other fields."""
+def argument_fields(request: Request) -> dict[str, Any]:
+    """The fields of a schema that say which weights and offsets were given, and by what names."""
     offsets = {"offset": request.offset, "exposure": request.exposure}
-    return Schema(
-        coding=rows.coding,
-        shift=rows.shift,
-        offset_arguments={k: _name(v) for k, v in offsets.items() if v is not None},
-        weight_column=_name(request.weights),
-        weighted=request.weights is not None,
-        **fields,
-    )
+    return {
+        "offset_arguments": {k: _name(v) for k, v in offsets.items() if v is not None},
+        "weight_column": _name(request.weights),
+        "weighted": request.weights is not None,
+    }
 
 
 def present(values: Values, kept: Array | None) -> Values:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial, wraps
 from operator import attrgetter, methodcaller
 from typing import Any, TypeVar, cast
@@ -12,7 +12,8 @@ import pandas as pd
 
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design
-from inferreg.data.schema import label
+from inferreg.data.schema import Schema, label
+from inferreg.records import UNSAVED
 from inferreg.results.model_data import ModelData
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -37,8 +38,7 @@ def lazy_intervals_on_dask(method: Method) -> Method:
     @wraps(method)
     def dispatch(self: Any, exog: Any = None, *args: Any, **options: Any) -> Any:
         if exog is None and (lazy := self.design.lazy_frame()) is not None:
-            exog, own = lazy
-            options = own | options
+            self, exog = _bare(self, lazy[1]), lazy[0]
         if not is_dask(exog):
             return method(self, exog, *args, **options)
         return LazyPrediction(_Call.of(method, self, exog, *args, **options))
@@ -66,8 +66,7 @@ class _Call:
             if parameter.kind is parameter.VAR_KEYWORD:
                 given |= given.pop(name, {})
         frame, options = for_prediction(result.schema, data, given)
-        bare = replace(result, model=ModelData(Design(result.schema)))
-        return cls(bare, method.__name__, frame, options)
+        return cls(_bare(result, result.schema), method.__name__, frame, options)
 
     def lazily(self, finish: Callable[[Any], Any]) -> Any:
         """The lazy series or frame of what `finish` makes of each partition's outcome."""
@@ -77,6 +76,12 @@ class _Call:
         # A row of missing values shows the shape of the answer, and any fault in the call.
         example = run(blank_row(self.frame))
         return map_partitions(self.frame, partial(_unless_empty, run, example), example)
+
+
+def _bare(result: Any, schema: Schema) -> Any:
+    """A result with only what a saved one has, so that no rows travel with it."""
+    unsaved = {each.name: each.default for each in fields(result) if each.metadata == UNSAVED}
+    return replace(result, model=ModelData(Design(schema)), **unsaved)
 
 
 def _run(
@@ -111,9 +116,9 @@ class LazyPrediction:
             raise AttributeError(f"A prediction on a Dask frame has no {name}.")
         return self._call.lazily(attrgetter(name))
 
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Any:
-        """Intervals for the means, or with `obs` for new observations, as two columns."""
-        return self._call.lazily(methodcaller("conf_int", obs=obs, alpha=alpha))
+    def conf_int(self, *args: Any, **options: Any) -> Any:
+        """The intervals, as two columns. The arguments are those of `Prediction.conf_int`."""
+        return self._call.lazily(methodcaller("conf_int", *args, **options))
 
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """A row for each row predicted: `mean`, `mean_se` and the limits of each interval."""

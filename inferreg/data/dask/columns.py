@@ -37,11 +37,6 @@ def select(data: Any, names: Iterable[Any], where: str = "the data") -> Any:
     return data[names]
 
 
-def added_column(what: str) -> str:
-    """The name of the column that holds an argument given as a series."""
-    return f"{what} (as passed)"
-
-
 def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The frame with a column for each spec that is not None, and those columns' names.
 
@@ -54,7 +49,7 @@ def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]
                 unknown_column(spec, data.columns)
             columns[what] = spec
         elif isinstance(spec, (dd.Series, int, float, np.number)):
-            columns[what] = added_column(what)
+            columns[what] = f"{what} (as passed)"
             data = data.assign(**{columns[what]: spec})
         elif spec is not None:
             held = (

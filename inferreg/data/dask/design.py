@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from inferreg.data.dask.columns import added_column, check_frame, select, with_columns
+from inferreg.data.dask.columns import check_frame, select, with_columns
 from inferreg.data.dask.graph import Partitions, map_partitions
 from inferreg.data.dask.levels import Levels
 from inferreg.data.dask.reader import (
@@ -24,7 +24,8 @@ from inferreg.data.dask.survey import Survey, as_frame, check_row_wise, survey
 from inferreg.data.design import Design, Request, check_groups
 from inferreg.data.layout import Key, Layout
 from inferreg.data.rows import MemoryRows
-from inferreg.data.sample import Sample, Values, describe
+from inferreg.data.sample import Sample, Values, argument_fields
+from inferreg.data.schema import Schema
 from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, listing
 from inferreg.formula.namespace import caller_scope
@@ -57,12 +58,10 @@ class DaskDesign(Design):
             return values
         return values.rename(columns=dict(enumerate(columns)))
 
-    def lazy_frame(self) -> tuple[Any, dict[str, Any]]:
+    def lazy_frame(self) -> tuple[Any, Schema]:
         frame, reader = self.lazy.partitions.frame, self.lazy.route.reader.reader
-        given = {name: getattr(reader.request, name) for name in ("weights", "offset", "exposure")}
-        # Arguments that the user gave by name are known to the schema.
-        unnamed = {k: v for k, v in given.items() if v is not None and v == added_column(k)}
-        return map_partitions(frame, partial(_kept, reader), make_meta(frame)), unnamed
+        schema = replace(self.schema, **argument_fields(reader.request))
+        return map_partitions(frame, partial(_kept, reader), make_meta(frame)), schema
 
     def grouped(self, specs: dict[str, Any]) -> tuple[DaskRows, dict[str, int]]:
         rows, reader = self.lazy, self.lazy.route.reader
@@ -142,8 +141,7 @@ def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
     values = {key: _on_driver(layout, key, sample.source, found) for key in layout.variables}
     levels = {key: each.positions() for key, each in found.levels.items()}
     values |= {key: recoded(values[key], each, None) for key, each in levels.items()}
-    order = [*_ARGUMENTS, *(key[0] for key, _ in layout.in_order())]
-    tally = found.tally.in_order(order)
+    tally = found.tally.in_order([*_ARGUMENTS, *(key[0] for key, _ in layout.in_order())])
     fields = layout.fields(values, request, tally, tally.review(request.missing))
     miniature = MemoryRows.centred(layout.block(values, sample))
 
@@ -153,7 +151,8 @@ def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
         with np.errstate(over="ignore", invalid="ignore"):
             sums = found.products.about(np.append(miniature.shift, miniature.y_shift))
     rows = DaskRows.of(partitions, blocks, found.sizes, miniature.sample(miniature.n), sums)
-    return DaskDesign(describe(request, miniature, **fields), rows, data)
+    schema = Schema(coding=rows.coding, shift=rows.shift, **argument_fields(request), **fields)
+    return DaskDesign(schema, rows, data)
 
 
 def _on_driver(layout: Layout, key: Key, source: Source, found: Survey) -> Values:

@@ -1,5 +1,6 @@
 """The first passes over a Dask frame: screen its rows, and learn its transforms and levels."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,8 +27,8 @@ from inferreg.formula.variable import Variable
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array
 
-_MOST_COLUMNS_ON_SPEC = 512
-"""With more, cross-products cost so much more than reading that they are not risked."""
+_WIDEST_PRODUCTS = 512
+"""With more columns, cross-products cost so much more than reading that they are not risked."""
 
 
 class Products(NamedTuple):
@@ -103,7 +104,7 @@ def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int,
     # A transform is known by its variable, and by how many in that were learnt before it.
     answers: dict[tuple[Key, int], list[Any]] = {}
     questions: dict[Key, Question] = {}
-    picks, n_seen = -(-SHIFT_ROWS // len(partitions)), 0
+    picks, n_seen = max(math.ceil(SHIFT_ROWS / len(partitions)), 4), 0
 
     def train(key: Key, _: list[Array]) -> TrainingPartitions:
         known = answers.setdefault((key, len(variables[key].state)), [])
@@ -135,9 +136,8 @@ def _survey(
     if not tally.n_kept:
         return Survey(tally)
     rows = spread(min(picks, tally.n_kept), tally.n_kept)
-    picked = sample.source.take(rows if kept is None else kept[rows])
-    whole = reader.request.subset is None and kept is None
-    found = Survey(tally, {number: tally.n_kept}, [frame.iloc[rows] if whole else as_frame(picked)])
+    picked = as_frame(sample.source.take(rows if kept is None else kept[rows]))
+    found = Survey(tally, {number: tally.n_kept}, [picked])
     if arguments:
         answers = {
             key: questions.get(key, OUTLINE).answer(sample.training(each, kept))
@@ -181,7 +181,7 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
     levels = {key: value.levels for key, value in values.items() if isinstance(value, Labels)}
     # A contrast taken from the caller's variables does not reach the workers.
     if any(
-        len(each) > _MOST_COLUMNS_ON_SPEC or layout.variables[key].captured
+        len(each) > _WIDEST_PRODUCTS or layout.variables[key].captured
         for key, each in levels.items()
     ):
         return None
@@ -189,7 +189,7 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
         block = layout.block(values, reading.sample)
     except InferregError:  # Such as a reference level that only other partitions have.
         return None
-    if not 0 < len(block.shift) <= _MOST_COLUMNS_ON_SPEC:
+    if not 0 < len(block.shift) <= _WIDEST_PRODUCTS:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         rows = MemoryRows.centred(block, reading.kept)
@@ -243,6 +243,8 @@ def _values(
     _: int,
     frame: pd.DataFrame,
 ) -> pd.Series:
-    sample, _values, arguments, kept, tally = reader.read(frame)
-    values = function(sample.training(arguments[key], kept)) if tally.n_kept else []
+    read = reader.read(frame)
+    values = (
+        function(read.sample.training(read.arguments[key], read.kept)) if read.tally.n_kept else []
+    )
     return pd.Series(values, dtype=float, name="x")

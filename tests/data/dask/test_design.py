@@ -151,6 +151,15 @@ def test_arguments_as_dask_series():
     assert_close(intervals.compute(), memory.get_prediction().summary_frame())
 
 
+def test_a_glm_with_weights_and_exposure_as_dask_series():
+    lazy, memory = (
+        ir.poisson("events ~ x", d, weights=d.w, exposure=d.z).fit()
+        for d in (dd.from_pandas(holed(), npartitions=3), holed())
+    )
+    assert_same(lazy, memory)
+    assert_close(lazy.get_prediction().se_mean.compute(), memory.get_prediction().se_mean)
+
+
 def test_the_dot_and_a_subset_by_name():
     assert_same(*both("y ~ . - flag", holed()[["y", "x", "g", "flag"]], subset="flag"))
 

@@ -2,8 +2,10 @@
 
 from operator import attrgetter, methodcaller
 
+import cloudpickle
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 
 import inferreg as ir
 from inferreg.data.dask.quantiles import quantiles
@@ -79,6 +81,26 @@ def test_passes(formula, fit, passes):
     lazy = [result.resid, result.predict(source.frame), result.get_prediction().summary_frame()]
     assert source.passes() == 0
     assert [len(each) for each in lazy] == [900] * 3
+
+
+@pytest.mark.parametrize(
+    ("formula", "fit"),
+    [("y ~ center(x) + g", {"cov_type": "HC3"}), ("y ~ x | firm", {"cluster": "year"})],
+)
+def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit):
+    def largest_message(n):
+        sizes = []
+
+        def note(key, result, *_):
+            if "inferreg-" in str(key):
+                sizes.append(len(cloudpickle.dumps(result)))
+
+        frame = partitioned(table(n), (n // 2,))
+        with Callback(posttask=note):
+            ir.ols(formula, frame).fit(**fit)
+        return max(sizes)
+
+    assert largest_message(80_000) < 1.05 * largest_message(2_000)
 
 
 @pytest.mark.parametrize("kind", ["normal", "tied", "skewed", "constant"])
