@@ -1,8 +1,9 @@
 """Sums over groups of rows, as partial results that `Rows.reduce` can merge."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
@@ -17,36 +18,44 @@ _LISTED_CELLS = 2_000_000
 """Up to this many possible cells, a table with a place for each is quicker than sorting."""
 
 
+_SHORTEST_RUN = 20
+
+Entry = tuple[int, Array, Array]
+
+
 class GroupSums:
     """A table of sums with a row for each quantity and a column for each group.
 
     An entry (row, codes, values) adds the values at those places, counted from the row's start.
-    Entries wait while they are smaller than the table, so that a block costs time in proportion
+    Entries wait if their `length` is less than the table's, so that a block costs time in proportion
     to its own rows however many groups there are. Adding two tables uses up both.
     """
 
-    def __init__(self, shape: tuple[int, int], entries: list[tuple[int, Array, Array]]) -> None:
+    def __init__(self, shape: tuple[int, int], entries: Iterable[Entry], length: int) -> None:
         self._shape, self._entries = shape, entries
         self._table: Array | None = None
-        if 4 * math.prod(shape) <= sum(len(codes) for _, codes, _ in entries):
+        if shape[1] <= length:
             self.total()
+        else:
+            self._entries = list(entries)
 
     @classmethod
     def of(cls, values: Array, codes: Array, size: int) -> Self:
         """The sums of each row of `values`."""
-        return cls((len(values), size), [(j, codes, row) for j, row in enumerate(values)])
+        return cls((len(values), size), *_entries(range(len(values)), values, None, codes))
 
     @classmethod
     def of_columns(cls, block: Block, scale: Array | None, codes: Array, size: int) -> Self:
         """The sums of `scale` times each column of Z, and last of the target."""
-        dense = block._dense if scale is None else block._dense * scale
         places = [*block.coding.dense_columns.tolist(), len(block.shift)]
-        entries = [(j, codes, row) for j, row in zip(places, dense, strict=True)]
+        entries, length = _entries(places, block._dense, scale, codes)
         for piece, _, column, value in block._sparse:
             values = (column < piece.width) * (1.0 if value is None else value)
             cells = np.minimum(column, piece.width - 1) * size + codes
-            entries.append((piece.start, cells, values if scale is None else values * scale))
-        return cls((len(block.shift) + 1, size), entries)
+            entries = chain(entries, [(piece.start, cells, values if scale is None else values * scale)])
+        # Dummies add to the table's rows, but hardly to the entries.
+        rows = len(block.shift) + 1
+        return cls((rows, size), entries, length * (len(places) + len(block._sparse)) // rows)
 
     def total(self) -> Array:
         """The table."""
@@ -60,7 +69,7 @@ class GroupSums:
         return self._table
 
     def __add__(self, other: Self) -> Self:
-        self._entries += other._entries
+        self._entries = chain(self._entries, other._entries)
         table = self.total()
         if other._table is not None:
             table += other._table
@@ -71,6 +80,18 @@ class GroupSums:
         vars(self).update(state)
         if self._table is not None:
             self._table = np.require(self._table, requirements=["C", "W"])
+
+
+def _entries(
+    places: Iterable[int], values: Array, scale: Array | None, codes: Array
+) -> tuple[Iterator[Entry], int]:
+    """The entries for rows of values, and their length. Runs of one code are summed at once."""
+    rows = iter(values) if scale is None else (row * scale for row in values)
+    changes = codes[1:] != codes[:-1]
+    if _SHORTEST_RUN * np.count_nonzero(changes) < len(changes):
+        starts = np.append(0, np.flatnonzero(changes) + 1)
+        rows, codes = (np.add.reduceat(row, starts) for row in rows), codes[starts]
+    return zip(places, repeat(codes), rows), len(codes)
 
 
 class Tally:

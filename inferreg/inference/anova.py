@@ -93,6 +93,7 @@ def model_table(
     scale = (largest.dispersion or np.nan) if scale is None else _checked(scale)
     df_resid, ssr = np.array([(fit.df_resid, fit.rss) for fit in fits]).T
     df_diff, ss_diff = -np.diff([df_resid, ssr], prepend=np.nan) + 0.0
+    df_diff[0] = 0
     sizes = np.where(df_diff == 0, np.nan, df_diff)
     ratios = np.maximum(ss_diff / sizes / scale, 0)
     df = largest.df_resid if test == "F" else np.inf

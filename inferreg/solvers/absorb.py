@@ -66,17 +66,17 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
     system = _system(factors, tables, level_weights)
 
     squares, table = gram.diagonal(), system.solve(sums, gram.diagonal())
-    sweeping = replace(sweeping, table=np.ascontiguousarray(table.T))
     floor = _SWEEP_NOISE * squares[:-1] ** 0.5 + _DATA_NOISE * weight**0.5 * np.abs(shift)
-    # In this form an error in the effects enters only squared.
-    explained = table.T @ (2 * sums - system.matrix @ table)
+    explained = table.T @ sums
+    if not system.direct:
+        # In this form an error in the effects enters only squared.
+        explained += table.T @ (sums - system.matrix @ table)
     within = gram - (explained + explained.T) / 2
     solved = _if_accurate(rows, within, squares)
     if solved is None:
-        left, again = rows.mapped(sweeping).reduce(partial(_moments, factors))
-        table += system.solve(_joined(again), left.diagonal())
-        sweeping = replace(sweeping, table=np.ascontiguousarray(table.T))
-        swept = rows.mapped(sweeping)
+        left, again = rows.mapped(replace(sweeping, table=table)).reduce(partial(_moments, factors))
+        table = table + system.solve(_joined(again), left.diagonal())
+        swept = rows.mapped(replace(sweeping, table=table))
         within = swept.reduce(_gram)
         solved = factorise(swept, within, weight, floor)
         solved = solved._replace(rss=swept.reduce(partial(_rss, solved.solution)))
@@ -107,7 +107,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         centred_tss=centred_tss,
         raw_tss=float(raw_tss),
         log_weights=float(log_weights),
-        sweep=sweeping,
+        sweep=replace(sweeping, table=table),
         effects=connections.normalised(factors, components, table @ np.append(-theta, 1)),
         free_effects=free_effects,
         sizes=np.sqrt(squares[:-1] / weight) + 1e-7 * np.abs(shift),
@@ -164,7 +164,7 @@ def _rss(theta: Array, block: Block) -> float:
 
 def _joined(sums: Any) -> Array:
     """A row for each level of each factor."""
-    return np.ascontiguousarray(np.vstack([each.total().T for each in sums]))
+    return np.ascontiguousarray(np.hstack([each.total() for each in sums]).T)
 
 
 def _cross_tabulations(factors: Factors, tallies: tuple[Tally, ...]) -> dict[tuple[int, int], Any]:

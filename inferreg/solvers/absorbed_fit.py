@@ -17,7 +17,7 @@ from inferreg.solvers.least_squares import LinearFit
 if TYPE_CHECKING:
     from inferreg.solvers.effects_system import EffectsSystem
 
-_BASIS_NUMBERS = 4_000_000
+_BASIS_NUMBERS, _GATHERED_NUMBERS = 4_000_000, 60_000
 
 
 @record("absorbed-factors")
@@ -65,7 +65,7 @@ class Sweep:
     shift, y_shift
         Rough means, which are subtracted first.
     table
-        For each shifted column, and last for the target, the effect of each level.
+        For each level, its effect on each shifted column and last on the target.
     """
 
     factors: Factors
@@ -80,11 +80,12 @@ class Sweep:
 
     def __call__(self, block: Block) -> Block:
         """The block with the effects swept out of every column."""
-        columns, gathered = stacked(self.centred(block)), np.empty(block.n)
-        levels = self.factors.levels(block)
-        for column, effects in zip(columns, self.table, strict=True):
-            for each in levels:
-                column -= effects.take(each, out=gathered, mode="clip")
+        columns = stacked(self.centred(block))
+        step = max(_GATHERED_NUMBERS // len(columns), 64)
+        for levels in self.factors.levels(block):
+            for start in range(0, block.n, step):
+                rows = slice(start, start + step)
+                columns[:, rows] -= self.table.take(levels[rows], axis=0).T
         return from_stacked(columns, self.coding, block)
 
 

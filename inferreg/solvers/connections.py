@@ -51,7 +51,7 @@ def _partner_sums(factors: Factors, block: Block) -> GroupSums:
     levels = factors.levels(block)
     values = np.array(levels) * (1.0 if block.counts is None else block.counts)
     entries = [(j, each, row) for each in levels for j, row in enumerate(values)]
-    return GroupSums((len(levels), factors.starts[-1]), entries)
+    return GroupSums((len(levels), factors.starts[-1]), entries, block.n)
 
 
 def pairwise_components(tables: Mapping[tuple[int, int], Any]) -> Components:

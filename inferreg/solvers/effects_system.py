@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from inferreg.errors import FitError
 from inferreg.progress import progress
@@ -116,7 +116,7 @@ class EffectsSystem:
             return np.zeros((size, 0))
         upper, order, rank, _ = lapack.dpstrf(scaled, tol=_REDUNDANT)
         root, kept = np.zeros((size, rank)), order[:rank] - 1
-        root[kept] = solve_triangular(upper[:rank, :rank], np.eye(rank)) * scale[kept, None]
+        root[kept] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0]) * scale[kept, None]
         return root
 
     def solve(self, sums: Array, squares: Array) -> Array:
@@ -125,14 +125,15 @@ class EffectsSystem:
         for gone, inverse, left, multipliers in self._rounds:
             own = sums[gone]
             sums = sums[left] - multipliers @ own
-            parts.append(own * inverse[:, None])
+            parts.append(np.multiply(own, inverse[:, None], out=own))
         if self.direct:
             solution = self._core_root @ (self._core_root.T @ sums)
         else:
             solution = self._iterate(sums, _TOLERANCE**2 * squares)
         for (gone, _, left, multipliers), part in zip(self._rounds[::-1], parts[::-1], strict=True):
             whole = np.empty((len(gone) + len(left), solution.shape[1]))
-            whole[gone], whole[left] = part - multipliers.T @ solution, solution
+            part -= multipliers.T @ solution
+            whole[gone], whole[left] = part, solution
             solution = whole
         return solution
 

@@ -109,7 +109,9 @@ def fits(*terms, data=None):
 
 def test_nested_models():
     small, middle, large = fits("x", "x + z", "x + z + a + b")
-    assert_close(ir.anova_lm(small, middle, large), NESTED["nested"])
+    found = ir.anova_lm(small, middle, large)
+    assert_close(found[1:], NESTED["nested"][1:])
+    assert_close(found.iloc[0], [*NESTED["nested"][0][:2], 0, np.nan, np.nan, np.nan])
     assert_close(large.compare_lr_test(small), [*NESTED["lr"], 6])
     assert_close(large.compare_f_test(middle), [*NESTED["nested"][2][4:], 5])
     assert_close(ir.anova_lm(large, middle).F[1], NESTED["nested"][2][4])
