@@ -54,11 +54,12 @@ class InferentialResults(Hypotheses):
         return self._by_name(np.where(self.fit.aliased, np.nan, df)) if np.ndim(df) else df
 
     def get_robustcov_results(
-        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+        self, cov_type: str | None = None, use_t: bool | None = None, **cov_kwds: Any
     ) -> Self:
-        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
+        """The same fit under another covariance, by default HC1. `cov_kwds` are as in `fit`."""
         if "cluster" in cov_kwds:
             cov_kwds["groups"] = cov_kwds.pop("cluster")
+        cov_type = cov_type or ("cluster" if "groups" in cov_kwds else "HC1")
         return replace(self, covariance=self._covariance(cov_type, cov_kwds, use_t))
 
     def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
