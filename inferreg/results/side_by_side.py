@@ -127,7 +127,7 @@ def summary_col(
     table = Table(
         [*head, *body, *foot], ["", *_headings(columns, model_names)], rules=rules, centred=True
     )
-    return Report(caption, [table], [*filter(None, [" ".join(lines)]), *_names(notes)], label)
+    return Report(caption, [table], [*lines, *_names(notes)], label)
 
 
 def _names(given: Any) -> list[str]:
