@@ -106,11 +106,9 @@ def _quantiles(q: Any) -> list[float]:
         raise InferregError(f"q must be a number or a list of numbers, such as 0.5; got {q!r}.")
     for each in values:
         check_fraction("q", each)
-    # Rounding makes the third of np.arange(0.05, 1, 0.05) the 0.15 that was meant.
-    quantiles = [float(f"{each:.15g}") for each in values]
-    if len(set(quantiles)) < len(quantiles):
+    if (np.diff(np.sort(values)) < 1e-14).any():
         raise InferregError("q holds a quantile twice. List each once.")
-    return quantiles
+    return values.tolist()
 
 
 def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:

@@ -56,7 +56,7 @@ class QuantileProcess(Results):
         )
 
     def __getitem__(self, q: float) -> QuantRegResults:
-        matches = np.flatnonzero(np.abs(self.q - q) < 1e-12)
+        matches = np.flatnonzero(np.abs(self.q - q) < 1e-14)
         if not len(matches):
             raise KeyError(f"q = {q} was not fitted. The quantiles are {self._listed}.")
         return self.results[matches[0]]

@@ -52,7 +52,7 @@ def near_minimum(program: Program) -> Array:
         length = _longest(parts, to_parts)
         room = room + _longest(room, to_room) * to_room
         parts, residuals = parts + length * to_parts, residuals - length * moved
-        if not np.abs(residuals).max() < reach:
+        if tilt.any() and not np.abs(residuals).max() < reach:
             raise Unbounded
     return residuals
 

@@ -19,10 +19,11 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.limits import require_memory
+from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.solvers.interior_point import near_minimum
 from inferreg.solvers.quantile_rows import QuantileRows, residuals_and_scores
-from inferreg.solvers.simplex import Program, Simplex, Unbounded
+from inferreg.solvers.simplex import Program, Simplex, Unbounded, lost_in_rounding
 
 _WIDE = 40
 """From this many columns, interior-point steps are quicker than the pivots that they save."""
@@ -68,13 +69,16 @@ def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
             radii, bands = _gather(data, quantiles[active], planes[active], size, outer * size)
         else:
             radii, bands = np.full(len(active), np.inf), _everything(data, planes[active])
-        for j, radius, (band, gradient) in zip(active, radii, bands, strict=True):
+        tasks = list(zip(active, radii, bands, strict=True))
+        for j, radius, (band, gradient) in progress(tasks, "Solving quantiles"):
             with suppress(Unbounded):
                 step, solution = _solve(data, quantiles[j], band, gradient, at_vertex[j])
                 planes[j] += data.root @ step
                 at_vertex[j] = True
                 if np.linalg.norm(step) <= radius:
                     solutions[j] = solution
+        if np.isinf(radii[0]) and len(solutions) < len(quantiles):
+            raise lost_in_rounding()
         size, outer = size * _GROWTH, 1.0
     return [solutions[j] for j in range(len(quantiles))]
 

@@ -36,6 +36,14 @@ class Unbounded(Exception):
     """The tilt outweighs the rows in some direction, so that there is no minimum."""
 
 
+def lost_in_rounding() -> FitError:
+    """The error for a program whose minimum exists, but was not found."""
+    return FitError(
+        "The quantile fit did not reach its minimum, because rounding hides the way. Look for "
+        "columns that are nearly collinear or hold absurdly large values."
+    )
+
+
 class Simplex:
     """A walk to the minimum of a program, from δ = 0.
 
@@ -49,7 +57,7 @@ class Simplex:
         residuals = self._enter_nearest() if at_vertex else program.residuals
         # Sides are kept apart from distances, so that rounding cannot move a row across.
         self._side, self._gap = np.copysign(1.0, residuals), np.abs(residuals) + _TINY
-        self._held = np.zeros(size)
+        self._held, self.flat = np.zeros(size), False
         if self.basis[0] >= 0:
             self._side[self.basis], self._gap[self.basis] = 0, np.inf
             self._held = program.weights[self.basis]
@@ -106,10 +114,7 @@ class Simplex:
             self._pivot(edge, 1.0 if up[edge] > down[edge] else -1.0, need)
             fresh = False
         if patience is None:
-            raise FitError(
-                "The quantile fit did not reach its minimum, because rounding hides the way. "
-                "Look for columns that are nearly collinear or hold absurdly large values."
-            )
+            raise lost_in_rounding()
         return False
 
     def _pivot(self, edge: np.intp, sign: float, need: float) -> None:

@@ -180,9 +180,9 @@ def test_predicted_quantiles_do_not_cross():
 
 
 def test_process_tables():
-    process = FOOD.fit(np.arange(0.05, 1, 0.05))
+    process = FOOD.fit(0.05 * np.arange(1, 20))
     assert len(process) == len(process.glance()) == 19
-    assert_close(process.params[0.15], process[0.15].params)
+    assert_close(process.params[process.q[2]], process[0.15].params)
     assert_close(process.conf_int().loc[0.5], FOOD.fit().conf_int())
     assert_close(process.tidy().query("q == 0.5").std_error, FOOD.fit().bse)
     assert len(process.summary().tables[1].rows) == 38
