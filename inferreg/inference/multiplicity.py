@@ -15,20 +15,23 @@ METHODS = {
     "holm": "Holm",
     "holm-sidak": "Holm–Šidák",
     "fdr_bh": "Benjamini–Hochberg",
+    "fdr_by": "Benjamini–Yekutieli",
 }
 ALIASES = {"b": "bonferroni", "bonf": "bonferroni", "s": "sidak", "h": "holm", "hs": "holm-sidak"}
 
 
-def adjusted(pvalues: Array, method: str) -> Array:
-    """The p-values adjusted by one of `METHODS`. NaN is not counted as a test."""
+def adjusted(pvalues: Array, method: str, counts: Array | None = None) -> Array:
+    """The p-values adjusted by one of `METHODS`. Each stands for `counts` tests, and NaN for none."""
     method = ALIASES.get(method, method)
     check_choice("method", method, METHODS)
-    size = np.count_nonzero(~np.isnan(pvalues))
-    order = np.argsort(pvalues)[:size]
+    order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
     ranked, result = pvalues[order], np.full(len(pvalues), np.nan)
-    tests = np.arange(size, 0, -1) if method.startswith("holm") else size
-    if method == "fdr_bh":
-        values = np.minimum.accumulate((ranked * size / np.arange(1, size + 1))[::-1])[::-1]
+    counts = np.ones(len(order)) if counts is None else counts[order]
+    size, rank = counts.sum(), np.cumsum(counts)
+    tests = size - rank + counts if method.startswith("holm") else size
+    if method.startswith("fdr"):
+        factor = special.digamma(size + 1) + np.euler_gamma if method == "fdr_by" else 1
+        values = np.minimum.accumulate((ranked * factor * size / rank)[::-1])[::-1]
     elif method.endswith("sidak"):
         values = np.maximum.accumulate(-np.expm1(special.xlog1py(tests, -ranked)))
     else:

@@ -60,11 +60,11 @@ def _sequential(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Arr
     terms = sorted(coding.terms, key=lambda term: not _is_intercept(term, coding))
     order = _columns(terms)
     order = order[~fit.aliased[order]]
-    basis = _orthonormal(loadings[order[::-1]])[::-1]
-    sizes = [np.count_nonzero(~fit.aliased[term.start : term.stop]) for term in terms]
-    places = dict(zip(terms, zip(sizes, np.cumsum(sizes), strict=True), strict=True))
-    for size, stop in map(places.__getitem__, coding.terms):
-        yield basis[stop - size : stop], basis[stop:]
+    basis, spans, start = _orthonormal(loadings[order[::-1]])[::-1], {}, 0
+    for term in terms:
+        stop = start + int(np.count_nonzero(~fit.aliased[term.start : term.stop]))
+        spans[term.factors], start = (basis[start:stop], basis[stop:]), stop
+    return (spans[term.factors] for term in coding.terms)
 
 
 def _containing(term: CodedTerm, coding: Coding) -> list[CodedTerm]:

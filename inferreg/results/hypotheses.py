@@ -101,8 +101,8 @@ class Hypotheses(Results):
     ) -> "Pairwise":
         """Compare every two levels of a factor, with p-values adjusted for their number.
 
-        `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak" or "fdr_bh", or a
-        list of these. The result is a frame, which is also its own `result_frame`.
+        `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by",
+        or a list of these. The result is a frame, which is also its own `result_frame`.
         """
         from inferreg.inference.pairwise import pairwise
 

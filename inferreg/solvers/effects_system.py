@@ -24,7 +24,7 @@ _REDUNDANT = 1e-11
 _TOLERANCE = 1e-12
 _DIRECT_CORE, _LARGEST_FACTORISED = 1_200, 6_000
 _MOST_NEIGHBOURS = 4
-_FILL_PER_ENTRY = 30
+_FILL_PER_ENTRY = 5
 _PATIENCE, _MOST_ITERATIONS = 150, 20_000
 
 
@@ -53,8 +53,7 @@ class EffectsSystem:
         self.matrix, self._rounds = matrix, []
         self._core, self._mass = matrix, matrix.diagonal()
         self._pending = None
-        fill = np.sum(np.diff(matrix.indptr)[first] ** 2.0)
-        if matrix.shape[0] - len(first) > _DIRECT_CORE and fill > _FILL_PER_ENTRY * matrix.nnz:
+        if matrix.shape[0] - len(first) > _DIRECT_CORE and _would_fill(matrix, first):
             self._eliminate(first, defer=True)
             return
         self._eliminate(first)
@@ -202,13 +201,21 @@ def _dots(first: Array, second: Array) -> Array:
     return np.einsum("ij,ij->j", first, second)
 
 
-def _loose_levels(matrix: Any) -> Array:
-    """Levels with few neighbours, no two of them adjacent.
+def _hubs(matrix: Any) -> Array:
+    """Levels, such as years, with so many neighbours that linking them to more costs little."""
+    return np.diff(matrix.indptr) > max(matrix.shape[0] / 20, 100)
 
-    Hubs, such as years, are not counted as neighbours: linking them to more levels costs little.
-    """
-    size, entries = matrix.shape[0], matrix.tocoo()
-    hub = np.diff(matrix.indptr) > max(size / 10, 100)
+
+def _would_fill(matrix: Any, gone: Array) -> bool:
+    """Whether eliminating these levels, which links all their neighbours, adds many entries."""
+    rows = matrix[gone]
+    neighbours = np.diff(np.append(0, np.cumsum(~_hubs(matrix)[rows.indices]))[rows.indptr])
+    return bool(np.sum(neighbours**2.0) > _FILL_PER_ENTRY * matrix.nnz)
+
+
+def _loose_levels(matrix: Any) -> Array:
+    """Levels with few neighbours apart from hubs, no two of them adjacent."""
+    size, entries, hub = matrix.shape[0], matrix.tocoo(), _hubs(matrix)
     link = (entries.row != entries.col) & ~hub[entries.col]
     row, column = entries.row[link], entries.col[link]
     neighbours = np.bincount(row, minlength=size)

@@ -96,6 +96,13 @@ def test_absorbed_effects_come_first(typ):
     assert_close(ours, dummies.loc[ours.index])
 
 
+@pytest.mark.parametrize("typ", [1, 2, 3])
+def test_each_column_of_an_array_is_a_term(typ):
+    data = panel()
+    arrays = ir.OLS(data.y.to_numpy(), ir.add_constant(data[["x", "z"]].to_numpy())).fit()
+    assert_close(ir.anova_lm(arrays, typ=typ), ir.anova_lm(*fits("x + z"), typ=typ))
+
+
 def test_aliased_term_has_no_test():
     result = ir.ols("y ~ x + z + twin", panel().assign(twin=lambda d: 3e7 * d.x)).fit()
     assert ir.anova_lm(result).df.tolist() == [1, 1, 0, 157]

@@ -144,7 +144,7 @@ def test_aliasing_survives_iteration():
         assert ir.ols("y ~ x + fixed | worker + firm", data).fit().aliased == ["fixed"]
 
 
-@pytest.mark.parametrize("fill", [0, 30])
+@pytest.mark.parametrize("fill", [-1, 99])
 @pytest.mark.parametrize("effects", ["age + year + cohort", "pair + exports + imports"])
 def test_rank_without_a_factorisation(effects, fill, monkeypatch):
     i, j, year = np.indices((13, 13, 11)).reshape(3, -1)
