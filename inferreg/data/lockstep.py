@@ -1,10 +1,11 @@
 """Let several iterative jobs share their passes over rows that are costly to read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial, reduce
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 from inferreg.data.block import Block
@@ -14,6 +15,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _MOST_JOBS = 20
+_PATIENCE = 0.5
+"""Seconds for which a pass waits for the next job. Answers are the same whoever shares it."""
 
 
 def in_step(rows: Rows, job: Callable[[Rows, S], T], items: Sequence[S]) -> Iterator[T]:
@@ -35,56 +38,56 @@ class _Call(NamedTuple):
     views: tuple[Callable[[Block], Block], ...]
 
 
-class _Line:
-    """A job's calls, with None once it has ended; and the answers, with None if none will come."""
-
-    def __init__(self) -> None:
-        self.calls: SimpleQueue[_Call | None] = SimpleQueue()
-        self.answers: SimpleQueue[tuple[Any] | None] = SimpleQueue()
-
-    def hang_up(self, _: object) -> None:
-        self.calls.put(None)
+_Inbox = SimpleQueue[tuple[_Call, Future[Any]] | None]
+"""The jobs' calls, each with a place for its answer; and a None for each job that has ended."""
 
 
 class _Follower:
-    """`rows`, which are the shared ones seen through `views`, with `reduce` sent down a line."""
+    """`rows`, which are the shared ones seen through `views`, with `reduce` posted to an inbox."""
 
-    def __init__(self, rows: Rows, line: _Line, views: tuple[Any, ...] = ()) -> None:
-        self._rows, self._line, self._views = rows, line, views
+    def __init__(self, rows: Rows, inbox: _Inbox, views: tuple[Any, ...] = ()) -> None:
+        self._rows, self._inbox, self._views = rows, inbox, views
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._rows, name)
 
-    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> Any:
-        self._line.calls.put(_Call(function, merge, self._views))
-        if (answer := self._line.answers.get()) is None:
-            raise CancelledError
-        return answer[0]
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        answer: Future[T] = Future()
+        self._inbox.put((_Call(function, merge, self._views), answer))
+        return answer.result()
 
     def mapped(self, function: Callable[[Block], Block]) -> "_Follower":
-        return _Follower(self._rows.mapped(function), self._line, (*self._views, function))
+        return _Follower(self._rows.mapped(function), self._inbox, (*self._views, function))
 
     def cached(self) -> "_Follower":
         return self
 
 
 def _together(rows: Rows, job: Callable[[Any, S], T], items: Sequence[S]) -> list[T]:
-    lines, futures = [_Line() for _ in items], []
+    inbox: _Inbox = SimpleQueue()
+    waiting: list[tuple[_Call, Future[Any]]] = []
     with ThreadPoolExecutor(len(items)) as pool:
+        jobs = [pool.submit(copy_context().run, job, _Follower(rows, inbox), it) for it in items]
+        for each in jobs:
+            each.add_done_callback(lambda _: inbox.put(None))
+        running = len(jobs)
         try:
-            for line, item in zip(lines, items, strict=True):
-                futures.append(pool.submit(copy_context().run, job, _Follower(rows, line), item))
-                futures[-1].add_done_callback(line.hang_up)
-            active = lines
-            while waiting := {line: call for line in active if (call := line.calls.get())}:
-                active, calls = list(waiting), list(waiting.values())
-                answers = rows.reduce(partial(_each, calls), partial(_merge_each, calls))
-                for line, answer in zip(active, answers, strict=True):
-                    line.answers.put((answer,))
+            while running:
+                # A job may be held up by a lock that a waiting one has, so patience must end.
+                with suppress(Empty):
+                    while len(waiting) < running:
+                        if posted := inbox.get(timeout=_PATIENCE if waiting else None):
+                            waiting.append(posted)
+                        else:
+                            running -= 1
+                if calls := [call for call, _ in waiting]:
+                    for value in rows.reduce(partial(_each, calls), partial(_merge_each, calls)):
+                        waiting.pop(0)[1].set_result(value)
         finally:
-            for line in lines:
-                line.answers.put(None)
-    return [future.result() for future in futures]
+            while not all(each.done() for each in jobs):
+                if posted := waiting.pop() if waiting else inbox.get():
+                    posted[1].cancel()
+    return [each.result() for each in jobs]
 
 
 def _each(calls: list[_Call], block: Block) -> list[Any]:

@@ -1,5 +1,6 @@
 """Jobs in step get their own answers, from as many passes as the longest needs."""
 
+import threading
 from functools import partial
 
 import pytest
@@ -31,6 +32,17 @@ def test_passes_are_shared(source):
     assert_close(list(in_step(lazy, job, range(5))), expected)
     assert source.passes() == 4
     assert_close(list(in_step(memory, job, range(5))), expected)
+
+
+def test_jobs_that_hold_a_lock_while_they_wait(source):
+    """As `functools.cached_property` does, up to Python 3.11."""
+    rows, lock = ir.ols("y ~ x", source.frame).design.rows, threading.Lock()
+
+    def locking(rows, passes):
+        with lock:
+            return job(rows, passes)
+
+    assert_close(list(in_step(rows, locking, [1, 1])), [240 + table().y.max()] * 2)
 
 
 def refuse(block):

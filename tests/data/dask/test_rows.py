@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 import inferreg as ir
 from inferreg.data.dask.quantiles import quantiles
 from inferreg.data.moments import moments
-from tests.data.dask.support import Counted, partitioned, pieces
+from tests.data.dask.support import Counted, assert_same, partitioned, pieces
 from tests.support import assert_close, table
 
 
@@ -101,6 +101,18 @@ def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit):
         return max(sizes)
 
     assert largest_message(80_000) < 1.05 * largest_message(2_000)
+
+
+def test_the_folds_of_a_penalised_glm_share_their_passes():
+    data, family = table(), ir.families.Binomial()
+    source, options = Counted(pieces(data, (100,))), {"lams": [20, 10, 5]}
+    model = ir.lasso("binary ~ x + z", source.frame, family=family)
+    source.passes()
+    model.path(**options)
+    one_path = source.passes()
+    lazy = model.fit(folds=10, **options)
+    assert source.passes() < 4 * one_path
+    assert_same(lazy, ir.lasso("binary ~ x + z", data, family=family).fit(folds=10, **options))
 
 
 @pytest.mark.parametrize("kind", ["normal", "tied", "skewed", "constant"])
