@@ -3,8 +3,6 @@
 A slow peer is left out of the large shapes where another is known to be faster.
 """
 
-import contextlib
-import io
 import itertools
 import tempfile
 from functools import cached_property, partial
@@ -145,10 +143,10 @@ def peers(job, problem, interface):
     if not problem.large and not (big and job in ("Median", "Multinomial", "Gamma")):
         found["statsmodels"] = partial(last_coefficient, sm, job, problem, interface)
     numeric = problem.kind == "numeric"
-    if job in ("OLS", "WLS", "HC3") and numeric and not (job == "HC3" and problem.n > 100):
+    if job in ("OLS", "HC3") and numeric and not (job == "HC3" and problem.n > 100):
         names = terms(problem.data).split(" + ")
-        frame = pl.from_pandas(problem.data[[*names, "y", "w"]])
-        options = {"WLS": {"weights": "w"}, "HC3": {"std_err": "hc3"}}.get(job, {})
+        frame = pl.from_pandas(problem.data[[*names, "y"]])
+        options = {"std_err": "hc3"} if job == "HC3" else {}
         report = polars_ds.lin_reg_report(*names, target="y", add_bias=True, **options)
         found["polars-ds"] = lambda: frame.select(report).to_series().struct.field("beta")[-2]
     if job in ("Logit", "Multinomial") and (numeric or not problem.large):
@@ -227,8 +225,7 @@ def run(problem):
     def cell(job, make):
         name = f"{job}; {problem.label}"
         if selected(name):
-            with contextlib.redirect_stderr(io.StringIO()):
-                compare(name, *make(), budget=0.1)
+            compare(name, *make(), budget=0.1)
 
     numeric = problem.kind == "numeric"
     for job, interface in itertools.product(
