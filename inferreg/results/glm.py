@@ -12,7 +12,7 @@ from inferreg.errors import FitError, InferregError
 from inferreg.families import links
 from inferreg.families.glm import Binomial, NegativeBinomial
 from inferreg.families.response import as_proportions, survey
-from inferreg.inference.profile import Refit, complement
+from inferreg.inference.profile import Refit
 from inferreg.records import Array, record, stored
 from inferreg.report import significant
 from inferreg.results.base import Facts
@@ -20,7 +20,7 @@ from inferreg.results.family import FamilyResults
 from inferreg.results.likelihood import LikelihoodResults
 from inferreg.solvers.deviance import Deviance
 from inferreg.solvers.firth import fit_firth, solve_adjusted
-from inferreg.solvers.glm import GLMFit, deviance_within, fit_glm
+from inferreg.solvers.glm import GLMFit, fit_glm
 
 
 @record("glm-results")
@@ -73,10 +73,7 @@ class GLMResults(FamilyResults, LikelihoodResults):
         )
         best = refit(self.fit.theta, free)[1].value
         if constant is not None:
-            kept = ~self.fit.aliased
-            free = complement(
-                complement(np.linalg.solve(self.fit.root[kept], constant[kept])[None]).T
-            )
+            free = np.linalg.qr(self.fit.in_basis(constant)[:, None])[0]
             theta = constant * self.family.link(objective.response.mean)
         return max(refit(theta, free)[1].value - best, 0.0)
 
@@ -126,8 +123,8 @@ class GLMResults(FamilyResults, LikelihoodResults):
             return fit_firth(response, self.family, self.fit.theta, 100, False)
         return fit_glm(response, self.family, start=self.fit.theta)
 
-    def _deviance_within(self, span: Array) -> float:
-        return deviance_within(self._response, self.family, span)
+    def _deviance_within(self, columns: Array) -> float:
+        return self.fit.deviance_within(self._response, columns)
 
     @property
     def _scale_df(self) -> float | None:

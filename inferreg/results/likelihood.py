@@ -116,8 +116,8 @@ class LikelihoodResults(DevianceResults):
         """A fit of one linear predictor on the design."""
         return self.fit
 
-    def _deviance_within(self, span: Array) -> float:
-        """The least deviance when each predictor's θ is confined to the span of some columns."""
+    def _deviance_within(self, columns: Array) -> float:
+        """The least deviance among some orthonormal columns, given in the basis of `_columns`."""
         raise NotImplementedError
 
     def _anova(self, typ: int, test: str | None = None, scale: float | None = None) -> Any:
@@ -126,7 +126,7 @@ class LikelihoodResults(DevianceResults):
 
         def within(columns: Array) -> float:
             whole = columns.shape[1] == self._columns.rank
-            return self.deviance if whole else self._deviance_within(self._columns.root @ columns)
+            return self.deviance if whole else self._deviance_within(columns)
 
         self._check_comparable(self)
         hypotheses = term_hypotheses(self._columns, self.schema.coding, typ)

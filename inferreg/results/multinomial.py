@@ -17,6 +17,7 @@ from inferreg.errors import FitError, check_choice
 from inferreg.inference.prediction import ClassPrediction, log_odds_with_error
 from inferreg.records import Array, record, stored
 from inferreg.report import Report
+from inferreg.results.base import _index_of
 from inferreg.results.classifier import Classifier
 from inferreg.results.lazy import lazy_intervals_on_dask, lazy_on_dask
 from inferreg.results.likelihood import LikelihoodResults
@@ -64,8 +65,15 @@ class MultinomialResults(Classifier, LikelihoodResults):
     def _by_name(self, values: Array, columns: Any = None) -> Any:
         if values.ndim > 1:
             return super()._by_name(values, columns)
-        index = list(self.schema.coding.names) if self.schema.labelled else None
-        return label(values.reshape(self._runs, -1).T.copy(), index, self.classes[1:])
+        matrix = values.reshape(self._runs, -1).T.copy()
+        if not self.schema.labelled:
+            return matrix
+        index = _index_of(self.schema.coding.names).view()
+        return label(matrix, index, self._class_index.view())
+
+    @cached_property
+    def _class_index(self) -> pd.Index:
+        return pd.Index(self.classes[1:], tupleize_cols=False)
 
     @property
     def _columns(self) -> Fit:
@@ -186,10 +194,10 @@ class MultinomialResults(Classifier, LikelihoodResults):
     def _refit(self, rows: Rows) -> MultinomialFit:
         return fit_multinomial(rows, len(self.classes), self.fit.theta)
 
-    def _deviance_within(self, span: Array) -> float:
-        if not span.shape[1]:
+    def _deviance_within(self, columns: Array) -> float:
+        if not columns.shape[1]:
             return 2 * float(self.fit.totals.sum()) * math.log(len(self.classes))
-        rows = self.design.rows.mapped(partial(turned, span))
+        rows = self.design.rows.mapped(partial(turned, self._columns.root @ columns))
         return fit_multinomial(rows, len(self.classes)).deviance
 
     @property

@@ -1,5 +1,6 @@
 """Generalised linear models by maximum likelihood."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +16,7 @@ from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
 from inferreg.solvers.deviance import Deviance, squared_pearson, weighted_terms
 from inferreg.solvers.fit import Coordinates, Fit
-from inferreg.solvers.newton import Basis, Point, inverse_root, turned
+from inferreg.solvers.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
 from inferreg.solvers.separation import finite_minimum
 from inferreg.solvers.start import Columns, find_start
 
@@ -95,6 +96,19 @@ class GLMFit(Fit):
     def objective(self, response: Response) -> Deviance:
         """The deviance in the fit's own basis, for refits under restrictions."""
         return Deviance(response, self.family, Basis(self.root, self.careful), self.aliased)
+
+    def in_basis(self, theta: Array) -> Array:
+        """The combination of the root's columns that gives θ."""
+        return np.linalg.solve(self.root[~self.aliased], theta[~self.aliased])
+
+    def deviance_within(self, response: Response, columns: Array) -> float:
+        """The least deviance among orthonormal combinations of the root's columns."""
+        span = self.root @ columns
+        # The estimate's projection is a start that is usually a few steps from the answer.
+        with suppress(NotConverged), one_blas_thread():
+            near = span @ (self.in_basis(self.theta) @ columns)
+            return minimise(self.objective(response), near, 12, 1e-10, columns).point.value
+        return deviance_within(response, self.family, span)
 
 
 def fit_glm(

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +21,7 @@ from inferreg.solvers.separation import EXTREME, Search, finite_minimum
 from inferreg.solvers.start import Columns, piloted, weighted_columns
 
 _STACKED_NUMBERS = 100_000
+_MOST_STACKED = 32
 
 
 @record("multinomial-fit")
@@ -89,9 +90,9 @@ class ClassDeviance:
     basis: Basis
     aliased: Array
 
-    @property
+    @cached_property
     def directions(self) -> Array:
-        return np.kron(np.eye(len(self.totals) - 1), self.basis.root)
+        return _for_each(len(self.totals) - 1, self.basis.root)
 
     @property
     def _threshold(self) -> float:
@@ -117,7 +118,7 @@ class ClassDeviance:
         """The information from Σ w·pⱼpₖ·zzᵀ for each pair of classes, with no cancellation."""
         classes, rank = len(self.totals), self.basis.root.shape[1]
         whole, own = np.zeros((classes, classes, rank, rank)), np.arange(classes)
-        first, second = np.triu_indices(classes, 1)
+        first, second = np.nonzero(own[:, None] < own)
         whole[first, second] = whole[second, first] = -self.basis.matrix(pairs)
         whole[own, own] = -whole.sum(axis=1)
         return whole[1:, 1:].swapaxes(1, 2).reshape(2 * [(classes - 1) * rank])
@@ -140,7 +141,7 @@ def fit_multinomial(
     rows: Rows, classes: int, start: Array | None = None, maxiter: int = 100
 ) -> MultinomialFit:
     """Maximise the likelihood of a response whose values are 0 to `classes` − 1."""
-    size, runs = len(rows.shift), np.eye(classes - 1)
+    size, runs = len(rows.shift), classes - 1
     job = f"A multinomial fit of {classes:,} classes on {size:,} columns"
     require_memory(10 * (classes * size) ** 2, job, "Merge classes or levels.")
     with one_blas_thread():
@@ -151,15 +152,15 @@ def fit_multinomial(
         objective = ClassDeviance(rows, totals, columns.basis, columns.aliased)
         theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
     one, nobs = Coordinates.of(rows), round(nobs)
-    coordinates = Coordinates(np.kron(runs, one.shift), np.kron(runs, one.constant))
+    coordinates = Coordinates(_for_each(runs, one.shift), _for_each(runs, one.constant))
     blank = np.where(columns.aliased, np.nan, 0.0)
     design = Fit(one, blank, np.zeros(size), columns.basis.root, columns.null, 1.0, nobs, 0)
     return MultinomialFit(
         coordinates=coordinates,
-        params=coordinates.to_user(theta) + np.tile(blank, classes - 1),
+        params=coordinates.to_user(theta) + np.tile(blank, runs),
         theta=theta,
         root=root,
-        null=np.kron(runs, columns.null),
+        null=_for_each(runs, columns.null),
         dispersion=1.0,
         nobs=nobs,
         df_resid=nobs - root.shape[1],
@@ -178,7 +179,9 @@ def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tupl
     rough = None if pilot is None else weighted_columns(pilot)
     complete = rough and not rough.null.size and rows.coding.constant is not None
     columns = rough if rough and complete else weighted_columns(rows)
-    theta = np.kron(np.log(totals[1:] / totals[0]), columns.level) if given is None else given
+    theta = (
+        np.outer(np.log(totals[1:] / totals[0]), columns.level).ravel() if given is None else given
+    )
     if pilot is not None and rough is not None:
         weights = pilot.reduce(partial(_class_sizes, len(totals)))[1]
         objective = ClassDeviance(pilot, weights, rough.basis, rough.aliased)
@@ -187,6 +190,12 @@ def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tupl
             columns = rough if complete else columns
     runs = theta.reshape(len(totals) - 1, -1)
     return columns, (runs - runs[:, columns.aliased] @ columns.null.T).ravel()
+
+
+def _for_each(runs: int, matrix: Array) -> Array:
+    """The block-diagonal matrix with a copy of this one for each linear predictor."""
+    blocks = np.eye(runs)[:, None, :, None] * matrix[:, None]
+    return blocks.reshape(runs * len(matrix), runs * matrix.shape[1])
 
 
 def _class_sizes(classes: int, block: Block) -> tuple[Array, Array, float]:
@@ -255,21 +264,15 @@ def _moments(
 def _grams(block: Block, weights: Array) -> Array:
     """ZᵀWZ for each row of `weights`."""
     size = len(block.shift)
-    if block.coding.sparse_pieces or size > 3 * len(weights) + 8:
+    if block.coding.sparse_pieces or size > _MOST_STACKED:
         return np.array([block.gram(each)[:-1, :-1] for each in weights])
-    # With many weightings, each product of two columns is better formed once for all of them.
-    columns, (first, second) = block.matrix().T, np.triu_indices(size)
-    step = max(_STACKED_NUMBERS // len(first), 256)
-    sums, products = np.zeros((len(first), len(weights))), np.empty((len(first), step))
+    # Narrow products leave BLAS idle, so those of all the weightings are taken as one.
+    columns, height = block.matrix().T, len(weights) * size
+    grams, step = np.zeros((height, size)), max(_STACKED_NUMBERS // height, 64)
     for start in range(0, block.n, step):
-        part, row = columns[:, start : start + step], 0
-        for j in range(size):
-            np.multiply(part[j:], part[j], out=products[row : row + size - j, : part.shape[1]])
-            row += size - j
-        sums += np.dot(products[:, : part.shape[1]], weights[:, start : start + step].T)
-    grams = np.empty((len(weights), size, size))
-    grams[:, first, second] = grams[:, second, first] = sums.T
-    return grams
+        part = columns[:, start : start + step]
+        grams += np.dot((weights[:, None, start : start + step] * part).reshape(height, -1), part.T)
+    return grams.reshape(-1, size, size)
 
 
 def _extremes(basis: Basis, theta: Array, threshold: float, block: Block) -> Array:
