@@ -32,5 +32,15 @@ def record(tag: str) -> Callable[[type[T]], type[T]]:
 UNSAVED = {"saved": False}
 
 
-class stored(cached_property[T]):
+class unlocked(cached_property[T]):
+    """A `cached_property` without the lock that all instances share in Python 3.11."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        value = vars(instance)[self.func.__name__] = self.func(instance)
+        return value
+
+
+class stored(unlocked[T]):
     """A lazy statistic of a record that needs the rows, and so is computed when it is saved."""

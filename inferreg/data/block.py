@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from inferreg.formula.coding import Coding, Piece
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 
 
 @dataclass(eq=False)
@@ -105,7 +105,7 @@ class Block:
             block._dense = self._dense
         return block
 
-    @cached_property
+    @unlocked
     def _dense(self) -> Array:
         """A row for each column of Z that is not sparse, and a last one for the target."""
         return self._fill(np.empty((len(self.coding.dense_columns) + 1, self.n)))
@@ -130,7 +130,7 @@ class Block:
             out[-1] -= self.offset
         return out
 
-    @cached_property
+    @unlocked
     def _sparse(self) -> list[tuple[Piece, slice, Array, Array | None]]:
         return [
             (piece, slice(piece.start, piece.start + piece.width), *piece.entries(self.values))
