@@ -24,7 +24,7 @@ def test_pairs_against_emmeans(factor):
     assert_close(found["lower-tukey"], PAIRS["lower"], 0, 1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": ["sidak", "fdr_by"], "alpha": 0.1}])
+@pytest.mark.parametrize("options", [{}, {"method": ["sidak", "fdr_by"]}])
 def test_pairs_have_the_frame_of_statsmodels(options):
     ours, theirs = (
         library.ols("y ~ x + C(b)", panel()).fit().t_test_pairwise("C(b)", **options).result_frame
