@@ -110,6 +110,8 @@ def difference(ours, theirs):
     if ours is None or theirs is None or not np.size(theirs):
         return ""
     ours, theirs = (np.ravel(np.asarray(values, dtype=float)) for values in (ours, theirs))
+    if np.isnan(theirs).all():
+        return "inf"
     return f"{np.nanmax(np.abs(ours - theirs)) / np.nanmax(np.abs(ours)):.0e}"
 
 
@@ -122,20 +124,22 @@ def selected(job):
     return not sys.argv[1:] or any(word.lower() in job.lower() for word in sys.argv[1:])
 
 
-def compare(job, ours, peers, target=None, budget=1.0):
+def compare(job, ours, peers, target=None, budget=1.0, within=np.inf):
     """Print a row for `ours` against the fastest of `peers`, a dict of functions or `R` jobs.
 
-    Each returns the numbers to compare, or None. `target` is the speed-up to reach.
+    Each returns the numbers to compare, or None. `target` is the speed-up to reach. A peer whose
+    answer is not `within` that much of ours is passed over, unless none is.
     """
     if not selected(job):
         return None
     seconds, answer = measure(ours, budget)
     timed = {name: measure(peer, budget) for name, peer in peers.items()}
-    name = min(timed, key=lambda name: timed[name][0])
+    gaps = {name: difference(answer, theirs) for name, (_, theirs) in timed.items()}
+    name = min(timed, key=lambda name: (not float(gaps[name] or 0) <= within, timed[name][0]))
     ratio = timed[name][0] / seconds
     goal = "" if target is None else f"{target:g}×{'' if ratio >= target else ' (missed)'}"
     cells = [job, duration(seconds), f"{peak_memory(ours) / 1e6:,.1f} MB", name]
-    cells += [duration(timed[name][0]), f"{ratio:.1f}×", goal, difference(answer, timed[name][1])]
+    cells += [duration(timed[name][0]), f"{ratio:.1f}×", goal, gaps[name]]
     print("| " + " | ".join(cells) + " |", flush=True)
     return ratio
 

@@ -1,6 +1,7 @@
 """Every model and follow-up call, by formula and by arrays, at each shape, beside its peers.
 
-A slow peer is left out of the large shapes where another is known to be faster.
+A slow peer is left out of the large shapes where another is known to be faster. A peer that
+gets the answer wrong is passed over.
 """
 
 import itertools
@@ -225,7 +226,7 @@ def run(problem):
     def cell(job, make):
         name = f"{job}; {problem.label}"
         if selected(name):
-            compare(name, *make(), budget=0.1)
+            compare(name, *make(), budget=0.1, within=1e-3)
 
     numeric = problem.kind == "numeric"
     for job, interface in itertools.product(
