@@ -97,6 +97,8 @@ class Family(Specification):
             edge = self.terms(y, near, observed)
             return edge._replace(deviance=edge.deviance - 2 * edge.score * (eta - near))
         mu = self.link.inverse(eta)
+        if log and self.canonical:
+            return Terms(self._deviance(y, mu), y - mu, mu)
         slope = mu if log else self.link.inverse_deriv(eta)
         ratio = slope / self.variance(mu)
         score, information = (y - mu) * ratio, slope * ratio

@@ -70,6 +70,9 @@ class Deviance:
         # An exact fit leaves no deviance, so the response's own size sets a floor.
         centre = response.mean or 1.0
         floor = 1e-14 * response.weight * response.mean_square / self.family.variance(centre)
+        if self.family.discrete:
+            # Rare events leave little deviance a row, but their dispersion is still 1.
+            floor = max(floor, response.weight * min(response.mean_square / centre, 1))
         return max(point.value, float(floor)) / response.rows.n
 
     def extreme_leverage(self, solution: Solution) -> float:

@@ -20,6 +20,7 @@ TOLERANCE = 1e-14
 
 _MOST_HALVINGS = 40
 _PATIENCE = 22
+_FEWEST_GLIDES = 3
 
 
 class NotConverged(FitError):
@@ -165,8 +166,10 @@ def minimise(
         if iteration == maxiter:
             break
         value, slack = point.value, 1e-7 * unit + 1e-13 * point.value
-        # Within this reach, the next Newton step is the last.
-        if not safe and decrement > 1e-6 * unit and (glides := objective.glides - guessed) > 0:
+        # On a narrow design, a guess is better replaced than improved. And from within 1e-6, the
+        # next Newton step is the last.
+        glides = 0 if guessed and objective.glides <= _FEWEST_GLIDES else objective.glides
+        if glides and not safe and decrement > 1e-6 * unit:
             theta, value, step = _glide(
                 objective, theta, value, turn, effects, glides, tolerance * unit, slack
             )
@@ -226,7 +229,7 @@ def glides_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
     width = len(rows.coding.dense_columns) * predictors
     if basis.careful or rows.n * width < 200_000:
         return 0
-    return 1 if width < 30 else min(width // 8, 20)
+    return min(max(width // 8, _FEWEST_GLIDES), 20)
 
 
 def _descend(
