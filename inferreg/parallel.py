@@ -53,6 +53,16 @@ def one_blas_thread() -> Iterator[int]:
                 _limit.close()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep `parallel_map` on this thread, for work so light that threads would only trade the GIL."""
+    before, _worker.busy = getattr(_worker, "busy", False), True
+    try:
+        yield
+    finally:
+        _worker.busy = before
+
+
 def parallel_map(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     """`map`, on as many threads as BLAS may use. Results come in order, and few wait at a time.
 
@@ -60,7 +70,7 @@ def parallel_map(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     can take longer than one thread does. A block to a thread also overlaps the copying.
     """
     with one_blas_thread() as threads:
-        if threads == 1 or hasattr(_worker, "busy"):
+        if threads == 1 or getattr(_worker, "busy", False):
             yield from map(function, items)
             return
         with ThreadPoolExecutor(
