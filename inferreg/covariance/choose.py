@@ -12,6 +12,7 @@ from inferreg.covariance.cluster import clustered
 from inferreg.covariance.hac import newey_west
 from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
+from inferreg.data.dask import is_dask
 from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_choice, listing
@@ -86,7 +87,7 @@ def one_way(design: Design, groups: Any, job: str) -> tuple[Rows, str, int]:
 
 def group_specs(groups: Any) -> dict[str, Any]:
     """Each way of clustering, by name: from names, Series, arrays, a list of these, or a frame."""
-    if isinstance(groups, pd.DataFrame):
+    if isinstance(groups, pd.DataFrame) or (is_dask(groups) and groups.ndim == 2):
         ways = [column for _, column in groups.items()]
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
         ways = list(groups.T)

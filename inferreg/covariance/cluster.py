@@ -1,14 +1,16 @@
 """Sandwich covariances for rows in clusters."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts
 from inferreg.data.block import Block
-from inferreg.data.grouped import Grouping, GroupSums
+from inferreg.data.grouped import ColumnSums, Grouping, GroupSums
 from inferreg.data.rows import Rows
 from inferreg.data.schema import effect_key
 from inferreg.errors import FitError
@@ -72,13 +74,14 @@ def _cluster_sums(fit: Fit, rows: Rows, groupings: list[Grouping]) -> list[tuple
     return found
 
 
-def _sums(fit: Fit, groupings: list[Grouping], block: Block) -> tuple[tuple[GroupSums, ...], ...]:
+def _sums(fit: Fit, groupings: list[Grouping], block: Block) -> tuple[tuple[Any, ...], ...]:
+    summers: list[Callable[[Array, int], Any]]
     if has_one_predictor(fit):
-        summers = [partial(GroupSums.of_columns, *score_parts(fit, block)[:2])]
+        summers = [partial(ColumnSums, *score_parts(fit, block)[:2])]
     else:
-        summers = [partial(GroupSums.of, fit.scores(block)[0].T)]
+        summers = [partial(GroupSums, fit.scores(block)[0].T)]
     if isinstance(fit, AbsorbedFit) and fit.n_singletons:
-        summers.append(partial(GroupSums.of, 1.0 - fit.singletons(block)[None]))
+        summers.append(partial(GroupSums, 1.0 - fit.singletons(block)[None]))
     places = [(grouping.codes(block), grouping.size) for grouping in groupings]
     return tuple(tuple(summer(*place) for summer in summers) for place in places)
 

@@ -1,10 +1,9 @@
 """Sums over groups of rows, as partial results that `Rows.reduce` can merge."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
-from itertools import chain, repeat
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,80 +17,90 @@ _LISTED_CELLS = 2_000_000
 """Up to this many possible cells, a table with a place for each is quicker than sorting."""
 
 
-_SHORTEST_RUN = 20
-
-Entry = tuple[int, Array, Array]
+_FEWEST_FOR_A_PRODUCT = 4_096, 4
+"""From so many rows and quantities, a sparse product sums them faster than one at a time."""
 
 
 class GroupSums:
-    """A table of sums with a row for each quantity and a column for each group.
+    """The sums in each of `size` groups of some quantities, each a row of `values`, times `scale`.
 
-    An entry (row, codes, values) adds the values at those places, counted from the row's start.
-    Entries wait if their `length` is less than the table's, so that a block costs time in proportion
-    to its own rows however many groups there are. Adding two tables uses up both.
+    Where groups outnumber the rows, the table waits for the first merge, so that a block costs
+    time in proportion to its own rows. Adding two uses up both.
     """
 
-    def __init__(self, shape: tuple[int, int], entries: Iterable[Entry], length: int) -> None:
-        self._shape, self._entries = shape, entries
-        self._table: Array | None = None
-        if shape[1] <= length:
-            self.total()
+    def __init__(self, values: Array, codes: Array, size: int, scale: Array | None = None) -> None:
+        self._size, self._table = size, np.zeros((0, len(values)))
+        self._waiting: tuple[Array, Array, bool] | None = None
+        if len(codes) < _FEWEST_FOR_A_PRODUCT[0] or len(values) < _FEWEST_FOR_A_PRODUCT[1]:
+            self._waiting = codes, (values if scale is None else values * scale).T, False
+        elif size <= 2 * len(codes):
+            self._table = _product(values, codes, size, scale)
         else:
-            self._entries = list(entries)
-
-    @classmethod
-    def of(cls, values: Array, codes: Array, size: int) -> Self:
-        """The sums of each row of `values`."""
-        return cls((len(values), size), *_entries(range(len(values)), values, None, codes))
-
-    @classmethod
-    def of_columns(cls, block: Block, scale: Array | None, codes: Array, size: int) -> Self:
-        """The sums of `scale` times each column of Z, and last of the target."""
-        places = [*block.coding.dense_columns.tolist(), len(block.shift)]
-        entries, length = _entries(places, block._dense, scale, codes)
-        for piece, _, column, value in block._sparse:
-            values = (column < piece.width) * (1.0 if value is None else value)
-            cells = np.minimum(column, piece.width - 1) * size + codes
-            entries = chain(entries, [(piece.start, cells, values if scale is None else values * scale)])
-        # Dummies add to the table's rows, but hardly to the entries.
-        rows = len(block.shift) + 1
-        return cls((rows, size), entries, length * (len(places) + len(block._sparse)) // rows)
+            present, places = np.unique(codes, return_inverse=True)
+            self._waiting = present, _product(values, places, len(present), scale), True
 
     def total(self) -> Array:
-        """The table."""
-        if self._table is None:
-            require_memory(math.prod(self._shape), "Summing by group", "Use fewer columns.")
-            self._table = np.zeros(self._shape)
-        flat = self._table.reshape(-1)
-        for row, codes, values in self._entries:
-            np.add.at(flat[row * self._shape[1] :], codes, values)
-        self._entries = []
-        return self._table
+        """A row for each quantity and a column for each group."""
+        if not len(self._table):
+            shape = self._size, self._table.shape[1]
+            require_memory(math.prod(shape), "Summing by group", "Use fewer columns or groups.")
+            self._table = np.zeros(shape)
+        self._take_waiting(self)
+        return self._table.T
+
+    def _take_waiting(self, other: "GroupSums") -> None:
+        if other._waiting is None:
+            return
+        (codes, values, distinct), other._waiting = other._waiting, None
+        if distinct:
+            self._table[codes] += values
+            return
+        for sums, column in zip(self._table.T, values.T, strict=True):
+            np.add.at(sums, codes, column)
 
     def __add__(self, other: Self) -> Self:
-        self._entries = chain(self._entries, other._entries)
-        table = self.total()
-        if other._table is not None:
-            table += other._table
+        self.total()
+        self._take_waiting(other)
+        if len(other._table):
+            self._table += other._table
         return self
 
-    def __setstate__(self, state: dict[str, Array]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         # An array that was sent to another process may arrive read-only.
-        vars(self).update(state)
-        if self._table is not None:
-            self._table = np.require(self._table, requirements=["C", "W"])
+        vars(self).update(state, _table=np.require(state["_table"], requirements=["W"]))
 
 
-def _entries(
-    places: Iterable[int], values: Array, scale: Array | None, codes: Array
-) -> tuple[Iterator[Entry], int]:
-    """The entries for rows of values, and their length. Runs of one code are summed at once."""
-    rows = iter(values) if scale is None else (row * scale for row in values)
-    changes = codes[1:] != codes[:-1]
-    if _SHORTEST_RUN * np.count_nonzero(changes) < len(changes):
-        starts = np.append(0, np.flatnonzero(changes) + 1)
-        rows, codes = (np.add.reduceat(row, starts) for row in rows), codes[starts]
-    return zip(places, repeat(codes), rows), len(codes)
+def _product(values: Array, codes: Array, size: int, scale: Array | None) -> Array:
+    from scipy import sparse
+
+    entries, ends = np.ones(len(codes)) if scale is None else scale, np.arange(len(codes) + 1)
+    return sparse.csc_array((entries, codes, ends), (size, len(codes))) @ values.T
+
+
+class ColumnSums:
+    """The same for the columns of Z and, last, the target. Dummies are not expanded."""
+
+    def __init__(self, block: Block, scale: Array | None, codes: Array, size: int) -> None:
+        self._coding, self._parts = block.coding, [GroupSums(block._dense, codes, size, scale)]
+        for piece, _, column, value in block._sparse:
+            values = np.ones(block.n) if value is None else value
+            cells = (piece.width + 1) * size
+            self._parts.append(GroupSums(values[None], column * size + codes, cells, scale))
+
+    def __add__(self, other: Self) -> Self:
+        self._parts = [a + b for a, b in zip(self._parts, other._parts, strict=True)]
+        return self
+
+    def total(self) -> Array:
+        """A row for each column and the target, and a column for each group."""
+        dense, *dummies = (part.total() for part in self._parts)
+        if not dummies:
+            return dense
+        table = np.empty((len(self._coding.names) + 1, dense.shape[1]))
+        table[np.append(self._coding.dense_columns, -1)] = dense
+        for piece, sums in zip(self._coding.sparse_pieces, dummies, strict=True):
+            table[piece.start : piece.start + piece.width] = sums.reshape(piece.width + 1, -1)[:-1]
+        return table
 
 
 class Tally:
@@ -99,7 +108,7 @@ class Tally:
 
     def __init__(self, cells: Array, weights: Array | None, size: int) -> None:
         weights = np.ones(len(cells)) if weights is None else weights
-        self._listed = GroupSums.of(weights[None], cells, size) if size <= _LISTED_CELLS else None
+        self._listed = GroupSums(weights[None], cells, size) if size <= _LISTED_CELLS else None
         self._parts = [] if self._listed else [(cells, weights)]
 
     def __add__(self, other: Self) -> Self:

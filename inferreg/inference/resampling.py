@@ -47,7 +47,7 @@ class Units:
         """From a row of values for each row of data, one for each unit."""
         if self.codes is None:
             return values
-        return GroupSums.of(values.T, self.codes, self.size).total().T
+        return GroupSums(values.T, self.codes, self.size).total().T
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """The rows in a resample, and how often each is in it."""

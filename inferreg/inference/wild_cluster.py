@@ -18,7 +18,7 @@ from inferreg.covariance.cluster import clustered, within_clusters
 from inferreg.covariance.scores import score_parts
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.data.grouped import GroupSums
+from inferreg.data.grouped import ColumnSums
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_fraction, count
 from inferreg.inference.coefficients import Coefficients
@@ -186,7 +186,7 @@ def _sides(fit: Fit, theta: Array, block: Block) -> tuple[Block, Array, Array]:
 
 def _cluster_sums(fit: Fit, theta: Array, name: str, size: int, block: Block) -> tuple[Any, ...]:
     regressors, *sides = _sides(fit, theta, block)
-    return tuple(GroupSums.of_columns(regressors, s, block.extras[name], size) for s in sides)
+    return tuple(ColumnSums(regressors, s, block.extras[name], size) for s in sides)
 
 
 def _resweeping(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from inferreg.data.block import Block
-from inferreg.data.grouped import Grouping, GroupSums, Tally
+from inferreg.data.grouped import ColumnSums, Grouping, GroupSums, Tally
 from inferreg.data.moments import weight_totals
 from inferreg.data.products import dense_coding
 from inferreg.data.rows import Rows
@@ -124,7 +124,7 @@ def sweep(fit: AbsorbedFit, block: Block, columns: Array) -> Array:
     weights = 1.0 if block.weights is None else block.weights
     for _ in range(2):
         sums = [
-            GroupSums.of(columns * weights, grouping.codes(block), grouping.size)
+            GroupSums(columns * weights, grouping.codes(block), grouping.size)
             for grouping in fit.factors.groupings
         ]
         effects = fit.system.solve(_joined(sums), np.einsum("ij,ij->i", columns * weights, columns))
@@ -136,7 +136,7 @@ def _first_pass(sweeping: Sweep, block: Block) -> tuple[Any, ...]:
     groupings, ones = sweeping.factors.groupings, np.ones(block.n)
     codes = [grouping.codes(block) for grouping in groupings]
     amounts = np.array([ones if each is None else each for each in (block.weights, block.counts)])
-    margins = tuple(GroupSums.of(amounts, c, g.size) for c, g in zip(codes, groupings, strict=True))
+    margins = tuple(GroupSums(amounts, c, g.size) for c, g in zip(codes, groupings, strict=True))
     tallies = tuple(
         Tally(first * b.size + second, amounts[0], a.size * b.size)
         for (first, a), (second, b) in combinations(zip(codes, groupings, strict=True), 2)
@@ -145,10 +145,10 @@ def _first_pass(sweeping: Sweep, block: Block) -> tuple[Any, ...]:
     return moments, weight_totals(block), margins, tallies
 
 
-def _moments(factors: Factors, block: Block) -> tuple[Array, tuple[GroupSums, ...]]:
+def _moments(factors: Factors, block: Block) -> tuple[Array, tuple[ColumnSums, ...]]:
     """The cross-products, and for each factor the columns' sums in its levels."""
     return _gram(block), tuple(
-        GroupSums.of_columns(block, block.weights, grouping.codes(block), grouping.size)
+        ColumnSums(block, block.weights, grouping.codes(block), grouping.size)
         for grouping in factors.groupings
     )
 
@@ -164,7 +164,7 @@ def _rss(theta: Array, block: Block) -> float:
 
 def _joined(sums: Any) -> Array:
     """A row for each level of each factor."""
-    return np.ascontiguousarray(np.hstack([each.total() for each in sums]).T)
+    return np.ascontiguousarray(np.vstack([each.total().T for each in sums]))
 
 
 def _cross_tabulations(factors: Factors, tallies: tuple[Tally, ...]) -> dict[tuple[int, int], Any]:

@@ -1,7 +1,7 @@
 """How absorbed factors are linked by their rows: singletons, connected sets and redundancy."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from inferreg.data.block import Block
 from inferreg.data.grouped import GroupSums
-from inferreg.data.rows import Rows
+from inferreg.data.rows import Rows, add
 from inferreg.records import Array
 from inferreg.solvers.absorbed_fit import Factors
 from inferreg.solvers.effects_system import EffectsSystem
@@ -48,10 +48,8 @@ def informative_levels(rows: Rows, factors: Factors, counts: Array) -> tuple[Arr
 
 
 def _partner_sums(factors: Factors, block: Block) -> GroupSums:
-    levels = factors.levels(block)
-    values = np.array(levels) * (1.0 if block.counts is None else block.counts)
-    entries = [(j, each, row) for each in levels for j, row in enumerate(values)]
-    return GroupSums((len(levels), factors.starts[-1]), entries, block.n)
+    levels, size = np.array(factors.levels(block)), factors.starts[-1]
+    return reduce(add, (GroupSums(levels * 1.0, each, size, block.counts) for each in levels))
 
 
 def pairwise_components(tables: Mapping[tuple[int, int], Any]) -> Components:

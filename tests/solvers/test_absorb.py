@@ -113,11 +113,18 @@ def labour_market(shape, firms=1_500, seed=0):
     """Workers seen twice. Movers link firms in a chain, in a band, or at random."""
     rng = np.random.default_rng(seed)
     home = np.tile(np.arange(firms), 6)
-    steps = {"chain": 1, "band": rng.integers(1, 9, len(home)), "random": rng.integers(0, firms, len(home))}
+    steps = {
+        "chain": 1,
+        "band": rng.integers(1, 9, len(home)),
+        "random": rng.integers(0, firms, len(home)),
+    }
     data = pd.DataFrame(
         {
             "worker": np.tile(np.arange(len(home)), 2),
-            "firm": np.append(home, np.minimum(home + steps[shape], firms - 1) if shape != "random" else steps[shape]),
+            "firm": np.append(
+                home,
+                np.minimum(home + steps[shape], firms - 1) if shape != "random" else steps[shape],
+            ),
             "year": rng.integers(0, 5, 2 * len(home)),
         }
     )
@@ -129,7 +136,9 @@ def labour_market(shape, firms=1_500, seed=0):
 @pytest.mark.parametrize("shape", ["chain", "band", "random"])
 def test_large_panels_against_a_sparse_factorisation(shape, effects):
     data = labour_market(shape)
-    dummies = [sparse.eye_array(data[f].max() + 1, format="csr")[data[f].to_numpy()] for f in effects]
+    dummies = [
+        sparse.eye_array(data[f].max() + 1, format="csr")[data[f].to_numpy()] for f in effects
+    ]
     design = sparse.hstack([dummies[0], *(d[:, 1:] for d in dummies[1:]), data[["x"]].to_numpy()])
     solution = splu((design.T @ design).tocsc(), "NATURAL", 0.0).solve(design.T @ data.y)
     result = ir.ols(f"y ~ x | {' + '.join(effects)}", data).fit()
@@ -152,7 +161,10 @@ def test_rank_without_a_factorisation(effects, fill, monkeypatch):
     data = {"x": x, "y": y, "year": year, "age": i + j, "cohort": year - i - j}
     data |= {"pair": 13 * i + j, "exports": 11 * i + year, "imports": 11 * j + year}
     direct = ir.ols(f"y ~ x | {effects}", data).fit()
-    assert direct.df_absorbed == {"a": 25 + 11 + 35 - 3, "p": 169 + 2 * 143 - 13 - 13 - 11 + 1}[effects[0]]
+    assert (
+        direct.df_absorbed
+        == {"a": 25 + 11 + 35 - 3, "p": 169 + 2 * 143 - 13 - 13 - 11 + 1}[effects[0]]
+    )
     monkeypatch.setattr(effects_system, "_DIRECT_CORE", 25)
     monkeypatch.setattr(effects_system, "_FILL_PER_ENTRY", fill)
     iterated = ir.ols(f"y ~ x | {effects}", data).fit()
@@ -180,3 +192,17 @@ def test_refusals():
     explained = ir.ols("y ~ x | firm", data.assign(y=np.sin(data.firm))).fit()
     assert np.isnan(explained.pvalues["x"])
     assert "exact" in str(explained)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_more_levels_than_a_block_has_rows(ordered):
+    data, rng = table(150_000), np.random.default_rng(7)
+    data["person"] = rng.integers(0, 110_000, len(data))
+    data = data.sort_values("person") if ordered else data
+    columns = ["y", "x", "z", "w"]
+    within = data[columns] - data.groupby("person")[columns].transform("mean")
+    ours = ir.ols("y ~ x + z + w | person", data).fit()
+    theirs = ir.ols("y ~ 0 + x + z + w", within).fit()
+    assert_close(ours.params, theirs.params)
+    assert ours.n_singletons == (data.person.value_counts() == 1).sum()
+    assert ours.df_absorbed == data.person.nunique()
