@@ -58,7 +58,7 @@ def diagnose(result: Fitted) -> Diagnosis:
     with one_blas_thread():
         exam.run(design.collinear, result)
         if has_one_predictor(result):
-            _examine(exam, Working(result, "diagnose"))
+            _examine(exam, Working(result, "diagnose", rough=True))
         else:
             exam.skip("the residuals", "which need one predictor; diagnose a logit of each class")
     findings = sorted(exam.findings, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -10,8 +10,9 @@ import pandas as pd
 from inferreg.data.block import Block
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.working import Working, span
-from inferreg.errors import FitError, InferregError, check_choice, check_fraction
+from inferreg.errors import FitError, InferregError, check_fraction
 from inferreg.inference import reference
+from inferreg.inference.multiplicity import adjusted
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
@@ -225,15 +226,6 @@ class Influence(Displayable):
         return np.inf if self._working.known_scale else self._fit.df_resid - 1
 
 
-_METHODS = {
-    **dict.fromkeys(("b", "bonf", "bonferroni"), "bonf"),
-    **dict.fromkeys(("s", "sidak"), "sidak"),
-    **dict.fromkeys(("h", "holm"), "holm"),
-    "fdr_bh": "fdr_bh",
-    "fdr_by": "fdr_by",
-}
-
-
 def outlier_test(
     result: Fitted,
     method: str = "bonf",
@@ -248,7 +240,7 @@ def outlier_test(
     Parameters
     ----------
     method
-        "bonf", "sidak", "holm", "fdr_bh" or "fdr_by".
+        "bonf", "sidak", "holm", "hs", "fdr_bh" or "fdr_by".
     alpha
         Accepted as statsmodels scripts pass it. No adjusted p-value depends on it.
     labels
@@ -269,7 +261,6 @@ def outlier_test(
     >>> res.outlier_test(order=True, cutoff=0.05).index.tolist()
     [137, 104, 58]
     """
-    check_choice("method", method, _METHODS)
     check_fraction("alpha", alpha)
     working = Working(result, "outlier_test")
     working.check_inexact()
@@ -282,7 +273,7 @@ def outlier_test(
         {
             "student_resid": statistics,
             "unadj_p": plain,
-            f"{method}(p)": _adjusted(plain, working.counts, _METHODS[method]),
+            f"{method}(p)": adjusted(plain, method, working.counts),
         },
         working.design.index if labels is None else labels,
     )
@@ -291,21 +282,3 @@ def outlier_test(
     if cutoff is not None:
         table = table[table.iloc[:, 2].to_numpy() < cutoff]
     return table if result.schema.labelled or labels is not None else table.to_numpy()
-
-
-def _adjusted(plain: Array, counts: Array | None, method: str) -> Array:
-    """P-values adjusted for all the tests there are: `counts` of each, and none for NaN."""
-    counts = np.where(np.isnan(plain), 0, 1 if counts is None else counts)
-    tests = counts.sum()
-    if method == "bonf":
-        return np.minimum(plain * tests, 1)
-    if method == "sidak":
-        return -np.expm1(tests * np.log1p(-np.minimum(plain, 1 - 1e-16)))
-    order = np.argsort(plain)[: np.count_nonzero(counts)]
-    rank, adjusted = np.cumsum(counts[order]), np.full(len(plain), np.nan)
-    if method == "holm":
-        adjusted[order] = np.maximum.accumulate(plain[order] * (tests - rank + counts[order]))
-    else:
-        factor = np.sum(1 / np.arange(1, tests + 1)) if method == "fdr_by" else 1
-        adjusted[order] = np.minimum.accumulate((plain[order] * factor * tests / rank)[::-1])[::-1]
-    return np.minimum(adjusted, 1)

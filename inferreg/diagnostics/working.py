@@ -40,6 +40,8 @@ Columns = Callable[[Span], Array]
 _SPANNED = 1e-9
 """The share of an added column's sum of squares below which the design explains it fully."""
 
+_EXACT_LEVERAGE_NUMBERS = 2e7
+
 
 class Gains(NamedTuple):
     """For each set of added columns: the fall in the sum of squares, its degrees of freedom,
@@ -61,13 +63,15 @@ class Working:
     rows
         The regression: its columns are those that the solver saw, its response is the working
         residual, and its weights are the information's.
+    rough
+        Whether the leverage due to several large absorbed factors may be approximate.
     """
 
-    def __init__(self, result: Fitted, job: str) -> None:
+    def __init__(self, result: Fitted, job: str, rough: bool = False) -> None:
         self.result: Any = inferential(result, job)
         self.job, self.fit, self.design = job, result.fit, in_memory(result, job)
         self.data = self.design.rows.collect(job)
-        self.n, self.counts = self.data.n, self.data.counts
+        self.n, self.counts, self.rough = self.data.n, self.data.counts, rough
         self.linear = isinstance(self.fit, LinearFit)
         self.family = getattr(self.fit, "family", None)
         self._seen = self.fit.regressors(self.data)
@@ -145,8 +149,20 @@ class Working:
         """The diagonal of the hat matrix; with frequency weights, that of one copy of the row."""
         leverage = self.rows.per_row(partial(_leverage, self.root))
         if self.result.schema.absorbed:
-            leverage += self._own.per_row(self.fit.effects_leverage)
+            leverage += self._effects_leverage()
         return np.minimum(leverage if self.counts is None else leverage / self.counts, 1)
+
+    def _effects_leverage(self) -> Array:
+        """If `rough`, that of the largest factor is exact, and the rest is shared by weight."""
+        largest = max(self.fit.factors.groupings, key=lambda grouping: grouping.size)
+        rest = self.fit.effects_rank - largest.size
+        if not self.rough or rest * self.n <= _EXACT_LEVERAGE_NUMBERS:
+            return self._own.per_row(self.fit.effects_leverage)
+        codes = largest.codes(self.data)
+        weights = np.ones(self.n) if self.weights is None else self.weights
+        own = weights / np.bincount(codes, weights)[codes]
+        left = weights * (1 - own)
+        return own + left * (rest / left.sum())
 
     def along(self, coefficients: Array) -> Array:
         """The regression's columns times a vector or a matrix."""

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.multitest import multipletests
 
 import inferreg as ir
+from inferreg.diagnostics import working
 from tests.support import assert_close, table
 
 DATA = table(60)
@@ -78,3 +79,15 @@ def test_many_blocks_and_a_wide_factor():
     result = ir.ols("y ~ x + C(firm)", data).fit()
     without = ir.ols("y ~ x + C(firm)", data.drop(69_000)).fit()
     assert_close(result.get_influence().dfbeta[69_000], result.params - without.params, 0, 1e-12)
+
+
+def test_the_rough_leverage_of_large_effects_is_close(monkeypatch):
+    monkeypatch.setattr(working, "_EXACT_LEVERAGE_NUMBERS", 0)
+    data = table(3_000).assign(worker=np.arange(3_000) // 6)
+    result = ir.ols("y ~ x | worker + firm", data, weights="w").fit()
+    rough, exact = (
+        working.Working(result, "", True).leverage,
+        result.get_influence().hat_matrix_diag,
+    )
+    assert_close(rough.sum(), exact.sum())
+    assert_close(rough, exact, atol=0.005)

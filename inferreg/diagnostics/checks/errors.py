@@ -250,7 +250,7 @@ def _outliers(working: Working, statistics: Array, rows: Array, share: float) ->
         f"Outliers: {count(len(rows), 'row')} far from the fit",
         f"The studentised residuals of {_rows_text(working, rows)} reach "
         f"{statistics[rows[0]]:,.1f}, and make up {share:.0%} of the residual sum of squares.",
-        "They widen every interval. They may be slips, cases of another kind, or heavy, non-normal tails.",
+        "They widen every interval. They may be slips, other kinds of case, or heavy, non-normal tails.",
         "res.outlier_test(order=True); ir.rlm or ir.quantreg resists them.",
     )
 
