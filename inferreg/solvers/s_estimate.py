@@ -17,7 +17,7 @@ from inferreg.records import Array
 from inferreg.solvers.factorise import invert_upper, upper_factor
 from inferreg.solvers.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.solvers.quantile import quantile_fits
-from inferreg.solvers.robust_scale import S_NORM, s_scale, s_scale_factor
+from inferreg.solvers.robust_scale import S_NORM, median, s_scale, s_scale_factor
 
 _RANDOM_STARTS = 600
 _SEMIFINALISTS, _FINALISTS = 10, 2
@@ -42,6 +42,10 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
 
     Directions that a subset of the rows leaves open keep their value in `start`.
     """
+    # One wild response ruins least squares, and the others' residuals from it would be rounded away.
+    counts = problem.block.counts
+    fitted, flat = (median(np.abs(problem.residuals(each)), counts) for each in (start, 0 * start))
+    start = start if fitted < 100 * flat else 0 * start
     # Samples are drawn along this order, which the order and units of the data do not change.
     order, rank = np.argsort(problem.residuals(start)), problem.root.shape[1]
     small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
@@ -54,7 +58,7 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     found = []
     for theta in start + planes @ bulk.root.T:
         residuals = problem.residuals(theta)
-        scale = s_scale(residuals, problem.block.counts, problem.free, 0)
+        scale = s_scale(residuals, counts, problem.free, 0)
         own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
         found.append(SEstimate(_finish(own, Estimate(theta, scale), tol), own))
     best, *rivals = sorted(found, key=lambda each: each.estimate.scale)
@@ -67,21 +71,25 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
 
 
 def _disputed(best: SEstimate, rival: SEstimate) -> int:
-    """How many rows only `best` fits, if they are many and have high leverage among the rival's."""
+    """How many rows only `best` fits, if they are many and it pays for them on all the others.
+
+    They must also have high leverage among the rows that the rival keeps.
+    """
     problem, block = rival.problem, rival.problem.block
     if not 0 < rival.estimate.scale < _CLOSE * best.estimate.scale:
         return 0
-    ours, theirs = (
-        np.abs(problem.residuals(each.theta)) < 3 * each.scale
-        for each in (best.estimate, rival.estimate)
-    )
-    counts, rows = np.ones(block.n) if block.counts is None else block.counts, ours & ~theirs
+    misses, rivals = (np.abs(problem.residuals(each.estimate.theta)) for each in (best, rival))
+    theirs = rivals < 3 * rival.estimate.scale
+    rows = (misses < 3 * best.estimate.scale) & ~theirs
+    counts = np.ones(block.n) if block.counts is None else block.counts
     if counts @ rows < 0.25 * counts.sum():
+        return 0
+    if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
         return 0
     basis = block.dot(problem.root)
     leverage = np.vecdot(basis @ problem.inverse(1.0 * theirs)[0], basis) * block.precision
     usual = basis.shape[1] / (counts @ theirs)
-    return int(counts @ rows) if np.median(leverage[rows]) > 5 * usual else 0
+    return int(counts @ rows) if median(leverage[rows], counts[rows]) > 5 * usual else 0
 
 
 def _reach(block: Block, sample: Block) -> Array:
@@ -202,6 +210,6 @@ def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:
     rows = np.flatnonzero(np.abs(columns).max(axis=0) > 1e-6 * np.abs(columns).max())
     coding, counts = Coding.of_matrix(range(len(columns))), problem.block.counts
     block = Block(coding, [columns], residuals, np.zeros(len(columns)), weights=counts)
-    (median,) = quantile_fits(MemoryRows(block, rows), [0.5])
-    revived = Estimate(found.theta + lost @ median.theta, found.scale)
+    (middle,) = quantile_fits(MemoryRows(block, rows), [0.5])
+    revived = Estimate(found.theta + lost @ middle.theta, found.scale)
     return problem.minimise(S_NORM, revived, s_scale, tol, 500)

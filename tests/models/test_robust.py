@@ -118,6 +118,14 @@ def test_mm_rejects_wild_predictors_that_give_the_least_scale():
     assert "wild" in str(res)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_mm_does_not_take_a_level_for_wild_predictors(seed):
+    data = table(seed=seed)
+    wild = (data.g == "c") & (data.index % 8 == 0)
+    res = ir.rlm("y ~ x + g", data.assign(y=data.y + 50 * wild)).fit(method="MM")
+    assert abs(res.params["g[T.c]"]) < 0.6
+
+
 def test_mm_fits_a_rare_level_that_samples_miss():
     data = table(20_000)
     rare, wild = data.index < 4, data.index > 15_000
