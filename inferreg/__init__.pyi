@@ -10,7 +10,6 @@ from .errors import FitError as FitError
 from .errors import FormulaError as FormulaError
 from .errors import InferregError as InferregError
 from .errors import InferregWarning as InferregWarning
-from .families import norms as norms
 from .formula.parse import quote as quote
 from .models.gam import GAM as GAM
 from .models.gam import gam as gam
@@ -45,6 +44,7 @@ from .models.shrinkage import ridge as ridge
 from .results.anova import anova_lm as anova_lm
 from .results.side_by_side import summary_col as summary_col
 from .results.storage import load as load
+from .robust import norms as norms
 from .selection.bias_variance import bias_variance as bias_variance
 from .selection.cross_validation import cross_validate as cross_validate
 from .selection.degree import select_degree as select_degree
