@@ -1,5 +1,6 @@
 """Draw the manual's figures into this folder: ``python docs/figures/draw.py``."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ from matplotlib import pyplot
 from PIL import Image
 
 import inferreg as ir
+
+TUTORIAL = Path(__file__).parents[1] / "tutorial.md"
 
 
 def save(figure, name):
@@ -38,6 +41,14 @@ def main():
     ir.plots.path(path, ax=left).get_legend().remove()
     ir.plots.path(path, "shrinkage", ax=right)
     save(figure, "paths")
+
+    tutorial = {}
+    for example in re.findall(r"```python\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL):
+        exec(example, tutorial)
+        if "ir.plots" in example:
+            name = {"fit": "galton", "path": "lasso", "quantile_process": "engel"}
+            plot = re.search(r"ir\.plots\.(\w+)", example)[1]
+            save(tutorial["axes"].figure, f"tutorial-{name[plot]}")
 
 
 if __name__ == "__main__":
