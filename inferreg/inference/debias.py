@@ -24,9 +24,13 @@ from inferreg.solvers.shrinkage.penalty import Penalty, Recipe
 from inferreg.solvers.shrinkage.problems import Columns
 from inferreg.solvers.shrinkage.systems import dense
 
-_LEAK = 2.0
+_LEAK = 0.9
 """The aim for √n times the largest correlation of zⱼ with another column."""
 
+_CLEAR = 2.0
+"""zⱼ is exactly orthogonal to the columns whose coefficients are this many times σ/√n."""
+
+RELAX = 0.25
 
 def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float] | None:
     """Estimates, errors and degrees of freedom, if there are rows enough for exact orthogonality.
@@ -49,58 +53,80 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
     """The `wanted` estimates and their errors. Each zⱼ is the residual of a lasso on the others."""
     if not fit.penalty.l1_ratio or not fit.edf < 0.8 * fit.nobs:
         raise FitError(
-            "Without a fit at lam = 0, debiasing needs a sparse one that leaves degrees of freedom "
-            "to estimate the error. Use lasso, with lam chosen by cross-validation."
+            "With so few rows, debiasing needs a sparse fit that leaves degrees of freedom to "
+            "estimate the error. Use lasso, with lam chosen by cross-validation."
         )
     block = rows.collect("Debiasing without a fit at lam = 0")
     require_memory(3 * block.n * len(block.shift), "Debiasing", "Use fewer rows or columns.")
     problem, constant = Columns.of(block, fit.family), rows.coding.constant
-    level = 0 if constant is None or not problem.linear else constant * rows.y_shift
-    _, scores, weights = problem.terms(fit.theta - level)
-    roots = np.ones(block.n) if weights is None else np.sqrt(weights)
-    residuals = scores / np.where(roots > 0, roots, 1)
-    matrix = dense(problem.matrix) * roots
+    constant = np.zeros(len(fit.theta)) if constant is None else constant
+    level = constant * rows.y_shift * problem.linear
+    theta, edf = fit.theta - level, fit.edf
+    nodes, roots, penalty = _linearised(problem, fit, theta, rows.shift)
+    if not problem.linear and RELAX < 1:
+        # One step cannot undo much shrinkage on a curved deviance, so start nearer.
+        eased = replace(fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, RELAX, 1))
+        lams, start = np.array([fit.lam]), fit.coordinates.constant.sum(axis=0) * 0
+        start = theta * eased.free
+        theta = Descent(problem, eased, start).solve(lams).thetas[0]
+        edf = np.count_nonzero(theta)
+        nodes, roots, _ = _linearised(problem, fit, theta, rows.shift)
+    params, residuals = fit.coordinates.to_user(theta + level), nodes.y
 
-    nodes = Columns(matrix, residuals, Gaussian(), fit.nobs)
-    moments = nodes.moments._replace(weight=roots @ roots, sums=matrix @ roots)
-    factors = np.sign(fit.penalty.factors)
-    penalty = Recipe(1.0, True, factors, fit.penalty.held, rows.shift, True).learn(moments)
-    leak = 2 * _LEAK * math.sqrt(moments.weight / fit.nobs)
-    inflation = fit.nobs / fit.df_resid
-    noise = residuals**2 / (1 if block.counts is None else block.counts)
-    if not fit.family.discrete:
-        noise = np.full(block.n, residuals @ residuals / fit.nobs)
-    # The user's intercept is the coefficient of a column of ones beside the unshifted columns.
-    unshifted = matrix + np.outer(rows.shift, roots) if rows.shift.any() else matrix
+    room = fit.nobs - np.count_nonzero(penalty.free)
+    if fit.family.discrete:
+        noise = np.full(block.n, max(1.0, residuals @ residuals / room))
+    else:
+        noise = np.full(block.n, residuals @ residuals / room)
+    leak = 2 * _LEAK * math.sqrt(roots @ roots / fit.nobs)
+    # Far from the data, the intercept adds up the small errors of all the other coefficients.
+    means = (rows.shift + nodes.matrix @ roots / (roots @ roots)) / penalty.scales
+    limit = (math.sqrt(2 * math.log(len(means))) + 2) / math.sqrt(fit.nobs)
+    centred = np.abs(means[penalty.shrunk]).max(initial=0) <= limit
 
     estimates, errors = np.full((2, len(wanted)), np.nan)
     with one_blas_thread():
         for i, j in enumerate(progress(wanted.tolist(), "Debiasing")):
-            if penalty.held[j]:
+            if penalty.held[j] or (constant[j] and not centred):
                 continue
-            columns = unshifted if constant is not None and constant[j] else matrix
-            direction = _direction(replace(nodes, matrix=columns, y=columns[j]), penalty, j, leak)
+            matrix = nodes.matrix + np.outer(rows.shift, roots) if constant[j] else nodes.matrix
+            direction = _direction(replace(nodes, matrix=matrix, y=matrix[j]), penalty, j, leak)
             if direction is not None:
-                direction *= inflation / (direction @ columns[j])
-                estimates[i] = fit.params[j] + direction @ residuals
-                errors[i] = math.sqrt(direction**2 @ noise)
+                direction /= direction @ matrix[j]
+                inflation = room / (fit.nobs - edf)
+                estimates[i] = params[j] + inflation * (direction @ residuals)
+                errors[i] = inflation * math.sqrt(direction**2 @ noise)
     return estimates, errors
+
+
+def _linearised(
+    problem: Columns, fit: PenalisedFit, theta: Array, shift: Array
+) -> tuple[Columns, Array, Penalty]:
+    """The columns and residuals at θ, times the roots of the weights; those roots; and the
+    penalty of a nodewise lasso, which leaves the clearly selected columns free."""
+    _, scores, weights = problem.terms(theta)
+    roots = np.ones(len(scores)) if weights is None else np.sqrt(weights)
+    residuals = scores / np.where(roots > 0, roots, 1)
+    nodes = Columns(dense(problem.matrix) * roots, residuals, Gaussian(), fit.nobs)
+    moments = nodes.moments._replace(weight=roots @ roots, sums=nodes.matrix @ roots)
+    penalty = Recipe(1.0, True, np.sign(fit.penalty.factors), fit.penalty.held, shift, True).learn(moments)
+    error = math.sqrt(residuals @ residuals / fit.df_resid / moments.weight)
+    clear = np.abs(theta) * penalty.scales > _CLEAR * error
+    return nodes, roots, replace(penalty, factors=np.where(clear, 0.0, penalty.factors))
 
 
 def _direction(node: Columns, penalty: Penalty, column: int, leak: float) -> Array | None:
     """A column's residual on the others, with λ tied to the residual's length.
 
-    None if another column repeats it, since nothing then tells their coefficients apart.
+    None if other columns repeat it, since nothing then tells their coefficients apart.
     """
     held = penalty.held.copy()
     held[column] = True
     descent = Descent(node, replace(penalty, held=held), np.zeros(len(held)))
     theta, squares, lam = descent.null.theta, descent.null.deviance, math.inf
-    while (aim := leak * math.sqrt(squares)) < 0.9 * lam:
+    while squares > 1e-9 * (node.y @ node.y):
+        used = np.flatnonzero(theta)
+        if (aim := leak * math.sqrt(squares)) >= 0.9 * lam or len(used) > node.nobs / 2:
+            return node.y - theta[used] @ node.matrix[used]
         _, (theta,), (squares,), _ = descent.solve(np.array([lam := aim]))
-        if squares <= 1e-9 * descent.null.deviance:
-            return None
-        if np.count_nonzero(theta) > node.nobs / 2:
-            break
-    used = np.flatnonzero(theta)
-    return node.y - theta[used] @ node.matrix[used]
+    return None

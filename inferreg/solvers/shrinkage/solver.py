@@ -92,8 +92,11 @@ class Solver:
         if ratio is not None:
             return top * np.geomspace(1, ratio, size)
         ratio = 1e-4 if self.rows.n > np.count_nonzero(~penalty.held) else 1e-2
-        bottom = ratio * (min(top, halving.min()) if ridged else top)
-        return top * np.geomspace(1, bottom / top, size)
+        if ridged:
+            # The ridge part must fade too, whatever the response's unit. Only n columns count.
+            weakest = np.sort(halving)[-self.rows.n :][0] * (10 if penalty.l1_ratio else 1)
+            ratio *= min(1, weakest / top)
+        return top * np.geomspace(1, ratio, size)
 
     def path(self, lams: Array) -> Solutions:
         """The solutions at `lams`, in falling order. Least squares' θ lack the `level`."""
@@ -224,6 +227,8 @@ def trace(descent: Descent, lams: Array, spectrum: Spectrum) -> Solutions:
     thetas = spectrum.thetas(lams)
     deviances, scores = problem.evaluate(thetas)
     violations = descent.violations(slice(None), lams, thetas, scores)
-    if (poor := ~(violations <= TOLERANCE / 10)).any():
+    # Ridge's λ has no unit, so its violations are in the response's.
+    units = np.maximum(np.abs(thetas * penalty.scales).max(axis=1), 1)
+    if (poor := ~(violations <= TOLERANCE / 10 * units)).any():
         _, thetas[poor], deviances[poor], violations[poor] = descent.solve(lams[poor])
     return Solutions(lams, thetas, deviances, violations)
