@@ -20,7 +20,9 @@ import inferreg as ir
 from benchmarks.harness import HEADER, R, compare, duration, measure, selected
 
 SHAPES = [(100_000, 100), (5_000, 1_000), (500, 5_000), (200, 20_000)]
-PATH_HEADER = "| Job | Solver | Time | Ours is faster by | Miss, as a share of λ |\n|:---|:---|---:|---:|---:|"
+PATH_HEADER = (
+    "| Job | Solver | Time | Speed-up | Miss, as a share of λ |\n|:---|:---|---:|---:|---:|"
+)
 
 ADELIE = """
 import os, sys, time, adelie, numpy as np
@@ -103,7 +105,8 @@ def path(n, p, logistic=False):
     ours = measure(lambda: ir.Lasso(y, exog, family=family).path(2 * n * lams).params)
     peers = {"R glmnet": partial(glmnet, family="binomial" if logistic else "gaussian")}
     if not logistic:
-        peers["scikit-learn"] = scikit_learn
+        if n > p:  # On the wide designs it is far behind the others, and slow to time.
+            peers["scikit-learn"] = scikit_learn
         if "ADELIE_PYTHON" in os.environ:
             peers["adelie"] = adelie
     timed = {name: peer(X, y, lams) for name, peer in peers.items()}

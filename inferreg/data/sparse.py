@@ -1,7 +1,7 @@
 """A design that the user gives as a SciPy sparse matrix."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.schema import Encoded, Schema
 from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class SparseBlock(Block):
         parts = {field.name: getattr(block, field.name) for field in fields(Block)}
         return cls(**parts | {"coding": coding, "shift": shift, "table": table})
 
-    @cached_property
+    @unlocked
     def sparse(self) -> Any:
         """X, in compressed rows."""
         return self.table[self.values[0][0].astype(np.intp)]

@@ -30,7 +30,9 @@ _LEAK = 0.9
 _CLEAR = 2.0
 """zⱼ is exactly orthogonal to the columns whose coefficients are this many times σ/√n."""
 
-RELAX = 0.25
+_EASED = 0.25
+"""The share of their penalty that those columns keep in the fit that a GLM is corrected from."""
+
 
 def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float] | None:
     """Estimates, errors and degrees of freedom, if there are rows enough for exact orthogonality.
@@ -38,7 +40,7 @@ def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float] | No
     The correction then undoes the penalty altogether, and gives the fit without it.
     """
     linear, size = fit.family == Gaussian(), np.count_nonzero(~fit.penalty.held)
-    if size + 10 > fit.nobs if linear and size > 10 else size > fit.nobs * (0.9 if linear else 0.1):
+    if size > max(fit.nobs * (0.9 if linear else 0.1), min(10, fit.nobs - 1)):
         return None
     try:
         full = unique_unpenalised(rows, fit.family, fit.penalty)
@@ -63,21 +65,19 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
     level = constant * rows.y_shift * problem.linear
     theta, edf = fit.theta - level, fit.edf
     nodes, roots, penalty = _linearised(problem, fit, theta, rows.shift)
-    if not problem.linear and RELAX < 1:
-        # One step cannot undo much shrinkage on a curved deviance, so start nearer.
-        eased = replace(fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, RELAX, 1))
-        lams, start = np.array([fit.lam]), fit.coordinates.constant.sum(axis=0) * 0
-        start = theta * eased.free
-        theta = Descent(problem, eased, start).solve(lams).thetas[0]
-        edf = np.count_nonzero(theta)
+    if not problem.linear:
+        # One step cannot undo much shrinkage on a curved deviance, so it starts from less.
+        eased = replace(
+            fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, _EASED, 1)
+        )
+        theta = Descent(problem, eased, theta * eased.free).solve(np.array([fit.lam])).thetas[0]
+        edf *= np.count_nonzero(theta) / max(np.count_nonzero(fit.theta), 1)
         nodes, roots, _ = _linearised(problem, fit, theta, rows.shift)
     params, residuals = fit.coordinates.to_user(theta + level), nodes.y
 
     room = fit.nobs - np.count_nonzero(penalty.free)
-    if fit.family.discrete:
-        noise = np.full(block.n, max(1.0, residuals @ residuals / room))
-    else:
-        noise = np.full(block.n, residuals @ residuals / room)
+    variance = max(residuals @ residuals / room, float(fit.family.discrete))
+    inflation = room / (fit.nobs - edf)
     leak = 2 * _LEAK * math.sqrt(roots @ roots / fit.nobs)
     # Far from the data, the intercept adds up the small errors of all the other coefficients.
     means = (rows.shift + nodes.matrix @ roots / (roots @ roots)) / penalty.scales
@@ -93,23 +93,22 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
             direction = _direction(replace(nodes, matrix=matrix, y=matrix[j]), penalty, j, leak)
             if direction is not None:
                 direction /= direction @ matrix[j]
-                inflation = room / (fit.nobs - edf)
                 estimates[i] = params[j] + inflation * (direction @ residuals)
-                errors[i] = inflation * math.sqrt(direction**2 @ noise)
+                errors[i] = inflation * math.sqrt(direction @ direction * variance)
     return estimates, errors
 
 
 def _linearised(
     problem: Columns, fit: PenalisedFit, theta: Array, shift: Array
 ) -> tuple[Columns, Array, Penalty]:
-    """The columns and residuals at θ, times the roots of the weights; those roots; and the
-    penalty of a nodewise lasso, which leaves the clearly selected columns free."""
+    """The weighted columns and residuals at θ, the roots of the weights, and the nodes' penalty."""
     _, scores, weights = problem.terms(theta)
     roots = np.ones(len(scores)) if weights is None else np.sqrt(weights)
     residuals = scores / np.where(roots > 0, roots, 1)
     nodes = Columns(dense(problem.matrix) * roots, residuals, Gaussian(), fit.nobs)
     moments = nodes.moments._replace(weight=roots @ roots, sums=nodes.matrix @ roots)
-    penalty = Recipe(1.0, True, np.sign(fit.penalty.factors), fit.penalty.held, shift, True).learn(moments)
+    recipe = Recipe(1.0, True, np.sign(fit.penalty.factors), fit.penalty.held, shift, True)
+    penalty = recipe.learn(moments)
     error = math.sqrt(residuals @ residuals / fit.df_resid / moments.weight)
     clear = np.abs(theta) * penalty.scales > _CLEAR * error
     return nodes, roots, replace(penalty, factors=np.where(clear, 0.0, penalty.factors))

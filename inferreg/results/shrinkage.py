@@ -186,8 +186,13 @@ class PenalisedResults(Results):
             notes = [
                 "Debiased by nodewise lassos. The intervals assume that few effects are large."
             ]
+            if fit.family != Gaussian():
+                notes.append("For this family, intervals for large effects can cover too rarely.")
         if lacking := [self.names[j] for j in wanted[np.isnan(sd)]]:
-            notes.append(f"No estimate for {listing(lacking)}: constant, or repeated by another.")
+            notes.append(
+                f"No estimate for {listing(lacking)}. A column needs variation of its own, and "
+                "with so few rows an intercept needs the other columns to be centred."
+            )
         names, title = tuple(self.names[j] for j in wanted), f"Debiased {self.model_name}"
         return DebiasedResults(
             title, names, effect, sd, df, self.nobs, self.schema.labelled, tuple(notes)

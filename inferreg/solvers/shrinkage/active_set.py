@@ -90,7 +90,8 @@ class Quadratic:
 
     def _descend(self, theta: Array) -> tuple[Array, Array]:
         """Go downhill from `theta`, letting columns in only at the minimum of those already in."""
-        signs, seen = np.sign(theta) * self._kinked, set()
+        signs, singly = np.sign(theta) * self._kinked, False
+        seen: set[int] = set()
         while True:
             target = self._solve(signs)
             target, score = self._refined(target, self._score(target), signs)
@@ -102,26 +103,31 @@ class Quadratic:
                 signs = np.sign(theta) * self._kinked
             else:
                 theta, entering = target, self._entering(target, score)
-                # Only rounding can bring the same signs back, so nothing is left to gain.
-                if not entering.size or (key := hash(signs.tobytes())) in seen:
+                # Only rounding can bring the same signs back. Columns that nearly repeat others
+                # can cause it, and are safe if they come one at a time.
+                repeated = (key := hash(signs.tobytes())) in seen
+                if not entering.size or (repeated and singly):
                     return theta, score
+                if repeated:
+                    seen, singly = set(), True
+                    self.system.forget()
+                    self._solve(signs)
                 seen.add(key)
+                excess = (np.abs(score) - self.l1)[entering] / self.system.norms[entering]
+                entering = entering[np.argsort(-excess, kind="stable")[: 1 if singly else None]]
                 theta, signs = self._admit(theta, score, signs, entering)
 
     def _admit(
         self, theta: Array, score: Array, signs: Array, entering: Array
     ) -> tuple[Array, Array]:
-        """Let columns in. If those in use explain them all, exchange one of each."""
+        """Let columns in. If those in use explain them all, the first takes the place of one."""
         wider = signs.copy()
         wider[entering] = np.sign(score[entering]) * self._kinked[entering]
         self._solve(wider)
         if self.system.used[entering].any():
             return theta, wider
         direction = np.zeros(len(theta))
-        column = entering[
-            np.argmax((np.abs(score) - self.l1)[entering] / self.system.norms[entering])
-        ]
-        direction[column] = np.sign(score[column])
+        direction[entering[0]] = np.sign(score[entering[0]])
         # This changes no fitted value, and lowers the penalty until a coefficient reaches zero.
         direction -= self.system.solve(self.system.times(direction))
         size = np.abs(direction) * self.system.norms

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from inferreg.errors import FitError
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Columns, Problem, Streamed
 from inferreg.solvers.shrinkage.screening import Batch, Screen
@@ -139,7 +138,7 @@ class Descent:
                 )
         return violations
 
-    @cached_property
+    @unlocked
     def _norms(self) -> Array:
         return np.sqrt(self.problem.moments.squares)
 

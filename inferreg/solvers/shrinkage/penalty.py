@@ -1,11 +1,10 @@
 """The penalty on each column, and the optimality conditions under it."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.records import Array, record
+from inferreg.records import Array, record, unlocked
 
 _BARRIER = 1e300
 """An l1 that no score reaches. Unlike infinity, it can be multiplied by zero."""
@@ -35,22 +34,22 @@ class Penalty:
     scales: Array
     held: Array
 
-    @cached_property
+    @unlocked
     def absolute(self) -> Array:
         """l1 at λ = 1."""
         return self.l1_ratio / 2 * self.factors * self.scales
 
-    @cached_property
+    @unlocked
     def squared(self) -> Array:
         """l2 at λ = 1."""
         return (1 - self.l1_ratio) * self.factors * self.scales**2
 
-    @cached_property
+    @unlocked
     def free(self) -> Array:
         """Which columns are fitted without a penalty."""
         return (self.factors == 0) & ~self.held
 
-    @cached_property
+    @unlocked
     def shrunk(self) -> Array:
         """Which columns are fitted with one."""
         return (self.factors > 0) & ~self.held

@@ -5,7 +5,7 @@ design is kept as `Columns`, of which only a screened few are multiplied out.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from inferreg.data.sparse import SparseBlock
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
 from inferreg.parallel import parallel_map
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 from inferreg.solvers.shrinkage.penalty import Moments
 from inferreg.solvers.shrinkage.systems import (
     IterativeSystem,
@@ -167,7 +167,7 @@ class Streamed(Problem):
     family: Family
     linear = False
 
-    @cached_property
+    @unlocked
     def moments(self) -> Moments:
         return Moments(*self.rows.reduce(_block_moments))
 
@@ -223,7 +223,7 @@ class Columns(Problem):
             y, offset = y - block.y_shift - (0 if offset is None else offset), None
         return cls(matrix, y, family, nobs, block.weights, offset, rough)
 
-    @cached_property
+    @unlocked
     def moments(self) -> Moments:
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         if self.rough is not None and self.weights is None:
@@ -270,7 +270,7 @@ class Columns(Problem):
     def information(self, theta: Array) -> float:
         return self.moments.weight if self.linear else np.sum(self.terms(theta)[2])
 
-    @cached_property
+    @unlocked
     def products_with_y(self) -> Array:
         return self.matrix @ (self.y if self.weights is None else self.y * self.weights)
 

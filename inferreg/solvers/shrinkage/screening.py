@@ -51,9 +51,8 @@ class Screen:
         while done < len(lams):
             batch = lams[done : done + _BATCH]
             batch = batch[: max(np.count_nonzero(batch >= _SPAN * batch[0]), 1)]
-            steps, part = self._move(
-                self._likely(batch[-1], trail) if missed is None else missed, trail[-1]
-            )
+            likely = self._likely(batch[-1], trail) if missed is None else missed
+            steps, part = self._move(likely, trail[-1])
             columns = self._columns
             points = steps.walk(batch, [point.at(columns) for point in trail])
             _, thetas, inside, _ = map(np.array, zip(*points, strict=True))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from inferreg.errors import DataError, FitError, listing
 from inferreg.families import Family, Gaussian
 from inferreg.families.response import survey
 from inferreg.parallel import one_blas_thread
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 from inferreg.solvers.fit import Coordinates, Fit
 from inferreg.solvers.shrinkage.descent import TOLERANCE, Descent, Solutions, fit_within
 from inferreg.solvers.shrinkage.fit import PenalisedFit, pearson, unique_unpenalised, unpenalised
@@ -110,12 +110,12 @@ class Solver:
         descent = Descent(problem, penalty, self.descent.null.theta * penalty.free)
         return trace(descent, lams, Spectrum(problem, penalty, descent.null.theta))
 
-    @cached_property
+    @unlocked
     def spectrum(self) -> Spectrum:
         """That of ridge."""
         return Spectrum(self.problem, self.penalty, self.descent.null.theta)
 
-    @cached_property
+    @unlocked
     def unpenalised(self) -> Fit:
         """The fit at λ = 0, or an error if it is not unique."""
         return unique_unpenalised(self.rows, self.family, self.penalty)

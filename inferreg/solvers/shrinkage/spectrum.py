@@ -1,6 +1,6 @@
 """The ridge part of the penalty at every λ at once, from one eigendecomposition."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.limits import require_memory
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Columns, Problem
 from inferreg.solvers.shrinkage.systems import RootSystem, dense, scaled
@@ -34,7 +34,7 @@ class Spectrum:
         self._wide = len(self._shrunk) > n
         self.affordable = min(n, len(self._shrunk)) <= LARGEST_SPECTRUM
 
-    @cached_property
+    @unlocked
     def _parts(self) -> tuple[Array, Array, Array, Array]:
         """The matrix to decompose, a root for the free columns, and what `basis` needs besides."""
         problem, free, theta = self._problem, len(self._free), self._theta
@@ -57,13 +57,13 @@ class Spectrum:
         inner = hessian[free:, free:] * self._unit * self._unit.T - along.T @ along
         return inner, root, along, np.zeros(0)
 
-    @cached_property
+    @unlocked
     def _eigen(self) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(self._parts[0])
         kept = values > (1e-14 * values.max(initial=0) if self._wide else 0)
         return values[kept], vectors[:, kept]
 
-    @cached_property
+    @unlocked
     def basis(self) -> Array:
         (_, root, along, rest), (values, vectors) = self._parts, self._eigen
         free = root.shape[1]

@@ -102,33 +102,39 @@ class RootSystem(System):
         if not stays.all():
             self._remove(stays)
         entering = (wanted > self.used).nonzero()[0]
-        if entering.size:
-            self._add(entering)
+        while entering.size:
+            entering = self._add(entering)
 
-    def _add(self, columns: Array) -> None:
+    def _add(self, columns: Array) -> Array:
+        """Border B with the columns up to the first that others explain, and give those after it."""
         size, rows = len(self._members), self.gram.take(columns, axis=0)
         rest = rows.take(columns, axis=1)
         if self.ridged:
             rest.flat[:: len(rest) + 1] += self.lam * self.squared[columns]
         floor = _DEPENDENT * rest.diagonal()
         root = self._room[:size, :size]
-        along = rows.take(self._members, axis=1) @ root
+        along = _thin(rows.take(self._members, axis=1), root)
         if size:
             rest -= along @ along.T
         lower, kept = _independent_factor(rest, floor)
         if kept is not None:
             columns, along = columns[kept], along[kept]
         if not columns.size:
-            return
+            return columns
         inverse, end = lapack.dtrtri(lower, lower=1, overwrite_c=1)[0], size + len(columns)
         if end > len(self._room):
             self._room = np.zeros((end + end // 8 + 16,) * 2)
             self._room[:size, :size] = root
-        self._room[:size, size:end] = root @ (inverse @ -along).T
+        self._room[:size, size:end] = _thin(inverse @ -along, root.T).T
         self._room[size:end, :size] = 0
         self._room[size:end, size:end] = inverse.T
-        self._members = np.concatenate([self._members, columns])
-        self.used[columns] = True
+        members = np.concatenate([self._members, columns])
+        # A pivot's rounding error grows with the coefficients that cancelled to leave it.
+        noise = self.norms[members] @ np.abs(self._room[:end, size:end]) > _DEPENDENT**-0.5
+        good = int(noise.argmax()) if noise.any() else len(columns)
+        self._members = members[: size + good]
+        self.used[columns[:good]] = True
+        return columns[good + 1 :]
 
     def _remove(self, stays: Array) -> None:
         room, members, leaving = self._room, self._members, (~stays).nonzero()[0]
@@ -146,10 +152,15 @@ class RootSystem(System):
             vectors[:j, j], vectors[j, j] = 0, 1
         holes, movers = leaving[leaving < left], left + stays[left:].nonzero()[0]
         room[holes], members[holes] = room[movers], members[movers]
-        effects = room[:left, :size] @ vectors[:size] @ mixing
+        effects = _thin(vectors[:size].T, room[:left, :size].T).T @ mixing
         blas.dgemm(-1.0, vectors, effects.T, 1.0, room[:left].T, overwrite_c=1)
         room[:left, :number] = room[:left, left:size]
         self._members = members[:left]
+
+
+def _thin(rows: Array, matrix: Array) -> Array:
+    """A product with few rows. For very few, BLAS is quicker one at a time than it is at packing."""
+    return (rows[:, None] @ matrix)[:, 0] if 1 < len(rows) < 5 else rows @ matrix
 
 
 def _independent_factor(matrix: Array, floor: Array) -> tuple[Array, Array | None]:
