@@ -1,6 +1,6 @@
 """Links, GLM families and robust norms."""
 
-from inferreg.families import links
+from inferreg.families import links, norms
 from inferreg.families.glm import (
     Binomial,
     Family,
@@ -20,4 +20,5 @@ __all__ = [
     "NegativeBinomial",
     "Poisson",
     "links",
+    "norms",
 ]
