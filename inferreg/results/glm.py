@@ -66,11 +66,8 @@ class GLMResults(FamilyResults, LikelihoodResults):
         if self.method != "Firth" or not self.family.canonical:
             return None
         objective, constant = self._objective(), self.fit.constant
-        refit, free, theta = (
-            self._restricted(objective),
-            np.zeros((self.fit.rank, 0)),
-            0 * self.fit.theta,
-        )
+        refit = self._restricted(objective)
+        free, theta = np.zeros((self.fit.rank, 0)), np.zeros_like(self.fit.theta)
         best = refit(self.fit.theta, free)[1].value
         if constant is not None:
             free = np.linalg.qr(self.fit.in_basis(constant)[:, None])[0]

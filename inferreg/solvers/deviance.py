@@ -1,6 +1,7 @@
 """A generalised linear model's deviance, as an objective for Newton's method."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +12,13 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.families.glm import Family, Terms
 from inferreg.families.response import Response
+from inferreg.parallel import one_thread
 from inferreg.records import Array
 from inferreg.solvers.newton import Basis, Point, Solution, glides_for
 from inferreg.solvers.separation import EXTREME, Search
+
+_NARROW = 32
+"""Up to this many columns, a score is too little work to share among threads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +57,8 @@ class Deviance:
         return Point(value, score, information, float(pearson), int(extreme))
 
     def slope(self, theta: Array) -> tuple[float, Array]:
-        value, score = self.rows.reduce(partial(_slope, self.family, theta))
+        with one_thread() if len(theta) <= _NARROW else nullcontext():
+            value, score = self.rows.reduce(partial(_slope, self.family, theta))
         return self._penalised(theta, value, score @ self.basis.root)
 
     @property

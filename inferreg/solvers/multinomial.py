@@ -1,7 +1,6 @@
 """The multinomial logit. θ holds a run of p coefficients for each class but the first."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
@@ -15,10 +14,10 @@ from inferreg.limits import require_memory
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
 from inferreg.solvers.fit import Coordinates, Fit
-from inferreg.solvers.newton import Basis, NotConverged, Point, Solution, glides_for
+from inferreg.solvers.newton import Basis, Point, Solution, glides_for
 from inferreg.solvers.pilot import pilot_rows
 from inferreg.solvers.separation import EXTREME, Search, finite_minimum
-from inferreg.solvers.start import Columns, piloted, weighted_columns
+from inferreg.solvers.start import Columns, piloted, settles_rank, weighted_columns
 
 _STACKED_NUMBERS = 100_000
 _MOST_STACKED = 32
@@ -175,19 +174,20 @@ def fit_multinomial(
 
 def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tuple[Columns, Array]:
     """The design's rank, and θ: as given, from a sample, or from the classes' shares."""
-    pilot = None if given is not None else pilot_rows(rows, sizes, len(totals) - 1)
-    rough = None if pilot is None else weighted_columns(pilot)
-    complete = rough and not rough.null.size and rows.coding.constant is not None
-    columns = rough if rough and complete else weighted_columns(rows)
-    theta = (
-        np.outer(np.log(totals[1:] / totals[0]), columns.level).ravel() if given is None else given
-    )
-    if pilot is not None and rough is not None:
-        weights = pilot.reduce(partial(_class_sizes, len(totals)))[1]
-        objective = ClassDeviance(pilot, weights, rough.basis, rough.aliased)
-        with suppress(NotConverged):
-            rough, theta = piloted(rough, objective, theta, totals.sum() / weights.sum())
-            columns = rough if complete else columns
+    odds, found = np.log(totals[1:] / totals[0]), None
+    pilot = None if given is not None else pilot_rows(rows, sizes, len(odds))
+    if pilot is not None:
+        rough, weights = (
+            weighted_columns(pilot),
+            pilot.reduce(partial(_class_sizes, len(totals)))[1],
+        )
+        whole = ClassDeviance(rows, totals, rough.basis, rough.aliased)
+        sample, flat = replace(whole, rows=pilot, totals=weights), np.outer(odds, rough.level)
+        found = piloted(rough, sample, whole, flat.ravel(), totals.sum() / weights.sum())
+    if found and settles_rank(found[0], rows):
+        return found
+    columns = weighted_columns(rows)
+    theta = given if given is not None else found[1] if found else np.outer(odds, columns.level)
     runs = theta.reshape(len(totals) - 1, -1)
     return columns, (runs - runs[:, columns.aliased] @ columns.null.T).ravel()
 

@@ -125,7 +125,7 @@ def minimise(
     tolerance: float = TOLERANCE,
     free: Array | None = None,
     when_slow: Callable[[], None] | None = None,
-    guess: Array | None = None,
+    guess: Point | None = None,
 ) -> Solution:
     """Newton steps from θ, halved until they descend, until the decrement gᵀH⁻¹g is negligible.
 
@@ -139,10 +139,10 @@ def minimise(
     when_slow
         Called once if there have been more steps than a finite optimum usually takes.
     guess
-        A rough information at θ, such as a sample's, to take the first steps with.
+        The objective at θ with a rough information, such as a sample's, for the first steps.
     """
     directions = objective.directions if free is None else objective.directions @ free
-    point = objective.at(theta, False) if guess is None else Point(*objective.slope(theta), guess)
+    point = guess or objective.at(theta, False)
     safe, previous, edge = False, math.inf, False
     if not math.isfinite(point.value):
         raise NotConverged("The starting values give means outside the family's range.")
@@ -158,7 +158,7 @@ def minimise(
         step, decrement, unit = root @ effects, float(effects @ effects), objective.unit(point)
         # Once steps are tiny and no longer shrink, only rounding error is left.
         settled = decrement <= tolerance * unit or 0.5 * previous < decrement <= 1e-9 * unit
-        guessed = point.information is guess
+        guessed = point is guess
         if settled and not safe and not guessed:
             return Solution(theta + step, point, root, step, iteration)
         if iteration == _PATIENCE and when_slow:
@@ -207,12 +207,8 @@ def _glide(
         reached, slope = objective.slope(theta + root @ move)
         if not reached <= value + slack:
             return theta, value, root @ move / 2
-        theta, value, change, score = (
-            theta + root @ move,
-            reached,
-            score - slope @ turn,
-            slope @ turn,
-        )
+        theta, value = theta + root @ move, reached
+        change, score = score - slope @ turn, slope @ turn
         if (curvature := change @ move) > 0:
             pull = inverse @ change
             half = np.outer(move * (curvature + change @ pull) / curvature / 2 - pull, move)

@@ -6,6 +6,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows, Rows
+from inferreg.parallel import one_thread
 from inferreg.records import Array
 
 PILOT_TOLERANCE = 1.0
@@ -31,7 +32,8 @@ def pilot_rows(rows: Rows, sizes: Array, predictors: int = 1) -> Rows | None:
     if present.min() * len(present) > 0.3 * rows.n:
         return MemoryRows(rows.sample(size)).cached()
     gaps = np.maximum(sizes * len(present) / size, 1.0)
-    return MemoryRows(Block.joined(rows.reduce(partial(_thinned, gaps)))).cached()
+    with one_thread():
+        return MemoryRows(Block.joined(rows.reduce(partial(_thinned, gaps)))).cached()
 
 
 def _thinned(gaps: Array, block: Block) -> list[Block]:

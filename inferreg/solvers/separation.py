@@ -21,7 +21,7 @@ from inferreg.errors import FitError, count, listing
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.solvers.factorise import invert_upper, upper_factor
-from inferreg.solvers.newton import TOLERANCE, NotConverged, Objective, Solution, minimise
+from inferreg.solvers.newton import TOLERANCE, NotConverged, Objective, Point, Solution, minimise
 
 Margins: TypeAlias = Callable[[Array, Array], Array]
 """From y and a change in the linear predictors, n × K, to the margins, n × (K + 1).
@@ -51,7 +51,7 @@ class Likelihood(Objective, Protocol):
 
 
 def finite_minimum(
-    likelihood: Likelihood, theta: Array, maxiter: int, guess: Array | None = None
+    likelihood: Likelihood, theta: Array, maxiter: int, guess: Point | None = None
 ) -> Solution:
     """`minimise`, with an error that names the cause if the minimum lies at infinity."""
     refuse = cache(lambda: likelihood.search().refuse())

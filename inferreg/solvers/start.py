@@ -1,5 +1,6 @@
 """The rank of a generalised linear model's design, and coefficients to start from."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,21 +8,24 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError
 from inferreg.families.glm import Family
+from inferreg.families.links import Identity, Log
 from inferreg.families.response import Response, survey
 from inferreg.records import Array
 from inferreg.solvers.deviance import Deviance, predictor
 from inferreg.solvers.factorise import factorise
-from inferreg.solvers.newton import Basis, NotConverged, Objective, minimise
+from inferreg.solvers.newton import Basis, NotConverged, Point, minimise
 from inferreg.solvers.pilot import PILOT_TOLERANCE, pilot_rows
+from inferreg.solvers.separation import Likelihood
+
+_WILDEST_LOG = 12.0
 
 
 class Columns(NamedTuple):
     """A design's rank and basis. `null` and `aliased` are as in `Factorisation`.
 
     `level` gives the predictor nearest to 1, and so does `constant` if that is exact. `guess`
-    is a sample's estimate of the information in this basis.
+    is the objective at the start, with a sample's estimate of the information.
     """
 
     basis: Basis
@@ -29,7 +33,7 @@ class Columns(NamedTuple):
     aliased: Array
     level: Array
     constant: Array | None
-    guess: Array | None = None
+    guess: Point | None = None
 
 
 def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Columns:
@@ -50,12 +54,22 @@ def _column_sums(block: Block) -> tuple[Array, ...]:
 
 
 def piloted(
-    columns: Columns, objective: Objective, theta: Array, growth: float
-) -> tuple[Columns, Array]:
-    """Fit a sample, whose weight the whole has `growth` times."""
-    solution = minimise(objective, theta, 15, PILOT_TOLERANCE)
-    guess = None if columns.basis.careful else growth * solution.point.information
-    return columns._replace(guess=guess), solution.theta
+    columns: Columns, sample: Likelihood, whole: Likelihood, theta: Array, growth: float
+) -> tuple[Columns, Array] | None:
+    """Fit a sample, whose weight the whole has `growth` times; None if that is no good start.
+
+    It is none if rows that the sample missed are fitted wildly, as outliers under a log link can be.
+    """
+    try:
+        theta, point, *_ = minimise(sample, theta, 15, PILOT_TOLERANCE)
+    except NotConverged:
+        return None
+    guess = Point(*whole.slope(theta), growth * point.information)
+    if not guess.value < 2 * growth * point.value:
+        return None
+    if guess.score @ np.linalg.solve(guess.information, guess.score) > guess.value / 2:
+        return None
+    return columns._replace(guess=None if columns.basis.careful else guess), theta
 
 
 def find_start(
@@ -63,14 +77,17 @@ def find_start(
 ) -> tuple[Columns, Array]:
     """The columns, and θ: as `given`, from a fit to a sample, or from a regression on y."""
     rough = _from_pilot(response, family, penalty) if given is None else None
-    # A sample of full rank settles the rank of the whole.
-    if rough and not rough[0].null.size and response.rows.coding.constant is not None:
-        columns, theta = rough
-    else:
-        columns, theta = _from_response(response, family, penalty)
-        theta = given if given is not None else rough[1] if rough else theta
+    if rough and settles_rank(rough[0], response.rows):
+        return rough
+    columns, theta = _from_response(response, family, penalty)
+    theta = given if given is not None else rough[1] if rough else theta
     theta = theta - columns.null @ theta[columns.aliased]
     return columns, _in_domain(response, family, theta, columns.level)
+
+
+def settles_rank(sample: Columns, rows: Rows) -> bool:
+    """Whether a sample's columns serve for all rows: they have full rank, and no doubtful constant."""
+    return not sample.null.size and (sample.constant is None or rows.coding.constant is not None)
 
 
 def _from_pilot(
@@ -81,16 +98,17 @@ def _from_pilot(
     if rows is None:
         return None
     sample = survey(rows)
-    if not family.limits[0] < sample.mean < family.limits[1]:
+    if not family.limits[0] < sample.mean < family.limits[1] or not sample.mean_square:
         return None
-    penalty = None if penalty is None else penalty * sample.weight / response.weight
+    growth = response.weight / sample.weight
+    lighter = None if penalty is None else penalty / growth
     try:
-        columns, theta = _from_response(sample, family, penalty)
-        objective = Deviance(sample, family, columns.basis, columns.aliased, penalty)
+        columns, theta = _from_response(sample, family, lighter)
         theta = _in_domain(sample, family, theta, columns.level)
-        return piloted(columns, objective, theta, response.weight / sample.weight)
-    except FitError:
+    except NotConverged:
         return None
+    whole = Deviance(response, family, columns.basis, columns.aliased, penalty)
+    return piloted(columns, replace(whole, response=sample, penalty=lighter), whole, theta, growth)
 
 
 def _from_response(
@@ -112,14 +130,14 @@ def _from_response(
 
 def _centre(response: Response, family: Family) -> float:
     """The response's mean, or its size if the link has no place for that."""
-    if response.mean > 0 or family.link.name == "Identity":
+    if response.mean > 0 or isinstance(family.link, Identity):
         return response.mean
     return response.mean_square**0.5
 
 
 def _first_step(family: Family, centre: float, block: Block) -> tuple[Array, Array]:
     """The weights and the working response."""
-    y = block.y if family.link.name == "Identity" else np.maximum(block.y, 0)
+    y = block.y if isinstance(family.link, Identity) else np.maximum(block.y, 0)
     mu = (y + centre) / 2
     eta = family.link(mu)
     slope = family.link.inverse_deriv(eta)
@@ -156,9 +174,16 @@ def _identified_by(penalty: Array, columns: Columns) -> Columns:
 
 def _in_domain(response: Response, family: Family, theta: Array, level: Array) -> Array:
     """θ, or a point between it and a constant predictor, at which every mean is valid."""
-    if family.domain == (-np.inf, np.inf):
+    unbounded = family.domain == (-np.inf, np.inf)
+    if unbounded and not isinstance(family.link, Log):
         return theta
-    flat = level * family.link(_centre(response, family))
+    middle = family.link(_centre(response, family))
+    flat = level * middle
+    if unbounded:
+        # From above, Newton's method lowers a log mean by only 1 a step, so wild ones are invalid.
+        if response.rows.reduce(partial(_highest, theta), max) < middle + _WILDEST_LOG:
+            return theta
+        return flat - level * max(response.rows.reduce(partial(_highest, flat), max) - middle, 0)
     blends = [flat + share * (theta - flat) for share in (1, 0.7, 0.3, 0)]
     # An offset can push a constant predictor out, and a larger constant pulls it back.
     for candidate in blends + [flat * 4.0**power for power in range(1, 12)]:
@@ -168,6 +193,10 @@ def _in_domain(response: Response, family: Family, theta: Array, level: Array) -
         "No coefficients were found that keep every mean in the family's range. Add an intercept, "
         "pass start_params, or use the log link."
     )
+
+
+def _highest(theta: Array, block: Block) -> float:
+    return float(predictor(block, theta).max())
 
 
 def _admits(family: Family, theta: Array, block: Block) -> bool:

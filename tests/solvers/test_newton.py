@@ -46,6 +46,13 @@ def test_large_fits_solve_the_score_equations(large, formula, family, order):
     assert_close(result.bse, np.sqrt(result.scale * bread.diagonal()), 1e-7)
 
 
+@pytest.mark.parametrize("far", [15, 300])
+def test_an_outlier_that_the_sample_misses(large, far):
+    data = large.assign(x=large.x.mask(large.index == 5, far))
+    result = ir.poisson("events ~ x + z", data).fit()
+    assert_close(result.resid @ result.model.exog, 0, atol=1e-6)
+
+
 def test_large_multinomial(large):
     data = large.assign(choice=large.choice.mask(large.rare, "walk")).sort_values("choice")
     model = ir.mnlogit("choice ~ x + z + g", data)
