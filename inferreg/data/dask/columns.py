@@ -69,7 +69,7 @@ def for_prediction(
 ) -> tuple[Any, dict[str, Any]]:
     """The columns that predicting reads, and the options with per-row ones given by name."""
     check_frame(data)
-    specs = {name: options.get(name) for name in ("offset", "exposure", "weights")}
+    specs: dict[str, Any] = {name: options.get(name) for name in ("offset", "exposure", "weights")}
     if schema.formula is None or not options.get("transform", True):
         if any(np.ndim(spec) or isinstance(spec, str) for spec in specs.values()):
             raise DataError("With offsets or weights, predicting on a Dask frame needs a formula.")

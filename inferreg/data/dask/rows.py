@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NoReturn, TypeVar
 
@@ -83,7 +83,7 @@ class _Route:
         return [whole.take(positions[first:last] - span.start)]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class DaskRows:
     """Rows in a Dask frame. Every call reads the frame anew: Dask decides what stays in memory.
 
@@ -101,6 +101,11 @@ class DaskRows:
     example: Block
     sums: Moments | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        self.n = sum(map(len, self.route.spans.values()))
+        self._model = model = self.route.viewed(self.example.take(slice(1)))
+        self.coding, self.shift, self.y_shift = model.coding, model.shift, model.y_shift
+
     @classmethod
     def of(
         cls,
@@ -115,26 +120,6 @@ class DaskRows:
         spans = {number: range(end - size, end) for (number, size), end in ends}
         return cls(partitions, _Route(reader, spans), example, sums)
 
-    @cached_property
-    def _viewed(self) -> Block:
-        return self.route.viewed(self.example.take(slice(1)))
-
-    @cached_property
-    def n(self) -> int:
-        return sum(map(len, self.route.spans.values()))
-
-    @property
-    def coding(self) -> Any:
-        return self._viewed.coding
-
-    @property
-    def shift(self) -> Array:
-        return self._viewed.shift
-
-    @property
-    def y_shift(self) -> float:
-        return self._viewed.y_shift
-
     def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if function is moments and merge is add and self.sums is not None:
             known: Any = tuple(each.copy() for each in self.sums)
@@ -144,7 +129,7 @@ class DaskRows:
 
     def per_row(self, function: Callable[[Block], Array]) -> Any:
         """A lazy series, or a lazy frame if `function` gives rows of values."""
-        empty = function(self._viewed)[:0]
+        empty = function(self._model)[:0]
         task, example = partial(self.route.per_row, function, empty), label(empty, pd.RangeIndex(0))
         if self.route.numbered:
             return self.partitions.lazily(task, example)

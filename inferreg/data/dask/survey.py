@@ -240,11 +240,9 @@ def _values(
     reader: Reader,
     key: Key,
     function: Callable[[TrainingArrays], Array],
-    _: int,
+    number: int,
     frame: pd.DataFrame,
 ) -> pd.Series:
-    read = reader.read(frame)
-    values = (
-        function(read.sample.training(read.arguments[key], read.kept)) if read.tally.n_kept else []
-    )
-    return pd.Series(values, dtype=float, name="x")
+    sample, _, arguments, kept, tally = reader.read(frame)
+    values = function(sample.training(arguments[key], kept)) if tally.n_kept else np.zeros(0)
+    return pd.Series(values, name="x")
