@@ -204,10 +204,20 @@ class Block:
 def cross_products(columns: Array, weights: Array | None) -> Array:
     """The weighted products of the rows of `columns`, scaled in stretches that fit in the cache."""
     if weights is None:
-        return np.dot(columns, columns.T)
+        return _outer_square(columns)
     root, step = np.sqrt(weights), max(90_000 // len(columns), 2_048)
     stretches = (columns[:, i : i + step] * root[i : i + step] for i in range(0, len(root), step))
-    return reduce(np.add, (np.dot(scaled, scaled.T) for scaled in stretches))
+    return reduce(np.add, map(_outer_square, stretches))
+
+
+def _outer_square(columns: Array) -> Array:
+    """AAᵀ. For a few long rows, BLAS would spend longer packing them than multiplying."""
+    if len(columns) > 14 or columns.shape[1] < 6_000:
+        return np.dot(columns, columns.T)
+    out = np.empty((len(columns), len(columns)))
+    for j, column in enumerate(columns):
+        out[j, j:] = out[j:, j] = np.dot(columns[j:], column)
+    return out
 
 
 def _times(first: Any, second: Array | None) -> Any:
