@@ -1,4 +1,7 @@
-"""Robust covariances, absorbed effects and bootstraps, from formula and frame to the answer."""
+"""Robust covariances, absorbed effects and bootstraps, from formula and frame to the answer.
+
+pyfixest's wild bootstrap needs the wildboottest package.
+"""
 
 import numpy as np
 import pyfixest
@@ -23,7 +26,9 @@ def frame(n, p, seed, **levels):
 def with_effects(data, factors, rng):
     for name, codes in factors.items():
         effects = rng.normal(size=codes.max() + 1)[codes]
-        data = data.assign(y=data.y + effects, x0=data.x0 + data.x0.std() * effects, **{name: codes})
+        data = data.assign(
+            y=data.y + effects, x0=data.x0 + data.x0.std() * effects, **{name: codes}
+        )
     return data
 
 
@@ -43,16 +48,18 @@ def errors(formula, data, library=ir, **options):
     return lambda: library.ols(formula, data).fit(**options).bse.to_numpy()[-5:]
 
 
-def fixed_effects_peers(formula, data, cluster, tolerance=1e-6):
-    """Both peers, with errors clustered by one column, or with HC3."""
+def fixed_effects_peers(formula, data, cluster, hard=False):
+    """Both peers, with errors clustered by one column, or with HC3.
+
+    On a `hard` panel they converge to 1e-8, and pyfixest uses LSMR, its solver for such panels.
+    """
     vcov, r_vcov = ({"CRV1": cluster}, f"~{cluster}") if cluster else ("HC3", "'hc3'")
-    demeaner = pyfixest.MapDemeaner(fixef_tol=tolerance, fixef_maxiter=100_000)
-    code = f"tail(se(feols({formula}, d, vcov = {r_vcov}, fixef.tol = {tolerance})), 5)"
-    peers = {
+    demeaner = pyfixest.LsmrDemeaner() if hard else None
+    code = f"feols({formula}, d, vcov = {r_vcov}, fixef.tol = {1e-8 if hard else 1e-6})"
+    return {
         "pyfixest": lambda: pyfixest.feols(formula, data, vcov, demeaner=demeaner).se().iloc[-5:],
-        "R fixest": R(code, data, FIXEST),
+        "R fixest": R(f"tail(se({code}), 5)", data, FIXEST),
     }
-    return peers
 
 
 def covariances():
@@ -75,7 +82,7 @@ def badly_connected():
     if selected(job):
         data = labour_market(0.1, seed=22)
         formula = f"y ~ {terms(data)} | worker + firm"
-        peers = fixed_effects_peers(formula, data, "worker", 1e-8)
+        peers = fixed_effects_peers(formula, data, "worker", hard=True)
         compare(job, errors(formula, data, cluster="worker"), peers, 2)
 
 

@@ -17,6 +17,7 @@ from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_choice, listing
 from inferreg.solvers.fit import Fit
+from inferreg.solvers.least_squares import LinearFit
 
 _OPTIONS: dict[str, Collection[str]] = {
     "nonrobust": (),
@@ -48,9 +49,16 @@ def choose_covariance(
     if unknown := [name for name in options if name not in _OPTIONS[kind]]:
         known = listing(_OPTIONS[kind]) or "no options"
         raise TypeError(f"cov_type={kind!r} takes {known}, not {listing(unknown)}.")
-    df = fit.df_resid if use_t else np.inf
     if kind == "nonrobust":
-        return classical(fit, df)
+        return classical(fit, fit.df_resid if use_t else np.inf)
+    covariance = _robust(fit, design, kind, options, use_t)
+    return _without_noise(covariance, fit) if isinstance(fit, LinearFit) else covariance
+
+
+def _robust(
+    fit: Fit, design: Design, kind: str, options: dict[str, Any], use_t: bool
+) -> Covariance:
+    df = fit.df_resid if use_t else np.inf
     if kind in LEVERAGE_POWERS:
         return heteroskedastic(fit, design.rows, kind, df)
     if kind == "HAC":
@@ -63,6 +71,16 @@ def choose_covariance(
     else:
         covariance = clustered(fit, *clusters_of(design, options["groups"]), use_t, **own)
     return replace(covariance, options=options)
+
+
+def _without_noise(covariance: Covariance, fit: LinearFit) -> Covariance:
+    """Zero for a covariance that is only rounding error, which would make up significance."""
+    if fit.rss == 0:
+        return replace(covariance, factor=0.0)
+    if not fit.rank or np.linalg.norm(covariance.factor) ** 2 > 1e-18 * fit.dispersion:
+        return covariance
+    note = "The scores cancel, as when terms only compare whole clusters: there are no tests."
+    return replace(covariance, factor=0.0, notes=(*covariance.notes, note))
 
 
 def clusters_of(design: Design, groups: Any) -> tuple[Rows, dict[str, int]]:

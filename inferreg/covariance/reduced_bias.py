@@ -27,6 +27,7 @@ from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array, record
 from inferreg.solvers.absorbed_fit import AbsorbedFit
+from inferreg.solvers.factorise import upper_factor
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit
 
@@ -189,7 +190,7 @@ def _batches(codes: Array, width: int) -> Iterator[Array]:
 
 def _adjust(columns: Array, middle: Any, rank: int, places: Array) -> tuple[Array, Array, Array]:
     """For some clusters: the adjusted score PᵀAe, and U and AP in their own coordinates."""
-    triangles = np.linalg.qr(columns[places], mode="r")[:, : columns.shape[1] - 1]
+    triangles = upper_factor(columns[places])[:, : columns.shape[1] - 1]
     spans, residuals = triangles[..., :-1], triangles[..., -1]
     values, vectors = np.linalg.eigh((spans if middle is None else spans @ middle) @ spans.mT)
     scales = 1 / np.sqrt(np.where(1 - values > FULL_LEVERAGE, 1 - values, np.inf))

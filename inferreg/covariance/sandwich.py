@@ -66,15 +66,15 @@ def _of_columns(fit: Fit, bread: Array | None, power: int, block: Block) -> Meat
     leverage = None
     if bread is not None:
         leverage = squared_lengths(regressors, bread) * (1.0 if weights is None else weights)
-    divisors, *pinned = _divisors(fit, block, leverage, power)
-    return regressors.gram(residuals**2 / divisors)[:-1, :-1], *pinned
+    divisors, pinned, n_pinned = _divisors(fit, block, leverage, power)
+    return regressors.gram(residuals**2 / divisors)[:-1, :-1], pinned, n_pinned
 
 
 def _of_scores(fit: Fit, power: int, block: Block) -> Meat:
     scores, leverage = fit.scores(block) if power else (scores_of(fit, block), None)
-    divisors, *pinned = _divisors(fit, block, leverage, power)
+    divisors, pinned, n_pinned = _divisors(fit, block, leverage, power)
     scores *= np.reshape(1 / np.sqrt(divisors), (-1, 1))
-    return np.dot(scores.T, scores), *pinned
+    return np.dot(scores.T, scores), pinned, n_pinned
 
 
 def _divisors(fit: Fit, block: Block, leverage: Array | None, power: int) -> tuple[Any, Any, int]:

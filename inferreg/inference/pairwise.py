@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def pairwise(
     earlier, later = np.triu_indices(len(levels), 1)
     matrix = np.zeros((len(later), len(fit.theta)))
     matrix[:, term.start : term.stop] = coded[later] - coded[earlier]
-    names = [f"{levels[j]}-{levels[i]}" for i, j in zip(earlier, later, strict=True)]
+    names = [f"{second}-{first}" for first, second in combinations(levels, 2)]
     tests = coefficients.linear(matrix, names)
     unknown = ~fit.estimable(fit.coordinates.contrasts(matrix))
     tests.effect[unknown] = tests.sd[unknown] = np.nan

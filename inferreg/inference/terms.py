@@ -125,7 +125,7 @@ def _cell_dummies(coding: Coding, term: CodedTerm) -> Array:
     for piece in own:
         for variable, contrast in zip(piece.variables, piece.contrasts, strict=True):
             if contrast is not None:
-                table = contrast.matrix if contrast.positions is None else contrast.positions
+                table: Any = contrast.matrix if contrast.positions is None else contrast.positions
                 levels[variable] = np.shape(table)[-1]
     numeric = _numeric(own)
     # Only the numeric factors' total width is known, and it is all that matters within a piece.
@@ -229,7 +229,8 @@ def term_tests(
     for name, given in extra:
         hypotheses[name] = restrictions(given, coefficients.names)
         coefficients.check_estimable(hypotheses[name])
-    rows, notes = [], []
+    rows: list[list[Any]] = []
+    notes = []
     for name, hypothesis in hypotheses.items():
         rows.append([np.nan, np.nan, len(hypothesis.matrix), np.nan])
         try:

@@ -138,7 +138,7 @@ def wild_cluster_test(
     sums = rows.reduce(partial(_cluster_sums, fit, fit.root @ direction, name, size))
     scores, pulls = (each.total()[:-1].T @ fit.root for each in sums)
     spread = float(np.linalg.norm(scores @ direction))
-    if not spread > 1e-9 * fit.dispersion**0.5:
+    if not spread > 1e-9 * fit.dispersion**0.5 > 0:
         raise FitError(
             f"{restriction.labels[0]!r} has no clustered variance: it compares whole clusters that "
             "each have their own effect, or the fit is exact. Use finer clusters."

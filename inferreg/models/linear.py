@@ -9,6 +9,7 @@ from inferreg.errors import FitError, check_choice, count
 from inferreg.models.base import Model
 from inferreg.results.absorbed import AbsorbedResults
 from inferreg.results.linear import LinearResults
+from inferreg.solvers.absorbed_fit import AbsorbedFit
 from inferreg.solvers.least_squares import LinearFit, least_squares
 
 
@@ -71,8 +72,10 @@ class OLS(Model):
         return absorb(self.design.rows, self.schema)
 
     def _results(self, fit: LinearFit, covariance: Covariance) -> LinearResults:
-        kind = AbsorbedResults if fit.absorbs else LinearResults
-        return kind(self, "WLS" if self.schema.weighted else "OLS", fit, covariance)
+        name = "WLS" if self.schema.weighted else "OLS"
+        if isinstance(fit, AbsorbedFit):
+            return AbsorbedResults(self, name, fit, covariance)
+        return LinearResults(self, name, fit, covariance)
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any

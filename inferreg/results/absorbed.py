@@ -76,7 +76,7 @@ class AbsorbedResults(LinearResults):
         return found
 
     @cached_property
-    def press(self) -> float:  # type: ignore[override]
+    def press(self) -> float:
         """The sum of squared leave-one-out errors. It can be costly, so it is not saved."""
         return LinearResults.press.func(self)
 

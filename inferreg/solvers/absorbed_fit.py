@@ -181,7 +181,7 @@ class AbsorbedFit(LinearFit):
 
     def predictable(self, block: Block) -> Array:
         """Whether each row's prediction is the same for every best fit."""
-        known = (np.abs(self.factors.total(self.free_effects, block)) < 1e-6).all(axis=0)
+        known: Any = (np.abs(self.factors.total(self.free_effects, block)) < 1e-6).all(axis=0)
         if self.null.size:
             size = (np.abs(self.sweep.centred(block).matrix()) + self.sizes) @ np.abs(self.null)
             known &= (np.abs(self.sweep(block).dot(self.null)) <= 1e-7 * size).all(axis=1)

@@ -50,7 +50,8 @@ class EffectsSystem:
     """
 
     def __init__(self, matrix: Any, first: Array) -> None:
-        self.matrix, self._rounds = matrix, []
+        self.matrix = matrix
+        self._rounds: list[_Round] = []
         self._core, self._mass = matrix, matrix.diagonal()
         self._pending = None
         if matrix.shape[0] - len(first) > _DIRECT_CORE and _would_fill(matrix, first):

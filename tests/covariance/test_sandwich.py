@@ -115,6 +115,16 @@ def test_more_restrictions_than_clusters():
     assert "too few clusters" in " ".join(str(result).split())
 
 
+@pytest.mark.parametrize("kind", ["cluster", "CR2"])
+def test_rounding_error_is_not_significant(kind):
+    data = panel()
+    whole_clusters = ir.ols("y ~ b", data).fit(cov_type=kind, cluster="b")
+    exact = ir.ols("y ~ x + z", data.assign(y=data.x / 3)).fit(cov_type=kind, cluster="firm")
+    for result, words in ((whole_clusters, "scores cancel"), (exact, "exact")):
+        assert result.pvalues.isna().all()
+        assert words in str(result)
+
+
 def test_indefinite_two_way_covariance():
     result = ir.ols("y ~ x + C(firm) + C(year)", panel()).fit(cluster=["firm", "year"])
     assert np.isfinite(result.bse).all()

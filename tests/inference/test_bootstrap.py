@@ -46,7 +46,9 @@ def test_each_draw_is_the_fit_to_some_resample(formula, width, monkeypatch):
     data = panel().assign(third=lambda d: d.firm % 3)
     fits = np.array(
         [
-            ir.wls(formula, data, weights="w", freq_weights=np.take(counts, data.third)).fit().params
+            ir.wls(formula, data, weights="w", freq_weights=np.take(counts, data.third))
+            .fit()
+            .params
             for counts in product(range(4), repeat=3)
             if sum(counts) == 3
         ]

@@ -18,7 +18,9 @@ def test_against_r():
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + a", "y ~ 0 + x", "y ~ 0 + x + I(1 - x)"])
-@pytest.mark.parametrize("sigma", [SIGMA, DATA.w.to_numpy(), 2.0], ids=["matrix", "vector", "number"])
+@pytest.mark.parametrize(
+    "sigma", [SIGMA, DATA.w.to_numpy(), 2.0], ids=["matrix", "vector", "number"]
+)
 def test_statistics_of_statsmodels(formula, sigma):
     ours, theirs = (library.gls(formula, DATA, sigma=sigma).fit() for library in (ir, smf))
     for name in ("params", "bse", "resid", "wresid", "fittedvalues", "rsquared", "fvalue", "llf"):
