@@ -61,7 +61,8 @@ def _selected(coding: Coding, columns: Array, block: Block) -> Block:
     else:
         values = block.raw().T[columns]
     parts = {field.name: getattr(block, field.name) for field in fields(Block)}
-    return Block(**parts | {"coding": coding, "values": [values], "shift": block.shift[columns]})
+    parts.update(coding=coding, values=[values], shift=block.shift[columns])
+    return Block(**parts)
 
 
 @record("selected-schema")

@@ -25,7 +25,8 @@ class SparseBlock(Block):
     def of(cls, table: Any, coding: Coding, shift: Array, block: Block) -> "SparseBlock":
         """The block with the table's columns in place of its own."""
         parts = {field.name: getattr(block, field.name) for field in fields(Block)}
-        return cls(**parts | {"coding": coding, "shift": shift, "table": table})
+        parts.update(coding=coding, shift=shift)
+        return cls(**parts, table=table)
 
     @unlocked
     def sparse(self) -> Any:

@@ -71,7 +71,7 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
             fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, _EASED, 1)
         )
         theta = Descent(problem, eased, theta * eased.free).solve(np.array([fit.lam])).thetas[0]
-        edf *= np.count_nonzero(theta) / max(np.count_nonzero(fit.theta), 1)
+        edf *= np.sum(theta != 0) / (np.sum(fit.theta != 0) or 1)
         nodes, roots, _ = _linearised(problem, fit, theta, rows.shift)
     params, residuals = fit.coordinates.to_user(theta + level), nodes.y
 

@@ -188,12 +188,12 @@ class PenalisedResults(Results):
             ]
             if fit.family != Gaussian():
                 notes.append("For this family, intervals for large effects can cover too rarely.")
-        if lacking := [self.names[j] for j in wanted[np.isnan(sd)]]:
+        if lacking := [self.names[j] for j in wanted[np.isnan(sd)].tolist()]:
             notes.append(
                 f"No estimate for {listing(lacking)}. A column needs variation of its own, and "
                 "with so few rows an intercept needs the other columns to be centred."
             )
-        names, title = tuple(self.names[j] for j in wanted), f"Debiased {self.model_name}"
+        names, title = tuple(self.names[j] for j in wanted.tolist()), f"Debiased {self.model_name}"
         return DebiasedResults(
             title, names, effect, sd, df, self.nobs, self.schema.labelled, tuple(notes)
         )
@@ -230,7 +230,10 @@ class PenalisedResults(Results):
         if self.l1_ratio:
             left.append(("Selected", integer(len(self.selected))))
         explained = "R-squared" if linear else "Deviance Explained"
-        right = [("Lambda", significant(self.lam)), (explained, fixed(self.deviance_explained, 4))]
+        right: Facts = [
+            ("Lambda", significant(self.lam)),
+            (explained, fixed(self.deviance_explained, 4)),
+        ]
         if self.selection is not None:
             right.append(("Chosen By", self.selection.method))
         if 0 < self.l1_ratio < 1:
@@ -247,7 +250,9 @@ class PenalisedResults(Results):
 
     def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
         params = self.fit.params
-        rows = [[str(names[j]), significant(params[j])] for j in np.flatnonzero(self._shown)]
+        rows = [
+            [str(names[j]), significant(params[j])] for j in np.flatnonzero(self._shown).tolist()
+        ]
         return [Table(rows, ["", "coef"])]
 
     def _notes(self) -> list[str]:
@@ -256,7 +261,7 @@ class PenalisedResults(Results):
             notes.append(f"Not shown: {count(hidden, 'coefficient')} of zero.")
         if self.fit.penalty.free.sum() > self.k_constant:
             free = np.flatnonzero(self.fit.penalty.free)
-            notes.append(f"Not penalised: {listing([self.names[j] for j in free])}.")
+            notes.append(f"Not penalised: {listing([self.names[j] for j in free.tolist()])}.")
         if chosen is not None and self.lam == chosen.lams[-1] and len(chosen.lams) > 1:
             notes.append("The lam chosen is the smallest tried. For others, pass lams= to fit.")
         if (

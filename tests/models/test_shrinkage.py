@@ -82,9 +82,8 @@ def test_cross_validation_against_glmnet(room, monkeypatch):
     model = ir.lasso("medv ~ .", BOSTON, weights=WEIGHTS)
     result = model.fit(lams=unit * np.array(R["lambda"]), folds=FOLDS, rule="1se")
     assert_close([result.cv.mean, result.cv.se], [expected["cvm"], expected["cvsd"]], 1e-7)
-    assert_close(
-        [result.cv.lam_min, result.lam], [unit * expected[f"lambda.{r}"] for r in ("min", "1se")]
-    )
+    assert_close(result.cv.lam_min, unit * expected["lambda.min"])
+    assert_close(result.lam, unit * expected["lambda.1se"])
     assert_close(result.params, model.fit(result.lam).params)
 
 
@@ -256,12 +255,9 @@ def test_refit(response, family, tmp_path):
     assert result.selected == ["g[T.b]", "x"][-len(result.selected) :]
     data["b"] = (data.g == "b") * 1.0
     terms = " + ".join(name.replace("g[T.b]", "b") for name in result.selected)
-    expected = (
-        ir.glm(f"{response} ~ {terms}", data, family=family)
-        if family
-        else ir.ols(f"y ~ {terms}", data)
-    )
-    expected, refit = expected.fit(cluster="firm"), result.refit(cluster="firm")
+    options = {"family": family} if family else {}
+    model = (ir.glm if family else ir.ols)(f"{response} ~ {terms}", data, **options)
+    expected, refit = model.fit(cluster="firm"), result.refit(cluster="firm")
     refit.save(tmp_path / "refit")
     for each in (refit, ir.load(tmp_path / "refit")):
         assert_close([each.params, each.bse], [expected.params, expected.bse], 1e-8)

@@ -1,5 +1,7 @@
 """Every solution meets the optimality conditions, as computed here from the raw data."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -117,8 +119,6 @@ def test_lasso_path_starts_at_zero_and_never_outnumbers_the_rows():
 
 @pytest.mark.parametrize("ratio", [1, 0.01, 0])
 def test_no_square_matrix_when_wide(ratio):
-    import tracemalloc
-
     rng = np.random.default_rng(0)
     exog = ir.add_constant(rng.normal(size=(30, 6_000)))
     tracemalloc.start()

@@ -73,10 +73,10 @@ class Descent:
         route, places = self._route(lams[first:])
         with one_blas_thread():
             found = progress(self._follow(route), "Following the path", len(route))
-            for place, (columns, *solution) in zip(places, found, strict=True):
+            for place, (columns, theta, deviance, violation) in zip(places, found, strict=True):
                 if place >= 0:
                     at = first + place
-                    thetas[at, columns], deviances[at], violations[at] = solution
+                    thetas[at, columns], deviances[at], violations[at] = theta, deviance, violation
         return Solutions(lams, thetas, deviances, violations)
 
     def _follow(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:

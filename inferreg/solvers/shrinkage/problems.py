@@ -268,7 +268,8 @@ class Columns(Problem):
         return dense((some if weights is None else scaled(some, weights)) @ self.matrix.T)
 
     def information(self, theta: Array) -> float:
-        return self.moments.weight if self.linear else np.sum(self.terms(theta)[2])
+        weights = self._row_information(theta)
+        return len(self.y) if weights is None else weights.sum()
 
     @unlocked
     def products_with_y(self) -> Array:
@@ -313,7 +314,7 @@ def _copies(block: Block) -> tuple[Array, tuple[Array, Array]]:
     size, step = len(block.shift), 1 + 40_000 // block.n
     pieces = block.coding.pieces
     plain = len(pieces) == 1 and pieces[0].contrasts == (None,) and pieces[0].width > 1
-    source = pieces[0].dense(block.values) if plain else block.matrix().T
+    source: Any = pieces[0].dense(block.values) if plain else block.matrix().T
     matrix = np.empty((size, block.n)) if plain else source
     rough, norms = np.empty((size, block.n), dtype=np.float32), np.empty(size)
 

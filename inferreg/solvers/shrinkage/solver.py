@@ -133,9 +133,9 @@ class Solver:
         penalty = self.penalty
         if penalty.l1_ratio == 1:
             return np.count_nonzero((thetas != 0) | penalty.free, axis=1).astype(float)
-        if self.problem.linear and not penalty.l1_ratio:
-            return self.spectrum.edf(lams)
         with one_blas_thread():
+            if self.problem.linear and not penalty.l1_ratio:
+                return self.spectrum.edf(lams)
             spectra = (Spectrum(self.problem, penalty, theta) for theta in thetas)
             return np.concatenate([each.edf(lams[[i]]) for i, each in enumerate(spectra)])
 
@@ -184,7 +184,7 @@ class Solver:
         deviance, score = self.problem.evaluate(theta)
         misses = penalty.misses(0.0, theta, score) / penalty.scales
         violation = 2 * misses.max() / (self.descent.pull or np.inf)
-        return self._record(penalty, 0.0, theta, deviance, np.count_nonzero(used), violation)
+        return self._record(penalty, 0.0, theta, deviance, int(used.sum()), violation)
 
     def _record(
         self, penalty: Penalty, lam: float, theta: Array, deviance: float, edf: float, miss: float

@@ -11,7 +11,7 @@ from inferreg.limits import require_memory
 from inferreg.records import Array, unlocked
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Columns, Problem
-from inferreg.solvers.shrinkage.systems import RootSystem, dense, scaled
+from inferreg.solvers.shrinkage.systems import RootSystem, dense, kernel
 
 LARGEST_SPECTRUM = 4_000
 """The most rows or columns, whichever are fewer, of which a spectrum is taken unasked."""
@@ -45,13 +45,13 @@ class Spectrum:
             hessian = problem.at(columns).hessian(theta[columns])
         else:
             require_memory(4 * len(problem.y) ** 2, "Ridge's spectrum", "Use cross-validation.")
-            weighted = problem.at(columns).weighted(theta[columns])
-            first, rest = dense(weighted[:free]), scaled(weighted[free:], self._unit)
+            weighted = problem.weighted(theta)
+            first, inner = dense(weighted[self._free]), kernel(weighted, self._shrunk, self._unit)
             root = _root(first @ first.T)
-            plane, kernel = root.T @ first, dense(rest.T @ rest)
+            plane = root.T @ first
             for _ in range(2):
-                kernel = (kernel - kernel @ plane.T @ plane).T
-            return kernel, root, (rest @ plane.T).T, rest
+                inner = (inner - inner @ plane.T @ plane).T
+            return inner, root, ((weighted @ plane.T)[self._shrunk] * self._unit).T, weighted
         root = _root(hessian[:free, :free].copy())
         along = root.T @ hessian[:free, free:] * self._unit.T
         inner = hessian[free:, free:] * self._unit * self._unit.T - along.T @ along
@@ -65,11 +65,11 @@ class Spectrum:
 
     @unlocked
     def basis(self) -> Array:
-        (_, root, along, rest), (values, vectors) = self._parts, self._eigen
+        (_, root, along, weighted), (values, vectors) = self._parts, self._eigen
         free = root.shape[1]
         require_memory(3 * len(self._theta) * len(values), "Ridge's spectrum", "Use fewer columns.")
         if self._wide:
-            vectors = rest @ (vectors / np.sqrt(values))
+            vectors = (weighted @ (vectors / np.sqrt(values)))[self._shrunk] * self._unit
         basis = np.zeros((len(self._theta), free + len(values)))
         basis[self._free] = np.hstack([root, -root @ (along @ vectors)])
         basis[self._shrunk, free:] = self._unit * vectors

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from inferreg.data.matrix import is_sparse
+from inferreg.parallel import parallel_map
 from inferreg.records import Array
 
 _DEPENDENT = 1e-13
@@ -69,11 +70,9 @@ class RootSystem(System):
             self.gram, gram = np.empty((size, size)), self.gram
             self.gram[:old, :old] = gram
         self.gram[places], self.gram[:, places] = rows, rows.T
-        self.squared, self.norms, self.ridged = (
-            squared,
-            np.sqrt(self.gram.diagonal()),
-            squared.any(),
-        )
+        self.squared, self.norms = squared, np.sqrt(self.gram.diagonal())
+        self.ridged = bool(squared.any())
+
         self.used = np.concatenate([used, np.zeros(size - old, dtype=bool)])
 
     def times(self, theta: Array) -> Array:
@@ -168,7 +167,8 @@ def _independent_factor(matrix: Array, floor: Array) -> tuple[Array, Array | Non
     lower, failed = lapack.dpotrf(matrix.T, lower=1)
     if not failed and (lower.diagonal() ** 2 > floor).all():
         return lower, None
-    lower, kept = np.zeros(matrix.shape), []
+    lower = np.zeros(matrix.shape)
+    kept: list[int] = []
     for j in np.flatnonzero(matrix.diagonal() > floor).tolist():
         column = matrix[j, j:] - lower[j:, : len(kept)] @ lower[j, : len(kept)]
         if column[0] > floor[j]:
@@ -185,6 +185,20 @@ def dense(matrix: Any) -> Array:
 def scaled(matrix: Any, factors: Array) -> Any:
     """A dense or sparse matrix times a row or a column of factors."""
     return matrix.multiply(factors).tocsr() if is_sparse(matrix) else matrix * factors
+
+
+def kernel(matrix: Any, rows: Array, factors: Array) -> Array:
+    """AᵀA, where A is some `rows` of a dense or sparse matrix times a column of `factors`."""
+
+    def product(start: int) -> Array:
+        part = scaled(matrix[rows[start : start + step]], factors[start : start + step])
+        return dense(part.T @ part) if is_sparse(part) else np.dot(part.T, part)
+
+    step = len(rows) if is_sparse(matrix) else max(2 * matrix.shape[1], 1_000)
+    starts = range(0, len(rows), step)
+    return sum(
+        parallel_map(product, starts) if len(starts) > 1 else map(product, starts), np.zeros(())
+    )
 
 
 def row_squares(matrix: Any, weights: Array | None = None) -> Array:
@@ -223,8 +237,7 @@ class KernelSystem(_ColumnSystem):
     def use(self, wanted: Array, lam: float) -> None:
         for sign, changed in ((1, wanted > self.used), (-1, wanted < self.used)):
             if (at := changed.nonzero()[0]).size:
-                part = scaled(self.columns[at], np.sqrt(self._give[at, None]))
-                self._kernel += sign * dense(part.T @ part)
+                self._kernel += sign * kernel(self.columns, at, np.sqrt(self._give[at, None]))
         super().use(wanted, lam)
         matrix = self._kernel.copy()
         # Rounding in the kernel must not outweigh λ. Refinement takes out what this adds.
