@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -200,12 +200,8 @@ class GAMResults(FamilyResults):
         frame = pd.DataFrame({"x": term.arguments(self.design), "residual": residuals}, index)
         return frame.dropna()
 
-    def get_robustcov_results(
-        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
-    ) -> Self:
-        """The same fit under another covariance. `cov_kwds` are as in `fit`."""
-        covariance = smooth_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
-        return replace(self, covariance=covariance)
+    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
+        return smooth_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
 
     def _noise(self, exog: Any, weights: Any, index: Any) -> Any:
         if self.normal:

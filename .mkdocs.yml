@@ -1,0 +1,60 @@
+site_name: inferreg
+strict: true
+exclude_docs: "*.py"
+theme:
+  name: material
+  font: false
+markdown_extensions: [tables, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            # Formula functions document the options that they pass on.
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+nav:
+  - index.md
+  - tutorial.md
+  - porting.md
+  - Guides:
+      - guide/formulas.md
+      - guide/least-squares.md
+      - guide/robust-errors.md
+      - guide/anova.md
+      - guide/bootstrap.md
+      - guide/fixed-effects.md
+      - guide/glm.md
+      - guide/shrinkage.md
+      - guide/quantile-regression.md
+      - guide/robust-regression.md
+      - guide/curves.md
+      - guide/selection.md
+      - guide/diagnostics.md
+      - guide/plots.md
+      - guide/tables.md
+      - saving.md
+      - guide/dask.md
+  - Methods:
+      - methods/least-squares.md
+      - methods/covariances.md
+      - methods/anova.md
+      - methods/bootstrap.md
+      - methods/absorbed-effects.md
+      - methods/glm.md
+      - methods/shrinkage.md
+      - methods/quantile-regression.md
+      - methods/robust-regression.md
+      - methods/curves.md
+      - methods/diagnostics.md
+      - methods/dask.md
+  - reference.md
+  - performance.md
+  - architecture.md
+  - changelog.md
