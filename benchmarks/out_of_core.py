@@ -2,7 +2,7 @@
 
     python -m benchmarks.out_of_core [JOB ...]
 
-Jobs are named like "50m rows, 2 workers". The files take 4.5 GB: they are written to a temporary
+Jobs are named like "50m rows, 2 workers". The files take about 4 GB: they are written to a temporary
 folder and removed, or kept between runs in the one named by the PARQUET environment variable.
 """
 
