@@ -196,8 +196,8 @@ class LikelihoodResults(DevianceResults):
         raise NotImplementedError
 
     def _statistics(self) -> dict[str, Any]:
-        names = ("llf", "llnull", "llr", "llr_pvalue", "prsquared", "aic", "bic")
-        names += ("deviance", "null_deviance", "scale")  # type: ignore[assignment]
+        names = ["llf", "llnull", "llr", "llr_pvalue", "prsquared", "aic", "bic"]
+        names += ["deviance", "null_deviance", "scale"]
         return super()._statistics() | {n: getattr(self, n) for n in names if hasattr(self, n)}
 
     def _facts(self) -> tuple[Facts, Facts]:

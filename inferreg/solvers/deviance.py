@@ -75,11 +75,11 @@ class Deviance:
         response = self.response
         # An exact fit leaves no deviance, so the response's own size sets a floor.
         centre = response.mean or 1.0
-        floor = 1e-14 * response.weight * response.mean_square / self.family.variance(centre)
+        floor = float(1e-14 * response.weight * response.mean_square / self.family.variance(centre))
         if self.family.discrete:
             # Rare events leave little deviance a row, but their dispersion is still 1.
             floor = max(floor, response.weight * min(response.mean_square / centre, 1))
-        return max(point.value, float(floor)) / response.rows.n
+        return max(point.value, floor) / response.rows.n
 
     def extreme_leverage(self, solution: Solution) -> float:
         arguments = self.family, solution.theta, solution.root, self._threshold
