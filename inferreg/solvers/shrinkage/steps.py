@@ -10,8 +10,8 @@ from inferreg.solvers.shrinkage.active_set import Quadratic, rounding
 from inferreg.solvers.shrinkage.penalty import Penalty
 from inferreg.solvers.shrinkage.problems import Problem
 
-_AIM = 2e-9
-"""The miss of the optimality conditions, as a share of λ, at which Newton's method stops."""
+_AIM = 5e-9
+"""The miss of the optimality conditions, as a share of λr, at which Newton's method stops."""
 
 _MOST_STEPS = 300
 
@@ -110,7 +110,7 @@ class NewtonSteps(Steps):
         best, l1 = trail[-1], self.penalty.l1(lam)
         signs, linear = _likely_signs(trail, lam, l1), self._first_model(lam, trail)
         # The wider the Hessian, the more steps it is worth taking before it is made anew.
-        patience = 4 + sum(len(l1) > width for width in (150, 300, 800))
+        patience = 4 + sum(len(l1) > width for width in (150, 200, 400))
         history: list[tuple[Array, Array]] = []
         lowest, last_miss, fresh = self._objective(lam, best), np.inf, False
         # Near the minimum, the objective changes by less than its own rounding error.
@@ -143,7 +143,8 @@ class NewtonSteps(Steps):
         """The largest miss of the optimality conditions, in multiples of what is allowed."""
         norms = self.system.norms
         noise = rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms + 1e-300
-        allowed = _AIM * lam / 2 * self.penalty.scales + noisier * noise
+        aim = _AIM * max(self.penalty.l1_ratio, 0.2)
+        allowed = aim * lam / 2 * self.penalty.scales + noisier * noise
         return float((self.penalty.misses(lam, point.theta, point.score) / allowed).max())
 
     def _point(self, lam: float, theta: Array) -> Point:
