@@ -46,7 +46,8 @@ def _spelling_notes(code: str, levels: tuple[object, ...]) -> list[str]:
     marks = _MISSING_MARKS - {"-"} if "+" in spellings else _MISSING_MARKS
     if blank := [level for text, group in spellings.items() if text in marks for level in group]:
         notes.append(
-            f"{code} has a blank or placeholder level, {listing(blank)}. If it means missing, replace it with None."
+            f"{code} has a blank or placeholder level, {listing(blank)}. If it means missing, "
+            "replace it with None."
         )
     return notes
 

@@ -40,8 +40,8 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Array, Array]:
         parsed = linear_constraint(marked, list(used) or ["_b_"])
     except Exception as error:  # patsy lets several kinds through.
         raise FormulaError(
-            f"Cannot read the hypothesis {text!r}: {getattr(error, 'message', 'it is incomplete')}. Write linear "
-            "equations such as 'x1 = x2, x3 = 0'; delta_method takes nonlinear ones."
+            f"Cannot read the hypothesis {text!r}: {getattr(error, 'message', 'it is incomplete')}. "
+            "Write linear equations such as 'x1 = x2, x3 = 0'; delta_method takes nonlinear ones."
         ) from None
     matrix = np.zeros((len(parsed.coefs), len(names)))
     matrix[:, list(used.values())] = parsed.coefs

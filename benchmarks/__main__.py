@@ -1,0 +1,13 @@
+"""Run every benchmark: ``python -m benchmarks [JOB ...]``. Words select jobs by name."""
+
+import subprocess
+import sys
+
+SCRIPTS = (
+    "least_squares inference glm shrinkage quantile robust curves diagnostics out_of_core matrix"
+)
+
+for script in SCRIPTS.split():
+    print(f"\n## {script}\n", flush=True)
+    # A process for each, so that one peer's threads and memory do not slow the next job.
+    subprocess.run([sys.executable, "-m", f"benchmarks.{script}", *sys.argv[1:]], check=True)
