@@ -135,19 +135,7 @@ def refit(result: Any, design: Design, options: dict[str, Any] | None = None) ->
     with warnings.catch_warnings():
         # Columns that a part of the data cannot identify are expected, and come back as NaN.
         warnings.simplefilter("ignore", InferregWarning)
-        return remodelled(result, design).fit(**options, **_estimator_options(result))
-
-
-def _estimator_options(result: Any) -> dict[str, Any]:
-    """The keywords of `fit` that choose the result's estimator."""
-    if hasattr(result, "q"):
-        return {"q": result.q}
-    if hasattr(result, "smooths"):
-        return {}
-    if method := getattr(result.fit, "method", None):
-        return {"method": method.name}
-    options = {"method": "firth"} if getattr(result, "method", None) == "Firth" else {}
-    return options | {"scale": "X2"} if getattr(result, "estimated_scale", False) else options
+        return remodelled(result, design).fit(**options, **result.fit_options)
 
 
 def identified(result: Any) -> Array:

@@ -1,6 +1,7 @@
 """Generalised additive models."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
@@ -139,9 +140,9 @@ class GAM(Model):
         self._warn_of_aliasing(fit)
         covariance = smooth_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
         kind = BinomialGAMResults if isinstance(self.family, Binomial) else GAMResults
-        return kind(
-            self, "GAM", fit, covariance, not self.family.discrete, self.family == Gaussian()
-        )
+        again = {"smoothing": copy(smoothing), "maxiter": maxiter}
+        details = not self.family.discrete, self.family == Gaussian()
+        return kind(self, "GAM", fit, covariance, *details, fit_options=again)
 
 
 def _columns_to_smooth(smooth: Any, names: list[Any], sizes: list[int]) -> list[Any]:

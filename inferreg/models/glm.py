@@ -116,8 +116,9 @@ class GLM(Model):
         self._warn_of_aliasing(fit)
         covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
         kind = BinomialResults if isinstance(family, families.Binomial) else GLMResults
-        method = "Firth" if firth else "MLE"
-        return kind(self, self._name, fit, covariance, isinstance(scale, str), method, alpha_se)
+        again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
+        details = isinstance(scale, str), "Firth" if firth else "MLE", alpha_se
+        return kind(self, self._name, fit, covariance, *details, fit_options=again)
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any

@@ -91,7 +91,7 @@ class QuantReg(RefinedModel):
             warn(note)
         if not np.ndim(q):
             (covariance,) = errors.covariances(fits, self.design, neighbours=found[1:])
-            return QuantRegResults(self, "QuantReg", fits[0], covariance)
+            return QuantRegResults(self, "QuantReg", fits[0], covariance, fit_options={"q": q})
         later = partial(errors.covariances, fits, linear=linear)
         process = QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
         if "groups" in options:

@@ -113,7 +113,9 @@ class RLM(RefinedModel):
             warn(note)
         options = covariance_options(cov_kwds, groups=cluster)
         covariance = robust_covariance(fit, self.design, cov or cov_type, options, use_t)
-        return RLMResults(self, "RLM", fit, covariance)
+        again = {"method": method, "maxiter": maxiter, "tol": tol, "seed": seed}
+        again |= {"scale_est": scale_est, "update_scale": update_scale, "start_scale": start_scale}
+        return RLMResults(self, "RLM", fit, covariance, fit_options=again)
 
     def _bounded_norm(self) -> RobustNorm:
         if self._norm is None or self._norm.redescending:

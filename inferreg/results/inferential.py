@@ -1,7 +1,7 @@
 """Results with a covariance, and so with standard errors, intervals and tests."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from inferreg.errors import InferregError
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.prediction import Prediction, predictor_with_error
 from inferreg.inference.restrictions import position, restrictions
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, record
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Facts
 from inferreg.results.hypotheses import Hypotheses
@@ -26,9 +26,16 @@ from inferreg.solvers.least_squares import LinearFit
 
 @record("inferential-results")
 class InferentialResults(Hypotheses):
-    """A fitted model whose coefficients have a distribution."""
+    """A fitted model whose coefficients have a distribution.
+
+    Attributes
+    ----------
+    fit_options
+        The keywords of the model's `fit` that repeat this estimator on other rows or columns.
+    """
 
     covariance: Covariance
+    fit_options: dict[str, Any] = field(default_factory=dict, kw_only=True, metadata=UNSAVED)
 
     @property
     def cov_type(self) -> str:

@@ -51,7 +51,7 @@ class QuantileProcess(Results):
         """The result at each quantile."""
         assert self.find_covariances is not None
         return tuple(
-            QuantRegResults(self.model, self.model_name, fit, covariance)
+            QuantRegResults(self.model, self.model_name, fit, covariance, fit_options={"q": fit.q})
             for fit, covariance in zip(self.fits, self.find_covariances(self.design), strict=True)
         )
 

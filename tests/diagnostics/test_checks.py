@@ -246,3 +246,23 @@ def test_simpsons_paradox_in_the_irises():
         found.table["coef"]["setosa"], fit("width ~ length", iris.head(50)).params["length"]
     )
     assert result.diagnose()[0].variables == ("length", "kind")
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        (ir.gam, "y ~ x + s(z)", {"smoothing": 1e-3}),
+        (ir.rlm, "y ~ x + z", {"scale_est": "huber"}),
+        (ir.rlm, "y ~ x + z", {"update_scale": False, "start_scale": 0.1}),
+        (ir.rlm, "y ~ x + z", {"method": "MM", "seed": 3}),
+        (ir.quantreg, "y ~ x + z", {"q": 0.777}),
+        (ir.glm, "y ~ x + z", {"scale": 7.0}),
+        (ir.probit, "I(y > 1) ~ x + z", {"information": "expected"}),
+        (ir.logit, "I(y > 1) ~ x + z", {"method": "firth"}),
+        (ir.poisson, "np.round(np.abs(y)) ~ x + z", {"scale": "dev"}),
+    ],
+)
+def test_a_refit_keeps_the_options_of_the_fit(model, formula, options):
+    found = diagnostics.specification_sensitivity(model(formula, DATA).fit(**options), "x", ["g"])
+    direct = model(f"{formula} + g", DATA).fit(**options)
+    assert_close(found.table.loc["g", ["coef", "std err"]], [direct.params.x, direct.bse.x], 1e-7)
