@@ -1,5 +1,6 @@
 """Checks on a design's variables, and what a summary should say about its data."""
 
+import unicodedata
 from collections import defaultdict
 
 from inferreg.errors import DataError, count, listing, warn
@@ -7,7 +8,7 @@ from inferreg.formula.variable import Variable
 from inferreg.limits import MAX_LEVELS
 
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 50
-_MISSING_MARKS = {"", "-", "--", "–", "?", ".", "n/a", "n.a.", "#n/a"}
+_MISSING_MARKS = {"", "-", "--", "–", "?", "n/a", "n.a", "#n/a"}
 
 
 def check_levels(variable: Variable, n: int, absorbed: bool = False) -> list[str]:
@@ -33,15 +34,22 @@ def check_levels(variable: Variable, n: int, absorbed: bool = False) -> list[str
     return notes
 
 
+def _as_read(text: str) -> str:
+    """Text without what a reader overlooks: case, spacing, encoding and a closing full stop."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    visible = words if words.isprintable() else "".join(filter(str.isprintable, words))
+    return visible.removesuffix(".")
+
+
 def _spelling_notes(code: str, levels: tuple[object, ...]) -> list[str]:
     spellings = defaultdict(list)
     for level in levels:
-        spellings[" ".join(str(level).split()).casefold()].append(level)
+        spellings[_as_read(str(level))].append(level)
     notes = []
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         notes.append(
-            f"{code} has levels that differ only in case or spaces, and are kept apart: "
-            f"{listing(alike, 8)}. To merge them, use .str.strip().str.lower()."
+            f"{code} has levels that differ only in case, spaces or small marks, and are kept apart: "
+            f"{listing(alike, 8)}. To merge them, use .str.strip().str.lower() or .replace."
         )
     marks = _MISSING_MARKS - {"-"} if "+" in spellings else _MISSING_MARKS
     if blank := [level for text, group in spellings.items() if text in marks for level in group]:

@@ -294,8 +294,7 @@ def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
         )
     else:
         hint = f"The columns are {listing(names, 12)}."
-    if name not in map(str, names) and (
-        close := nearest(str(name), names) or _containing(str(name), names)
-    ):
+    close = nearest(str(name), names) or (len(names) > 1 and _containing(str(name), names))
+    if close and close != name:
         hint = f"Did you mean {quote(close)}? {hint}"
     raise FormulaError(f"There is no column {name!r} in {where}. {hint}")

@@ -79,6 +79,9 @@ REFUSED = {
 WARNED = {
     "space in a level": (lambda: csv(first_is("town", "Bath ")), "'Bath '"),
     "case of a level": (lambda: excel(first_is("town", "BATH")), "'BATH'"),
+    "full stop": (lambda: csv(first_is("town", "Bath.")), "'Bath.'"),
+    "wide letters": (lambda: csv(first_is("town", "Ｂath")), "'Ｂath'"),
+    "invisible mark": (lambda: csv(first_is("town", "Bath\u200b")), "kept apart"),
     "blank level": (lambda: csv(first_is("town", " ")), "blank"),
     "padded n/a level": (lambda: csv(first_is("town", " n/a")), "' n/a'"),
     "dash level": (lambda: csv(first_is("town", "-")), "'-'"),
