@@ -161,7 +161,8 @@ def _has_constant(data: Any, place: int) -> bool:
     if len(data) == 1:
         return "const" in data if isinstance(data, pd.DataFrame) else data[0, place] == 1
     framed = isinstance(data, pd.DataFrame)
-    head = data.head(16).to_numpy(na_value=np.nan) if framed else data[:16]
+    head = np.asarray(data.head(16) if framed else data[:16])
+    head = np.where(pd.isna(head), np.nan, head) if head.dtype == object else head
     for j in np.flatnonzero(((head == head[:1]) & (head != 0)).all(axis=0) & (len(head) > 0)):
         if ((data.iloc[:, j] if framed else data[:, j]) == head[0, j]).all():
             return True

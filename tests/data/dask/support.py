@@ -22,9 +22,12 @@ class Counted:
 
     def __init__(self, parts):
         self.parts, self.reads, self.token = parts, [], uuid.uuid4().hex
-        meta = max(parts, key=len).iloc[:0]
+
+    @property
+    def frame(self):
+        parts, meta = self.parts, max(self.parts, key=len).iloc[:0]
         with dask.config.set({"dataframe.convert-string": False}):
-            self.frame = dd.from_map(self, range(len(parts)), meta=meta, enforce_metadata=False)
+            return dd.from_map(self, range(len(parts)), meta=meta, enforce_metadata=False)
 
     def __dask_tokenize__(self):
         return self.token
