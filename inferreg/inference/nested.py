@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.data.schema import effect_key
 from inferreg.errors import FitError, count
 from inferreg.inference.significance import JointTest
 from inferreg.records import Array
@@ -17,6 +18,7 @@ from inferreg.solvers.least_squares import LinearFit
 
 _NULL = "the smaller model holds"
 _SAMPLED_ROWS = 5_000
+_COMPARED_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,12 +88,24 @@ def _fingerprint(block: Block) -> int:
 
 
 def _plainly_within(small: Design, large: Design) -> bool:
-    """Whether the formulas themselves show that one model is in the other."""
+    """Whether the larger model has each of the smaller's columns and effects, under its name."""
     schemas = small.schema, large.schema
     if any(s.formula is None or s.offsets or s.offset_arguments for s in schemas):
         return False
     inner, outer = ({*schema.coding.names, *schema.absorbed} for schema in schemas)
-    return inner <= outer
+    if not inner <= outer:
+        return False
+    # A name can stand for other values, as I(x ** k) does once k has changed.
+    own, theirs = (_by_name(design) for design in (small, large))
+    return all(np.array_equal(values, theirs.get(name, ())) for name, values in own.items())
+
+
+def _by_name(design: Design) -> dict[str, Array]:
+    """Each column and absorbed factor on a sample of the rows."""
+    block, schema = design.rows.sample(_COMPARED_ROWS), design.schema
+    keys = [effect_key(each.code) for each in schema.effects]
+    columns = dict(zip(schema.coding.names, block.raw().T, strict=True))
+    return columns | {key: block.extras[key] for key in keys}
 
 
 def _spans(large: Design, large_fit: Fit, small: Design, small_fit: Fit) -> bool:

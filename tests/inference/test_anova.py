@@ -194,3 +194,13 @@ def test_every_test_prints_in_four_formats():
         assert str(shown) == shown.as_text()
         for text in (shown.as_text(), shown.as_latex(), shown.as_html(), shown.as_markdown()):
             assert word in text
+
+
+def test_a_name_that_stands_for_other_values_is_not_nested():
+    data = panel()
+    large = ir.ols("y ~ x + z | firm", data).fit()
+    for other in (data.assign(x=data.x**2), data.assign(firm=data.year)):
+        with pytest.raises(ir.InferregError, match="not nested"):
+            large.compare_f_test(ir.ols("y ~ x | firm", other).fit())
+    rescaled = ir.ols("y ~ x | firm", data.assign(x=data.x * 3)).fit()
+    assert_close(large.compare_f_test(rescaled).pvalue, large.pvalues["z"])
