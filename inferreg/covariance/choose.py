@@ -15,9 +15,13 @@ from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design
 from inferreg.data.rows import Rows
+from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, check_choice, listing
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit
+
+_MOST_WAYS = 4
+"""A longer list is taken to hold each row's cluster."""
 
 _OPTIONS: dict[str, Collection[str]] = {
     "nonrobust": (),
@@ -70,7 +74,14 @@ def _robust(
         covariance = reduced_bias(fit, *one_way(design, options["groups"], "CR2"), use_t)
     else:
         covariance = clustered(fit, *clusters_of(design, options["groups"]), use_t, **own)
-    return replace(covariance, options=options)
+    return replace(covariance, options=options | {"groups": _snapshot(options["groups"])})
+
+
+def _snapshot(groups: Any) -> Any:
+    """The clusters, safe from the user's later edits: bootstraps and diagnostics read them again."""
+    if isinstance(groups, list | tuple):
+        return [*map(_snapshot, groups)] if len(groups) <= _MOST_WAYS else list(groups)
+    return groups.copy() if isinstance(groups, np.ndarray | pd.Series | pd.DataFrame) else groups
 
 
 def _without_noise(covariance: Covariance, fit: LinearFit) -> Covariance:
@@ -109,7 +120,9 @@ def group_specs(groups: Any) -> dict[str, Any]:
         ways = [column for _, column in groups.items()]
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
         ways = list(groups.T)
-    elif isinstance(groups, list | tuple) and 0 < len(groups) <= 4:
+    elif hasattr(groups, "columns"):
+        return {name: column.array for name, column in Source(groups).columns().items()}
+    elif isinstance(groups, list | tuple) and 0 < len(groups) <= _MOST_WAYS:
         ways = list(groups)
     else:
         ways = [groups]

@@ -120,9 +120,9 @@ class GoodnessOfFit(InferentialResults):
         if not size:
             return ""
         if self.cov_type == "nonrobust":
-            return JointTest("F Test", null, gain / size / self.scale, size, self.covariance.df)
+            return JointTest("F Test", null, gain / size / self.scale, size, self.df_resid)
         try:
-            return self.coefficients.wald(self._slopes(), use_f=True)
+            return self._with_t.wald(self._slopes(), use_f=True)
         except FitError as error:
             return f"No F-statistic. {error}"
 

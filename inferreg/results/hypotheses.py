@@ -33,6 +33,14 @@ class Hypotheses(Results):
         """The object behind every standard error, interval and test."""
         return Coefficients(self.names, self.fit, self.covariance)
 
+    @cached_property
+    def _with_t(self) -> Coefficients:
+        """`coefficients` with finite degrees of freedom, for a test that asks for t or F."""
+        if self.use_t:
+            return self.coefficients
+        df = min(self.covariance.clusters.values(), default=self.df_resid + 1) - 1
+        return replace(self.coefficients, covariance=replace(self.covariance, df=df))
+
     @property
     def use_t(self) -> bool:
         """Whether tests use t and F distributions, rather than normal and χ² ones."""
@@ -55,10 +63,9 @@ class Hypotheses(Results):
         >>> print(f"{res.t_test('parent = 1').pvalue:.1e}")
         3.4e-17
         """
-        test = self.coefficients.t_test(restrictions(r_matrix, self.names))
-        if use_t is None or use_t == self.use_t:
-            return test
-        return replace(test, df_denom=self.df_resid if use_t else np.inf)
+        coefficients = self._with_t if use_t else self.coefficients
+        test = coefficients.t_test(restrictions(r_matrix, self.names))
+        return test if use_t or use_t is None else replace(test, df_denom=np.inf)
 
     def f_test(self, r_matrix: Any) -> JointTest:
         """Test linear hypotheses together, by F. They are written as for `t_test`."""
@@ -73,7 +80,8 @@ class Hypotheses(Results):
         """
         hypothesis = restrictions(r_matrix, self.names)
         self.coefficients.check_estimable(hypothesis)
-        return self.coefficients.wald(hypothesis, self.use_t if use_f is None else use_f)
+        use_f = self.use_t if use_f is None else use_f
+        return (self._with_t if use_f else self.coefficients).wald(hypothesis, use_f)
 
     def wald_test_terms(
         self,

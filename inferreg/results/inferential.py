@@ -71,7 +71,7 @@ class InferentialResults(Hypotheses):
 
     def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
         if use_t is None:
-            use_t = self.use_t or "groups" in cov_kwds or isinstance(self.fit, LinearFit)
+            use_t = self.use_t or ("groups" in cov_kwds and not isinstance(self.fit, LinearFit))
         return choose_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
 
     @property
@@ -139,7 +139,7 @@ class InferentialResults(Hypotheses):
     def conf_ellipse(self, a: Any, b: Any, alpha: float = 0.05, points: int = 200) -> Any:
         """The boundary of the joint confidence region of two coefficients, as a closed curve.
 
-        The region holds the pairs that `f_test` does not reject at level `alpha`. The result
+        The region holds the pairs that `wald_test` does not reject at level `alpha`. The result
         has a column for `a` and one for `b`.
         """
         curve = self.coefficients.ellipse(a, b, alpha, points)

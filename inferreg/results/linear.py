@@ -129,7 +129,7 @@ class LinearResults(GoodnessOfFit):
         from inferreg.inference.anova import term_table
 
         results = self if robust is None else self.get_robustcov_results(robust)
-        return term_table(results.coefficients, self.schema.coding, typ, **options)
+        return term_table(results._with_t, self.schema.coding, typ, **options)
 
     def _compare(self, others: Sequence["LinearResults"], **options: Any) -> "ReportFrame":
         from inferreg.inference.anova import model_table

@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 
@@ -161,3 +163,35 @@ def test_hc3_covers_when_the_error_is_x_times_noise():
     classical, robust = np.mean(covered, axis=0)
     assert classical < 0.8
     assert 0.93 < robust < 0.97
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cov_type": "HC3"}, {"cluster": "firm"}, {"cov_type": "CR2", "cluster": "firm"}],
+)
+def test_t_and_f_keep_their_degrees_of_freedom_under_normal_tails(options):
+    model = ir.ols("y ~ x + z", table())
+    normal, exact = model.fit(use_t=False, **options), model.fit(**options)
+    assert_close(normal.f_pvalue, exact.f_pvalue)
+    assert_close(normal.f_test("x = 0, z = 0").pvalue, exact.f_pvalue)
+    assert_close(normal.t_test("z = 0", use_t=True).pvalue, exact.pvalues["z"])
+    assert_close(exact.t_test("z = 0", use_t=False).pvalue, normal.pvalues["z"])
+    assert_close(ir.anova_lm(normal, typ=2), ir.anova_lm(exact, typ=2))
+    assert not normal.get_robustcov_results("HC1").use_t
+
+
+@pytest.mark.parametrize("library", [pl.from_pandas, pa.Table.from_pandas])
+def test_clusters_in_another_kind_of_frame(library):
+    data = table()
+    model = ir.ols("y ~ x", data.assign(x=data.x.mask(data.k == 3)).set_index(data.index[::-1]))
+    found = model.fit(cluster=library(data[["firm", "g"]]))
+    assert_close(found.bse, model.fit(cluster=["firm", "g"]).bse)
+
+
+def test_editing_the_clusters_after_the_fit_changes_nothing():
+    data = table()
+    groups = data.firm.to_numpy(copy=True)
+    result = ir.ols("y ~ x", data).fit(cluster=groups)
+    before = result.bootstrap(reps=20).bse
+    groups %= 3
+    assert_close(result.bootstrap(reps=20).bse, before)
