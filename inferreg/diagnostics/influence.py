@@ -121,7 +121,7 @@ class Influence(Displayable):
     @cached_property
     def cooks_d(self) -> Array:
         """Cook's distance, e²h / (p s² (1 − h)²)."""
-        return self.dffits_internal[0] ** 2 / self._rank
+        return self.dffits_internal[0] ** 2 / (self._rank or np.nan)
 
     @property
     def cooks_distance(self) -> tuple[Array, Array]:
@@ -162,7 +162,7 @@ class Influence(Displayable):
         row = self._working.rows.collect("DFBETA").take(slice(position, position + 1))
         return self._loadings @ row.dot(self._working.root)[0] * self._steps[position]
 
-    def _changes(self, by_row: Array | float, by_column: Array | float) -> Array:
+    def _changes(self, by_row: Array | float, by_column: Array) -> Array:
         """Each row's change to the coefficients, over a scale for the row and for the column."""
         working, steps = self._working, self._steps / by_row
         require_memory(2 * working.n * len(self._loadings), "DFBETAS", "Use cooks_d.")
@@ -179,12 +179,13 @@ class Influence(Displayable):
     @cached_property
     def dfbeta(self) -> Array:
         """The coefficients less those without each row: n × p."""
-        return self._changes(1.0, 1.0)
+        return self._changes(1.0, np.where(self._fit.aliased, np.nan, 1.0))
 
     @cached_property
     def dfbetas(self) -> Array:
         """`dfbeta` over each coefficient's classical standard error, with s₍ᵢ₎ for s."""
-        return self._changes(self._deleted_sigma, np.linalg.norm(self._loadings, axis=1))
+        errors = np.where(self._fit.aliased, np.nan, np.linalg.norm(self._loadings, axis=1))
+        return self._changes(self._deleted_sigma, errors)
 
     @property
     def params_not_obsi(self) -> Array:

@@ -159,9 +159,10 @@ def range_stability(result: Fitted, variable: Any, bins: int | Sequence[float] =
     [0.64, 0.65, 0.4]
     """
     working = Working(result, "range_stability")
-    name = variable if isinstance(variable, str) else getattr(variable, "name", None) or "variable"
-    if isinstance(variable, str) and variable in working.variables:
-        values = working.variables[variable]
+    named = isinstance(variable, str | int | np.integer)
+    name = str(variable) if named else getattr(variable, "name", None) or "variable"
+    if named and name in working.variables:
+        values = working.variables[name]
     else:
         values = numbers(working.design.per_row(variable, "variable"), name)
     if not np.isfinite(values).all():

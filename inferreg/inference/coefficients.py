@@ -129,6 +129,8 @@ class Coefficients:
 
     def chosen(self, names: Sequence[Any] | None) -> list[int]:
         """Where some coefficients are, which must have errors; by default all that have."""
+        if not len(self.names):
+            raise FitError("The model has no coefficient, only absorbed effects. Add a predictor.")
         known = self.errors > 0
         if names is None and known.any():
             return np.flatnonzero(known).tolist()

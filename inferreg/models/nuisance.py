@@ -12,7 +12,7 @@ from inferreg.data.build import from_formula
 from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.mask import Mask, numbers
 from inferreg.data.source import Source
-from inferreg.errors import DataError, FitError, listing
+from inferreg.errors import DataError, FitError, FormulaError, listing
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.parse import quote
 from inferreg.inference import reference
@@ -73,11 +73,13 @@ def _residuals(
     mask, values = Mask(source.n), np.array([numbers(source.column(n), str(n)) for n in names])
     mask.screen_columns(names, values)
     mask.check_finite(mask.kept())
-    terms = on if isinstance(on, str) else " + ".join(map(quote, on)) or "1"
+    terms = _nuisance_terms(on, [name for name in source.names if name not in names])
     incomplete = None if mask.kept() is None else np.isnan(values).any(axis=0)
     request = Request(weights, freq_weights, absorbs=True, excluded=incomplete)
     design = from_formula(f"{quote(names[0])} ~ {terms}", source, request)
     refuse_smooths(design.schema.every_variable)
+    if design.schema.offsets:
+        raise FormulaError("An offset cannot be partialled out. Subtract it from the column first.")
     values = values if design.kept is None else values[:, design.kept]
     block, sizes = design.rows.collect("partial_out"), np.linalg.norm(values, axis=1)
     fit: LinearFit
@@ -98,6 +100,16 @@ def _residuals(
             column -= regressors.dot(fit.root @ (regressors.tdot(column * weight) @ fit.root))
     values[np.linalg.norm(values, axis=1) <= noise] = 0
     return design, fit, values
+
+
+def _nuisance_terms(on: Any, others: list[Any]) -> str:
+    """The right side of a formula. A lone dot stands for the `others`, the columns not named."""
+    if not isinstance(on, str):
+        return " + ".join(map(quote, on)) or "1"
+    terms = on.strip().removeprefix("~").strip()
+    if terms.startswith("|"):
+        return f"1 {terms}"
+    return _nuisance_terms(others, []) if terms == "." else terms
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ import pandas as pd
 from inferreg.data.design import MemoryDesign
 from inferreg.diagnostics.fitted import in_memory
 from inferreg.errors import FitError, InferregError, listing
+from inferreg.families.response import as_proportions
 from inferreg.formula.values import as_floats, as_labels, kind_of
 from inferreg.inference.restrictions import position
 from inferreg.plots import canvas
@@ -173,10 +174,10 @@ def _points(ax: Any, result: Any, x: Array, curve: Array, adjusted: bool, numeri
             bins = np.searchsorted(cuts, x)
         else:
             bins = x.astype(np.intp)
-        sizes = np.bincount(bins)
-        across, up = (
-            np.bincount(bins, v)[sizes > 0] / sizes[sizes > 0] for v in (x, curve + residuals)
-        )
+        trials = as_proportions(result.design.rows.collect("plots.fit")).weights
+        trials = np.ones(len(x)) if trials is None else trials
+        sizes, *sums = (np.bincount(bins, v * trials) for v in (1, x, curve + residuals))
+        across, up = (each[sizes > 0] / sizes[sizes > 0] for each in sums)
         ax.plot(across, up.clip(0, 1), "s", color=canvas.GREY, markersize=4, label="Data, in bins")
         return f"Probability of {name}"
     if not numeric:

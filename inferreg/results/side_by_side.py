@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from inferreg.errors import InferregError, check_choice
@@ -100,9 +101,9 @@ def summary_col(
     """
     check_choice("below", below, _BELOW)
     if isinstance(results, Mapping):
-        results, model_names = list(results.values()), model_names or list(results)
+        results, model_names = list(results.values()), _names(model_names) or list(results)
     columns = columns_of(results)
-    levels = sorted(_STARS if stars is True else stars or (), reverse=True)
+    levels = sorted(_STARS if stars is True else filter(None, np.ravel(stars)), reverse=True)
     labels = {str(key): str(value) for key, value in (rename or {}).items()}
 
     effects = effect_rows(columns, _names(fixed_effects or ()))

@@ -35,7 +35,7 @@ class Column:
 
 def columns_of(results: Any) -> list[Column]:
     """The columns that one result, or a list of them, fills."""
-    results = list(results) if isinstance(results, list | tuple) else [results]
+    results = [results] if hasattr(results, "tidy") or not np.iterable(results) else list(results)
     if not results:
         raise InferregError("summary_col needs at least one result.")
     columns = []
@@ -87,7 +87,7 @@ def ordered_terms(
 ) -> list[str]:
     """The terms to show: those asked for first, then the rest as they come, the constant last."""
     every = list(dict.fromkeys(term for column in columns for term in column.estimates))
-    meanings = {_plain(term): [term] for term in every}
+    meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
     for column in columns if first or hidden else ():
         for names, own in _spans(column.schema):
             for name in names:
@@ -110,8 +110,10 @@ def ordered_terms(
 
 def term_label(term: str, labels: dict[str, str]) -> str:
     """A term's label: its own, or that of each renamed variable in it, with the level kept."""
+    if term in _CONSTANTS:
+        return labels.get("Intercept", labels.get("const", "Intercept"))
     if term in labels or not labels:
-        return labels.get(term, "Intercept" if term == "const" else term)
+        return labels.get(term, term)
     parts = []
     for part in term.split(":"):
         code, bracket, level = part.partition("[")

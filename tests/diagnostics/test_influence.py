@@ -91,3 +91,13 @@ def test_the_rough_leverage_of_large_effects_is_close(monkeypatch):
     )
     assert_close(rough.sum(), exact.sum())
     assert_close(rough, exact, atol=0.005)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + I(0 * x)", "y ~ I(2 * firm) | firm"])
+def test_a_fit_whose_every_column_is_aliased(formula):
+    with pytest.warns(ir.InferregWarning):
+        result = ir.ols(formula, DATA).fit()
+    influence = result.get_influence()
+    assert np.isnan(influence.dfbetas).all()
+    assert np.isnan(influence.dfbeta).all()
+    assert_close(influence.summary_frame().hat_diag.sum(), result.nobs - result.df_resid)

@@ -48,3 +48,12 @@ def test_refusals():
         ir.partial_out(panel(), ["y", "a"], on="z")
     with pytest.raises(ir.DataError, match="two columns"):
         ir.partial_corr(panel(), ["y", "x", "w"], on="z")
+
+
+def test_short_ways_to_name_the_nuisance_variables():
+    data, columns = panel()[["y", "x", "z", "year"]], ["y", "x"]
+    for short, full in ((".", "z + year"), ("| year", "C(year)"), ("~ z", "z")):
+        found, expected = (ir.partial_out(data, columns, on) for on in (short, full))
+        assert_close(found, expected, atol=1e-12)
+    with pytest.raises(ir.InferregError, match="offset"):
+        ir.partial_out(data, columns, "year + offset(z)")

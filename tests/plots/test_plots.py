@@ -162,3 +162,10 @@ def test_without_matplotlib(result, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         plots.fit(result)
+
+
+def test_binned_responses_count_frequency_weights():
+    data = {"y": [0, 1, 0, 1], "g": list("aabb"), "count": [9, 1, 2, 8]}
+    ax = ir.plots.fit(ir.logit("y ~ g", data, freq_weights="count").fit())
+    (bins,) = (line for line in ax.lines if line.get_label() == "Data, in bins")
+    assert bins.get_ydata() == pytest.approx([0.1, 0.8])

@@ -155,3 +155,11 @@ def test_other_packages_take_our_results(pair, mixed):
         assert f"{result.params['x']:.4f}" in theirs
         assert f"{result.params['x']:.3f}" in made
     assert pair[0].params.index.name is None
+
+
+def test_the_constants_of_formulas_and_arrays_share_a_row():
+    fits = [ir.ols("y ~ x", DATA).fit(), ir.OLS(DATA.y, ir.add_constant(DATA[["x"]])).fit()]
+    first, second = rows(iter(fits), rename={"x": "X"}, stars=0.05)["Intercept"]
+    assert first == second != ""
+    assert rows(fits, rename={"Intercept": "Constant"}, stars=0.05)["Constant"] == [first, first]
+    assert "Intercept" not in rows(fits, drop=["const"])
