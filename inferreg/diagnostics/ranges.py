@@ -100,7 +100,10 @@ def _interactions(working: Working, groups: Labels, rows: Span) -> Array:
     """The design's columns, set to zero outside each group but the first."""
     columns, codes = working.data.take(rows).matrix().T, groups.codes[rows]
     if working.result.schema.absorbed:
-        columns = np.vstack([np.ones(len(codes)), columns])
+        # With absorbed effects the columns come uncentred, and a far origin would cost digits.
+        columns = np.vstack(
+            [np.ones(len(codes)), columns - (working.fit.sweep.shift - working.data.shift)[:, None]]
+        )
     return np.concatenate([columns * (codes == code) for code in range(1, len(groups.levels))])
 
 

@@ -87,7 +87,9 @@ def white(result: Fitted) -> JointTest:
     wide = MemoryRows(
         Block(coding, [], working.pearson, np.zeros(size), counts=working.counts)
     ).numbered()
-    products = partial(_products, rows.collect("white"), columns)
+    whole = rows.collect("white")
+    means = whole.tdot(np.full(whole.n, 1 / whole.n))
+    products = partial(_products, whole, columns, means)
     return _variance_test("White's Test", wide.mapped(products), True)
 
 
@@ -97,9 +99,10 @@ def _squared_residuals(working: Working) -> MemoryRows:
     return MemoryRows(block).numbered()
 
 
-def _products(whole: Block, columns: Array, block: Block) -> Block:
+def _products(whole: Block, columns: Array, means: Array, block: Block) -> Block:
+    """Centring leaves the products' span as it is, and keeps their digits."""
     part = whole.take(span(block))
-    factors = np.vstack([np.ones(part.n), part.matrix().T[columns]])
+    factors = np.vstack([np.ones(part.n), (part.matrix() - means).T[columns]])
     products = np.concatenate([row * factors[j:] for j, row in enumerate(factors)])
     return block.with_(values=[products], y=part.y, y_shift=1.0, weights=part.weights)
 

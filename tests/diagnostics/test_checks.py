@@ -266,3 +266,12 @@ def test_a_refit_keeps_the_options_of_the_fit(model, formula, options):
     found = diagnostics.specification_sensitivity(model(formula, DATA).fit(**options), "x", ["g"])
     direct = model(f"{formula} + g", DATA).fit(**options)
     assert_close(found.table.loc["g", ["coef", "std err"]], [direct.params.x, direct.bse.x], 1e-7)
+
+
+@pytest.mark.parametrize("name", ["white", "breusch_pagan", "chow", "range_stability", "reset"])
+def test_a_far_origin_changes_no_test_with_absorbed_effects(name):
+    near, far = (
+        TESTS[name](fit("y ~ x + z | firm", DATA.assign(x=DATA.x + origin))) for origin in (0, 1e9)
+    )
+    assert far.df == near.df
+    assert_close(far.statistic, near.statistic, 1e-6)
