@@ -194,6 +194,8 @@ def _other_column(column: Any) -> pd.Series:
         return column.to_native().to_pandas()
     if column.dtype == nw.Categorical:
         return pd.Series(column.to_numpy(), dtype="category")
+    if column.dtype == nw.Date:
+        column = column.cast(nw.Datetime)
     if column.dtype.is_integer() and column.null_count():
         return pd.Series(column.to_numpy()).astype("Int64")
     values = column.to_numpy()

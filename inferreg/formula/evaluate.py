@@ -223,7 +223,8 @@ class Evaluation:
     def _known(self, node: ast.expr, whole: bool = False) -> Any:
         """A value about to become True, False or whole, which cannot show where it is missing."""
         value = self._value(node, whole)
-        if np.shape(value) == (self.data.n,) and not self._filled:
+        names = (name.id for name in ast.walk(node) if isinstance(name, ast.Name))
+        if np.shape(value) == (self.data.n,) and self._filled.isdisjoint(names):
             self.undefined |= np.asarray(pd.isna(value))
         return value
 

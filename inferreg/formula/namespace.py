@@ -45,7 +45,8 @@ BUILT_IN: dict[str, Any] = {
         n: getattr(patsy, n)
         for n in ("Treatment", "Sum", "Poly", "Helmert", "Diff", "ContrastMatrix")
     },
-    **{n: getattr(builtins, n) for n in ("abs", "bool", "float", "int", "pow", "round", "str")},
+    **{n: getattr(builtins, n) for n in ("abs", "bool", "float", "int", "pow", "str")},
+    "round": np.round,
 }
 """The names that every formula can use."""
 

@@ -5,7 +5,6 @@ has no size limit, and accepts spellings such as ``x**2`` that do not mean what 
 """
 
 import keyword
-import tokenize
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -89,6 +88,9 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     if right.type == "|":
         right, effects = right.args
         absorbed = _terms(effects, ()).terms
+        if "^" in STRING.sub("", _source(effects)):
+            crossed = _source(effects).replace("^", ":")
+            raise FormulaError(f"Absorbed factors are crossed with a colon. Write '| {crossed}'.")
         if not absorbed:
             raise FormulaError("Name the factors to absorb after the bar, as in 'y ~ x | firm'.")
     expanded = _terms(right, dot)
@@ -128,7 +130,7 @@ def _tree(text: str) -> Any:
     except PatsyError as error:
         place = f" near {_source(error)[:40]!r}" if error.origin else ""
         problem = f"{error.message}{place}"
-    except (SyntaxError, AssertionError, tokenize.TokenError, ValueError):
+    except Exception:  # What patsy lets through depends on the version of Python's tokeniser.
         problem = "a bracket, quotation mark or number is incomplete"
     raise FormulaError(
         f"Cannot read the formula {text[:200]!r}: {problem}. A formula looks like 'y ~ x + z'; "

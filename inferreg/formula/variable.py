@@ -283,7 +283,9 @@ def _containing(word: str, names: Any) -> str | None:
 def unknown_column(name: Any, names: Any, where: str = "the data") -> NoReturn:
     """Refuse a name that is not a column, with the likeliest cause."""
     names = list(names)
-    if name in map(str, names):
+    if not names:
+        hint = "Arrays have no names for columns: pass the values themselves."
+    elif name in map(str, names):
         hint = f"Its label is a number: write Q({name})."
     elif len(names) == 1 and any(mark in str(names[0]) for mark in ";\t|,"):
         hint = f"The only column is {names[0]!r}: read the file with the right sep= and header=."

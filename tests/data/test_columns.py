@@ -80,8 +80,10 @@ def test_labels_with_digits_are_labels(levels):
     ],
 )
 def test_dates_need_a_unit(column):
-    with pytest.raises(ir.DataError, match=r"unit.*C\(when\)"):
-        ir.ols("y ~ when", table().assign(when=column))
+    data = table().assign(when=column)
+    for each in [data] if isinstance(column, pd.PeriodIndex) else [data, pl.from_pandas(data)]:
+        with pytest.raises(ir.DataError, match=r"unit.*C\(when\)"):
+            ir.ols("y ~ when", each)
 
 
 def test_dates_as_levels_or_in_a_unit():
