@@ -119,3 +119,9 @@ def test_all_formats_keep_names_as_text():
     assert "a&lt;b_1" in report.as_html()
     assert r"a$<$b\_1" in report.as_latex()
     assert r"a&lt;b\_1" in report.as_markdown()
+
+
+def test_a_response_that_the_absorbed_effects_explain_fully():
+    report = ir.ols("I(2 * firm) ~ x + z | firm", table()).fit().diagnose()
+    assert not report.kinds
+    assert "the fit is exact" in report.as_text()

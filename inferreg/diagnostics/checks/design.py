@@ -159,6 +159,8 @@ def _dependencies(
 def reversed_by_controls(working: Working) -> Iterator[str]:
     """Remark on the clearest coefficient whose sign is the opposite of the predictor's alone."""
     result, fit = working.result, working.fit
+    if fit.absorbs and not fit.within_tss:
+        return
     shape = geometry(result, "diagnose")
     groups = _columns_by_variable(result, shape)
     if len(groups) < 2 or sum(map(len, groups.values())) < len(shape.free) or shape.tied.any():
