@@ -92,7 +92,7 @@ def doubts(fit: RobustFit) -> list[str]:
     if fit.disputed:
         notes.append(
             f"The fit rejects {count(fit.disputed, 'row')} with wild predictors, although a very "
-            "different plane through them has a smaller scale. Check those predictors: if they are "
+            "different plane through them has a smaller loss. Check those predictors: if they are "
             "right, the model is not linear over their range."
         )
     return notes

@@ -1,5 +1,7 @@
 """Robust regression: M-estimates, and MM-estimates that start from an S-estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from inferreg.data.block import Block
@@ -11,7 +13,7 @@ from inferreg.solvers.fit import Fit
 from inferreg.solvers.least_squares import LinearFit
 from inferreg.solvers.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.solvers.robust_scale import mad, median, proposal_two
-from inferreg.solvers.s_estimate import s_estimate
+from inferreg.solvers.s_estimate import mm_estimate, s_estimate
 
 SCALE_RULES = {"mad": mad, "huber": proposal_two}
 
@@ -81,15 +83,17 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
     disputed = 0
     with one_blas_thread():
         if method.name == "MM":
-            first, problem, disputed = s_estimate(problem, start, method.seed, method.tol)
-            initial = first.theta + level
+            resistant = s_estimate(problem, start, method.seed, method.tol)
+            found, norm, disputed = mm_estimate(resistant, method.norm, method.tol, method.maxiter)
+            first, problem = resistant.estimate, resistant.problem
+            initial, method = first.theta + level, replace(method, norm=norm)
         else:
             if method.start_params is not None:
                 given = linear.coordinates.to_solver(method.start_params)
                 start = given - linear.null @ given[linear.aliased] - level
             scale = method.start_scale or mad(problem.residuals(start), block.counts, 1, 0)
             first = Estimate(start, scale)
-        found = problem.minimise(method.norm, first, rule, method.tol, method.maxiter)
+            found = problem.minimise(method.norm, first, rule, method.tol, method.maxiter)
     theta = found.theta + level
     return RobustFit(
         coordinates=linear.coordinates,

@@ -12,6 +12,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows
+from inferreg.families.norms import RobustNorm, TukeyBiweight
 from inferreg.formula.coding import Coding
 from inferreg.records import Array
 from inferreg.solvers.factorise import invert_upper, upper_factor
@@ -24,12 +25,14 @@ _SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
 _FAR = 100.0
 _CLOSE = 2.5
+_WARIER = (TukeyBiweight(2.697221), S_NORM)
+"""Losses with 70% and 29% of least squares' efficiency for normal errors."""
 
 
 class SEstimate(NamedTuple):
     """The estimate, the problem in a basis that suits it, and the number of disputed rows.
 
-    Those have wild predictors and are rejected, although a plane of smaller scale fits them.
+    Those have wild predictors and are rejected, although a plane of smaller loss fits them.
     """
 
     estimate: Estimate
@@ -70,6 +73,24 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     return best
 
 
+def mm_estimate(
+    first: SEstimate, norm: RobustNorm, tol: float, maxiter: int
+) -> tuple[Estimate, RobustNorm, int]:
+    """The M-estimate that goes on from an S-estimate, its loss, and the number of disputed rows.
+
+    Many outliers inflate the scale, and an efficient loss can then reach the nearest of them and
+    be drawn to the rest. If that happens to a biweight, a narrower one is used.
+    """
+    narrower = [each for each in _WARIER if isinstance(norm, TukeyBiweight) and each.c < norm.c]
+    disputed = first.disputed
+    for used in (norm, *narrower):
+        found = first.problem.minimise(used, first.estimate, None, tol, maxiter)
+        if not narrower or not (drawn_to := _disputed(SEstimate(found, first.problem), first)):
+            break
+        disputed = disputed or drawn_to
+    return found, used, disputed
+
+
 def _disputed(best: SEstimate, rival: SEstimate) -> int:
     """How many rows only `best` fits, if they are many and it pays for them on all the others.
 
@@ -88,8 +109,8 @@ def _disputed(best: SEstimate, rival: SEstimate) -> int:
         return 0
     basis = block.dot(problem.root)
     leverage = np.vecdot(basis @ problem.inverse(1.0 * theirs)[0], basis) * block.precision
-    usual = basis.shape[1] / (counts @ theirs)
-    return int(counts @ rows) if median(leverage[rows], counts[rows]) > 5 * usual else 0
+    high = (2 * basis.shape[1] + 6) / (counts @ theirs)
+    return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
 
 
 def _reach(block: Block, sample: Block) -> Array:
