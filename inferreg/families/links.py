@@ -256,7 +256,8 @@ class PowerLink(Link):
         return np.zeros(np.shape(eta)) if self.power == 1 else np.divide(1 / self.power - 1, eta)
 
     def domain(self, lowest: float, highest: float) -> tuple[float, float]:
-        if abs(self.power) == 1 and lowest == -math.inf:
+        # Under 1/μ, a fit that straddles the pole is a local minimum far from the data.
+        if self.power == 1 and lowest == -math.inf:
             return -math.inf, math.inf
         return super().domain(lowest, highest)
 
