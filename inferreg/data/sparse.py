@@ -11,7 +11,7 @@ from inferreg.data.build import from_arrays
 from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.schema import Encoded, Schema
 from inferreg.errors import DataError, count
-from inferreg.formula.coding import Coding
+from inferreg.formula.coding import Coding, ColumnTerms
 from inferreg.records import Array, unlocked
 
 
@@ -64,7 +64,7 @@ def from_sparse(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     names = [f"x{j + 1}" for j in range(table.shape[1] - (constant is not None))]
     if constant is not None:
         names.insert(np.flatnonzero(constant)[0], "const")
-    coding = Coding(tuple(names), (), (), constant)
+    coding = Coding(tuple(names), (), ColumnTerms(tuple(names)), constant)
     shift = np.zeros(table.shape[1])
     return replace(
         design,

@@ -13,11 +13,16 @@ from inferreg.data.matrix import is_sparse
 from inferreg.data.selection import columns_of, select
 from inferreg.data.sparse import from_sparse
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
-from inferreg.families.glm import Gaussian, as_family
+from inferreg.families.glm import Binomial, Gaussian, as_family
 from inferreg.families.response import as_proportions, read_response
 from inferreg.models.base import Model
 from inferreg.records import Array
-from inferreg.results.shrinkage import PenalisedResults, RidgeResults
+from inferreg.results.shrinkage import (
+    BinomialPenalisedResults,
+    BinomialRidgeResults,
+    PenalisedResults,
+    RidgeResults,
+)
 from inferreg.results.shrinkage_path import Selection, ShrinkagePath
 from inferreg.solvers.shrinkage.descent import Solutions
 from inferreg.solvers.shrinkage.fit import PenalisedFit, unpenalised
@@ -165,6 +170,8 @@ class ElasticNet(Model):
     def _results(self, fit: PenalisedFit, selection: Selection | None = None) -> PenalisedResults:
         self._warn_of_aliasing(fit)
         kind = PenalisedResults if self.l1_ratio else RidgeResults
+        if isinstance(self.family, Binomial):
+            kind = BinomialPenalisedResults if self.l1_ratio else BinomialRidgeResults
         return kind(self, self._name, fit, selection)
 
     def _select(
@@ -215,7 +222,8 @@ class ElasticNet(Model):
             least at which every penalised coefficient is zero.
         n_lams, lam_ratio
             How many there are by default, and the last over the first. For the lasso that ratio
-            is 1e-4, or 0.01 if there are no more rows than columns.
+            is 1e-4, or 0.01 if there are no more rows than columns. Collinear columns lower it,
+            so that the path ends near least squares.
 
         Examples
         --------

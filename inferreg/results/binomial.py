@@ -13,13 +13,11 @@ from inferreg.inference.classification import ROC, roc_curve
 from inferreg.records import Array, record
 from inferreg.results.classifier import Classifier
 from inferreg.results.glm import GLMResults
-from inferreg.solvers.glm import GLMFit
+from inferreg.solvers.fit import Fit
 
 
 class BinaryClassifier(Classifier):
     """Decisions from the probability of an event. In its tables, weights count as trials."""
-
-    fit: GLMFit
 
     @property
     def classes(self) -> list[Any]:
@@ -68,8 +66,8 @@ def _outcomes(block: Block) -> Array:
     return (np.array([1 - block.y, block.y]) * (1 if block.weights is None else block.weights)).T
 
 
-def _ranked(fit: GLMFit, block: Block) -> Array:
+def _ranked(fit: Fit, block: Block) -> Array:
     eta = fit.predictor(block)
     return np.column_stack(
-        [eta if fit.family.link.rising else -eta, fit.mean(eta), _outcomes(block)]
+        [np.where(fit.mean_slope(eta) < 0, -eta, eta), fit.mean(eta), _outcomes(block)]
     )

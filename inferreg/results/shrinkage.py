@@ -22,6 +22,7 @@ from inferreg.limits import require_memory
 from inferreg.records import Array, record, stored
 from inferreg.report import Table, fixed, integer, significant
 from inferreg.results.base import Facts, Results
+from inferreg.results.binomial import BinaryClassifier
 from inferreg.results.debiased import DebiasedResults
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.shrinkage_path import Selection
@@ -264,11 +265,6 @@ class PenalisedResults(Results):
             notes.append(f"Not penalised: {listing([self.names[j] for j in free.tolist()])}.")
         if chosen is not None and self.lam == chosen.lams[-1] and len(chosen.lams) > 1:
             notes.append("The lam chosen is the smallest tried. For others, pass lams= to fit.")
-        if (
-            self.family.name == "Binomial"
-            and len(levels := self.schema.responses[0].levels or ()) > 1
-        ):
-            notes.append(f"The event is {self.schema.endog_name} = {levels[1]!r}.")
         return [
             *notes,
             "The penalty biases the coefficients. For intervals and tests, use debiased().",
@@ -301,6 +297,16 @@ class RidgeResults(PenalisedResults):
         require_memory(len(chosen) ** 2, "The covariance", "Choose some terms with column=.")
         index = pd.Index(self.names)[chosen] if self.schema.labelled else None
         return label(self._spread[chosen] @ self._spread[chosen].T, index, index)
+
+
+@record("binomial-penalised-results")
+class BinomialPenalisedResults(BinaryClassifier, PenalisedResults):
+    """A lasso or elastic net for the probability of an event."""
+
+
+@record("binomial-ridge-results")
+class BinomialRidgeResults(BinaryClassifier, RidgeResults):
+    """A ridge fit for the probability of an event."""
 
 
 def _mean(fit: PenalisedFit, block: Block) -> Array:

@@ -212,7 +212,7 @@ def test_information_criteria(criterion, cost):
 def test_labels_and_counts_as_a_binomial_response():
     data = table().assign(said=lambda d: np.where(d.binary, "yes", "no"))
     result = ir.lasso("said ~ k + g", data, family=BINOMIAL, standardize=False).fit(3)
-    assert "said = 'yes'" in str(result)
+    assert "said = yes" in str(result)
     counts = data.groupby(["k", "g"]).binary.agg(won="sum", n="size").reset_index()
     counts["lost"] = counts.n - counts.won
     model = ir.lasso("won + lost ~ k + g", counts, family=BINOMIAL, standardize=False)
@@ -334,3 +334,29 @@ def test_bad_options(options, message):
 def test_bad_models(formula, options, message):
     with pytest.raises(ir.InferregError, match=message):
         ir.lasso(formula, table().assign(flat=0.1, huge=lambda d: d.x * 1e200), **options).fit()
+
+
+@pytest.mark.parametrize("model", [ir.lasso, ir.ridge, ir.elastic_net])
+def test_default_path_ends_near_least_squares_on_collinear_columns(model):
+    path = model("employed ~ .", ir.datasets.load("longley")).path()
+    assert 0.97 < path.shrinkage[-1] < 1
+
+
+def test_tall_sparse_design_has_a_shrinkage_factor():
+    y, exog = wide(60, 5)
+    dense, thin = (ir.Lasso(y, each).fit(lam=5) for each in (exog, sparse.csr_array(exog)))
+    assert_close(thin.shrinkage, dense.shrinkage)
+    assert_close(thin.debiased().bse, dense.debiased().bse)
+    assert_close(thin.refit().params, dense.refit().params)
+
+
+@pytest.mark.parametrize("model", [ir.lasso, ir.ridge])
+def test_binomial_fits_classify(model, tmp_path):
+    data = BIRTHS.assign(low=np.where(BIRTHS.low, "yes", "no"))
+    res = model(f"low ~ {MOTHERS}", data, family=BINOMIAL).fit(lam=5)
+    chance, event = res.predict().to_numpy(), BIRTHS.low.to_numpy() == 1
+    assert_close(res.pred_table(), pd.crosstab(event, chance > 0.5))
+    assert_close(res.auc, (1 + np.sign(chance[event, None] - chance[~event]).mean()) / 2)
+    res.save(tmp_path / "fit")
+    chosen = ir.load(tmp_path / "fit").classify(data, costs=[[0, 1], [3, 0]])
+    assert list(chosen) == list(np.where(chance > 0.25, "yes", "no"))

@@ -14,11 +14,14 @@ from inferreg.families.response import survey
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, unlocked
 from inferreg.solvers.fit import Coordinates, Fit
+from inferreg.solvers.newton import inverse_root
 from inferreg.solvers.shrinkage.descent import TOLERANCE, Descent, Solutions, fit_within
 from inferreg.solvers.shrinkage.fit import PenalisedFit, pearson, unique_unpenalised, unpenalised
 from inferreg.solvers.shrinkage.penalty import Penalty, Recipe
 from inferreg.solvers.shrinkage.problems import Problem, problem_of
 from inferreg.solvers.shrinkage.spectrum import Spectrum
+
+_MOST_TO_FADE = 200
 
 
 class Solver:
@@ -96,7 +99,21 @@ class Solver:
             # The ridge part must fade too, whatever the response's unit. Only n columns count.
             weakest = np.sort(halving)[-self.rows.n :][0] * (10 if penalty.l1_ratio else 1)
             ratio *= min(1, weakest / top)
-        return top * np.geomspace(1, ratio, size)
+        return top * np.geomspace(1, np.clip(self._faded() / top, ratio / 100, ratio), size)
+
+    def _faded(self) -> float:
+        """About the λ at which s is 0.99, from its slope at 0; infinite if that is dear to find."""
+        penalty, used = self.penalty, np.flatnonzero(~self.penalty.held)
+        if not self.problem.linear or len(used) > min(_MOST_TO_FADE, self.rows.n - 1):
+            return math.inf
+        theta = np.zeros(len(penalty.held))
+        with one_blas_thread():
+            root = inverse_root(self.problem.hessian(theta)[np.ix_(used, used)])
+        if root is None:
+            return math.inf
+        theta[used] = root @ (self.problem.products_with_y[used] @ root)
+        pull = (penalty.absolute * np.sign(theta) + penalty.squared * theta)[used] @ root
+        return float(0.01 * penalty.size(theta) / (2 * pull @ pull)) if pull.any() else math.inf
 
     def path(self, lams: Array) -> Solutions:
         """The solutions at `lams`, in falling order. Least squares' θ lack the `level`."""
