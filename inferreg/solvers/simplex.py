@@ -99,17 +99,17 @@ class Simplex:
                 steepness[self._held > 0] = -np.inf
             edge = steepness.argmax()
             if steepness[edge] <= 0 and self._held[edge]:
-                if not fresh:
-                    # Updates gather rounding error, so a minimum is confirmed from scratch.
-                    self._inverse, fresh = np.linalg.inv(columns[:, self.basis].T), True
-                    self._sum_gradient()
-                    continue
                 flat = gain >= -slack
                 rise = np.where(up > down, 1, -1) * (preference @ self._inverse) / lengths
                 edge = np.where(flat, rise, np.inf).argmin()
                 if not flat[edge] or rise[edge] > -1e-12:
-                    self.flat = bool(flat.any())
-                    return True
+                    if fresh:
+                        self.flat = bool(flat.any())
+                        return True
+                    # Updates gather rounding error, so a minimum is confirmed from scratch.
+                    self._inverse, fresh = np.linalg.inv(columns[:, self.basis].T), True
+                    self._sum_gradient()
+                    continue
             need = max(gain[edge] - slack[edge] / 2, slack[edge] / 2)
             self._pivot(edge, 1.0 if up[edge] > down[edge] else -1.0, need)
             fresh = False
