@@ -46,10 +46,18 @@ class Smooth(Transform):
 
     @classmethod
     def learn(
-        cls, data: Training, k: Any = None, *, bs: str | None = None, period: float | None = None
+        cls,
+        data: Training,
+        k: Any = None,
+        *,
+        bs: str | None = None,
+        period: float | None = None,
+        by: Any = None,
     ) -> Self:
         if np.ndim(k):
             raise FormulaError("A smooth has one variable. Write s(x) + s(z).")
+        if by is not None:
+            raise FormulaError("For a curve for each level of g, write g + s(x):g, without by=.")
         bs = bs or ("tp" if period is None else "cc")
         check_choice("bs", bs, ("tp", "cr", "cc") if period is None else ("cc",))
         least, greatest = varying_range(data)

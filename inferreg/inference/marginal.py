@@ -27,6 +27,7 @@ _PLACES = {
     "zero": "with the variables at zero",
     "all": "for each row",
 }
+_NO_VARIABLE = "The model has no variable that could have an effect. Add a predictor."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -116,6 +117,8 @@ def marginal_effects(
     check_choice("at", at, _PLACES)
     check_choice("method", method, _METHODS)
     fit, observed = coefficients.fit, Scenario.of(design)
+    if not observed.inputs:
+        raise FitError(_NO_VARIABLE)
     weights = _row_weights(fit, observed)
     scenario = _placed(observed, weights, at, atexog or {})
     surface = Surface(fit, scenario, weights, at, method.startswith("e"))
@@ -125,7 +128,7 @@ def marginal_effects(
         for effect in _effects(surface, observed, item, method.endswith("ex"), dummy, count)
     ]
     if not found:
-        raise FitError("The model has no variable that could have an effect. Add a predictor.")
+        raise FitError(_NO_VARIABLE)
     names, effects, gradients = (list(each) for each in zip(*found, strict=True))
     if at == "all":
         stacked = np.stack(effects, axis=1)

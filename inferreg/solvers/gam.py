@@ -66,14 +66,13 @@ def fit_gam(
     size = len(response.rows.shift)
     require_memory(12 * size**2, f"A GAM on {size:,} columns", "Merge levels, or lower k.")
     with one_blas_thread():
-        rho, lower, upper = (
-            np.where(np.isnan(given), each, np.log(given))
-            for each in _bounds(response, family, groups)
-        )
+        bounds = _bounds(response, family, groups)
+        rho, lower, upper = np.where(np.isnan(given), bounds, np.log(given))
         members = np.zeros((size, len(groups)))
         for j, columns in enumerate(groups):
             members[columns, j] = 1
-        penalty = np.diag(members @ np.exp(rho))
+        # The start is found in a basis where a stiffer penalty would round the data away.
+        penalty = np.diag(members @ np.exp(np.minimum(rho, bounds[2])))
         found, theta = find_start(response, family, penalty, None)
         basis = replace(found.basis, root=_separated(found.basis.root, members.sum(axis=1) > 0))
         problem = _Problem(Deviance(response, family, basis, found.aliased), members, maxiter)

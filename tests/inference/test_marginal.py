@@ -142,3 +142,8 @@ def test_frequency_weights_missing_rows_and_collinear_columns():
     with pytest.warns(ir.InferregWarning, match="collinear"):
         effects = ir.logit("binary ~ x + z + twin", data.assign(twin=data.z)).fit().get_margeff()
     assert np.isnan(effects.margeff).tolist() == [False, True, True]
+
+
+def test_absorbed_effects_alone_have_no_variable():
+    with pytest.raises(ir.InferregError, match="no variable"):
+        ir.ols("y ~ 1 | firm", table()).fit().get_margeff()

@@ -319,3 +319,8 @@ def test_callers_constant_called_s():
 def test_refusals(terms, options, message):
     with pytest.raises(ir.InferregError, match=message):
         ir.gam(f"y ~ {terms}", table()).fit(**options)
+
+
+def test_by_points_to_the_interaction():
+    with pytest.raises(ir.InferregError, match=r"g \+ s\(x\):g"):
+        ir.gam("y ~ s(x, by=z)", curved())
