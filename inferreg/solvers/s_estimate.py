@@ -12,7 +12,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows
-from inferreg.families.norms import RobustNorm, TukeyBiweight
+from inferreg.families.norms import RobustNorm
 from inferreg.formula.coding import Coding
 from inferreg.records import Array
 from inferreg.solvers.factorise import invert_upper, upper_factor
@@ -25,8 +25,6 @@ _SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
 _FAR = 100.0
 _CLOSE = 2.5
-_WARIER = (TukeyBiweight(2.697221), S_NORM)
-"""Losses with 70% and 29% of least squares' efficiency for normal errors."""
 
 
 class SEstimate(NamedTuple):
@@ -79,16 +77,12 @@ def mm_estimate(
     """The M-estimate that goes on from an S-estimate, its loss, and the number of disputed rows.
 
     Many outliers inflate the scale, and an efficient loss can then reach the nearest of them and
-    be drawn to the rest. If that happens to a biweight, a narrower one is used.
+    be drawn to the rest. The S-estimate then stands: at that scale, its own loss is wide enough.
     """
-    narrower = [each for each in _WARIER if isinstance(norm, TukeyBiweight) and each.c < norm.c]
-    disputed = first.disputed
-    for used in (norm, *narrower):
-        found = first.problem.minimise(used, first.estimate, None, tol, maxiter)
-        if not narrower or not (drawn_to := _disputed(SEstimate(found, first.problem), first)):
-            break
-        disputed = disputed or drawn_to
-    return found, used, disputed
+    found = first.problem.minimise(norm, first.estimate, None, tol, maxiter)
+    if drawn_to := _disputed(SEstimate(found, first.problem), first):
+        return first.estimate, S_NORM, drawn_to
+    return found, norm, first.disputed
 
 
 def _disputed(best: SEstimate, rival: SEstimate) -> int:
