@@ -86,13 +86,22 @@ class Design:
         raise _no_rows()
 
 
-def check_groups(key: str, n_missing: int) -> None:
+class MissingGroups(DataError):
+    """Some rows have no group. `known` marks those of the rows kept that have one."""
+
+    key: str
+    known: Array | None
+
+
+def check_groups(key: str, n_missing: int, known: Array | None = None) -> None:
     """Refuse a way of grouping that leaves out rows of the fit."""
     if n_missing:
-        raise DataError(
+        error = MissingGroups(
             f"The group {key!r} is missing on {count(n_missing, 'row')} of the fit. "
             "Drop those rows before making the model, or give them a group."
         )
+        error.key, error.known = key, known
+        raise error
 
 
 def _no_rows() -> DataError:
@@ -138,7 +147,8 @@ class MemoryDesign(Design):
         extras, sizes = {}, {}
         for key, spec in specs.items():
             labels = as_labels(self.per_row(spec, key))
-            check_groups(key, int(np.count_nonzero(labels.codes < 0)))
+            known = labels.codes >= 0
+            check_groups(key, len(known) - int(np.count_nonzero(known)), known)
             labels = labels.present(None)
             sizes[key], extras[key] = len(labels.levels), labels.codes
             if self.kept is not None:

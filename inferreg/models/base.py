@@ -1,17 +1,47 @@
 """What all models share: being made from arrays or from a formula."""
 
 import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
-from inferreg.data.design import Design, Request
+from inferreg.data.design import Design, MissingGroups, Request
+from inferreg.data.notes import dropped_notes
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.model_data import ModelData
 from inferreg.solvers.fit import Fit
+
+
+def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a `fit` drop and count the rows whose cluster is missing, as for any other variable.
+
+    Clusters are named only when the rows have been chosen, so the design is made again.
+    """
+
+    @wraps(fit)
+    def wrapper(model: "Model", *arguments: Any, **options: Any) -> Any:
+        try:
+            return fit(model, *arguments, **options)
+        except MissingGroups as error:
+            if error.known is None or not error.known.any() or not model._drops_missing:
+                raise
+            key, known = error.key, error.known
+        design, lost = model.design.on_rows(np.flatnonzero(known)), int(np.sum(~known))
+        notes = (*model.schema.notes, *dropped_notes(lost, {key: lost}, 0))
+        schema = replace(design.schema, n_dropped=model.schema.n_dropped + lost, notes=notes)
+        model = copy.copy(model)
+        model._adopt(replace(design, schema=schema))
+        return wrapper(model, *arguments, **options)
+
+    return wrapper
 
 
 class Model(ModelData):
@@ -28,6 +58,12 @@ class Model(ModelData):
 
     smooths: ClassVar[bool] = False
     """Whether the formula may hold penalised smooths."""
+
+    _drops_missing = True
+
+    def __init_subclass__(cls) -> None:
+        if "fit" in vars(cls):
+            cls.fit = _dropping_ungrouped(cls.fit)  # type: ignore[attr-defined]
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
         if options.get("subset") is not None:
@@ -58,6 +94,7 @@ class Model(ModelData):
         missing: str = "drop",
         **own: Any,
     ) -> Request:
+        self._drops_missing = missing == "drop"
         try:
             self._configure(**own)
         except TypeError as error:

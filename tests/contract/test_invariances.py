@@ -100,6 +100,20 @@ def test_rows_with_missing_values(case, column):
     assert "3 rows dropped" in second.summary().as_text()
 
 
+def test_rows_with_no_cluster(case):
+    if not hasattr(case.run(), "cov_type") or case.make is ir.ridge or "cov_type" in case.fit:
+        pytest.skip("The case takes no clusters.")
+    data, more = table(), table(3, seed=5).assign(unit=np.nan)
+    data["unit"], fit = data.index // 4, {"cluster": "unit"}
+    more.loc[0, "x"] = np.nan
+    longer = pd.concat([more, data], ignore_index=True)
+    second = case.run(longer, fit=fit)
+    assert_same_fit(case, case.run(data, fit=fit), second)
+    assert second.n_dropped == 3
+    with pytest.raises(ir.DataError, match="'unit' is missing on 2 rows"):
+        case.run(longer[1:], fit=fit, missing="raise")
+
+
 def test_rows_of_zero_weight(case):
     data, more = table(), table(4, seed=5).assign(w=0.0, g="only here", firm=99)
     longer = pd.concat([data, more], ignore_index=True)
