@@ -88,7 +88,7 @@ def measure(job, budget=1.0):
             start = time.perf_counter()
             value = job()
             times.append(time.perf_counter() - start)
-            if times[-1] > 5 * budget + 2:
+            if times[-1] > 5 * budget + 0.5:
                 break
     return min(times), value
 

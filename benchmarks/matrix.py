@@ -117,7 +117,8 @@ MODELS = {
 }
 PENALISED = {"Ridge": 0.0, "Elastic net": 0.5, "Lasso": 1.0}
 WITH_FACTORS = ("OLS", "Clustered", "Logit", "Median", "Lasso")
-AT_THE_LARGEST = ("OLS", "Logit", "Lasso")
+AT_THE_LARGEST = ("OLS", "Logit")
+"""The jobs at 10⁶ × 500, where one copy of the design takes 4 GB."""
 
 
 def fitted(library, job, problem, interface):
@@ -234,7 +235,7 @@ def run(problem):
     ):
         if (not numeric and job not in WITH_FACTORS) or (job == "GLS" and problem.n > 100):
             continue
-        if problem.large and (job not in AT_THE_LARGEST or (job == "Lasso" and not numeric)):
+        if problem.large and (job not in AT_THE_LARGEST or interface == "arrays"):
             continue
         if job in PENALISED:
             cell(f"{job}, {interface}", partial(penalised, PENALISED[job], problem, interface))

@@ -1,0 +1,28 @@
+"""The public surface is what the manual lists, and a first fit loads little."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import inferreg as ir
+
+
+def test_every_public_name_is_in_the_reference():
+    page = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    listed = set(re.findall(r"^::: inferreg\.(?:families\.)?(\w+)$", page, re.MULTILINE))
+    assert set(ir.__all__) - listed == {"robust"}
+
+
+def test_a_first_summary_loads_no_heavy_module():
+    program = """
+import sys, inferreg as ir
+str(ir.ols("child ~ parent", ir.datasets.load("galton")).fit().summary())
+heavy = ["scipy.stats", "scipy.sparse", "scipy.optimize", "matplotlib", "dask", "statsmodels", "tqdm"]
+print(*(name for name in heavy if name in sys.modules), end="")
+ir.norms.HuberT, ir.robust.norms, [getattr(ir, name) for name in ir.__all__]
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
+    assert run.stdout == ""
