@@ -24,7 +24,7 @@ _RANDOM_STARTS = 600
 _SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
 _FAR = 100.0
-_CLOSE = 2.5
+_CLOSE = 5.0
 
 
 class SEstimate(NamedTuple):
@@ -88,7 +88,7 @@ def mm_estimate(
 def _disputed(best: SEstimate, rival: SEstimate) -> int:
     """How many rows only `best` fits, if they are many and it pays for them on all the others.
 
-    They must also have high leverage among the rows that the rival keeps.
+    They must also have high leverage among the rows that the rival fits closely.
     """
     problem, block = rival.problem, rival.problem.block
     if not 0 < rival.estimate.scale < _CLOSE * best.estimate.scale:
@@ -102,8 +102,10 @@ def _disputed(best: SEstimate, rival: SEstimate) -> int:
     if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
         return 0
     basis = block.dot(problem.root)
-    leverage = np.vecdot(basis @ problem.inverse(1.0 * theirs)[0], basis) * block.precision
-    high = (2 * basis.shape[1] + 6) / (counts @ theirs)
+    # The few outliers that come near the rival would mask the leverage of the others.
+    core = rivals < rival.estimate.scale
+    leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis) * block.precision
+    high = (2 * basis.shape[1] + 6) / (counts @ core)
     return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
 
 

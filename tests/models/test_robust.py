@@ -118,12 +118,12 @@ def test_mm_rejects_wild_predictors_that_give_the_least_scale():
     assert "wild" in str(res)
 
 
-@pytest.mark.parametrize("seed", range(300, 304))
-def test_mm_is_not_drawn_back_to_outliers_that_its_start_rejected(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(300, 10))
-    y = 1 + 2 * x.sum(axis=1) + rng.normal(size=300)
-    x[:120, 0], y[:120] = rng.normal(10, 1, 120), rng.normal(size=120)
+@pytest.mark.parametrize(("n", "p"), [(100, 5), (300, 10), (1_000, 20)])
+def test_mm_is_not_drawn_back_to_outliers_that_its_start_rejected(n, p):
+    rng, bad = np.random.default_rng(n), int(0.4 * n)
+    x = rng.normal(size=(n, p))
+    y = 1 + 2 * x.sum(axis=1) + rng.normal(size=n)
+    x[:bad, 0], y[:bad] = rng.normal(10, 1, bad), rng.normal(size=bad)
     with pytest.warns(ir.InferregWarning, match="rows with wild predictors"):
         res = ir.RLM(y, ir.add_constant(x)).fit(method="MM")
     assert_close(res.params[1:], 2, atol=0.3)
