@@ -10,7 +10,8 @@ from inferreg.data.design import Design
 from inferreg.data.rows import Rows, add
 from inferreg.data.schema import SECOND_RESPONSE, Schema
 from inferreg.errors import DataError, FitError, FormulaError, listing
-from inferreg.families.glm import Binomial, Family
+from inferreg.families.glm import Binomial, Family, Gaussian
+from inferreg.families.links import Identity
 from inferreg.records import Array
 
 TRIALS = "trials"
@@ -140,6 +141,11 @@ def _check_range(name: str, family: Family, least: float, most: float) -> None:
             f"{name} runs from {least:g} to {most:g}, but a binomial response is 0 or 1, two "
             f"labels, or a proportion. For two other codes, write C({name}); for counts, write "
             "'successes + failures ~ x'; for more classes, use mnlogit."
+        )
+    if isinstance(family, Gaussian) and not isinstance(family.link, Identity) and most <= 0:
+        raise DataError(
+            f"The {family.link.name} link gives positive means, but {name} is never positive. "
+            "Change its sign, or use the identity link."
         )
     if least < low or (least == low and not family.discrete):
         raise DataError(

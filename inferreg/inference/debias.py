@@ -55,8 +55,9 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
     """The `wanted` estimates and their errors. Each zⱼ is the residual of a lasso on the others."""
     if not fit.penalty.l1_ratio or not fit.edf < 0.8 * fit.nobs:
         raise FitError(
-            "With so few rows, debiasing needs a sparse fit that leaves degrees of freedom to "
-            "estimate the error. Use lasso, with lam chosen by cross-validation."
+            "With few rows, collinear columns or separated classes, debiasing needs a sparse fit "
+            "that leaves degrees of freedom to estimate the error. Use lasso, with lam chosen by "
+            "cross-validation."
         )
     block = rows.collect("Debiasing without a fit at lam = 0")
     require_memory(3 * block.n * len(block.shift), "Debiasing", "Use fewer rows or columns.")

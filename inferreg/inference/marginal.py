@@ -1,13 +1,14 @@
 """Marginal effects: how the prediction changes with each of the user's variables."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from inferreg.data.design import Design
+from inferreg.data.selection import SelectedDesign
 from inferreg.errors import FitError, FormulaError, check_choice, listing, warn
 from inferreg.families.glm import Binomial
 from inferreg.families.response import as_proportions
@@ -116,7 +117,12 @@ def marginal_effects(
     """
     check_choice("at", at, _PLACES)
     check_choice("method", method, _METHODS)
-    fit, observed = coefficients.fit, Scenario.of(design)
+    fit, columns = coefficients.fit, None
+    if isinstance(design, SelectedDesign):
+        # The formula makes all the columns, so those left out take part with coefficients of zero.
+        design, columns = design.whole, design.schema.columns
+        fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
+    observed = Scenario.of(design)
     if not observed.inputs:
         raise FitError(_NO_VARIABLE)
     weights = _row_weights(fit, observed)
@@ -127,6 +133,8 @@ def marginal_effects(
         for item in progress(scenario.inputs, "Marginal effects")
         for effect in _effects(surface, observed, item, method.endswith("ex"), dummy, count)
     ]
+    if columns is not None:
+        found = [(name, value, slopes[:, columns]) for name, value, slopes in found if value.any()]
     if not found:
         raise FitError(_NO_VARIABLE)
     names, effects, gradients = (list(each) for each in zip(*found, strict=True))

@@ -147,3 +147,14 @@ def test_frequency_weights_missing_rows_and_collinear_columns():
 def test_absorbed_effects_alone_have_no_variable():
     with pytest.raises(ir.InferregError, match="no variable"):
         ir.ols("y ~ 1 | firm", table()).fit().get_margeff()
+
+
+@pytest.mark.parametrize(("y", "family"), [("y", None), ("binary", ir.families.Binomial())])
+def test_a_refit_has_the_effects_of_its_selected_terms(y, family):
+    data, kept = table(), ["x", "I(x**2)", "g"]
+    model = ir.lasso(f"{y} ~ x + I(x**2) + z + x:z + g", data, family=family, unpenalized=kept)
+    found = model.fit(lam=1e9).refit().get_margeff().summary_frame()
+    direct = ir.glm(f"{y} ~ {' + '.join(kept)}", data, family=family).fit()
+    expected = direct.get_margeff().summary_frame()
+    assert list(found.index) == list(expected.index)
+    assert_close(found.iloc[:, :2], expected.iloc[:, :2], 1e-6)

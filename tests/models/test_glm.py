@@ -322,3 +322,8 @@ def test_inverse_link_does_not_straddle_its_pole():
     res = ir.glm("Ozone ~ Temp + Wind", air, family=family).fit()
     assert res.mu.min() > 0
     assert_close(res.deviance, 57863.2017803445)  # From R's glm.
+
+
+def test_negative_response_under_a_positive_link():
+    with pytest.raises(ir.InferregError, match="never positive"):
+        ir.glm("I(-positive) ~ x", table(), family=F.Gaussian(links.InversePower())).fit()
