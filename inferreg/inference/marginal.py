@@ -120,7 +120,7 @@ def marginal_effects(
     fit, columns = coefficients.fit, None
     if isinstance(design, SelectedDesign):
         # The formula makes all the columns, so those left out take part with coefficients of zero.
-        design, columns = design.whole, design.schema.columns
+        columns, design = design.schema.columns, design.whole
         fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
     observed = Scenario.of(design)
     if not observed.inputs:

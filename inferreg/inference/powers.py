@@ -3,6 +3,7 @@
 import numpy as np
 
 from inferreg.data.schema import Schema
+from inferreg.data.selection import SelectedSchema
 from inferreg.errors import FitError
 from inferreg.formula.bases import Occurrence, argument_of, basis_of, occurrences
 from inferreg.formula.series import Polynomial
@@ -17,6 +18,9 @@ def power_coefficients(coefficients: Coefficients, schema: Schema) -> Estimates:
     variables = [each for each in schema.variables if isinstance(basis_of(each), Polynomial)]
     if not variables or len(names) != len(fit.params):
         raise FitError("Power coefficients need one equation with a term such as poly(x, 3).")
+    left_out = {*schema.whole.coding.names} - {*names} if isinstance(schema, SelectedSchema) else ()
+    if any(each.code in name for each in variables for name in left_out):
+        raise FitError("The refit lacks some of a polynomial's columns. Fit its degree with ols.")
     matrix = np.eye(len(names))
     for variable in variables:
         powers, x = basis_of(variable).in_powers(), argument_of(variable)

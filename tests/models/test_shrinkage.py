@@ -360,3 +360,9 @@ def test_binomial_fits_classify(model, tmp_path):
     res.save(tmp_path / "fit")
     chosen = ir.load(tmp_path / "fit").classify(data, costs=[[0, 1], [3, 0]])
     assert list(chosen) == list(np.where(chance > 0.25, "yes", "no"))
+
+
+def test_a_refit_on_part_of_a_polynomial_has_no_powers():
+    model = ir.lasso("y ~ poly(x, 3)", table(), unpenalized=["poly(x, 3)[0]"])
+    with pytest.raises(ir.InferregError, match="polynomial's columns"):
+        model.fit(lam=1e9).refit().power_coefficients()
