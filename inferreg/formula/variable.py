@@ -22,6 +22,16 @@ from inferreg.formula.transforms import Training
 from inferreg.formula.values import Labels, as_labels, blanked, interpret, missing_rows
 from inferreg.records import UNSAVED, Array, record
 
+_R_SPELLINGS = {
+    "cbind": "'successes + failures ~ x'",
+    "factor": "C",
+    "ifelse": "np.where",
+    "ns": "cr",
+    "relevel": "C(g, Treatment('level'))",
+    **{name: f"np.{name}" for name in ("log2", "log10", "log1p")},
+}
+"""What R's users mean by functions that formulas here lack."""
+
 
 @record("module")
 class Module:
@@ -228,7 +238,7 @@ def resolve(code: str, data: Columns, scope: Callable[[], Mapping[str, Any]]) ->
             captured[name] = _capture(name, caller[name], -1 if node in options else data.n)
         elif name not in BUILT_IN:
             if node in called and not _containing(name, data.names):
-                close = nearest(name, BUILT_IN) or f"np.{name}"
+                close = _R_SPELLINGS.get(name) or nearest(name, BUILT_IN) or f"np.{name}"
                 raise FormulaError(
                     f"{code} calls {name}, which is not defined. Did you mean {close}?"
                 )

@@ -38,6 +38,8 @@ def params(formula, data):
         ("y ~ lg(z)", "log"),
         ("y ~ log(g)", "labels"),
         ("y ~ x | firm^year", "| firm:year"),
+        ("y ~ factor(k)", "mean C"),
+        ("y ~ log10(z)", "np.log10"),
         ("y ~ 0", "no columns"),
         ("y ~ 'x'", "unquoted"),
         ("y ~ I(x.mean())", "each of the"),
