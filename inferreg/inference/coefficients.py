@@ -38,6 +38,12 @@ class Coefficients:
         scales = np.linalg.norm(self.fit.root[kept], axis=1)
         return np.linalg.solve(self.fit.root[kept] / scales[:, None], self.fit.theta[kept] / scales)
 
+    @property
+    def bread(self) -> Array:
+        """The inverse of the information at a dispersion of 1, with NaN for aliased columns."""
+        loadings = np.where(self.fit.aliased[:, None], np.nan, self.loadings)
+        return loadings @ loadings.T
+
     @cached_property
     def spread(self) -> Array:
         """S such that SSᵀ is the covariance, with rows of NaN where that is not known."""

@@ -56,7 +56,7 @@ class Results(Displayable):
 
     @cached_property
     def _index(self) -> pd.Index | None:
-        return _index_of(tuple(self.names)) if self.schema.labelled else None
+        return index_of(tuple(self.names)) if self.schema.labelled else None
 
     def _by_name(self, values: Array, columns: Any = None) -> Any:
         """A copy of a value or a row for each coefficient, labelled if the data were."""
@@ -254,7 +254,7 @@ class Results(Displayable):
 
 
 @lru_cache(maxsize=64)
-def _index_of(names: tuple[Any, ...]) -> pd.Index:
+def index_of(names: tuple[Any, ...]) -> pd.Index:
     """Making an index of text takes as long as a small fit."""
     return pd.Index(names, tupleize_cols=False)
 

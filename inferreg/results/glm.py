@@ -46,8 +46,7 @@ class GLMResults(FamilyResults, LikelihoodResults):
     @property
     def normalized_cov_params(self) -> Any:
         """The inverse of the information at a dispersion of 1."""
-        loadings = np.where(self.fit.aliased[:, None], np.nan, self.coefficients.loadings)
-        return self._by_name(loadings @ loadings.T, self._index)
+        return self._by_name(self.coefficients.bread, self._index)
 
     @property
     def bic_llf(self) -> float:

@@ -65,8 +65,7 @@ class LinearResults(GoodnessOfFit):
     @property
     def normalized_cov_params(self) -> Any:
         """(XᵀWX)⁻¹."""
-        loadings = np.where(self.fit.aliased[:, None], np.nan, self.coefficients.loadings)
-        return self._by_name(loadings @ loadings.T, self._index)
+        return self._by_name(self.coefficients.bread, self._index)
 
     @property
     def condition_number(self) -> float:

@@ -17,7 +17,7 @@ from inferreg.errors import FitError, check_choice
 from inferreg.inference.prediction import ClassPrediction, log_odds_with_error
 from inferreg.records import Array, record, stored
 from inferreg.report import Report
-from inferreg.results.base import _index_of
+from inferreg.results.base import index_of
 from inferreg.results.classifier import Classifier
 from inferreg.results.lazy import lazy_intervals_on_dask, lazy_on_dask
 from inferreg.results.likelihood import LikelihoodResults
@@ -68,7 +68,7 @@ class MultinomialResults(Classifier, LikelihoodResults):
         matrix = values.reshape(self._runs, -1).T.copy()
         if not self.schema.labelled:
             return matrix
-        index = _index_of(self.schema.coding.names).view()
+        index = index_of(self.schema.coding.names).view()
         return label(matrix, index, self._class_index.view())
 
     @cached_property

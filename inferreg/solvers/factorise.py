@@ -36,7 +36,7 @@ class Factorisation(NamedTuple):
     solution: Array
     rss: float
     aliased: Array
-    by_qr: bool = False
+    careful: bool = False
 
 
 def tolerated_loss(rows: Rows) -> float:

@@ -62,12 +62,12 @@ def least_squares(rows: Rows) -> LinearFit:
     )
     with np.errstate(over="ignore", invalid="ignore"):
         gram, (nobs, weight, log_weights), sums = rows.reduce(moments)
-    root, null, centred, rss, aliased, by_qr = factorise(rows, gram, weight)
-    root = sharpen(rows, root) if by_qr else root
+    root, null, centred, rss, aliased, careful = factorise(rows, gram, weight)
+    root = sharpen(rows, root) if careful else root
     coordinates, norms = Coordinates.of(rows), np.sqrt(gram.diagonal())
 
     level = 0.0 if constant is None else constant * rows.y_shift
-    if by_qr or (norms[-1] + norms[:-1] @ np.abs(centred)) ** 2 > 4 * tolerated_loss(rows) * rss:
+    if careful or (norms[-1] + norms[:-1] @ np.abs(centred)) ** 2 > 4 * tolerated_loss(rows) * rss:
         pair, rss = refine(rows, root, centred)
         centred = pair[0] + pair[1]
         params = centred.copy()

@@ -45,7 +45,7 @@ def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Colum
     level = found.root @ effects
     if constant is None and effects @ effects > (1 - 1e-9) * weight:
         constant = level
-    return Columns(Basis(found.root, found.by_qr), found.null, found.aliased, level, constant)
+    return Columns(Basis(found.root, found.careful), found.null, found.aliased, level, constant)
 
 
 def _column_sums(block: Block) -> tuple[Array, ...]:
