@@ -1,6 +1,7 @@
 """Quantile regression: the exact minimiser of the check loss."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from inferreg.solvers.least_squares import LinearFit, least_squares
 from inferreg.solvers.quantile_band import band_size, exact_planes
 from inferreg.solvers.quantile_rows import QuantileRows
 
+_THREADED_RANK = 150
 _MOST_AT_ONCE = 20
 _BAND_NUMBERS = 10_000_000
 
@@ -72,7 +74,8 @@ def quantile_fits(
     check_rank(linear)
     at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
     groups = np.array_split(np.array(quantiles, dtype=float), -(-len(quantiles) // at_once))
-    with one_blas_thread():
+    # Only on a wide design are the products large enough to gain from threads.
+    with one_blas_thread() if linear.rank < _THREADED_RANK else nullcontext():
         data = QuantileRows.of(rows, linear)
         solutions = [
             solution
