@@ -120,7 +120,7 @@ def group_specs(groups: Any) -> dict[str, Any]:
         ways = [column for _, column in groups.items()]
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
         ways = list(groups.T)
-    elif hasattr(groups, "columns"):
+    elif hasattr(groups, "columns") and not is_dask(groups):
         return {name: column.array for name, column in Source(groups).columns().items()}
     elif isinstance(groups, list | tuple) and 0 < len(groups) <= _MOST_WAYS:
         ways = list(groups)
