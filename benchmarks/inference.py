@@ -3,6 +3,8 @@
 pyfixest's wild bootstrap needs the wildboottest package.
 """
 
+import sys
+
 import numpy as np
 import pyfixest
 import statsmodels.api as sm
@@ -83,6 +85,8 @@ def badly_connected():
         data = labour_market(0.1, seed=22)
         formula = f"y ~ {terms(data)} | worker + firm"
         peers = fixed_effects_peers(formula, data, "worker", hard=True)
+        if "fixest" not in sys.argv:  # It runs for minutes on this panel: name it to include it.
+            del peers["R fixest"]
         compare(job, errors(formula, data, cluster="worker"), peers, 2)
 
 
