@@ -5,6 +5,7 @@ gets the answer wrong is passed over.
 """
 
 import itertools
+import sys
 import tempfile
 from functools import cached_property, partial
 from pathlib import Path
@@ -283,6 +284,7 @@ def run(problem):
 
 
 def main():
+    sys.setrecursionlimit(10_000)  # patsy, under statsmodels, recurses for each of 500 terms.
     for (n, p), kind in itertools.product(SHAPES, ("numeric", "categorical", "interaction")):
         run(Problem(n, p, kind))
 
