@@ -53,6 +53,11 @@ class Block:
         return len(self.y)
 
     @property
+    def row_weights(self) -> Array:
+        """`weights`, or ones if there are none."""
+        return np.ones(self.n) if self.weights is None else self.weights
+
+    @property
     def precision(self) -> Array:
         """The precision weights alone; ones if there are none."""
         if self.weights is None:

@@ -14,12 +14,11 @@ def moments(block: Block) -> Moments:
     Rows that are costly to read gather these while they are screened, so that
     ``rows.reduce(moments)`` may need no pass of its own.
     """
-    weights = block.weights
     sums = np.zeros(0)
     if block.coding.constant is None:
-        each = np.ones(block.n) if weights is None else weights
+        each = block.row_weights
         sums = np.append(block.tdot(each), block.target @ each)
-    return block.gram(weights), weight_totals(block), sums
+    return block.gram(block.weights), weight_totals(block), sums
 
 
 def weight_totals(block: Block) -> Array:

@@ -183,7 +183,7 @@ def rough_means(sample: Block) -> tuple[Array, float]:
 
     Sparse columns, and those that make up the constant, stay as they are.
     """
-    weights = np.ones(sample.n) if sample.weights is None else sample.weights
+    weights = sample.row_weights
     weights = weights / weights.sum()
     coding, shift = sample.coding, sample.tdot(weights)
     for piece in coding.sparse_pieces:

@@ -81,7 +81,7 @@ def _fingerprint(block: Block) -> int:
     """A checksum of responses and weights. Modulo 2⁶⁴, sums of it are the same for any blocks."""
     odd = 2 * block.extras["position"].astype(np.uint64) + np.uint64(1)
     total = 0
-    for values in (block.y + 0.0, np.ones(block.n) if block.weights is None else block.weights):
+    for values in (block.y + 0.0, block.row_weights):
         bits = np.ascontiguousarray(values, dtype=float).view(np.uint64)
         total += int(np.dot(bits ^ (bits >> np.uint64(32)), odd))
     return total

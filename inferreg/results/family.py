@@ -150,7 +150,7 @@ class FamilyResults(DevianceResults):
 
 def _saturated(family: Family, scale: float, block: Block) -> float:
     """Weights on a row of successes and failures repeat it; on any other they are its precision."""
-    weights = np.ones(block.n) if block.weights is None else block.weights
+    weights = block.row_weights
     precision = block.extras.get(TRIALS, block.precision)
     each = family.saturated(block.y, precision, scale)
     return float(np.dot(each, weights / np.where(precision > 0, precision, 1)))

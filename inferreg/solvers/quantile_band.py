@@ -91,15 +91,11 @@ def _everything(data: QuantileRows, planes: Array) -> list[tuple[_Band, Array | 
         block = data.rows.sample(data.rows.n)
     else:
         block = data.rows.collect("A quantile fit with this many rows tied near its plane")
-    columns, weights = block.matrix().T, _weights(block)
+    columns, weights = block.matrix().T, block.row_weights
     return [
         (_Band(columns, block.y - block.dot(plane), block.extras["exact"], weights), None)
         for plane in planes
     ]
-
-
-def _weights(block: Block) -> Array:
-    return np.ones(block.n) if block.weights is None else block.weights
 
 
 def _gather(
@@ -117,7 +113,7 @@ def _gather(
         distances = np.abs(sample.y - sample.dot(plane)) / sample.extras["length"]
         edge = np.partition(distances, count)[count] + 1e-200
         radii[j] = edge * min(inner * share / count, 1)
-        pulls[j] = outer * share / (_weights(sample) @ (1 / np.maximum(distances, edge)))
+        pulls[j] = outer * share / (sample.row_weights @ (1 / np.maximum(distances, edge)))
     floor = outer / data.root.shape[1]
     gradients, parts = data.rows.reduce(partial(_near, quantiles, planes, radii, pulls, floor))
     bands = (
@@ -131,7 +127,7 @@ def _near(
     quantiles: Array, planes: Array, radii: Array, pulls: Array, floor: float, block: Block
 ) -> tuple[Array, list[list[_Band]]]:
     residuals, scores = residuals_and_scores(quantiles, planes, block)
-    weights, length, draw = _weights(block), block.extras["length"], block.extras["draw"]
+    weights, length, draw = block.row_weights, block.extras["length"], block.extras["draw"]
     least = floor * weights * length**2
     luck = np.where(draw <= least, np.inf, weights / draw)
     distances = np.abs(residuals)

@@ -49,7 +49,7 @@ def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Colum
 
 
 def _column_sums(block: Block) -> tuple[Array, ...]:
-    weights = np.ones(block.n) if block.weights is None else block.weights
+    weights = block.row_weights
     return block.gram(block.weights), weights.sum(), block.tdot(weights)
 
 

@@ -146,7 +146,7 @@ def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
 
 
 def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
-    weights = np.ones(block.n) if block.weights is None else block.weights
+    weights = block.row_weights
     if len(block.coding.dense_columns) < len(block.shift):
         squares = block.gram(block.weights).diagonal()[:-1]
     else:

@@ -123,8 +123,6 @@ def _root(gram: Array) -> Array:
 
 def _press(basis: Array, inverses: Array, effects: Array, block: Block) -> Array:
     turned = block.dot(basis)
-    weights = np.ones(block.n) if block.weights is None else block.weights
-    precision = weights if block.counts is None else weights / block.counts
-    slack = 1 - np.dot(inverses, turned.T**2) * precision
+    slack = 1 - np.dot(inverses, turned.T**2) * block.precision
     errors = (block.target - np.dot(effects, turned.T)) / np.maximum(slack, 1e-100)
-    return np.where(slack.min(axis=1) > 1e-11, np.dot(errors**2, weights), np.inf)
+    return np.where(slack.min(axis=1) > 1e-11, np.dot(errors**2, block.row_weights), np.inf)

@@ -97,7 +97,7 @@ def _without(deal: Dealer, fold: int, block: Block) -> Block:
 def _loss(family: Family, thetas: Array, deal: Dealer, fold: int, block: Block) -> Array:
     """The fold's deviance under each row of `thetas`, and then its weight."""
     block = block.take(np.flatnonzero(deal(block) == fold))
-    weights = np.ones(block.n) if block.weights is None else block.weights
+    weights = block.row_weights
     return np.append(np.dot(unit_deviances(family, thetas, block), weights), weights.sum())
 
 
