@@ -15,6 +15,7 @@ from inferreg.inference.significance import JointTest
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer, pvalue
+from inferreg.solvers.factorise import complement
 
 _FEWEST_ROWS_FOR_NORMAL = 100
 _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not zero"}
@@ -151,7 +152,7 @@ def _normal_tails(basis: Array, statistic: float) -> tuple[float, float]:
 
 def _exact_tails(basis: Array, statistic: float) -> tuple[float, float]:
     """d ≤ statistic when Σ(λ − statistic)χ² ≤ 0, for the eigenvalues λ of A on the residuals."""
-    steps = np.diff(np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :], axis=0)
+    steps = np.diff(complement(basis.T), axis=0)
     weights = np.linalg.eigvalsh(steps.T @ steps) - statistic
     return _chance_negative(weights), _chance_negative(-weights)
 

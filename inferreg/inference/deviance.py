@@ -10,9 +10,9 @@ import pandas as pd
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference import reference
 from inferreg.inference.frames import ReportFrame
-from inferreg.inference.profile import complement
 from inferreg.progress import progress
 from inferreg.records import Array
+from inferreg.solvers.factorise import complement
 
 _TITLE = "Analysis of Deviance"
 

@@ -10,6 +10,7 @@ from inferreg.errors import listing, warn
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array
+from inferreg.solvers.factorise import complement
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.newton import NotConverged, Point
 
@@ -17,11 +18,6 @@ Refit: TypeAlias = Callable[[Array, Array], tuple[Array, Point]]
 """From a starting θ and the directions left free, to the best θ and the objective there."""
 
 _MOST_STEPS = 60
-
-
-def complement(rows: Array) -> Array:
-    """Orthonormal columns that span all that is orthogonal to some independent rows."""
-    return np.linalg.qr(rows.T, mode="complete")[0][:, len(rows) :]
 
 
 def profile_intervals(

@@ -14,6 +14,7 @@ from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
 from inferreg.inference.restrictions import Restrictions, restrictions
 from inferreg.records import Array
+from inferreg.solvers.factorise import complement
 from inferreg.solvers.fit import Fit
 
 
@@ -81,7 +82,7 @@ def _adjusted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Array
             _orthonormal(estimable_part(fit, columns) @ loadings[columns])
             for columns in (_columns(above), _columns([term, *above]))
         )
-        yield _complement(both @ omitted.T) @ both, omitted
+        yield complement(omitted @ both.T).T @ both, omitted
 
 
 def _unweighted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Array, Array]]:
@@ -102,13 +103,8 @@ def _unweighted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Arr
         if above:
             cells = np.hstack([cells_of(other)[columns] for other in above])
             higher = estimable_part(fit, _columns(above)) @ cells[term.stop - term.start :]
-            rows = _complement(rows @ cells @ higher.T) @ rows
+            rows = complement(higher @ (rows @ cells).T).T @ rows
         yield _orthonormal(rows @ loadings[columns]), loadings[:0]
-
-
-def _complement(columns: Array) -> Array:
-    """Orthonormal rows that are orthogonal to some independent columns."""
-    return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :].T
 
 
 def _pieces(term: CodedTerm, coding: Coding) -> list[Piece]:

@@ -119,6 +119,11 @@ def upper_factor(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def complement(rows: Array) -> Array:
+    """Orthonormal columns that span all that is orthogonal to some independent rows."""
+    return np.linalg.qr(rows.T, mode="complete")[0][:, len(rows) :]
+
+
 def invert_upper(upper: Array) -> Array:
     """The inverse of an upper triangular matrix."""
     if len(upper) <= _DIRECT_INVERSE:
