@@ -10,7 +10,7 @@ from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.mask import Mask, as_numbers, check_sample
 from inferreg.data.notes import dropped_notes, undefined_note
 from inferreg.data.rows import MemoryRows
-from inferreg.data.schema import Schema, with_offsets
+from inferreg.data.schema import LOG_EXPOSURE, Schema, with_offsets
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, check_choice, listing
 from inferreg.formula.transforms import TrainingArrays
@@ -101,6 +101,10 @@ class Sample:
         weights = [each for each in (self.precision, self.counts) if each is not None]
         block.weights = weights[0] * weights[1] if len(weights) > 1 else next(iter(weights), None)
         block.counts = self.counts
+        exposure = self.request.exposure
+        if exposure is not None and not (block.offset is None and self.request.offset is None):
+            alone = with_offsets(None, self.source, Mask(self.source.n), None, exposure)
+            block.extras = {**block.extras, LOG_EXPOSURE: alone}
         if self.offset is not None:
             block.offset = self.offset if block.offset is None else self.offset + block.offset
         return block

@@ -21,6 +21,9 @@ from inferreg.records import Array, record
 SECOND_RESPONSE = "second response"
 """The key in `Block.extras` of ``failures`` in ``successes + failures ~ x``."""
 
+LOG_EXPOSURE = "log exposure"
+"""The key in `Block.extras` of the exposure's part of the offset, if that has other parts."""
+
 
 def effect_key(code: str) -> str:
     """The key in `Block.extras` of an absorbed factor's codes."""

@@ -82,6 +82,7 @@ class RowEffects:
     margeff: Array
 
 
+@np.errstate(all="ignore")
 def marginal_effects(
     coefficients: Coefficients,
     design: Design,
@@ -93,7 +94,8 @@ def marginal_effects(
 ) -> MarginalEffects | RowEffects:
     """The derivative of the prediction in each number, and its change with each level of a factor.
 
-    A column is one variable however many terms use it. Standard errors are by the delta method.
+    A column is one variable however many terms use it, as an offset or exposure too. Standard
+    errors are by the delta method.
 
     Parameters
     ----------
@@ -106,7 +108,7 @@ def marginal_effects(
         Values at which to hold some variables, by name or by the position of a design's column.
     dummy, count
         For numbers that are 0 or 1, take the change from 0 to 1; for other whole numbers, half
-        the change from one less to one more.
+        the change from one less to one more, or the change on one side if the other is undefined.
 
     Examples
     --------
@@ -123,14 +125,15 @@ def marginal_effects(
         columns, design = design.schema.columns, design.whole
         fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
     observed = Scenario.of(design)
-    if not observed.inputs:
+    varied = [item for item in observed.inputs if not item.held]
+    if not varied:
         raise FitError(_NO_VARIABLE)
     weights = _row_weights(fit, observed)
     scenario = _placed(observed, weights, at, atexog or {})
     surface = Surface(fit, scenario, weights, at, method.startswith("e"))
     found = [
         effect
-        for item in progress(scenario.inputs, "Marginal effects")
+        for item in progress(varied, "Marginal effects")
         for effect in _effects(surface, observed, item, method.endswith("ex"), dummy, count)
     ]
     if columns is not None:
@@ -189,14 +192,16 @@ def _tested(
 def _row_weights(fit: Fit, scenario: Scenario) -> Array:
     """Each row's share of an average. Repeats and trials count, and precision does not."""
     block = as_proportions(scenario.whole)
-    weights = block.weights if isinstance(getattr(fit, "family", None), Binomial) else block.counts
+    binomial = isinstance(getattr(fit, "family", None), Binomial)
+    trials = binomial or fit.predictor(block.take(np.arange(1))).ndim > 1
+    weights = block.weights if trials else block.counts
     return np.full(block.n, 1 / block.n) if weights is None else weights / weights.sum()
 
 
 def _placed(observed: Scenario, weights: Array, at: str, atexog: Mapping[Any, Any]) -> Scenario:
     """The rows with the variables set as asked. At the mean, factors keep their shares."""
     names, scenario = observed.whole.coding.names, observed
-    known = {key: item for item in observed.inputs for key in (item.column, item.name)}
+    known = {key: item for item in observed.inputs[::-1] for key in (item.column, item.name)}
     given = {}
     for key, value in atexog.items():
         name = names[key] if key not in known and key in range(len(names)) else key
@@ -210,7 +215,10 @@ def _placed(observed: Scenario, weights: Array, at: str, atexog: Mapping[Any, An
         if item.name in given:
             scenario = scenario.setting(item, given[item.name])
         elif at in ("median", "zero") or (at == "mean" and item.levels is None):
-            scenario = scenario.setting(item, _typical(item, observed.current(item), weights, at))
+            # At an exposure of zero nothing happens, whatever the other variables are.
+            empty = at == "zero" and item.held and not observed.defined(item, 0.0).all()
+            value = _typical(item, observed.current(item), weights, "mean" if empty else at)
+            scenario = scenario.setting(item, value)
     return scenario
 
 
@@ -238,10 +246,13 @@ def _effects(
     seen, here = observed.current(item), surface.scenario.current(item)
     binary = (dummy or count) and np.isin(seen, (0, 1)).all()
     if binary and dummy:
-        upper, lower, width = surface.level(item, 1.0), surface.level(item, 0.0), 1
+        upper, lower = surface.level(item, 1.0), surface.level(item, 0.0)
     elif count and not binary and not (seen % 1).any():
-        upper, lower, width = surface.level(item, here + 1), surface.level(item, here - 1), 2
+        up, down = (1.0 * surface.scenario.defined(item, here + step) for step in (1, -1))
+        upper, lower = (
+            surface.level(item, end, 1 / (up + down)) for end in (here + up, here - down)
+        )
     else:
         yield item.name, *surface.slope(item, here if relative else None)
         return
-    yield item.name, (upper[0] - lower[0]) / width, (upper[1] - lower[1]) / width
+    yield item.name, upper[0] - lower[0], upper[1] - lower[1]

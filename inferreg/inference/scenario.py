@@ -11,22 +11,26 @@ import numpy as np
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.mask import as_numbers
+from inferreg.data.schema import LOG_EXPOSURE, Schema
 from inferreg.data.source import Source
 from inferreg.errors import DataError, listing
 from inferreg.formula.coding import Coding, Piece
+from inferreg.formula.parse import quote
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
 from inferreg.formula.variable import Variable
+from inferreg.inference.differences import derivative
 from inferreg.records import Array
 
 _JOB = "get_margeff"
-_REFINEMENTS = 20
+_OFFSETS = {"exposure": "log({})", "offset": "offset(1.0 * {})"}
 
 
 class Input(NamedTuple):
     """Something that can be varied: a `column` of the data, or else one variable as it stands.
 
     `slots` are the positions of the variables, and then offsets, that depend on it. A factor has
-    `levels`, of which the one at `reference` is compared with the others.
+    `levels`, of which the one at `reference` is compared with the others. A number that is
+    `held` acts only as an offset: it can be set, but its effect is not reported.
     """
 
     name: Any
@@ -34,6 +38,7 @@ class Input(NamedTuple):
     column: Any = None
     levels: tuple[Any, ...] | None = None
     reference: int = 0
+    held: bool = False
 
 
 class Part(NamedTuple):
@@ -57,17 +62,19 @@ class Scenario:
     def of(cls, design: Design) -> "Scenario":
         """The rows as they were fitted."""
         schema, block, source = design.schema, design.rows.collect(_JOB), design.frame(_JOB)
+        offsets, source = _offsets(schema, block, source)
+        variables: list[Variable | None] = [*schema.variables]
+        inputs = []
         if schema.formula is None:
             coding, columns = block.coding, list(block.values[0])
             pieces = tuple(Piece(j, 1, (j,), (None,)) for j in range(len(columns)))
             block = block.with_(coding=replace(coding, pieces=pieces), values=columns)
             constant = np.zeros(len(columns)) if coding.constant is None else coding.constant
             inputs = [Input(name, (j,)) for j, name in enumerate(coding.names) if not constant[j]]
-            return cls(block, source, [None] * len(columns), columns, inputs)
-        offsets = [each for each in schema.offsets if _local(each)]
-        variables = [*schema.variables, *offsets]
+            variables = [None] * len(columns)
+        variables += offsets
         values = [*block.values, *(_evaluated(each, source) for each in offsets)]
-        return cls(block, source, variables, values, _inputs(variables, block, source))
+        return cls(block, source, variables, values, inputs + _inputs(variables, block, source))
 
     @cached_property
     def _pieces(self) -> dict[int, list[Piece]]:
@@ -103,6 +110,20 @@ class Scenario:
                 changes[slot] = _evaluated(variable, source)
         return changes
 
+    def defined(self, item: Input, value: Any) -> Array:
+        """The rows on which a number can take this value and keep every variable defined."""
+        known = np.ones(self.whole.n, dtype=bool)
+        if item.column is None:
+            return known
+        source = self._assigned(item, value)
+        for variable in filter(None, (self.variables[slot] for slot in item.slots)):
+            values = variable.evaluate(source, None, variable.levels is not None, True).values
+            if isinstance(values, Labels):
+                known &= values.recoded(variable.levels or ())[0] >= 0
+            else:
+                known &= np.isfinite(np.atleast_2d(values)).all(axis=0)
+        return known
+
     def _assigned(self, item: Input, value: Any) -> Source:
         if not isinstance(value, np.ndarray):
             kind = object if isinstance(value, str) else None
@@ -115,9 +136,8 @@ class Scenario:
             raise DataError(f"{item.name} has no level {value!r}. It has {listing(item.levels)}.")
         changes = self.changes(item, value if item.levels else float(value))
         values = [changes.get(slot, each) for slot, each in enumerate(self.values)]
-        size, offset = len(self.whole.values), self.whole.offset
-        for slot in changes:
-            offset = offset + values[slot] - self.values[slot] if slot >= size else offset
+        size = len(self.whole.values)
+        offset = np.sum(values[size:], axis=0) if values[size:] else None
         source = self.source if item.column is None else self._assigned(item, value)
         whole = self.whole.with_(values=values[:size], offset=offset)
         return replace(self, whole=whole, source=source, values=values)
@@ -151,43 +171,36 @@ class Scenario:
         return parts
 
     def _derivative(self, variable: Variable, item: Input) -> Array:
-        """Central differences with one Richardson step, narrowed on the rows where two disagree."""
-        x, source = self.current(item), self.source
-        step, rows = 1e-4 * (x.std() if np.ptp(x) else abs(x[0]) or 1.0), np.arange(len(x))
-        slope: Array = np.zeros(0)
-        jumps = np.zeros(len(x))
-        for attempt in range(_REFINEMENTS):
-            with np.errstate(all="ignore"):
-                (wide, rise, _), (narrow, less, size) = (
-                    _difference(variable, source, item.column, x[rows], width)
-                    for width in (step, step / 2)
-                )
-                settled = _size(narrow - wide) <= 1e-6 * _size(narrow) + 1e-14 * size / step
-                jumped = ~settled & (less > 0.95 * rise)
-                # A row that stays on a jump has no slope there, as under I(x > 0).
-                jumps[rows] = (jumps[rows] + 1) * jumped
-                slope = slope if attempt else np.empty(narrow.shape)
-                slope[..., rows] = np.where(jumped, 0, narrow + (narrow - wide) / 3)
-            resolved = settled | (jumps[rows] > 2)
-            rows, step = rows[~resolved & (step > 1e-13 * np.abs(x[rows]))], step / 32
-            if not len(rows):
-                break
-            source = self.source.take(rows)
-        return slope
+        def transform(rows: Array, x: Array) -> Array:
+            source = self.source if len(rows) == self.whole.n else self.source.take(rows)
+            return _evaluated(variable, source.assign({item.column: x}))
+
+        return derivative(transform, self.current(item))
 
 
-def _difference(
-    variable: Variable, source: Source, column: Any, x: Array, width: float
-) -> tuple[Array, Array, Array]:
-    """The variable's slope and rise from x − `width` to x + `width`, and its size there."""
-    ends = x + width, x - width
-    above, below = (_evaluated(variable, source.assign({column: end})) for end in ends)
-    return (above - below) / (ends[0] - ends[1]), _size(above - below), _size(above)
+def _offsets(schema: Schema, block: Block, source: Source) -> tuple[list[Variable], Source]:
+    """Variables that add up to the block's offset, and a source that has their columns.
+
+    What no column accounts for, such as an array, becomes a column ``exposure=`` or ``offset=``.
+    """
+    offsets = [each for each in schema.offsets if _local(each)]
+    named = {
+        role: name for role, name in schema.offset_arguments.items() if schema.formula and name
+    }
+    unnamed = schema.offset_arguments.keys() - named.keys()
+    offsets += [_offset(role, name) for role, name in named.items()]
+    if "exposure" in unnamed:
+        source = source.assign({"exposure=": np.exp(block.extras.get(LOG_EXPOSURE, block.offset))})
+        offsets.append(_offset("exposure", "exposure="))
+    if "offset" in unnamed or not all(map(_local, schema.offsets)):
+        known = sum((_evaluated(each, source) for each in offsets), np.zeros(block.n))
+        source = source.assign({"offset=": block.offset - known})
+        offsets.append(_offset("offset", "offset="))
+    return offsets, source
 
 
-def _size(values: Array) -> Array:
-    """For each row, the largest magnitude among a variable's columns."""
-    return np.abs(np.atleast_2d(values)).max(axis=0)
+def _offset(role: str, column: str) -> Variable:
+    return Variable(_OFFSETS[role].format(quote(column)), (column,))
 
 
 def _local(variable: Variable) -> bool:
@@ -202,13 +215,14 @@ def _evaluated(variable: Variable, source: Source) -> Array:
     return as_numbers(values, variable.code)
 
 
-def _inputs(variables: list[Variable], block: Block, source: Source) -> list[Input]:
+def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
     """What the formula can be varied by, in the order of the design's columns."""
     size, users = len(block.values), dict[Any, list[int]]()
     for slot, variable in enumerate(variables):
-        for column in variable.columns if _local(variable) else ():
+        for column in variable.columns if variable and _local(variable) else ():
             users.setdefault(column, []).append(slot)
-    inputs, covered = [], set()
+    inputs, held = [], []
+    covered = {slot for slot, variable in enumerate(variables) if variable is None}
     for column, slots in users.items():
         used = [slot for slot in slots if slot < size]
         factor = next((slot for slot in used if _is_factor_of(variables[slot], column)), None)
@@ -222,6 +236,8 @@ def _inputs(variables: list[Variable], block: Block, source: Source) -> list[Inp
             levels = as_labels(source.column(column)).present(None).levels
             inputs.append(Input(column, tuple(slots), column, levels))
         else:
+            if kind == "number" and len(used) < len(slots):
+                held.append(Input(column, tuple(slots), column, held=True))
             continue
         covered.update(slots)
     # Thresholds, lags and functions of dates are varied as they stand.
@@ -231,7 +247,8 @@ def _inputs(variables: list[Variable], block: Block, source: Source) -> list[Inp
         elif slot not in covered and block.values[slot].ndim == 1:
             inputs.append(Input(variable.code, (slot,)))
     first = {slot: piece.start for piece in block.coding.pieces[::-1] for slot in piece.variables}
-    return sorted(inputs, key=lambda item: min(first.get(slot, np.inf) for slot in item.slots))
+    inputs.sort(key=lambda item: min(first.get(slot, np.inf) for slot in item.slots))
+    return inputs + held
 
 
 def _is_factor_of(variable: Variable, column: Any) -> bool:

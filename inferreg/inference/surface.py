@@ -57,8 +57,7 @@ class Surface:
         else:
             slopes = np.broadcast_to(self.fit.mean_slope(eta), eta.shape)
             slopes = (slopes / mean if self.log else slopes)[..., None]
-        with np.errstate(all="ignore"):
-            return np.log(mean) if self.log else mean, slopes, mean
+        return np.log(mean) if self.log else mean, slopes, mean
 
     def _bend(self, change: Array, effects: Array) -> Array:
         """The slopes in the predictors of the `effects` that a `change` in those has."""
@@ -86,10 +85,13 @@ class Surface:
             gradient += self._gradient(part, slopes if scale is None else slopes * scale[..., None])
         return self._mean(effects), gradient
 
-    def level(self, item: Input, value: Any) -> tuple[Array, Array]:
-        """The mean outcome with an input set to a value, and its gradient."""
+    def level(self, item: Input, value: Any, factor: Array | None = None) -> tuple[Array, Array]:
+        """The mean outcome with an input set to a value, times any `factor`, and its gradient."""
         old = self.scenario.part(item.slots, {})
         new = self.scenario.part(item.slots, self.scenario.changes(item, value))
         outcome, slopes, _ = self._shape(self.eta - self._times_theta(old) + self._times_theta(new))
+        if factor is not None:
+            scale = self._rows(factor[:, None])
+            outcome, slopes = outcome * scale, slopes * scale[..., None]
         moved = self._gradient(new, slopes) - self._gradient(old, slopes)
         return self._mean(outcome), self._gradient(self.whole, slopes) + moved

@@ -158,3 +158,119 @@ def test_a_refit_has_the_effects_of_its_selected_terms(y, family):
     expected = direct.get_margeff().summary_frame()
     assert list(found.index) == list(expected.index)
     assert_close(found.iloc[:, :2], expected.iloc[:, :2], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        (ir.poisson, "events ~ x + log(z)", {"exposure": "z"}),
+        (ir.poisson, "events ~ x * z", {"exposure": "z", "offset": "x"}),
+        (ir.logit, "binary ~ x + z + offset(x / 2)", {"offset": "z"}),
+        (ir.ols, "y ~ x + z | firm", {"offset": "x"}),
+        (ir.quantreg, "y ~ x + z", {"offset": "x"}),
+    ],
+)
+def test_a_column_that_is_also_an_offset(model, formula, options):
+    data = table()
+    result = model(formula, data, **options).fit()
+    for rows, place in ((data, {}), (data.assign(z=1.5), {"atexog": {"z": 1.5}})):
+        expected = [by_differences(result, rows, name, np.asarray)[0] for name in "xz"]
+        assert_close(result.get_margeff(**place).margeff, expected, 1e-6)
+
+
+@pytest.mark.parametrize("at", ["overall", "mean", "median", "zero"])
+def test_every_spelling_of_an_exposure_is_set_before_its_log(at):
+    data = table().assign(t=lambda d: np.exp(2 * d.z - 4), o=lambda d: d.w / 3)
+    data.loc[5, "x"] = np.nan
+    kept = data.dropna()
+    results = [
+        ir.poisson("events ~ x", data, exposure="t", offset="o").fit(),
+        ir.poisson("events ~ x + offset(log(t)) + offset(o)", data).fit(),
+        ir.poisson("events ~ x + offset(o)", data, exposure=data.t).fit(),
+        ir.poisson("events ~ x", data, exposure=data.t, offset=data.o.to_numpy()).fit(),
+        ir.Poisson(kept.events, ir.add_constant(kept[["x"]]), exposure=kept.t, offset=kept.o).fit(),
+    ]
+    rows = kept[["x", "t", "o"]]
+    if at != "overall":
+        rows = {"x": 0, "o": 0, "t": rows.t.mean()} if at == "zero" else dict(rows.agg(at))
+    expected = results[0].params["x"] * results[0].predict(rows).mean()
+    errors = results[1].get_margeff(at).margeff_se
+    for result in results:
+        assert_close(result.get_margeff(at).margeff, [expected], 1e-7)
+        assert_close(result.get_margeff(at).margeff_se, errors, 1e-6)
+
+
+def test_effects_for_a_unit_of_exposure():
+    data = table()
+    named, unnamed = (ir.poisson("events ~ x", data, exposure=z).fit() for z in ("z", data.z))
+    expected = [named.params["x"] * named.predict(data.assign(z=1)).mean()]
+    assert_close(named.get_margeff(atexog={"z": 1}).margeff, expected)
+    assert_close(unnamed.get_margeff(atexog={"exposure=": 1}).margeff, expected)
+
+
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [
+        ("np.where(k >= 5, 1.2 * k, k)", lambda k: np.where(k >= 5, 1.2, 1)),
+        (
+            "np.where(k > 5, k**2, np.exp(k / 3))",
+            lambda k: np.where(k > 5, 2 * k, np.exp(k / 3) / 3),
+        ),
+        ("I(k + 1e-3 * (k >= 5))", np.ones_like),
+        ("I(k + np.sign(k - 5))", np.ones_like),
+        ("I(k % 4)", np.ones_like),
+        ("I(k**1.5)", lambda k: 1.5 * k**0.5),
+        ("I(k + k**1.1)", lambda k: 1 + 1.1 * k**0.1),
+        ("I((11 - k)**1.5)", lambda k: -1.5 * (11 - k) ** 0.5),
+        ("np.where(k > 0, log(k), 0)", lambda k: (k > 0) / np.maximum(k, 1)),
+    ],
+)
+def test_slopes_at_jumps_and_edges_are_one_sided(term, slope):
+    data = table()
+    result = ir.ols(f"y ~ {term}", data).fit()
+    found = result.get_margeff("all").margeff[:, 0] / result.params.iloc[1]
+    assert_close(found, slope(data.k.to_numpy()), 1e-6, 1e-7)
+
+
+@pytest.mark.parametrize("term", ["np.sqrt(k)", "np.cbrt(k)"])
+def test_an_infinite_slope_is_no_number(term):
+    with pytest.warns(ir.InferregWarning, match="undefined"):
+        assert np.isnan(ir.ols(f"y ~ {term}", table()).fit().get_margeff().margeff).all()
+
+
+@pytest.mark.parametrize("terms", ["np.log1p(k)", "np.sqrt(k)", "k + C(np.minimum(k, 2))"])
+def test_a_count_at_zero_only_goes_up(terms):
+    data = table()
+    result = ir.logit(f"binary ~ {terms}", data).fit()
+    less = np.maximum(data.k - 1, 0)
+
+    def change(fitted):
+        rise = fitted.predict({"k": data.k + 1}) - fitted.predict({"k": less})
+        return (rise / (data.k + 1 - less)).mean()
+
+    moves = [
+        change(replace(result, fit=replace(result.fit, theta=result.fit.theta + 1e-6 * step)))
+        for step in result.fit.root.T
+    ]
+    found = result.get_margeff(count=True)
+    assert_close(found.margeff, [change(result)])
+    assert_close(found.margeff_se, [np.linalg.norm(moves - change(result)) / 1e-6], 1e-4)
+
+
+@pytest.mark.parametrize("at", ["overall", "mean", "median"])
+def test_trials_count_in_averages(at):
+    data = table().assign(won=lambda d: d.binary * d.f, lost=lambda d: (1 - d.binary) * d.f)
+    expected = ir.logit("binary ~ x * z", data.loc[data.index.repeat(data.f)]).fit().get_margeff(at)
+    for model in (
+        ir.logit("won + lost ~ x * z", data),
+        ir.logit("binary ~ x * z", data, weights="f"),
+        ir.mnlogit("binary ~ x * z", data, weights="f"),
+    ):
+        assert_close(
+            model.fit().get_margeff(at).margeff.reshape(2, -1)[:, -1], expected.margeff, 1e-6
+        )
+
+
+def test_a_boolean_offset():
+    result = ir.ols("y ~ flag", table(), offset="flag").fit()
+    assert_close(result.get_margeff().margeff, [result.params.iloc[1] + 1])
