@@ -67,7 +67,9 @@ def _weighted_residuals(fit: QuantileFit, block: Block) -> tuple[Array, Array]:
 def by_differences(lower: QuantileFit, upper: QuantileFit, block: Block) -> Array:
     """Each row's weight times 2h over the gap between two fits, or zero where they meet or cross."""
     gap = block.dot(upper.theta - lower.theta)
-    gap[gap <= 10 * upper.resolution + 1e-15 * np.abs(block.y)] = np.inf
+    for fit in (lower, upper):
+        gap = fit.denoised(gap, block, margin=10)
+    gap[gap <= 0] = np.inf
     return (upper.q - lower.q) * (1.0 if block.weights is None else block.weights) / gap
 
 
@@ -99,9 +101,16 @@ def _kernel_weights(fit: QuantileFit, kernel: str, width: float, block: Block) -
     )
 
 
-def common(fit: QuantileFit, rows: Rows, rule: str) -> Weights:
-    """One density for all rows: from the median slope of the residuals nearest zero, in order."""
-    return partial(_common_weights, _common_density(fit, rows, rule))
+def common(fit: QuantileFit, rows: Rows, rule: str, kernel: str | None) -> Weights:
+    """One density for all rows: a kernel's mean, or from the slope of the residuals nearest zero."""
+    if kernel is None:
+        return partial(_common_weights, _common_density(fit, rows, rule))
+    total = rows.reduce(partial(_total_density, by_kernel(fit, rows, rule, kernel)))
+    return partial(_common_weights, total / fit.nobs)
+
+
+def _total_density(weights: Weights, block: Block) -> float:
+    return float(np.sum(weights(block) / block.precision**2))
 
 
 def _common_weights(density: float, block: Block) -> Array:

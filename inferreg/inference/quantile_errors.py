@@ -24,7 +24,7 @@ from inferreg.solvers.quantile import QuantileFit, quantile_fits, quantile_text
 _OPTIONS = {
     "nid": ("bandwidth",),
     "kernel": ("bandwidth", "kernel"),
-    "iid": ("bandwidth",),
+    "iid": ("bandwidth", "kernel"),
     "cluster": ("groups", "bandwidth", "use_correction", "df_correction"),
     "bootstrap": ("groups", "reps", "seed"),
 }
@@ -93,7 +93,8 @@ class QuantileErrors:
             elif self.kind == "kernel":
                 densities = [density.by_kernel(fit, rows, self._rule, self._kernel) for fit in fits]
             else:
-                densities = [density.common(fit, rows, self._rule) for fit in fits]
+                kernel = self.options.get("kernel")
+                densities = [density.common(fit, rows, self._rule, kernel) for fit in fits]
             options = {name: value for name, value in self.options.items() if name != "bandwidth"}
             found = sandwiches(self.kind, fits, design, densities, options, self.use_t)
         return [

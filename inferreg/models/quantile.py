@@ -64,7 +64,8 @@ class QuantReg(RefinedModel):
             The rule for the width of the density's estimate: "hsheather" (the default),
             "bofinger" or "chamberlain".
         kernel
-            "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``.
+            "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``,
+            unless that is "iid", whose one density it then estimates.
         vcov, max_iter, p_tol
             As statsmodels scripts pass. `vcov` is "robust" for the default, or "iid". The other
             two change nothing, since the fit is exact.
@@ -78,7 +79,7 @@ class QuantReg(RefinedModel):
         if vcov is not None and cov_type is not None:
             raise TypeError("Pass cov_type= or vcov=, not both.")
         if vcov == "iid":
-            cov_type, kernel = vcov, None
+            cov_type = vcov
         options = covariance_options(cov_kwds, groups=cluster, bandwidth=bandwidth, kernel=kernel)
         implied = "cluster" if "groups" in options else "kernel" if "kernel" in options else "nid"
         errors = QuantileErrors(str(cov_type or implied).lower(), options, use_t in (None, True))

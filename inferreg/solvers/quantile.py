@@ -56,9 +56,21 @@ class QuantileFit(Fit):
 
     def residuals(self, block: Block) -> Array:
         """The residuals, which are exactly zero for the rows on the plane."""
-        residuals = block.y - self.predictor(block)
-        residuals[np.abs(residuals) <= self.resolution + 1e-15 * np.abs(block.y)] = 0
-        return residuals
+        return self.denoised(block.y - self.predictor(block), block)
+
+    def denoised(self, distances: Array, block: Block, margin: float = 1.0) -> Array:
+        """Set to zero, in place, the rows' distances from the plane that are only rounding error.
+
+        That error grows with the terms that cancel in a prediction, as do those of ``t * g`` when
+        t is far from zero. They are formed only for the few rows close enough for it to matter.
+        """
+        sizes = np.abs(distances)
+        near = np.flatnonzero(sizes <= 1e9 * self.resolution + 1e-15 * np.abs(block.y))
+        beyond = sizes[near] - margin * self.resolution - 1e-15 * np.abs(block.y[near])
+        if len(unsure := np.flatnonzero(beyond > 0)):
+            beyond[unsure] -= 4e-15 * np.abs(block.take(near[unsure]).matrix()) @ np.abs(self.theta)
+        distances[near[beyond <= 0]] = 0
+        return distances
 
     def working(self, block: Block) -> tuple[Array, Array | None]:
         residuals = self.residuals(block)

@@ -150,7 +150,7 @@ def _solve(
 ) -> tuple[Array, Solution]:
     """The step to the minimum of the band's program, and the plane through the rows that fix it."""
     columns, rank = data.root.T @ band.columns, data.root.shape[1]
-    if len(band.weights) <= rank:
+    if len(band.weights) < rank:
         raise Unbounded
     tilt = np.zeros(rank)
     if gradient is not None:
@@ -179,5 +179,8 @@ def _solve(
 def _through(data: QuantileRows, band: _Band, basis: Array) -> Array:
     """The coefficients of the plane through some of the rows."""
     theta, basis = np.zeros(len(data.kept)), np.sort(basis)
-    theta[data.kept] = np.linalg.solve(band.columns[:, basis][data.kept].T, band.exact[basis])
+    rows = band.columns[:, basis][data.kept].T
+    # The second pass leaves each row with no more than the rounding error of its own terms.
+    for _ in range(2):
+        theta[data.kept] += np.linalg.solve(rows, band.exact[basis] - rows @ theta[data.kept])
     return theta

@@ -215,7 +215,7 @@ def test_cross_validation_uses_the_check_loss():
 
 
 def test_statsmodels_keywords():
-    res = FOOD.fit(0.5, vcov="iid", kernel="epa", max_iter=5, p_tol=1e-3)
+    res = FOOD.fit(0.5, vcov="iid", max_iter=5, p_tol=1e-3)
     assert_close(res.bse, FOOD.fit(cov_type="iid").bse)
     assert FOOD.fit(vcov="robust").cov_type == "nid"
 
@@ -249,3 +249,51 @@ def test_bad_options(options, error, words):
 def test_nothing_to_fit(make, formula, rows, words):
     with pytest.raises(ir.FitError, match=words):
         make(formula, table(rows)).fit()
+
+
+def test_a_named_kernel_estimates_the_common_density():
+    res = FOOD.fit(vcov="iid", kernel="gau")
+    resid, x, normal = np.asarray(res.resid), FOOD.exog, NormalDist()
+    h = (1.5 * normal.inv_cdf(0.975) ** 2 * normal.pdf(0) ** 2 / len(x)) ** (1 / 3)
+    spread = min(resid.std(ddof=1), np.ptp(np.quantile(resid, [0.25, 0.75])) / 1.34)
+    kernel = NormalDist(0, 2 * normal.inv_cdf(0.5 + h) * spread)
+    density = np.mean([kernel.pdf(each) for each in resid])
+    assert_close(res.cov_params(), np.linalg.inv(x.T @ x) / 4 / density**2)
+    assert not np.allclose(FOOD.fit(vcov="iid", kernel="epa").bse, res.bse)
+
+
+@tolerating_ties
+@pytest.mark.filterwarnings("ignore:Some coefficients have no standard error")
+@pytest.mark.parametrize("formula", ["y ~ t * g", "y ~ 0 + g + t:g", "y ~ t * x"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"cov_type": "iid"},
+        {"cov_type": "kernel"},
+        {"cluster": "firm"},
+        {"cluster": ["firm", "year"]},
+        {"cov_type": "bootstrap", "cov_kwds": {"reps": 8}},
+    ],
+    ids=str,
+)
+def test_errors_do_not_depend_on_the_origin(formula, options):
+    for seed in range(12):
+        data = table(61, seed)
+        data["t"] = np.round(data.z * 10.0 ** (3 + seed % 3))
+        near, far = (
+            ir.quantreg(formula, rows).fit(0.4, **options).bse.filter(regex=r"^t\b")
+            for rows in (data, data.assign(t=data.t + 1.7e9))
+        )
+        assert_close(far, near, 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*standard errors")
+@pytest.mark.parametrize("size", [2, 3, 45])
+def test_as_many_distinct_rows_as_columns(size):
+    data = table(size).assign(level=np.arange(size), f=lambda d: d.f + 1)
+    formula = "y ~ C(level)"
+    counted = ir.quantreg(formula, data, freq_weights="f").fit(0.3)
+    repeated = ir.quantreg(formula, data.loc[data.index.repeat(data.f)]).fit(0.3)
+    assert_close(counted.fittedvalues, data.y)
+    assert_close(counted.bse, repeated.bse)
