@@ -1,15 +1,16 @@
 """Hypotheses about whole terms, which survive collinear columns and empty cells."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from inferreg.errors import FitError, FormulaError, listing
-from inferreg.formula.coding import CodedTerm, Coding, Piece
+from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
 from inferreg.inference.restrictions import Restrictions, restrictions
@@ -79,8 +80,8 @@ def _adjusted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Array
     for term in coding.terms:
         above = _containing(term, coding) if term.factors else []
         omitted, both = (
-            _orthonormal(estimable_part(fit, columns) @ loadings[columns])
-            for columns in (_columns(above), _columns([term, *above]))
+            _orthonormal(_own_part(fit, coding, terms) @ loadings[_columns(terms)])
+            for terms in (above, [term, *above])
         )
         yield complement(omitted @ both.T).T @ both, omitted
 
@@ -99,12 +100,73 @@ def _unweighted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Arr
                 t for t in above if t.stop > t.start and _numeric(_pieces(t, coding)) == numeric
             ]
         columns = _columns([term, *above])
-        rows = estimable_part(fit, columns)
+        rows = _own_part(fit, coding, [term, *above])
         if above:
             cells = np.hstack([cells_of(other)[columns] for other in above])
-            higher = estimable_part(fit, _columns(above)) @ cells[term.stop - term.start :]
+            higher = _own_part(fit, coding, above) @ cells[term.stop - term.start :]
             rows = complement(higher @ (rows @ cells).T).T @ rows
         yield _orthonormal(rows @ loadings[columns]), loadings[:0]
+
+
+def _own_part(fit: Fit, coding: Coding, terms: Sequence[CodedTerm], runs: int = 1) -> Array:
+    """Rows on the terms' columns, that span what the model loses when the terms leave its formula.
+
+    That is their estimable part, less any margin that the other terms would then take over: in
+    ``0 + a + b`` the columns of a hold the constant, which ``0 + b`` has too.
+    """
+    rows = estimable_part(fit, _in_runs(coding, _columns(terms), runs))
+    shared = [each for term in terms for each in _shared_margins(coding, term, terms)]
+    if not shared or not len(rows):
+        return rows
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    directions = np.kron(np.eye(runs), np.hstack(shared)[_columns(terms)])
+    vectors, values, _ = np.linalg.svd(rows @ (directions / np.linalg.norm(directions, axis=0)))
+    return vectors[:, np.count_nonzero(values > 1e-10) :].T @ rows
+
+
+def _in_runs(coding: Coding, columns: Array, runs: int) -> Array:
+    """A model with several linear predictors has a run of the design's columns for each."""
+    return (np.arange(runs)[:, None] * len(coding.names) + columns).ravel()
+
+
+def _shared_margins(
+    coding: Coding, term: CodedTerm, dropped: Sequence[CodedTerm]
+) -> Iterator[Array]:
+    """Columns of coefficients by which a term gives functions of the cells of terms that stay."""
+    pieces = _pieces(term, coding) if term.stop - term.start > 1 else []
+    if len(pieces) < 2 and not any(_is_full(c) for piece in pieces for c in piece.contrasts):
+        return
+    numeric = _numeric(pieces)
+    for other in coding.terms:
+        theirs = _pieces(other, coding)
+        if _numeric(theirs) != numeric or any({*t.factors} <= {*other.factors} for t in dropped):
+            continue
+        variables = {variable for piece in theirs for variable in piece.variables}
+        for piece in pieces:
+            parts = list(zip(piece.variables, piece.contrasts, strict=True))
+            if theirs and all(v in variables or _is_full(c) for v, c in parts):
+                widths = _widths(coding, term, piece)
+                factors = [np.eye(widths[v]) if v in variables else _ones(c) for v, c in parts]
+                within = reduce(np.kron, factors[::-1])
+                yield np.pad(
+                    within, [(piece.start, len(coding.names) - piece.start - piece.width), (0, 0)]
+                )
+
+
+def _n_levels(contrast: Contrast) -> int:
+    table: Any = contrast.matrix if contrast.positions is None else contrast.positions
+    return np.shape(table)[-1]
+
+
+def _is_full(contrast: Contrast | None) -> bool:
+    """Whether a factor has a column for each level, and so spans the constant."""
+    return contrast is not None and contrast.width == _n_levels(contrast)
+
+
+def _ones(contrast: Any) -> Array:
+    """The coefficients by which a full contrast gives the constant, as a column."""
+    ones = np.ones((contrast.width, 1))
+    return ones if contrast.matrix is None else np.linalg.lstsq(contrast.matrix.T, ones)[0]
 
 
 def _pieces(term: CodedTerm, coding: Coding) -> list[Piece]:
@@ -117,15 +179,12 @@ def _numeric(pieces: Sequence[Piece]) -> set[int]:
 
 def _cell_dummies(coding: Coding, term: CodedTerm) -> Array:
     """For each cell of a term, the coefficients that give its dummy, times the numeric factors."""
-    own, levels = _pieces(term, coding), {}
-    for piece in own:
-        for variable, contrast in zip(piece.variables, piece.contrasts, strict=True):
-            if contrast is not None:
-                table: Any = contrast.matrix if contrast.positions is None else contrast.positions
-                levels[variable] = np.shape(table)[-1]
-    numeric = _numeric(own)
-    # Only the numeric factors' total width is known, and it is all that matters within a piece.
-    width = own[0].width // int(np.prod([c.width for c in own[0].contrasts if c]))
+    own = _pieces(term, coding)
+    levels = {
+        v: _n_levels(c) for p in own for v, c in zip(p.variables, p.contrasts, strict=True) if c
+    }
+    numeric, widths = _numeric(own), _widths(coding, term, own[0])
+    width = math.prod(widths[variable] for variable in numeric)
     margins = [
         piece
         for piece in coding.pieces
@@ -137,10 +196,12 @@ def _cell_dummies(coding: Coding, term: CodedTerm) -> Array:
     values: Any = dict(zip(levels, grid[1:], strict=True))
     values |= dict.fromkeys(numeric, np.ones(grid.shape[1]))
     if width > 1:
-        values[_wide_variable(coding, term, numeric)] = np.eye(width)[:, grid[0]]
+        values[max(numeric, key=widths.__getitem__)] = np.eye(width)[:, grid[0]]
     design = [np.broadcast_to(p.dense(values), (p.width, grid.shape[1])) for p in margins]
-    if not numeric and coding.constant is None:
-        design.append(np.ones((1, grid.shape[1])))  # Absorbed effects hold the constant.
+    if not any(all(c is None or _is_full(c) for c in piece.contrasts) for piece in margins):
+        # Absorbed effects, or another term, hold the margin in which no factor varies.
+        bare = Piece(0, width, tuple(numeric), (None,) * len(numeric))
+        design.append(np.broadcast_to(bare.dense(values), (width, grid.shape[1])))
     if sum(map(len, design)) != grid.shape[1]:
         raise FitError(
             f"Type III tests need every margin of {term.name} in the model, with a full set of "
@@ -152,12 +213,15 @@ def _cell_dummies(coding: Coding, term: CodedTerm) -> Array:
     return dummies
 
 
-def _wide_variable(coding: Coding, term: CodedTerm, numeric: set[int]) -> int:
-    """Which of a term's numeric factors has several columns."""
-    narrow = {v for piece in coding.pieces if piece.width == 1 for v in piece.variables}
-    if len(wide := numeric - narrow) != 1:
-        raise FitError(f"Type III tests cannot split the columns of {term.name}. Use typ=2.")
-    return wide.pop()
+def _widths(coding: Coding, term: CodedTerm, piece: Piece) -> dict[int, int]:
+    """How many columns each variable brings to a piece, which knows only the numbers' product."""
+    widths = {v: c.width if c else 1 for v, c in zip(piece.variables, piece.contrasts, strict=True)}
+    if (width := piece.width // math.prod(widths.values())) == 1:
+        return widths
+    narrow = {v for each in coding.pieces if each.width == 1 for v in each.variables}
+    if len(wide := _numeric([piece]) - narrow) != 1:
+        raise FitError(f"This test cannot split the columns of {term.name}. Compare two fits.")
+    return widths | {wide.pop(): width}
 
 
 def estimable_part(fit: Fit, columns: Array) -> Array:
@@ -213,12 +277,10 @@ def term_tests(
                 f"No term involves {name!r}. They are {listing(list(sets)[:-1], 10)}."
             )
     size = len(coefficients.fit.theta)
-    # A model with several linear predictors has a run of the design's columns for each.
-    runs = np.arange(0, size, max(len(coding.names), 1))[:, None]
-    hypotheses = {}
+    runs, hypotheses = size // max(len(coding.names), 1), {}
     for name, members in sets.items():
-        columns = (runs + _columns(members)).ravel()
-        part = estimable_part(coefficients.fit, columns)
+        columns = _in_runs(coding, _columns(members), runs)
+        part = _own_part(coefficients.fit, coding, members, runs)
         matrix = np.zeros((len(part), size))
         matrix[:, columns] = part
         hypotheses[name] = Restrictions(matrix, np.zeros(len(part)), [name])

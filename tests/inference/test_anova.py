@@ -204,3 +204,67 @@ def test_a_name_that_stands_for_other_values_is_not_nested():
             large.compare_f_test(ir.ols("y ~ x | firm", other).fit())
     rescaled = ir.ols("y ~ x | firm", data.assign(x=data.x * 3)).fit()
     assert_close(large.compare_f_test(rescaled).pvalue, large.pvalues["z"])
+
+
+CODINGS = [("a", "b"), ("C(a, Sum)", "C(b, Treatment('b1'))"), ("C(a, Helmert)", "C(b, Sum)")]
+
+
+def coded(terms, a, b):
+    return [term.format(a=a, b=b) for term in terms]
+
+
+@pytest.mark.parametrize(("a", "b"), CODINGS)
+@pytest.mark.parametrize(
+    "terms",
+    [
+        ["0", "{a}", "{b}"],
+        ["0", "x", "{a}"],
+        ["0", "{b}", "x", "{a}", "{a}:{b}"],
+        ["0", "C(year)", "{a}:{b}"],
+        ["1", "x:{a}", "x:{b}"],
+        ["1", "{a}:poly(x, 2)", "poly(x, 2):{b}"],
+        ["1", "{a}:{b}", "{b}:C(z > z.median())"],
+        ["1", "{a}", "{a}:{b}", "{b}:C(z > z.median())"],
+    ],
+    ids=" + ".join,
+)
+def test_type_two_drops_a_term_from_the_formula(terms, a, b):
+    start, *terms = coded(terms, a, b)
+
+    def fitted(kept):
+        return ir.ols(f"y ~ {' + '.join([start, *kept])}", panel()).fit()
+
+    found = ir.anova_lm(fitted(terms), typ=2)
+    for term in terms:
+        rest = [each for each in terms if not set(term.split(":")) <= set(each.split(":"))]
+        small, large = fitted(rest), fitted([*rest, term])
+        expected = [small.ssr - large.ssr, small.df_resid - large.df_resid]
+        assert_close(found.loc[term, ["sum_sq", "df"]], expected, 1e-8)
+
+
+@pytest.mark.parametrize(("a", "b"), CODINGS)
+@pytest.mark.parametrize("rows", [panel, with_an_empty_cell])
+@pytest.mark.parametrize(
+    "terms", ["{a} + {b} + x", "{a} * {b}", "C(year) + {a} * {b}", "{a} * x + {b}"]
+)
+def test_an_intercept_that_two_terms_imply_changes_no_test(terms, rows, a, b):
+    data = pd.concat([rows().assign(k=k) for k in range(3)], ignore_index=True)
+    data["f"], right = np.random.default_rng(0).integers(1, 9, len(data)), terms.format(a=a, b=b)
+    for model, y in ((ir.ols, "y"), (ir.poisson, "k"), (ir.mnlogit, "k")):
+        without, usual = (
+            model(f"{y} ~ {start} + {right}", data, weights="f").fit() for start in "01"
+        )
+        for typ in (2, 3):
+            found = ir.anova_lm(without, typ=typ)
+            assert_close(found, ir.anova_lm(usual, typ=typ).loc[found.index], 1e-5, 1e-7)
+        assert_close(without.wald_test_terms(), usual.wald_test_terms().drop("Intercept"), 1e-5)
+
+
+def test_type_three_of_slopes_that_share_their_margin():
+    first, *others = (
+        ir.anova_lm(ir.ols(f"y ~ x:C(year) + x:{a} + x:{b} + x:{a}:{b}", panel()).fit(), typ=3)
+        for a, b in CODINGS
+    )
+    usual = ir.anova_lm(ir.ols("y ~ x + x:C(year) + x:a + x:b + x:a:b", panel()).fit(), typ=3)
+    for found in (first, *others):
+        assert_close(found, usual.drop("x"), 1e-8)
