@@ -18,7 +18,6 @@ from inferreg.data.rows import Rows
 from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, check_choice, listing
 from inferreg.solvers.fit import Fit
-from inferreg.solvers.least_squares import LinearFit
 
 _MOST_WAYS = 4
 """A longer list is taken to hold each row's cluster."""
@@ -55,8 +54,9 @@ def choose_covariance(
         raise TypeError(f"cov_type={kind!r} takes {known}, not {listing(unknown)}.")
     if kind == "nonrobust":
         return classical(fit, fit.df_resid if use_t else np.inf)
-    covariance = _robust(fit, design, kind, options, use_t)
-    return _without_noise(covariance, fit) if isinstance(fit, LinearFit) else covariance
+    if fit.df_resid <= 0:
+        return _without_residuals(Covariance(kind, 0.0, np.inf), fit)
+    return _without_noise(_robust(fit, design, kind, options, use_t), fit)
 
 
 def _robust(
@@ -84,14 +84,26 @@ def _snapshot(groups: Any) -> Any:
     return groups.copy() if isinstance(groups, np.ndarray | pd.Series | pd.DataFrame) else groups
 
 
-def _without_noise(covariance: Covariance, fit: LinearFit) -> Covariance:
+def _without_residuals(covariance: Covariance, fit: Fit) -> Covariance:
+    """No errors, for a family that says the response varies, but a fit that cannot show how much."""
+    note = (
+        f"The fit is exact: the {covariance.name} covariance has no residuals to work from, so "
+        "there are no tests. Use fewer terms, or the classical covariance."
+    )
+    return replace(covariance, factor=np.full((fit.rank, 1), np.nan), notes=(note,))
+
+
+def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
     """Zero for a covariance that is only rounding error, which would make up significance."""
-    if fit.rss == 0:
-        return replace(covariance, factor=0.0)
+    nothing = np.zeros((fit.rank, 1))
+    if fit.dispersion == 0:
+        return replace(covariance, factor=nothing)
+    if fit.exact:
+        return _without_residuals(covariance, fit)
     if not fit.rank or np.linalg.norm(covariance.factor) ** 2 > 1e-18 * fit.dispersion:
         return covariance
     note = "The scores cancel, as when terms only compare whole clusters: there are no tests."
-    return replace(covariance, factor=0.0, notes=(*covariance.notes, note))
+    return replace(covariance, factor=nothing, notes=(*covariance.notes, note))
 
 
 def clusters_of(design: Design, groups: Any) -> tuple[Rows, dict[str, int]]:

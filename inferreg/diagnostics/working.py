@@ -132,7 +132,7 @@ class Working:
     @property
     def exact(self) -> bool:
         """Whether the residuals are only rounding error."""
-        return self.fit.rss == 0 if self.linear else self.rss == 0
+        return self.fit.exact or self.rss == 0
 
     @cached_property
     def predictor(self) -> Array:

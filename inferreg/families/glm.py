@@ -249,6 +249,26 @@ class NegativeBinomial(Family):
         return weights * (ways - np.log1p(self.alpha * y))
 
 
+@record("poisson-limit-family")
+class PoissonLimit(NegativeBinomial):
+    """The negative binomial whose α is estimated as zero."""
+
+    alpha: Any = 0.0
+
+    def __post_init__(self) -> None:
+        Family.__post_init__(self)
+
+    @property
+    def name(self) -> str:
+        return "NegativeBinomial"
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        return Poisson()._deviance(y, mu)
+
+    def saturated(self, y: Array, weights: Array | float, scale: float) -> Array:
+        return Poisson().saturated(y, weights, scale)
+
+
 @record("gamma-family")
 class Gamma(Family):
     """Positive amounts whose spread is proportional to the mean: V = μ². The default link is 1/μ."""

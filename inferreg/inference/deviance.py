@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.errors import InferregError, check_choice
+from inferreg.errors import FitError, InferregError, check_choice
 from inferreg.inference import reference
 from inferreg.inference.frames import ReportFrame
 from inferreg.progress import progress
@@ -88,3 +88,31 @@ def model_table(
     dfs, falls = (-np.diff(each, prepend=np.nan) for each in (df_resid, deviances))
     columns = {"df_resid": df_resid, "resid_deviance": deviances, "df": dfs, "deviance": falls}
     return ReportFrame.of(pd.DataFrame(columns | test.columns(falls, dfs)), _TITLE, notes)
+
+
+def alpha_table(df_resid: Array, alphas: Array, free: Array, llfs: Array) -> ReportFrame:
+    """A likelihood-ratio test of each count model against the one before it.
+
+    A Poisson model has α = 0. That is the edge of the range of a `free` α, so against it the
+    statistic is χ² with df or df − 1 degrees of freedom, with equal chances (Self and Liang, 1987).
+    """
+    tests, notes, sizes = np.full((len(llfs), 3), np.nan), [], free - df_resid
+    for i in range(1, len(llfs)):
+        small, large = sorted((i - 1, i), key=lambda j: (-df_resid[j], free[j]))
+        if not free[large] and (free[small] or alphas[small] != alphas[large]):
+            raise FitError(
+                "The models are not nested: the one with more terms does not allow the other's "
+                "alpha. Fit it with NegativeBinomial(alpha=None), or compare their aic."
+            )
+        df, statistic = sizes[large] - sizes[small], max(2 * (llfs[large] - llfs[small]), 0.0)
+        pvalue = reference.chi2_tail(statistic, df) if df else np.nan
+        if free[large] and not free[small] and not alphas[small]:
+            if df > 1:
+                pvalue = (pvalue + reference.chi2_tail(statistic, df - 1)) / 2
+            else:
+                pvalue = pvalue / 2 if alphas[large] else 1.0
+            notes = ["Against a Poisson fit, the p-value allows for alpha being at its edge, 0."]
+        tests[i] = sizes[i] - sizes[i - 1], statistic if df else np.nan, pvalue
+    columns = {"df_resid": df_resid, "alpha": alphas, "llf": llfs}
+    columns |= dict(zip(("df", "chi2", "Pr(>Chi)"), tests.T, strict=True))
+    return ReportFrame.of(pd.DataFrame(columns), "Likelihood-Ratio Tests", notes)

@@ -121,7 +121,7 @@ class Decoder:
         return data
 
     def _record(self, kind: type, fields: dict[str, Any]) -> Any:
-        lazy = {name: fields.pop(name) for name in _stored_names(kind)}
+        lazy = {name: fields.pop(name, None) for name in _stored_names(kind)}
         value = kind(**fields)
         vars(value).update(lazy)
         return self._vetted(value) if isinstance(value, Variable) else value

@@ -84,11 +84,15 @@ class FamilyResults(DevianceResults):
 
     @stored
     def _llf(self) -> float:
-        scale = self.deviance / self.nobs if self._concentrated else self.scale
+        return self._likelihood(self.fit, self.scale)
+
+    def _likelihood(self, fit: GLMFit, dispersion: float) -> float:
+        """The log-likelihood of a fit to this model's rows."""
+        scale = fit.deviance / self.nobs if self._concentrated else dispersion
         if not scale > 0:
             return math.inf
-        saturated = family_rows(self.design).reduce(partial(_saturated, self.family, scale))
-        return saturated - self.deviance / scale / 2
+        saturated = family_rows(self.design).reduce(partial(_saturated, fit.family, scale))
+        return saturated - fit.deviance / scale / 2
 
     @property
     def llf(self) -> float:
@@ -146,6 +150,18 @@ class FamilyResults(DevianceResults):
             return f"NegativeBinomial deviance at alpha = {self.family.alpha:g}"
         gaussian = isinstance(self.family, Gaussian)
         return "squared error" if gaussian else f"{self.family.name} deviance"
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if self.scale == 0:
+            notes.append("The fit is exact: with no error left, there is nothing to test.")
+        if self.fit.on_edge:
+            notes.append(
+                f"The maximum is on the edge: the mean of {count(self.fit.on_edge, 'row')} is at "
+                f"a limit of its range under the {self.family.link.name} link. Standard errors and "
+                "tests do not allow for that. Use bootstrap(), or a link that has no edge."
+            )
+        return notes
 
 
 def _saturated(family: Family, scale: float, block: Block) -> float:

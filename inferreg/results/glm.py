@@ -1,6 +1,7 @@
 """The results of generalised linear models."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError
 from inferreg.families import links
-from inferreg.families.glm import Binomial, NegativeBinomial
+from inferreg.families.glm import Binomial, NegativeBinomial, Poisson
 from inferreg.families.response import as_proportions, survey
 from inferreg.inference.profile import Refit
 from inferreg.records import Array, record, stored
@@ -20,7 +21,8 @@ from inferreg.results.family import FamilyResults
 from inferreg.results.likelihood import LikelihoodResults
 from inferreg.solvers.deviance import Deviance
 from inferreg.solvers.firth import fit_firth, solve_adjusted
-from inferreg.solvers.glm import GLMFit, fit_glm
+from inferreg.solvers.glm import GLMFit, fit_glm, null_response
+from inferreg.solvers.overdispersion import fit_negative_binomial
 
 
 @record("glm-results")
@@ -33,6 +35,7 @@ class GLMResults(FamilyResults, LikelihoodResults):
         "MLE", or "Firth".
     alpha_se
         The standard error of a negative binomial's ``family.alpha``, if that was estimated.
+        It is NaN if the estimate is zero.
     """
 
     method: str = "MLE"
@@ -54,8 +57,31 @@ class GLMResults(FamilyResults, LikelihoodResults):
         return self.bic
 
     @property
+    def _free_alpha(self) -> bool:
+        """Whether the likelihood is maximised over a negative binomial's α too."""
+        return self.alpha_se is not None and not self._quasi
+
+    @stored
+    def _refitted_llnull(self) -> float | None:
+        """`llnull`, if the null model has a dispersion or an α of its own to estimate."""
+        if self._quasi or not (self.estimated_scale or self._free_alpha):
+            return None
+        response = null_response(self._response, bool(self.k_constant))
+        try:
+            if self._free_alpha:
+                fit = fit_negative_binomial(response, NegativeBinomial(self.family.link))[0]
+            else:
+                fit = fit_glm(response, self.family)
+        except FitError:
+            return math.nan
+        by_deviance = str(self.fit_options.get("scale")).lower() == "dev"
+        return self._likelihood(fit, fit.deviance / fit.df_resid if by_deviance else fit.dispersion)
+
+    @property
     def llnull(self) -> float:
-        """The log-likelihood of the null model."""
+        """The `llf` of the null model's own fit, with its own dispersion or α if those are free."""
+        if self._refitted_llnull is not None:
+            return self._refitted_llnull
         if self.method == "Firth":
             return self.llf - (self.null_deviance - self.deviance) / 2
         return super().llnull
@@ -80,8 +106,10 @@ class GLMResults(FamilyResults, LikelihoodResults):
             if self._penalised_llr is None:
                 raise AttributeError("Under this link Firth's fit maximises no likelihood.")
             return self._penalised_llr / self.scale
-        if not self.deviance > 0 and self.estimated_scale:
-            return math.inf
+        if self.scale == 0:
+            return math.nan
+        if self._free_alpha and self._refitted_llnull is not None and self.df_model:
+            return max(2 * (self.llf - self._refitted_llnull), 0.0)
         if self._concentrated and self.df_model:
             return self.nobs * max(math.log(self.null_deviance / self.deviance), 0.0)
         return super().llr
@@ -92,6 +120,16 @@ class GLMResults(FamilyResults, LikelihoodResults):
         if self.family.discrete and not self._quasi:
             return super().prsquared
         return self.pseudo_rsquared("deviance")
+
+    @property
+    def _gains(self) -> tuple[float, float]:
+        if self._quasi and not self.scale:
+            return math.inf, math.inf
+        if self._refitted_llnull is None:
+            return super()._gains
+        gain = 2 * (self.llf - self.llnull)
+        # As a dispersion shrinks, a perfect fit's density grows without limit.
+        return gain, math.inf if self.estimated_scale else gain + self.deviance
 
     @property
     def _parameters(self) -> float:
@@ -139,6 +177,34 @@ class GLMResults(FamilyResults, LikelihoodResults):
                 "Fit both with the second, or compare their aic."
             )
 
+    def _compare(
+        self, others: Sequence[Self], test: str | None = None, scale: float | None = None
+    ) -> Any:
+        from inferreg.inference.deviance import alpha_table
+
+        every = [self, *others]
+        if scale is not None or not any(each._free_alpha for each in every):
+            return super()._compare(others, test, scale)
+        for each in every:
+            each._check_comparable(each)
+            each._deviance_test(test)
+            counts = isinstance(each.family, Poisson | NegativeBinomial) and not each._quasi
+            if not counts or each.family.link != self.family.link:
+                raise FitError(
+                    "A negative binomial fit contains only Poisson and negative binomial fits "
+                    "with the same link and a scale of 1. Refit the other model as one of those."
+                )
+        return alpha_table(
+            np.array([each.df_resid for each in every], dtype=float),
+            np.array([vars(each.family).get("alpha", 0.0) for each in every]),
+            np.array([each._free_alpha for each in every]),
+            np.array([each.llf for each in every]),
+        )
+
+    def _test_notes(self) -> list[str]:
+        held = "alpha is held at its estimate. To estimate it in each model, compare their fits."
+        return super()._test_notes() + [held] * self._free_alpha
+
     @property
     def _ratio_name(self) -> str:
         if isinstance(self.family.link, links.Logit):
@@ -165,7 +231,12 @@ class GLMResults(FamilyResults, LikelihoodResults):
         notes = super()._notes()
         if self.method == "Firth":
             notes.append("The estimates are Firth's, with reduced bias.")
-        if isinstance(self.family, NegativeBinomial):
+        if self.alpha_se is not None and math.isnan(self.alpha_se):
+            notes.append(
+                "alpha is estimated as 0, the edge of its range: the counts vary no more than "
+                "Poisson counts do, so this is the Poisson fit."
+            )
+        elif isinstance(self.family, NegativeBinomial):
             alpha = significant(self.family.alpha)
             notes.append(
                 f"alpha is fixed at {alpha}. To estimate it, use NegativeBinomial(alpha=None)."

@@ -54,16 +54,25 @@ class LikelihoodResults(DevianceResults):
     @property
     def prsquared(self) -> float:
         """McFadden's pseudo-R², 1 − `llf`/`llnull`."""
-        return 1 - self.llf / self.llnull
+        return self.pseudo_rsquared("mcf")
 
     def pseudo_rsquared(self, kind: str = "cs") -> float:
-        """A pseudo-R²: "cs" (Cox and Snell), "mcf" (`prsquared`), "nagelkerke" or "deviance"."""
+        """A pseudo-R²: "cs" (Cox and Snell), "mcf" (McFadden), "nagelkerke" or "deviance"."""
         kind = {"cox": "cs", "lr": "cs", "mcfadden": "mcf"}.get(kind.lower(), kind.lower())
         check_choice("kind", kind, ("cs", "mcf", "nagelkerke", "deviance"))
-        if kind in ("mcf", "deviance"):
-            return self.prsquared if kind == "mcf" else 1 - self.deviance / self.null_deviance
-        most = -math.expm1(-self.null_deviance / self.scale / self.nobs) if kind != "cs" else 1
-        return -math.expm1(-self.llr / self.nobs) / most
+        if kind == "deviance":
+            return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+        if kind == "mcf":
+            if not hasattr(self, "llf"):
+                raise FitError("A quasi-likelihood fit has no McFadden's R². Use kind='deviance'.")
+            return 1 - self.llf / self.llnull
+        gain, most = (-math.expm1(-each / self.nobs) for each in self._gains)
+        return gain if kind == "cs" else gain / most if most else math.nan
+
+    @property
+    def _gains(self) -> tuple[float, float]:
+        """Twice the log-likelihood that the fit gains on the null model, and that a perfect one would."""
+        return self.llr, self.null_deviance / self.scale
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Any:
         """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits.
@@ -72,7 +81,7 @@ class LikelihoodResults(DevianceResults):
         reject. Those need not be symmetric, and cover better in small samples.
         """
         check_choice("method", method, ("wald", "profile"))
-        if method == "wald":
+        if method == "wald" or self.scale == 0:
             return super().conf_int(alpha)
         self._require_classical("A profile interval", "method='wald'")
         objective, critical = self._objective(), reference.critical(alpha, self.covariance.df)
@@ -104,6 +113,8 @@ class LikelihoodResults(DevianceResults):
     def _deviance_test(self, test: str | None = None, scale: float | None = None) -> Any:
         from inferreg.inference.deviance import DevianceTest
 
+        if self.scale == 0 and scale is None:
+            raise FitError("The fit is exact: with no error left, there is nothing to test.")
         return DevianceTest.chosen(self.scale, self._scale_df, test, scale)
 
     @property
@@ -154,7 +165,7 @@ class LikelihoodResults(DevianceResults):
         """The likelihood-ratio test of a model nested in this one: χ², its p-value and its df."""
         from inferreg.results.anova import anova_lm
 
-        if restricted.df_resid <= self.df_resid:
+        if restricted._parameters >= self._parameters:
             raise FitError("Call compare_lr_test on the larger model, and pass the smaller one.")
         row = anova_lm(restricted, self, test="Chisq").iloc[1]
         return float(row["chi2"]), float(row["Pr(>Chi)"]), float(row["df"])
@@ -203,7 +214,7 @@ class LikelihoodResults(DevianceResults):
     def _facts(self) -> tuple[Facts, Facts]:
         left, _ = super()._facts()
         right: Facts = [("Pseudo R-squared", fixed(self.prsquared, 4))]
-        if self.df_model and self.cov_type == "nonrobust" and hasattr(self, "llr"):
+        if self.df_model and self.cov_type == "nonrobust" and self.scale and hasattr(self, "llr"):
             right += [("LR chi2", significant(self.llr)), ("LLR p-value", pvalue(self.llr_pvalue))]
         right += [
             ("Deviance", significant(self.deviance, 5)),

@@ -5,6 +5,7 @@ from typing import Any
 
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
+from inferreg.families.response import family_rows
 from inferreg.limits import require_memory
 from inferreg.records import Array
 
@@ -36,8 +37,8 @@ class ModelData:
 
     @property
     def endog(self) -> Array:
-        """The response on the rows used."""
-        return self.design.rows.per_row(attrgetter("y"))
+        """The response on the rows used; for successes and failures, the share of successes."""
+        return family_rows(self.design).per_row(attrgetter("y"))
 
     @property
     def weights(self) -> Array:

@@ -71,11 +71,17 @@ class Deviance:
             value, score = value + theta @ pull, score - pull @ self.basis.root
         return max(float(value), 0.0), score
 
-    def unit(self, point: Point) -> float:
+    @property
+    def size(self) -> float:
+        """Roughly what Pearson's χ² would be if each residual were as large as the response."""
         response = self.response
+        spread = self.family.variance(response.mean or 1.0)
+        return float(response.weight * response.mean_square / spread)
+
+    def unit(self, point: Point) -> float:
         # An exact fit leaves no deviance, so the response's own size sets a floor.
+        response, floor = self.response, 1e-14 * self.size
         centre = response.mean or 1.0
-        floor = float(1e-14 * response.weight * response.mean_square / self.family.variance(centre))
         if self.family.discrete:
             # Rare events leave little deviance a row, but their dispersion is still 1.
             floor = max(floor, response.weight * min(response.mean_square / centre, 1))

@@ -81,6 +81,11 @@ class Fit:
     def rank(self) -> int:
         return self.root.shape[1]
 
+    @property
+    def exact(self) -> bool:
+        """Whether the residuals are only rounding error."""
+        return self.dispersion == 0
+
     @cached_property
     def aliased(self) -> Array:
         """Which coefficients are not identified."""

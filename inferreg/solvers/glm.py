@@ -1,7 +1,7 @@
 """Generalised linear models by maximum likelihood."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -11,16 +11,19 @@ from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.families.glm import Family
 from inferreg.families.response import Response, as_proportions
+from inferreg.formula.coding import Coding
 from inferreg.limits import require_memory
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
-from inferreg.solvers.deviance import Deviance, squared_pearson, weighted_terms
+from inferreg.solvers.deviance import Deviance, predictor, squared_pearson, weighted_terms
 from inferreg.solvers.fit import Coordinates, Fit
 from inferreg.solvers.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
 from inferreg.solvers.separation import finite_minimum
 from inferreg.solvers.start import Columns, find_start
 
 _TOLERATED_LOSS = 1e6
+_ROUNDING = 1e-14
+"""The relative error in a mean that rounding, and the last Newton step, can leave."""
 
 
 @record("glm-fit")
@@ -30,7 +33,7 @@ class GLMFit(Fit):
     Attributes
     ----------
     deviance, pearson
-        The deviance, without any penalty, and Pearson's χ².
+        The deviance, without any penalty, and Pearson's χ². Both are zero for an exact fit.
     response_mean
         The weighted mean of the response.
     iterations
@@ -41,6 +44,8 @@ class GLMFit(Fit):
         Whether the bread inverts the observed information, and not the expected.
     careful
         Whether the design is too ill-conditioned for plain cross-products.
+    on_edge
+        The number of rows whose mean is at a limit of its range, which holds the estimate back.
     """
 
     family: Family
@@ -51,6 +56,11 @@ class GLMFit(Fit):
     constant: Array | None
     observed: bool
     careful: bool
+    on_edge: int = field(default=0, kw_only=True)
+
+    @property
+    def exact(self) -> bool:
+        return self.pearson == 0
 
     def mean(self, predictor: Array) -> Array:
         """The mean; NaN for a predictor outside the link's domain, which only new rows can be."""
@@ -157,6 +167,9 @@ def conclude(
     pearson = objective.at(theta, True).pearson if observed else point.pearson
     coordinates, df_resid = Coordinates.of(response.rows), response.nobs - root.shape[1]
     cost = 0.0 if objective.penalty is None else float(theta @ objective.penalty @ theta)
+    deviance = point.value - cost
+    if _is_exact(objective, theta, pearson):
+        deviance = pearson = 0.0
     return GLMFit(
         coordinates=coordinates,
         params=np.where(columns.aliased, np.nan, coordinates.to_user(theta)),
@@ -167,7 +180,7 @@ def conclude(
         nobs=response.nobs,
         df_resid=df_resid,
         family=family,
-        deviance=point.value - cost,
+        deviance=deviance,
         pearson=pearson,
         response_mean=response.mean,
         iterations=iterations,
@@ -175,6 +188,23 @@ def conclude(
         observed=observed,
         careful=careful,
     )
+
+
+def _is_exact(objective: Deviance, theta: Array, pearson: float) -> bool:
+    """Whether the residuals are only rounding error. It takes a pass only if they are tiny."""
+    if pearson > 1e-10 * objective.size:
+        return False
+    pearson, magnitude = objective.rows.reduce(partial(_magnitudes, objective.family, theta))
+    return pearson <= _ROUNDING**2 * magnitude
+
+
+def _magnitudes(family: Family, theta: Array, block: Block) -> tuple[float, float]:
+    """Pearson's χ², and what it would be if each mean and linear predictor were off by itself."""
+    eta = predictor(block, theta)
+    with np.errstate(all="ignore"):
+        terms = weighted_terms(family, block, eta)
+        reach = np.nan_to_num(family.link.inverse(eta) / family.link.inverse_deriv(eta), posinf=0)
+        return squared_pearson(terms).sum(), np.dot(terms.information, eta**2 + reach**2)
 
 
 def information_root(objective: Deviance, theta: Array, observed: bool) -> tuple[Point, Array]:
@@ -198,6 +228,16 @@ def deviance_within(response: Response, family: Family, span: Array) -> float:
         return fit_glm(response._replace(rows=rows), family).deviance
     except FitError:
         return np.nan
+
+
+def null_response(response: Response, constant: bool) -> Response:
+    """The rows of the null model: one column, of ones if it has a `constant` and else of zeros."""
+    return response._replace(rows=response.rows.mapped(partial(_one_column, float(constant))))
+
+
+def _one_column(value: float, block: Block) -> Block:
+    column = np.full((1, block.n), value)
+    return block.with_(coding=Coding.of_matrix(range(1)), values=[column], shift=np.zeros(1))
 
 
 def deviance_at(rows: Rows, family: Family, level: float) -> float:

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from inferreg.data.block import Block
-from inferreg.errors import FitError, count
-from inferreg.families.glm import NegativeBinomial, Poisson
+from inferreg.errors import count
+from inferreg.families.glm import NegativeBinomial, Poisson, PoissonLimit
 from inferreg.families.response import Response
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -23,17 +23,14 @@ def fit_negative_binomial(
     maxiter: int = 100,
     observed: bool = False,
 ) -> tuple[GLMFit, float]:
-    """The fit at the best α, and the standard error of α.
+    """The fit at the best α, and the standard error of α, which is NaN if α is zero.
 
     α and the coefficients are asymptotically independent, so taking turns converges quickly.
     """
-    fit = fit_glm(response, Poisson(family.link), start=start, maxiter=maxiter)
+    fit = fit_glm(response, Poisson(family.link), start=start, maxiter=maxiter, observed=observed)
     excess, squares = response.rows.reduce(partial(_excess_variance, fit))
     if excess <= 0:
-        raise FitError(
-            "The counts vary no more than Poisson counts do, so the negative binomial's alpha is "
-            "estimated as zero. Use the Poisson family."
-        )
+        return replace(fit, family=PoissonLimit(family.link)), math.nan
     # Halving this bracket guards the Newton steps on log α.
     position, low, high = math.log(excess / squares), -math.inf, math.inf
     last = None

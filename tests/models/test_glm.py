@@ -95,8 +95,6 @@ def test_negative_binomial_estimates_alpha():
         assert_close(getattr(result, key), expected[key], 1e-7)
     assert_close(1 / result.family.alpha, expected["theta"], 1e-7)
     assert_close(result.alpha_se / result.family.alpha**2, expected["theta_se"], 1e-7)
-    with pytest.raises(ir.FitError, match="Poisson family"):
-        ir.glm("f ~ x", table(), family=family).fit()
 
 
 def test_analysis_of_deviance():
@@ -158,9 +156,10 @@ def test_arrays_port_from_statsmodels(kind):
         for api in (ir, sm)
     )
     assert isinstance(ours.params, np.ndarray)
-    for key in ("params", "pvalues", "llf", "llnull", "aic", "mu", "fittedvalues", "scale"):
+    for key in ("params", "pvalues", "llf", "aic", "mu", "fittedvalues", "scale"):
         assert_close(getattr(ours, key), getattr(theirs, key), 1e-6)
-    assert_close(ours.pseudo_rsquared("cs"), theirs.pseudo_rsquared("cs"), 1e-7)
+    null = sm.GLM(y, np.ones(len(y)), theirs.family, var_weights=weights.values).fit(tol=1e-14)
+    assert_close(ours.llnull, null.llf, 1e-6)
 
 
 @pytest.mark.parametrize("labels", [(False, True), ("no", "yes"), ("dead", "living")])
