@@ -1,9 +1,12 @@
 """Folds for cross-validation."""
 
+from typing import Any
+
 import numpy as np
 
 from inferreg.errors import InferregError
 from inferreg.records import Array
+from inferreg.seeds import generator
 
 
 def fold_of(items: Array, size: int, folds: int, seed: int | None) -> Array:
@@ -17,7 +20,8 @@ def fold_of(items: Array, size: int, folds: int, seed: int | None) -> Array:
             f"folds must be a whole number from 2 to the {size:,} rows or groups, not {folds}."
         )
     run, place = np.divmod(np.asarray(items).astype(np.uint64), np.uint64(folds))
-    mixed = run + np.random.SeedSequence(seed or 0).generate_state(1, np.uint64)
+    sequence: Any = generator(0 if seed is None else seed).bit_generator.seed_seq
+    mixed = run + sequence.generate_state(1, np.uint64)
     # The finaliser of SplitMix64 turns consecutive numbers into unrelated ones.
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(multiplier)

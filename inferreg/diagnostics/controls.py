@@ -26,6 +26,7 @@ from inferreg.formula.parse import Term, parse, quote
 from inferreg.inference.restrictions import position
 from inferreg.progress import progress
 from inferreg.report import Displayable, Report, Table, pvalue, significant
+from inferreg.seeds import generator
 
 _MOST_SHOWN = 32
 
@@ -143,7 +144,7 @@ def _sets(size: int, most: int, seed: int) -> list[tuple[bool, ...]]:
     if 2**size <= most:
         sets = set(product((False, True), repeat=size))
     else:
-        rng, sets = np.random.default_rng(seed), {(False,) * size, (True,) * size}
+        rng, sets = generator(seed), {(False,) * size, (True,) * size}
         while len(sets) < most:
             sets.add(tuple((rng.random(size) < rng.random()).tolist()))
     return sorted(sets, key=lambda chosen: (-sum(chosen), chosen), reverse=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from inferreg.errors import InferregError, check_choice
 from inferreg.records import Array
+from inferreg.seeds import generator
 
 BATCH_NUMBERS = 500_000
 """About how many numbers are drawn at a time."""
@@ -60,4 +61,4 @@ def batches(total: int, width: int, seed: Any) -> list[tuple[slice, np.random.Ge
     """
     step = max(BATCH_NUMBERS // max(width, 1), 1)
     spans = [slice(start, min(start + step, total)) for start in range(0, total, step)]
-    return list(zip(spans, np.random.default_rng(seed).spawn(len(spans)), strict=True))
+    return list(zip(spans, generator(seed).spawn(len(spans)), strict=True))

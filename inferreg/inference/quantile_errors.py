@@ -15,6 +15,7 @@ from inferreg.data.rows import Rows
 from inferreg.errors import InferregError, check_choice, count, listing, warn
 from inferreg.inference.draws import check_reps
 from inferreg.inference.resampling import Units, refits
+from inferreg.seeds import generator
 from inferreg.solvers.curvature import Weights
 from inferreg.solvers.factorise import upper_factor
 from inferreg.solvers.fit import Fit
@@ -51,6 +52,7 @@ class QuantileErrors:
         check_choice("bandwidth", self._rule, density.BANDWIDTHS)
         check_choice("kernel", self._kernel, density.KERNELS)
         check_reps(self._reps)
+        generator(self.options.get("seed", 0))  # Several quantiles draw only when first read.
 
     @property
     def _rule(self) -> str:

@@ -21,6 +21,7 @@ from inferreg.inference.draws import batches, check_reps, resampled_counts, wild
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
+from inferreg.seeds import generator
 from inferreg.solvers.fit import Fit
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ def _each(function: Callable[..., T], tasks: list[Any]) -> Iterator[T]:
 
 
 def _generators(reps: int, seed: Any) -> list[tuple[np.random.Generator]]:
-    return [(rng,) for rng in np.random.default_rng(seed).spawn(reps)]
+    return [(rng,) for rng in generator(seed).spawn(reps)]
 
 
 def refitted(
@@ -125,7 +126,7 @@ def pairs(
 
     `basis` and `residuals` are weighted. A coefficient that a resample does not identify is NaN.
     """
-    columns, rng = np.vstack([basis.T, residuals]), np.random.default_rng(seed)
+    columns, rng = np.vstack([basis.T, residuals]), generator(seed)
     if len(columns) > _WIDEST_TABULATED:
         by_row = np.ascontiguousarray(columns.T)
 

@@ -15,6 +15,7 @@ from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
+from inferreg.seeds import generator
 
 Procedure = Callable[[pd.DataFrame], Any]
 
@@ -157,7 +158,7 @@ def bias_variance(
     frame, mean, spread = _world(data, truth, sigma)
     new, target, new_spread = (frame, mean, spread) if at is None else _world(at, truth, sigma)
     errors = {label: _Errors(len(new)) for label in procedures}
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     for _ in progress(range(reps), "Simulating"):
         y = mean + spread * rng.standard_normal(len(frame))
         for label, procedure in procedures.items():

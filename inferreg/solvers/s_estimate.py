@@ -15,6 +15,7 @@ from inferreg.data.rows import MemoryRows
 from inferreg.families.norms import RobustNorm
 from inferreg.formula.coding import Coding
 from inferreg.records import Array
+from inferreg.seeds import generator
 from inferreg.solvers.factorise import invert_upper, upper_factor
 from inferreg.solvers.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.solvers.quantile import quantile_fits
@@ -53,7 +54,7 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     reach = _reach(problem.block, small)
     bulk = _rebased(problem, reach)
     search = _Search(small, bulk, start)
-    planes = search.fits(_subsets(small, rank, np.random.default_rng(seed)), np.zeros(rank))
+    planes = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
     planes = search.improve(planes, 2, _SEMIFINALISTS)
     planes = _Search(large, bulk, start).improve(planes, 8, _FINALISTS)
     found = []
