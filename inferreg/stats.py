@@ -36,8 +36,27 @@ def het_breuschpagan(resid: Any, exog_het: Any) -> tuple[float, float, float, fl
     return statistic, chi2_tail(statistic, fit.df_model), fit.fvalue, fit.f_pvalue
 
 
-def variance_inflation_factor(exog: Any, exog_idx: int) -> float:
-    """1/(1 − R²) for one column regressed on the others, to which no constant is added."""
+def variance_inflation_factor(exog: Any, exog_idx: int, *, standardize: bool = True) -> float:
+    """1/(1 − R²) for one column regressed on the others and a constant. A constant's own is 1.
+
+    With ``standardize=False`` no constant is added, so that without one R² is not centred.
+
+    Examples
+    --------
+    >>> round(variance_inflation_factor([[1, 2], [2, 1], [3, 4], [4, 3], [5, 6]], 0), 2)
+    3.08
+    """
     exog = np.asarray(exog, dtype=float)
-    fit = OLS(exog[:, exog_idx], np.delete(exog, exog_idx, axis=1)).fit()
+    if exog.ndim != 2 or exog_idx not in range(-exog.shape[1], exog.shape[1]):
+        raise DataError(
+            f"exog_idx must be the position of a column of the matrix exog, but it is {exog_idx!r} "
+            f"and exog has shape {exog.shape}."
+        )
+    varies = np.fmax.reduce(exog) > np.fmin.reduce(exog)
+    column, others = exog[:, exog_idx], np.delete(exog, exog_idx, axis=1)
+    if standardize:
+        if not varies[exog_idx]:
+            return 1.0
+        others = np.column_stack([np.ones(len(exog)), others[:, np.delete(varies, exog_idx)]])
+    fit = OLS(column, others).fit()
     return 1 + fit.ess / fit.ssr if fit.ssr else np.inf

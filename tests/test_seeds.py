@@ -25,10 +25,20 @@ CALLS = {
     "MM": lambda seed: ir.rlm("y ~ x", DATA).fit(method="MM", seed=seed).params,
     "lasso": lambda seed: ir.lasso("y ~ x + z", DATA).fit(seed=seed).params,
     "folds": lambda seed: ir.cross_validate(LINE, 3, seed=seed).loss,
-    "controls": lambda seed: ir.diagnostics.specification_sensitivity(
-        LINE.fit(), "x", ["z", "k", "w"], max_sets=4, seed=seed
-    ).table,
-    "bias": lambda seed: ir.bias_variance(np.sin, DATA.x, 1.0, [1, 2], reps=5, seed=seed).table,
+    "controls": lambda seed: (
+        ir.diagnostics.specification_sensitivity(
+            LINE.fit(), "x", ["z", "k", "w"], max_sets=4, seed=seed
+        ).table
+    ),
+    "bias": lambda seed: (
+        ir.bias_variance(
+            lambda d: ir.ols("y ~ x", d).fit(),
+            lambda d: np.sin(d.x),
+            DATA[["x"]],
+            reps=5,
+            seed=seed,
+        ).losses
+    ),
 }
 
 

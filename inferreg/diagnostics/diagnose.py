@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from inferreg.covariance.scores import has_one_predictor
 from inferreg.diagnostics.checks import design, errors, shape
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
-from inferreg.diagnostics.fitted import Fitted, covariance_options, has_one_predictor, in_memory
+from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory
 from inferreg.diagnostics.working import Working
 from inferreg.errors import FitError
 from inferreg.parallel import one_blas_thread
@@ -57,7 +58,7 @@ def diagnose(result: Fitted) -> Diagnosis:
     exam = _Examination()
     with one_blas_thread():
         exam.run(design.collinear, result)
-        if has_one_predictor(result):
+        if has_one_predictor(result.fit):
             _examine(exam, Working(result, "diagnose", rough=True))
         else:
             exam.skip("the residuals", "which need one predictor; diagnose a logit of each class")

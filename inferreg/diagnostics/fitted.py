@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from inferreg.covariance.choose import group_specs
+from inferreg.covariance.scores import has_one_predictor
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign
 from inferreg.data.rows import MemoryRows
@@ -71,7 +72,7 @@ def inferential(result: Fitted, job: str) -> Any:
             f"{job} needs standard errors, which a {result.model_name} fit does not have. "
             "Use res.refit(), or fit the model without a penalty."
         )
-    if not has_one_predictor(result):
+    if not has_one_predictor(result.fit):
         raise FitError(
             f"{job} needs one linear predictor, and {result.model_name} has one for each class. "
             "Check a logit of each class against the reference class instead."
@@ -79,16 +80,12 @@ def inferential(result: Fitted, job: str) -> Any:
     return result
 
 
-def has_one_predictor(result: Fitted) -> bool:
-    """Whether there is one coefficient for each column, as there is not in a multinomial fit."""
-    return result.fit.theta.shape == result.schema.shift.shape
-
-
 def is_plain(fit: Any) -> bool:
     """Whether it is a least-squares or GLM fit without a penalty."""
     if isinstance(fit, LinearFit):
         return True
-    return hasattr(fit, "family") and fit.df_resid == fit.nobs - fit.rank
+    whole = fit.rank == np.count_nonzero(~fit.aliased)
+    return hasattr(fit, "family") and whole and fit.df_resid == fit.nobs - fit.rank
 
 
 def in_memory(result: Fitted, job: str) -> MemoryDesign:

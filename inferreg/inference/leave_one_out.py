@@ -10,15 +10,18 @@ from inferreg.records import Array
 from inferreg.solvers.least_squares import LinearFit
 from inferreg.solvers.nested import Nested
 
+_LEAST_SLACK = 1e-10
+
 
 def press(fit: LinearFit, rows: Rows) -> float:
     """Σ w·(e / (1 − h))², for residuals e and leverages h; infinite if a leverage is 1."""
     return rows.reduce(partial(_press, fit))
 
 
-def nested_press(nested: Nested, rows: Rows) -> Array:
-    """`press` for each of some nested fits, in one pass."""
-    return rows.reduce(partial(_nested_press, nested))
+def nested_press(nested: Nested, rows: Rows) -> tuple[Array, int]:
+    """`press` for each of some nested fits, less the rows of leverage 1 in all; and their number."""
+    totals = rows.reduce(partial(_nested_press, nested))
+    return totals[:-1], int(totals[-1])
 
 
 def _press(fit: LinearFit, block: Block) -> float:
@@ -35,13 +38,15 @@ def _nested_press(nested: Nested, block: Block) -> Array:
             residuals -= np.multiply(column, effect, out=scratch)
             np.square(column, out=column)
             slack -= column if precision is None else column * precision
+        if not totals:
+            slack[slack < _LEAST_SLACK] = np.inf
         totals.append(_squares(residuals, slack, block.weights))
-    return np.array(totals)
+    return np.array([*totals, np.isinf(slack).sum()])
 
 
 def _squares(residuals: Array, slack: Array, weights: Array | None) -> float:
     """Σ w·(e / slack)², where the slack is 1 less the leverage of one copy of the row."""
-    if slack.min() < 1e-10:
+    if slack.min() < _LEAST_SLACK:
         return np.inf
     errors = residuals / slack
     return float(np.dot(errors, errors if weights is None else errors * weights))

@@ -13,7 +13,16 @@ from inferreg.data.block import Block
 from inferreg.data.design import MemoryDesign
 from inferreg.data.folds import fold_of
 from inferreg.data.schema import effect_key
-from inferreg.errors import DataError, FitError, InferregError, check_choice, count, listing, warn
+from inferreg.errors import (
+    DataError,
+    FitError,
+    FormulaError,
+    InferregError,
+    check_choice,
+    count,
+    listing,
+    warn,
+)
 from inferreg.families.response import as_proportions
 from inferreg.models.base import Model
 from inferreg.progress import progress
@@ -23,6 +32,8 @@ from inferreg.results.base import Results
 from inferreg.results.quantile_process import QuantileProcess
 
 Loss = Callable[[Array, Array], Any]
+Failures = dict[Any, dict[int, InferregError]]
+"""By model and fold, why a fit failed."""
 
 
 def _misclassified(y: Array, prediction: Array) -> Array:
@@ -122,6 +133,9 @@ def cross_validate(
     held-out rows. With fold means mₖ of weight wₖ, the loss is m = Σwₖmₖ/Σwₖ, and its standard
     error is the root of Σwₖ(mₖ − m)²/Σwₖ/(K − 1).
 
+    A fold that some model cannot be fitted without, as when the other rows separate, is scored for
+    none, with a warning. A model that would cost the others most of the folds gets NaN instead.
+
     Parameters
     ----------
     models
@@ -158,30 +172,27 @@ def cross_validate(
         weights = counts
         notes.append("The models' weights differ, so the losses are averaged without them.")
 
-    losses = {name: np.empty(len(fold)) for name in entries}
-    measures: dict[Any, str] = {}
-    jobs = list(product(range(fold.max() + 1), entries))
-    for k, name in progress(jobs, "Cross-validating"):
-        held = fold == k
-        try:
-            losses[name][held], measures[name] = _held_out(entries[name], held, loss)
-        except InferregError as error:
-            raise type(error)(f"In {name!r}, with fold {k} held out: {error}") from None
-
-    matrix = np.array(list(losses.values()))
-    scored = ~np.isnan(matrix).any(axis=0) & (weights > 0)
-    notes += _unscored_notes(np.isnan(matrix), list(entries), fold[scored])
+    losses, measures, failures = _losses(entries, fold, loss)
+    ranked, lost = _spared(failures, fold.max() + 1)
+    usable = ~np.isin(fold, lost)
+    matrix = np.array([losses[name] for name in ranked])
+    unscored = np.isnan(matrix) & usable
+    scored = usable & ~unscored.any(axis=0) & (weights > 0)
+    notes += _failure_notes(failures, ranked) + _unscored_notes(unscored, ranked, fold[scored])
     by_fold, shares = _fold_means(matrix[:, scored], weights[scored], fold[scored])
-    by_fold.columns = names = pd.Index(list(entries), tupleize_cols=False)
+    by_fold.columns = pd.Index(ranked, tupleize_cols=False)
+    names = pd.Index(list(entries), tupleize_cols=False)
+    by_fold = by_fold.reindex(columns=names)
     table = pd.DataFrame(
         dict(zip(("loss", "se"), _mean_and_error(by_fold, shares), strict=True)), names
     )
-    if len(set(measures.values())) == 1 and _agreed(entries, "y") is not None:
+    alike = len({measures[name] for name in ranked}) == 1
+    if alike and _agreed({name: entries[name] for name in ranked}, "y") is not None:
         gaps = by_fold.sub(by_fold.iloc[:, table["loss"].argmin()], axis=0)
         table["difference"], table["difference_se"] = _mean_and_error(gaps, shares)
     else:
         notes.append(_INCOMPARABLE)
-    table["measure"] = list(measures.values())
+    table["measure"] = [measures.get(name, "") for name in entries]
     folds = pd.Series(fold, index, name="fold")
     return CrossValidation(table, by_fold, folds, round(counts[scored].sum()), tuple(notes))
 
@@ -254,10 +265,61 @@ def _assign_folds(entry: _Entry, folds: Any, groups: Any, seed: int | None) -> A
     return items if single else fold_of(items, int(items.max()) + 1, folds, seed)
 
 
-def _held_out(entry: _Entry, held: Array, loss: str | Loss | None) -> tuple[Array, str]:
+def _losses(
+    entries: dict[Any, _Entry], fold: Array, loss: str | Loss | None
+) -> tuple[dict[Any, Array], dict[Any, str], Failures]:
+    """By model: each row's held-out loss, that loss's name, and the fits that failed."""
+    losses = {name: np.full(len(fold), np.nan) for name in entries}
+    measures: dict[Any, str] = {}
+    failures: Failures = {name: {} for name in entries}
+    for k, name in progress(list(product(range(fold.max() + 1), entries)), "Cross-validating"):
+        entry, held, result = entries[name], fold == k, None
+        try:
+            result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
+            losses[name][held], measures[name] = _held_out(entry, result, held, loss)
+        except InferregError as error:
+            placed = type(error)(f"In {name!r}, with fold {k} held out: {error}")
+            if result is not None or not isinstance(error, FitError | DataError | FormulaError):
+                raise placed from None
+            failures[name][k] = placed
+    return losses, measures, failures
+
+
+def _spared(failures: Failures, size: int) -> tuple[list[Any], list[int]]:
+    """The models to compare, and the folds lost to them. Those that fail most give way first."""
+    ranked = list(failures)
+    while True:
+        lost = sorted({k for name in ranked for k in failures[name]})
+        if size - len(lost) >= max(2, size / 2 if len(ranked) > 1 else 0):
+            return ranked, lost
+        worst = max(ranked, key=lambda name: len(failures[name]))
+        ranked.remove(worst)
+        if not ranked:
+            raise next(iter(failures[worst].values()))
+
+
+def _failure_notes(failures: Failures, ranked: list[Any]) -> list[str]:
+    notes = []
+    for name, errors in failures.items():
+        if errors:
+            outcome = (
+                "Those folds are not scored for any model, which may flatter this one."
+                if name in ranked
+                else "It is left out of the comparison."
+            )
+            notes.append(
+                f"{name!r} could not be fitted in {count(len(errors), 'fold')} "
+                f"({listing(errors)}). {outcome} {next(iter(errors.values()))}"
+            )
+            warn(notes[-1])
+    return notes
+
+
+def _held_out(
+    entry: _Entry, result: Results, held: Array, loss: str | Loss | None
+) -> tuple[Array, str]:
     """The loss of each held-out row, NaN where it cannot be predicted; and the loss's name."""
     whole = entry.model.design
-    result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
     if loss is not None and isinstance(result, QuantileProcess):
         raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
     if loss is None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from inferreg.covariance.base import classical
 from inferreg.data.source import Source
-from inferreg.errors import FitError, FormulaError, check_choice, count, listing
+from inferreg.errors import FitError, FormulaError, check_choice, count, listing, warn
 from inferreg.formula.parse import Formula, parse, quote
 from inferreg.formula.transforms import whole_number
 from inferreg.inference.leave_one_out import nested_press
@@ -43,6 +43,7 @@ class DegreeSelection(Displayable):
     table: pd.DataFrame
     formula: str
     _largest: OLS
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def best(self) -> LinearResults:
@@ -66,7 +67,7 @@ class DegreeSelection(Displayable):
             for degree, size, rsquared, error, aic, bic in table.itertuples(name=None)
         ]
         header = ["degree", "parameters", "R-squared", "leave-one-out MSE", "AIC", "BIC"]
-        notes = [f"* Least leave-one-out error: {self.formula}", *self._largest.schema.notes]
+        notes = [f"* Least leave-one-out error: {self.formula}", *self.notes]
         if self.degree == len(table):
             notes.append("That is the largest degree tried. A larger max_degree may do better.")
         return Report("Choice of Degree", [Table(rows, header)], notes)
@@ -133,8 +134,14 @@ def select_degree(
     model = OLS.from_formula(_rewritten(parsed, code, series(most)), data, **options)
     own = _plain(series(most))
     term = next(term for term in model.schema.coding.terms if _plain(term.name) == own)
-    table, degree = _compare(model, np.arange(term.start, term.stop), step)
-    return DegreeSelection(degree, table, _rewritten(parsed, code, series(degree)), model)
+    table, degree, notes = _compare(model, np.arange(term.start, term.stop), step)
+    return DegreeSelection(
+        degree,
+        table,
+        _rewritten(parsed, code, series(degree)),
+        model,
+        (*notes, *model.schema.notes),
+    )
 
 
 def _plain(code: str) -> str:
@@ -178,25 +185,37 @@ def _most_degrees(straight: OLS, code: str, step: int, max_degree: int | None) -
     return min(most, _DEFAULT_DEGREE) if max_degree is None else int(max_degree)
 
 
-def _compare(model: OLS, columns: Array, step: int) -> tuple[pd.DataFrame, int]:
-    """The table of the fits that gain `step` of these columns at a time, and the best's degree."""
+def _compare(model: OLS, columns: Array, step: int) -> tuple[pd.DataFrame, int, list[str]]:
+    """The table of the fits that gain `step` of these columns at a time, the best's degree, and notes."""
     degrees, rows = np.arange(1, len(columns) // step + 1), model.design.rows
     nested = nested_least_squares(rows, columns, degrees * step)
     fit, records = nested.fit, []
     check_fittable(fit, model.endog_names)
-    press = nested_press(nested, rows)
-    if not np.isfinite(press[0]):
-        raise FitError(
-            "A row has leverage 1, as the only one of its level has, so the others cannot predict "
-            "it. Drop that row, or merge its level with another."
+    (press, lost), notes = nested_press(nested, rows), []
+    if lost:
+        cause = (
+            f"The others cannot predict {count(lost, 'row')} of leverage 1, such as the only one "
+            "of a level."
         )
+        if lost == fit.nobs:
+            raise FitError(f"{cause} Use more rows, or fewer terms.")
+        notes.append(f"{cause} Those rows are not scored at any degree.")
+        warn(notes[-1])
     for rank, rss, total in zip(nested.ranks.tolist(), nested.rss, press, strict=True):
         part = replace(fit, rss=float(rss), df_resid=fit.nobs - rank)
         each = LinearResults(model, "OLS", part, classical(part, part.df_resid))
         records.append(
-            (rank, each.rsquared, each.rsquared_adj, total, total / fit.nobs, each.aic, each.bic)
+            (
+                rank,
+                each.rsquared,
+                each.rsquared_adj,
+                total,
+                total / (fit.nobs - lost),
+                each.aic,
+                each.bic,
+            )
         )
     names = ["n_params", "rsquared", "rsquared_adj", "press", "loo_mse", "aic", "bic"]
     # Once the fit is exact, the errors differ only by rounding.
     best = np.argmax(press <= press.min() + 1e-24 * fit.centred_tss)
-    return pd.DataFrame(records, pd.Index(degrees, name="degree"), names), int(degrees[best])
+    return pd.DataFrame(records, pd.Index(degrees, name="degree"), names), int(degrees[best]), notes

@@ -231,3 +231,31 @@ def test_absorbed_effects_predict_as_dummies_do(loss):
     formulas = ("y ~ x | firm + year", "y ~ x + C(firm) + C(year)")
     found = ir.cross_validate({f: ir.ols(f, DATA) for f in formulas}, folds=3, loss=loss)
     assert_close(*found.fold_losses.T.to_numpy())
+
+
+def test_a_fold_that_separates_is_scored_for_no_model():
+    data = DATA.assign(rare=DATA.index < 12, part=DATA.index % 4)
+    data.loc[data.rare, "binary"] = 1 * (data.index[:12] == 2)
+    makers = {
+        "plain": partial(ir.logit, "binary ~ x"),
+        "rare": partial(ir.logit, "binary ~ x + rare"),
+    }
+    with pytest.warns(ir.InferregWarning, match=r"'rare' could not .* 1 fold \(2\).*separation"):
+        found = ir.cross_validate({name: make(data) for name, make in makers.items()}, "part")
+    for name, make in makers.items():
+        parts = [(data[data.part == k], make(data[data.part != k]).fit()) for k in (0, 1, 3)]
+        expected = [binomial_deviance(held, fit.predict(held)).mean() for held, fit in parts]
+        assert_close(found.fold_losses[name], expected, 1e-7)
+        assert_close(found.loss[name], np.mean(expected), 1e-7)
+    assert found.nobs == 180
+    assert "separation" in str(found)
+
+
+def test_a_model_that_fails_in_most_folds_is_left_out():
+    plain = ir.logit("binary ~ x", DATA)
+    models = {"leak": ir.logit("binary ~ x + leak", DATA.assign(leak=DATA.binary)), "plain": plain}
+    with pytest.warns(ir.InferregWarning, match="left out of the comparison"):
+        found = ir.cross_validate(models, 4)
+    assert_close(found.loss, [np.nan, *ir.cross_validate(plain, 4).loss])
+    assert found.best == "plain"
+    assert "leak" in str(found)

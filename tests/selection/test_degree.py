@@ -78,7 +78,6 @@ def test_default_stops_at_what_the_data_can_bear():
         ("y ~ 1", {}, "no predictor"),
         ("y ~ 0 + x", {}, "intercept"),
         ("y ~ x | firm", {}, "absorbs"),
-        ("y ~ x + I(z == z.max())", {}, "leverage 1"),
     ],
 )
 def test_refusals(formula, options, message):
@@ -90,3 +89,13 @@ def test_unknown_keywords():
     for options in ({"maxdegree": 3}, {"period": 2}):
         with pytest.raises(TypeError, match=next(iter(options))):
             ir.select_degree("y ~ x", table(), **options)
+
+
+def test_a_row_that_the_others_cannot_predict_is_not_scored():
+    data = wave().assign(alone=lambda d: d.index == 7)
+    with pytest.warns(ir.InferregWarning, match="1 row of leverage 1"):
+        found = ir.select_degree("y ~ x + alone", data, 5)
+    expected = ir.select_degree("y ~ x", data.drop(7), 5)
+    assert_close(found.table[["press", "loo_mse"]], expected.table[["press", "loo_mse"]])
+    assert found.degree == expected.degree
+    assert "leverage" in str(found)

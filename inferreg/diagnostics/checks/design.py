@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.covariance.scores import has_one_predictor
 from inferreg.diagnostics.collinear import Geometry, geometry, inflation, unit_triangle
 from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
-from inferreg.diagnostics.fitted import has_one_predictor, identified, refit, with_intercepts
+from inferreg.diagnostics.fitted import identified, refit, with_intercepts
 from inferreg.diagnostics.working import Working, standardised
 from inferreg.errors import FitError
 from inferreg.formula.values import Labels, as_labels, kind_of
@@ -57,7 +58,7 @@ def collinear(result: Any) -> Iterator[Finding | str]:
             f"{involved[0]} (VIF {worst:,.0f})."
         )
         weakest = 0.0
-        if has_one_predictor(result):
+        if has_one_predictor(result.fit):
             weakest = np.abs(result.coefficients.estimates.tvalue[columns]).min()
         if worst < _EXTREME_VIF and weakest >= _PRECISE:
             yield f"{evidence} There are enough rows to estimate its effect well even so."
