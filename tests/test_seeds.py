@@ -37,7 +37,7 @@ CALLS = {
             DATA[["x"]],
             reps=5,
             seed=seed,
-        ).losses
+        ).table
     ),
 }
 

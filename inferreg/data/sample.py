@@ -103,7 +103,7 @@ class Sample:
         block.counts = self.counts
         exposure = self.request.exposure
         if exposure is not None and not (block.offset is None and self.request.offset is None):
-            alone = with_offsets(None, self.source, Mask(self.source.n), None, exposure)
+            alone: Any = with_offsets(None, self.source, Mask(self.source.n), None, exposure)
             block.extras = {**block.extras, LOG_EXPOSURE: alone}
         if self.offset is not None:
             block.offset = self.offset if block.offset is None else self.offset + block.offset

@@ -33,7 +33,8 @@ def derivative(transform: Transform, x: Array) -> Array:
 
 def _central(transform: Transform, x: Array, step: float) -> Array:
     """Central differences with one Richardson step, narrowed on the rows where two disagree."""
-    rows, slope, strikes = np.arange(len(x)), np.zeros(0), np.zeros(len(x))
+    rows, strikes = np.arange(len(x)), np.zeros(len(x))
+    slope: Array = np.zeros(0)
     for attempt in range(_REFINEMENTS):
         quotient = partial(_quotient, transform, rows, x[rows], (1, -1))
         (wide, _), (narrow, noise) = quotient(step), quotient(step / 2)

@@ -31,7 +31,7 @@ def _press(fit: LinearFit, block: Block) -> float:
 
 def _nested_press(nested: Nested, block: Block) -> Array:
     basis, ranks = block.dot(nested.fit.root).T, nested.ranks
-    residuals, slack, totals = block.target.copy(), np.ones(block.n), []
+    residuals, slack, totals = block.target.copy(), np.ones(block.n), list[float]()
     precision, scratch = None if block.weights is None else block.precision, np.empty(block.n)
     for start, stop in zip([0, *ranks[:-1]], ranks, strict=True):
         for column, effect in zip(basis[start:stop], nested.effects[start:stop], strict=True):

@@ -189,12 +189,13 @@ def _offsets(schema: Schema, block: Block, source: Source) -> tuple[list[Variabl
     }
     unnamed = schema.offset_arguments.keys() - named.keys()
     offsets += [_offset(role, name) for role, name in named.items()]
+    total: Any = block.offset
     if "exposure" in unnamed:
-        source = source.assign({"exposure=": np.exp(block.extras.get(LOG_EXPOSURE, block.offset))})
+        source = source.assign({"exposure=": np.exp(block.extras.get(LOG_EXPOSURE, total))})
         offsets.append(_offset("exposure", "exposure="))
     if "offset" in unnamed or not all(map(_local, schema.offsets)):
         known = sum((_evaluated(each, source) for each in offsets), np.zeros(block.n))
-        source = source.assign({"offset=": block.offset - known})
+        source = source.assign({"offset=": total - known})
         offsets.append(_offset("offset", "offset="))
     return offsets, source
 
