@@ -66,7 +66,7 @@ def _robust(
     if kind in LEVERAGE_POWERS:
         return heteroskedastic(fit, design.rows, kind, df)
     if kind == "HAC":
-        return newey_west(fit, design.rows, df, **options)
+        return newey_west(fit, design.in_time_order("A HAC covariance"), df, **options)
     if options.get("groups") is None:
         raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
     own = {name: value for name, value in options.items() if name != "groups"}

@@ -10,7 +10,7 @@ from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.scores import informative_rows, scores_of
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
-from inferreg.data.rows import Rows, block_length
+from inferreg.data.rows import block_length
 from inferreg.errors import InferregError, check_choice, count
 from inferreg.parallel import parallel_map
 from inferreg.records import Array
@@ -21,7 +21,7 @@ Kernel = str | Callable[[int], Array]
 
 def newey_west(
     fit: Fit,
-    rows: Rows,
+    periods: Block,
     df: float,
     maxlags: int | None = None,
     kernel: Kernel = "bartlett",
@@ -30,12 +30,12 @@ def newey_west(
 ) -> Covariance:
     """The meat Γ₀ + Σ kₗ·(Γₗ + Γₗᵀ), for the scores' cross-products Γₗ at lags up to `maxlags`.
 
-    The rows used are taken to be consecutive periods. `maxlags` defaults to ⌊4·(n/100)^(2/9)⌋.
+    The rows of `periods` are consecutive in time. `maxlags` defaults to ⌊4·(n/100)^(2/9)⌋.
     The kernel is "bartlett", kₗ = 1 − l/(maxlags + 1); "uniform"; or a function that gives the
     weights of lags 0 to `maxlags`, which may also be passed as `weights_func`.
     `use_correction` multiplies by n/(n − k).
     """
-    block, kernel = unfolded(rows.collect("A HAC covariance")), weights_func or kernel
+    block, kernel = unfolded(periods), weights_func or kernel
     lags = int(4 * (block.n / 100) ** (2 / 9)) if maxlags is None else maxlags
     if not isinstance(lags, Integral) or not 0 <= lags < block.n:
         raise InferregError(

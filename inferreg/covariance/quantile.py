@@ -65,7 +65,9 @@ def stacked(fits: Sequence[QuantileFit]) -> Fit:
         return first
     return _Stacked(
         coordinates=Coordinates(
-            repeat(first.coordinates.shift), repeat(first.coordinates.constant)
+            repeat(first.coordinates.shift),
+            repeat(first.coordinates.constant),
+            first.coordinates.rounding,
         ),
         params=np.concatenate([fit.params for fit in fits]),
         theta=np.concatenate([fit.theta for fit in fits]),

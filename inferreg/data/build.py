@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.data import rounding
 from inferreg.data.block import Block
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
@@ -98,7 +99,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         raise DataError(
             "Dask data need a formula, as in ols('y ~ x', data). To fit in memory, compute() them."
         )
-    matrix, names, index = read_matrix(exog)
+    matrix, names, index, dtypes = read_matrix(exog)
     n = matrix.shape[1]
     if isinstance(endog, pd.DataFrame | pd.Series):
         if index is not None and len(endog) != n:
@@ -127,9 +128,8 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
             for j in range(len(matrix))
         ]
     extras = {SECOND_RESPONSE: second[0][0]} if second else {}
-    block = Block(
-        Coding.of_matrix(names, constant), [matrix], y, np.zeros(len(matrix)), extras=extras
-    )
+    coding = rounding.of_matrix(Coding.of_matrix(names, constant), dtypes, matrix)
+    block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras)
     return sample.design(
         sample.weigh(block),
         kept,

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source
 from inferreg.errors import DataError, count
-from inferreg.formula.values import as_labels
+from inferreg.formula.values import as_labels, kind_of
 from inferreg.records import Array
 
 
@@ -80,6 +81,20 @@ class Design:
         A spec is a column's name, a Series or an array.
         """
         raise _no_rows()
+
+    def in_time_order(self, job: str) -> Block:
+        """All rows kept, as consecutive periods: by the dates in their index, if it has any."""
+        block, times = self.rows.collect(job), self.frame(job).index
+        ordered = times.is_monotonic_increasing or times.is_monotonic_decreasing
+        if ordered or kind_of(times) != "time":
+            return block
+        if times.hasnans or not times.is_unique:
+            raise DataError(
+                f"{job} takes the rows as consecutive periods, but the dates in the index are out "
+                "of order, and some are repeated or missing. Cluster a panel by its units; or sort "
+                "the rows, and call reset_index() to have them taken as they stand."
+            )
+        return block.take(times.argsort())
 
     def on_rows(self, positions: Array) -> "Design":
         """The design made anew from a set of the rows kept; levels and transforms are relearnt."""

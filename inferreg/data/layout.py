@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.data import rounding
 from inferreg.data.block import Block
 from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
@@ -93,6 +94,8 @@ class Layout:
         if coding is None:
             choose = code_beside_effects if formula.absorbed else code_terms
             coding = choose(formula.terms, tuple(map(_factor, self.predictors, used)))
+            variables = [self.variables[code, False] for code in self.predictors]
+            coding = rounding.of_formula(coding, variables, used, sample.source)
         extras = {effect_key(code): _array(values[code, True]) for code in self.effects}
         extras.update(zip([SECOND_RESPONSE], second, strict=False))
         block = Block(

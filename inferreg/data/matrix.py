@@ -16,8 +16,8 @@ from inferreg.records import Array
 _COPIED_NUMBERS = 65_536
 
 
-def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None]:
-    """A float copy of the columns as the rows of an array, with any names and index."""
+def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None, list[Any]]:
+    """A float copy of the columns as the rows of an array; any names and index; their dtypes."""
     if is_sparse(exog):
         raise DataError("Only Ridge, Lasso and ElasticNet take sparse matrices. Use .toarray().")
     if isinstance(exog, pd.Series):
@@ -25,17 +25,20 @@ def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None]:
     if isinstance(exog, pd.DataFrame) and not exog.columns.is_unique:
         twice = exog.columns[exog.columns.duplicated()]
         raise DataError(f"More than one column is called {listing(twice)}. Rename or drop one.")
-    if isinstance(exog, pd.DataFrame) and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(exog.dtypes)
-    ):
-        return _transposed(exog.to_numpy(dtype=float)), exog.columns.tolist(), exog.index
+    if isinstance(exog, pd.DataFrame):
+        dtypes = exog.dtypes.tolist()
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(dtypes)):
+            matrix = _transposed(exog.to_numpy(dtype=float))
+            return matrix, exog.columns.tolist(), exog.index, dtypes
     if isinstance(exog, dict) or hasattr(exog, "columns"):
         source = Source(exog)
         columns = [_numeric_column(source, name) for name in source.names]
-        return np.array(columns).reshape(len(columns), source.n), list(source.names), source.index
+        matrix = np.array(columns).reshape(len(columns), source.n)
+        dtypes = [column.dtype for column in source.columns().values()]
+        return matrix, list(source.names), source.index, dtypes
     try:
         array = (
-            np.ma.filled(exog.astype(float), np.nan)
+            np.where(np.ma.getmaskarray(exog), np.nan, exog.data)
             if np.ma.isMaskedArray(exog)
             else np.asarray(exog)
         )
@@ -52,7 +55,8 @@ def read_matrix(exog: Any) -> tuple[Array, list[Any] | None, pd.Index | None]:
             f"exog must have a row for each observation, but its shape is {array.shape}."
         )
     names = getattr(getattr(exog, "design_info", None), "column_names", None)
-    return _transposed(array[:, None] if array.ndim == 1 else array), names, None
+    matrix = _transposed(array[:, None] if array.ndim == 1 else array)
+    return matrix, names, None, [array.dtype] * len(matrix)
 
 
 def _numeric_column(source: Source, name: Any) -> Array:
@@ -88,7 +92,7 @@ def new_matrix(exog: Any, names: Sequence[Any]) -> tuple[Array, pd.Index | None]
         exog = exog.to_frame().T
     if isinstance(exog, pd.DataFrame) and set(names) <= set(exog.columns):
         exog = exog[list(names)]
-    matrix, given, index = read_matrix(exog)
+    matrix, given, index, _ = read_matrix(exog)
     if given is None and np.ndim(exog) == 1 and len(names) > 1:
         matrix = matrix.T
     if given is not None and set(names) <= set(given):
@@ -149,7 +153,7 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
         data = data.copy(deep=False)
         data.insert(0 if prepend else data.shape[1], "const", 1.0, allow_duplicates=True)
         return data
-    ones = np.ones((data.shape[0], 1))
+    ones = np.ones((data.shape[0], 1), data.dtype if data.dtype.kind == "f" else float)
     parts = [ones, data] if prepend else [data, ones]
     return sys.modules["scipy.sparse"].hstack(parts, "csr") if is_sparse(data) else np.hstack(parts)
 

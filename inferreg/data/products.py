@@ -1,5 +1,7 @@
 """Blocks made from transformed columns, and row-wise products that leave dummies unexpanded."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from inferreg.data.block import Block
@@ -15,7 +17,7 @@ def stacked(block: Block) -> Array:
 
 def dense_coding(coding: Coding) -> Coding:
     """The same names and terms for columns that are given as one matrix, and have no constant."""
-    return Coding(coding.names, Coding.of_matrix(coding.names).pieces, coding.terms, None)
+    return replace(coding, pieces=Coding.of_matrix(coding.names).pieces, constant=None)
 
 
 def from_stacked(columns: Array, coding: Coding, like: Block) -> Block:

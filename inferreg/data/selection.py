@@ -52,7 +52,8 @@ def select(rows: Rows, columns: Array) -> Any:
 
 def _coding(whole: Coding, columns: Array) -> Coding:
     constant = None if whole.constant is None else whole.constant[columns]
-    return Coding.of_matrix([whole.names[j] for j in columns.tolist()], constant)
+    coding = Coding.of_matrix([whole.names[j] for j in columns.tolist()], constant)
+    return coding if whole.rounding is None else replace(coding, rounding=whole.rounding[columns])
 
 
 def _selected(coding: Coding, columns: Array, block: Block) -> Block:

@@ -199,6 +199,7 @@ def extended(block: Block, values: Array, contrast: Contrast | None = None) -> B
         (*coding.pieces, Piece(start, width, (len(block.values),), (contrast,))),
         (*coding.terms, CodedTerm("added", ("added",), start, start + width)),
         None if coding.constant is None else np.append(coding.constant, np.zeros(width)),
+        None if coding.rounding is None else np.append(coding.rounding, np.zeros(width)),
     )
     shift = np.append(block.shift, np.zeros(width))
     return block.with_(coding=coding, values=[*block.values, values], shift=shift)

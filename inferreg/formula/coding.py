@@ -135,12 +135,15 @@ class Coding:
         The terms as R orders them: as typed, but interactions after simpler terms.
     constant
         Coefficients that give a column of ones, if the coding shows that there are any.
+    rounding
+        Each column's relative error from storage in less than float64, if any has one.
     """
 
     names: tuple[Any, ...]
     pieces: tuple[Piece, ...]
     terms: Sequence[CodedTerm]
     constant: Array | None
+    rounding: Array | None = None
 
     @cached_property
     def priority(self) -> Array:
@@ -151,6 +154,11 @@ class Coding:
         if self.constant is None:
             return order
         return order[np.argsort(self.constant[order] == 0, kind="stable")]
+
+    @property
+    def coarsest(self) -> float:
+        """The largest `rounding`."""
+        return 0.0 if self.rounding is None else float(self.rounding.max(initial=0))
 
     @cached_property
     def sparse_pieces(self) -> tuple[Piece, ...]:

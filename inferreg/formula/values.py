@@ -132,6 +132,12 @@ def as_floats(column: Any) -> Array:
     return pd.Series(column, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def stored_rounding(dtype: Any) -> float:
+    """The relative spacing of floats that are narrower than float64; 0 for any other dtype."""
+    narrow = dtype.kind == "f" and (dtype := getattr(dtype, "numpy_dtype", dtype)).itemsize < 8
+    return float(np.finfo(dtype).eps) if narrow else 0.0
+
+
 def interpret(column: Any, name: str) -> "Array | Labels":
     """A column as numbers or labels, refusing one that would silently become the wrong kind."""
     kind = kind_of(column)

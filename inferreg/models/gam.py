@@ -61,7 +61,7 @@ class GAM(Model):
         self, endog: Any, exog: Any, family: Any = None, *, smooth: Any = None, **options: Any
     ) -> None:
         request = self._request(family=family, **options)
-        matrix, names, index = read_matrix(exog)
+        matrix, names, index, dtypes = read_matrix(exog)
         sizes = [len(np.unique(column[~np.isnan(column)])) for column in matrix]
         if names is None:
             numbers = iter(range(1, len(matrix) + 1))
@@ -78,7 +78,8 @@ class GAM(Model):
         responses = response_columns(endog, request)
         if shared := [name for name in responses if name in names]:
             raise DataError(f"The response and a column are both called {shared[0]!r}. Rename one.")
-        data = {name: label(column, index) for name, column in zip(names, matrix, strict=True)}
+        columns = (x.astype("f4") if t == "f4" else x for x, t in zip(matrix, dtypes, strict=True))
+        data = {name: label(column, index) for name, column in zip(names, columns, strict=True)}
         formula = f"{' + '.join(map(quote, responses))} ~ {' + '.join(terms) or 1}"
         self._inputs = (
             tuple(names),

@@ -21,9 +21,8 @@ def aliasing_notes(fit: Fit, names: Sequence[Any]) -> list[str]:
         moved = np.abs(fit.coordinates.constant.T) @ (
             np.abs(fit.coordinates.shift) @ np.abs(direction)
         )
-        others = [
-            names[k] for k in np.flatnonzero(np.abs(weights) > 1e-9 * moved).tolist() if k != j
-        ]
+        moved *= max(1e-9, 4 * fit.coordinates.rounding)
+        others = [names[k] for k in np.flatnonzero(np.abs(weights) > moved).tolist() if k != j]
         cause = f"collinear with {listing(others)}" if others else "zero in every row used"
         if fit.absorbs:
             cause = (

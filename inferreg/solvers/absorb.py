@@ -24,6 +24,7 @@ from inferreg.solvers.factorise import (
     by_cholesky,
     check_range,
     factorise,
+    stored_noise,
     tolerated_loss,
 )
 from inferreg.solvers.fit import Coordinates
@@ -66,14 +67,16 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
     system = _system(factors, tables, level_weights)
 
     squares, table = gram.diagonal(), system.solve(sums, gram.diagonal())
-    floor = _SWEEP_NOISE * squares[:-1] ** 0.5 + _DATA_NOISE * weight**0.5 * np.abs(shift)
+    norms, levels = squares[:-1] ** 0.5, weight**0.5 * np.abs(shift)
+    stored = stored_noise(rows.coding, norms + levels)
+    floor = _SWEEP_NOISE * norms + _DATA_NOISE * levels + stored
     explained = table.T @ sums
     if not system.direct:
         # In this form an error in the effects enters only squared.
         explained += table.T @ (sums - system.matrix @ table)
     within = gram - (explained + explained.T) / 2
     solved = _if_accurate(rows, within, squares)
-    if solved is None:
+    if solved is None or not solved.clear_of(floor):
         left, again = rows.mapped(replace(sweeping, table=table)).reduce(partial(_moments, factors))
         table = table + system.solve(_joined(again), left.diagonal())
         swept = rows.mapped(replace(sweeping, table=table))
@@ -93,7 +96,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
     )
     theta, df_resid = solved.solution, round(nobs) - rank - solved.root.shape[1]
     return AbsorbedFit(
-        coordinates=Coordinates(*np.zeros((2, 0, len(shift)))),
+        coordinates=Coordinates(*np.zeros((2, 0, len(shift))), rows.coding.coarsest),
         params=np.where(solved.aliased, np.nan, theta),
         theta=theta,
         root=solved.root,
@@ -110,7 +113,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         sweep=replace(sweeping, table=table),
         effects=connections.normalised(factors, components, table @ np.append(-theta, 1)),
         free_effects=free_effects,
-        sizes=np.sqrt(squares[:-1] / weight) + 1e-7 * np.abs(shift),
+        sizes=(norms + 1e-7 * levels + 1e8 * stored) / weight**0.5,
         within_tss=within_tss,
         informative=informative,
         n_singletons=n_singletons,

@@ -12,6 +12,7 @@ import numpy as np
 from inferreg.data.block import Block, cross_products
 from inferreg.data.rows import Rows
 from inferreg.errors import DataError, listing
+from inferreg.formula.coding import Coding
 from inferreg.records import Array
 
 _SUSPECT = 1e-11
@@ -38,6 +39,15 @@ class Factorisation(NamedTuple):
     aliased: Array
     careful: bool = False
 
+    def clear_of(self, noise: Array) -> bool:
+        """Whether what each kept column adds to the earlier ones is more than their `noise`."""
+        return bool((noise @ np.abs(self.root)).max(initial=0) < 1)
+
+
+def stored_noise(coding: Coding, lengths: Array) -> Array | float:
+    """The rounding error in columns of these unshifted lengths that were stored coarsely."""
+    return 0.0 if coding.rounding is None else coding.rounding * lengths
+
 
 def tolerated_loss(rows: Rows) -> float:
     """By how much rounding errors may be amplified before the slower route is worth its time."""
@@ -53,9 +63,11 @@ def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0
     check_range(rows, squares)
     norms = np.sqrt(squares[:-1])
     noise = (_SOLVER_NOISE + _DATA_NOISE) * norms + _DATA_NOISE * weight**0.5 * np.abs(rows.shift)
-    noise += floor
+    noise += floor + stored_noise(rows.coding, norms + weight**0.5 * np.abs(rows.shift))
     quick = by_cholesky(gram, norms, noise, rows.coding.priority)
     inflation = (np.einsum("ij,ij->i", quick.root, quick.root) * squares[:-1]).max(initial=1)
+    if not quick.clear_of(noise):
+        inflation = np.inf
     if not quick.null.size and inflation <= _REPAIRABLE:
         return quick if inflation <= tolerated_loss(rows) else _repaired(rows, quick)
     if inflation <= tolerated_loss(rows):

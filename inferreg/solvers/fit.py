@@ -16,17 +16,19 @@ class Coordinates:
 
     With X·constant = 1, Zθ = Xβ for β = θ − constant·(shift·θ). Both arrays have a row for each
     linear predictor that has a constant: none, one, or one for each class of a multinomial fit.
+    `rounding` is the relative error of X, if it was stored in less than float64.
     """
 
     shift: Array
     constant: Array
+    rounding: float = 0.0
 
     @classmethod
     def of(cls, rows: Rows) -> "Coordinates":
         """Those of one linear predictor on these rows."""
         if rows.coding.constant is None:
-            return cls(*np.zeros((2, 0, len(rows.shift))))
-        return cls(rows.shift[None], rows.coding.constant[None])
+            return cls(*np.zeros((2, 0, len(rows.shift))), rows.coding.coarsest)
+        return cls(rows.shift[None], rows.coding.constant[None], rows.coding.coarsest)
 
     def to_user(self, theta: Array) -> Array:
         """β from θ, for a vector or for each column of a matrix."""
@@ -126,4 +128,5 @@ class Fit:
             return np.ones(len(contrasts), dtype=bool)
         size, null = np.abs(contrasts), np.abs(self.null)
         shifted = (size @ np.abs(self.coordinates.constant.T)) @ np.abs(self.coordinates.shift)
-        return (np.abs(contrasts @ self.null) <= (1e-7 * size + 1e-13 * shifted) @ null).all(axis=1)
+        noise = 1e-7 * size + 1e-13 * shifted + 4 * self.coordinates.rounding * (size + shifted)
+        return (np.abs(contrasts @ self.null) <= noise @ null).all(axis=1)

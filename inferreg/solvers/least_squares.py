@@ -121,7 +121,7 @@ def _implied_constant(
     for _ in range(3):
         gradient, left, centred_tss = rows.reduce(partial(_miss_ones, constant, sums[-1] / weight))
         constant = constant + root @ (gradient @ root)
-        if left <= 1e-26 * weight:
+        if left <= max(1e-26, 4 * rows.coding.coarsest**2) * weight:
             return constant, centred_tss
     return None, centred_tss
 

@@ -151,7 +151,9 @@ def fit_multinomial(
         objective = ClassDeviance(rows, totals, columns.basis, columns.aliased)
         theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
     one, nobs = Coordinates.of(rows), round(nobs)
-    coordinates = Coordinates(_for_each(runs, one.shift), _for_each(runs, one.constant))
+    coordinates = Coordinates(
+        _for_each(runs, one.shift), _for_each(runs, one.constant), one.rounding
+    )
     blank = np.where(columns.aliased, np.nan, 0.0)
     design = Fit(one, blank, np.zeros(size), columns.basis.root, columns.null, 1.0, nobs, 0)
     return MultinomialFit(

@@ -64,6 +64,11 @@ def generalised_least_squares(rows: MemoryRows, lower: Array) -> tuple[WhitenedF
     """The fit, and the whitened columns that its methods expect in `Block.extras`."""
     block, coding = rows.collect("GLS"), dense_coding(rows.coding)
     columns, ones, response = whiten(block, lower)
+    if coding.rounding is not None:
+        # Rounding errors are not correlated as the columns are, so whitening scales them apart.
+        errors = coding.rounding * np.linalg.norm(block.raw() / lower.diagonal()[:, None], axis=0)
+        lengths = np.linalg.norm(columns[:-1], axis=1)
+        coding = dataclasses.replace(coding, rounding=errors / np.where(lengths, lengths, 1))
     inner = least_squares(MemoryRows(from_stacked(columns, coding, block)))
     constant = rows.coding.constant
     level = 0.0 if constant is None else constant * rows.y_shift

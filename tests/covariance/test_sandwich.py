@@ -195,3 +195,25 @@ def test_editing_the_clusters_after_the_fit_changes_nothing():
     before = result.bootstrap(reps=20).bse
     groups %= 3
     assert_close(result.bootstrap(reps=20).bse, before)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        pd.date_range("2020", periods=240, tz="Asia/Tokyo"),
+        pd.period_range("2000", periods=240, freq="M"),
+        pd.Index(pd.date_range("2020", periods=240).date),
+    ],
+)
+def test_hac_orders_the_rows_by_their_dates(dates):
+    data = table().set_axis(dates).assign(x=lambda d: d.x.cumsum().mask(d.k == 0))
+    shuffled = data.sample(frac=1, random_state=0)
+    for model in (
+        lambda d: ir.ols("y ~ x", d, weights="w"),
+        lambda d: ir.poisson("events ~ x", d),
+        lambda d: ir.OLS(d.y, ir.add_constant(d.x)),
+    ):
+        expected = model(data.reset_index()).fit(cov_type="HAC").bse
+        assert_close(model(shuffled).fit(cov_type="HAC").bse, expected)
+    with pytest.raises(ir.DataError, match="out of order.*repeated"):
+        ir.ols("y ~ x", pd.concat([data, data])).fit(cov_type="HAC")
