@@ -67,6 +67,10 @@ class Design:
         """The user's table, at the rows kept. `job` is named if it cannot be had."""
         raise _no_rows()
 
+    def reduce_with_frame(self, function: Callable[[Block, Source], Any], job: str) -> Any:
+        """Add up what `function` gives for rows with their table: all at once, or by partition."""
+        return function(self.rows.collect(job), self.frame(job))
+
     def lazy_frame(self) -> tuple[Any, Schema] | None:
         """For a Dask frame: its rows kept, and a schema that finds their weights and offsets."""
         return None

@@ -1,24 +1,36 @@
 """Marginal effects: how the prediction changes with each of the user's variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedDesign
-from inferreg.errors import FitError, FormulaError, check_choice, listing, warn
+from inferreg.data.source import Source
+from inferreg.errors import DataError, FitError, FormulaError, check_choice, listing, warn
 from inferreg.families.glm import Binomial
-from inferreg.families.response import as_proportions
+from inferreg.inference.census import Census, census, row_weights
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.scenario import Input, Scenario
-from inferreg.inference.surface import Surface
+from inferreg.inference.scenario import JOB, Input, Part, Scenario
+from inferreg.inference.surface import Probe, Surface, basis_and_predictor
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.solvers.fit import Fit
+
+Step = Literal["slope", "count", "rise"] | tuple[Any, ...]
+"""An input is differentiated, moved by one both ways or only up, or set to a base and then to
+other values."""
+
+Measures = tuple[tuple[Array, Array], ...]
+"""For each of an input's probes, a value for each outcome and its gradient in θ."""
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 _PLACES = {
@@ -82,7 +94,6 @@ class RowEffects:
     margeff: Array
 
 
-@np.errstate(all="ignore")
 def marginal_effects(
     coefficients: Coefficients,
     design: Design,
@@ -108,7 +119,7 @@ def marginal_effects(
         Values at which to hold some variables, by name or by the position of a design's column.
     dummy, count
         For numbers that are 0 or 1, take the change from 0 to 1; for other whole numbers, half
-        the change from one less to one more, or the change on one side if the other is undefined.
+        the change from one less to one more, or to one more if the formula is undefined at one less.
 
     Examples
     --------
@@ -124,17 +135,29 @@ def marginal_effects(
         # The formula makes all the columns, so those left out take part with coefficients of zero.
         columns, design = design.schema.columns, design.whole
         fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
-    observed = Scenario.of(design)
-    varied = [item for item in observed.inputs if not item.held]
-    if not varied:
+    if at in ("all", "median"):
+        design.frame(f"{JOB}(at={at!r})")
+    several = fit.predictor(design.rows.sample(1)).ndim > 1
+    trials = several or isinstance(getattr(fit, "family", None), Binomial)
+    counts = census(design, trials, at, dummy or count)
+    settings = _settings(counts, design.schema.coding.names, at, atexog or {})
+    placed = {item.name for item, _ in settings}
+    steps = [
+        (each.input, _step(each, dummy, count, each.item.name in placed))
+        for each in counts
+        if not each.item.held
+    ]
+    if not steps:
         raise FitError(_NO_VARIABLE)
-    weights = _row_weights(fit, observed)
-    scenario = _placed(observed, weights, at, atexog or {})
-    surface = Surface(fit, scenario, weights, at, method.startswith("e"))
+    plan = _Plan(fit, design.schema, steps, settings, method, several, trials, counts[0].weight)
+    if at in ("overall", "all"):
+        measured = design.reduce_with_frame(partial(plan.over_rows, at == "all"), JOB)
+    else:
+        measured = plan.at_average(*design.reduce_with_frame(plan.sums, JOB))
     found = [
         effect
-        for item in progress(varied, "Marginal effects")
-        for effect in _effects(surface, observed, item, method.endswith("ex"), dummy, count)
+        for (item, _), values in zip(steps, measured, strict=True)
+        for effect in _effects(item, values)
     ]
     if columns is not None:
         found = [(name, value, slopes[:, columns]) for name, value, slopes in found if value.any()]
@@ -146,7 +169,10 @@ def marginal_effects(
         return RowEffects(names, stacked[..., 0] if stacked.shape[2] == 1 else stacked)
     effect = np.array(effects).T.ravel()
     gradient = np.swapaxes(gradients, 0, 1).reshape(len(effect), -1)
-    return _tested(coefficients, design, names, effect, gradient, at, method)
+    notes = [f"Effects are {_PLACES[at]}."]
+    if rising := [item.name for item, step in steps if step == "rise"]:
+        notes.append(f"For {listing(rising)}, the change is to one more: one less is undefined.")
+    return _tested(coefficients, design, names, effect, gradient, notes, method)
 
 
 def _tested(
@@ -155,7 +181,7 @@ def _tested(
     names: list[Any],
     effect: Array,
     gradient: Array,
-    at: str,
+    notes: list[str],
     method: str,
 ) -> MarginalEffects:
     fit, covariance, index = coefficients.fit, coefficients.covariance, pd.Index(names)
@@ -164,7 +190,7 @@ def _tested(
         classes = design.schema.responses[0].levels or ()
         index = pd.MultiIndex.from_product([classes, names], names=["endog", "exog"])
         names = [f"{each}:{name}" for each, name in index]
-    notes = [f"Effects are {_PLACES[at]}.", *covariance.notes]
+    notes = [*notes, *covariance.notes]
     known = np.isfinite(effect) & np.isfinite(gradient).all(axis=1)
     gradient[~known] = 0
     if not (known := known & fit.estimable(gradient)).all():
@@ -189,70 +215,122 @@ def _tested(
     )
 
 
-def _row_weights(fit: Fit, scenario: Scenario) -> Array:
-    """Each row's share of an average. Repeats and trials count, and precision does not."""
-    block = as_proportions(scenario.whole)
-    binomial = isinstance(getattr(fit, "family", None), Binomial)
-    trials = binomial or fit.predictor(block.take(np.arange(1))).ndim > 1
-    weights = block.weights if trials else block.counts
-    return np.full(block.n, 1 / block.n) if weights is None else weights / weights.sum()
-
-
-def _placed(observed: Scenario, weights: Array, at: str, atexog: Mapping[Any, Any]) -> Scenario:
-    """The rows with the variables set as asked. At the mean, factors keep their shares."""
-    names, scenario = observed.whole.coding.names, observed
-    known = {key: item for item in observed.inputs[::-1] for key in (item.column, item.name)}
-    given = {}
+def _settings(
+    counts: Sequence[Census], names: Sequence[Any], at: str, atexog: Mapping[Any, Any]
+) -> list[tuple[Input, Any]]:
+    """The inputs to set, each with its value. At the mean, factors keep their shares."""
+    inputs = [each.input for each in counts]
+    known = {key: item for item in inputs[::-1] for key in (item.column, item.name)}
+    values = {c.item.name: c.typical(at) for c in counts if at not in ("overall", "all")}
     for key, value in atexog.items():
         name = names[key] if key not in known and key in range(len(names)) else key
         if name is None or name not in known:
             raise FormulaError(
                 f"atexog has {name!r}, which is not a variable of the model. They are "
-                f"{listing([item.name for item in observed.inputs], 10)}."
+                f"{listing([item.name for item in inputs], 10)}."
             )
-        given[known[name].name] = value
-    for item in observed.inputs:
-        if item.name in given:
-            scenario = scenario.setting(item, given[item.name])
-        elif at in ("median", "zero") or (at == "mean" and item.levels is None):
-            # At an exposure of zero nothing happens, whatever the other variables are.
-            empty = at == "zero" and item.held and not observed.defined(item, 0.0).all()
-            value = _typical(item, observed.current(item), weights, "mean" if empty else at)
-            scenario = scenario.setting(item, value)
-    return scenario
+        item = known[name]
+        if item.levels is not None and value not in item.levels:
+            raise DataError(f"{item.name} has no level {value!r}. It has {listing(item.levels)}.")
+        if item.levels is None and not isinstance(value, Real | np.bool_):
+            raise DataError(f"atexog must give {item.name} one number, not {value!r}.")
+        values[item.name] = value
+    return [(item, values[item.name]) for item in inputs if values.get(item.name) is not None]
 
 
-def _typical(item: Input, values: Array, weights: Array, at: str) -> Any:
+def _step(counted: Census, dummy: bool, count: bool, placed: bool) -> Step:
+    """How an input is changed."""
+    item = counted.input
     if item.levels is not None:
-        shares = np.bincount(values, weights) * (at == "median")
-        return item.levels[shares.argmax() if shares.max() > 0.5 else item.reference]
-    if at == "median":
-        order = np.argsort(values)
-        middle = np.searchsorted(weights[order].cumsum(), [0.5 - 1e-12, 0.5 + 1e-12])
-        return values[order[middle]].mean()
-    return weights @ values if at == "mean" else 0.0
+        others = item.levels[: item.reference] + item.levels[item.reference + 1 :]
+        return (item.levels[item.reference], *others)
+    if counted.binary:
+        return (0.0, 1.0) if dummy else "slope"
+    if count and counted.whole:
+        return "rise" if counted.floored and not placed else "count"
+    return "slope"
 
 
-def _effects(
-    surface: Surface, observed: Scenario, item: Input, relative: bool, dummy: bool, count: bool
-) -> Iterator[tuple[Any, Array, Array]]:
-    """An input's effects: each one's name, value for each outcome, and gradient in θ."""
-    if item.levels is not None:
-        base = surface.level(item, item.levels[item.reference])
-        for level in item.levels[: item.reference] + item.levels[item.reference + 1 :]:
-            value, gradient = surface.level(item, level)
-            yield f"{item.name}[T.{level}]", value - base[0], gradient - base[1]
-        return
-    seen, here = observed.current(item), surface.scenario.current(item)
-    binary = (dummy or count) and np.isin(seen, (0, 1)).all()
-    if binary and dummy:
-        upper, lower = surface.level(item, 1.0), surface.level(item, 0.0)
-    elif count and not binary and not (seen % 1).any():
-        up, down = (1.0 * surface.scenario.defined(item, here + step) for step in (1, -1))
-        upper, lower = (
-            surface.level(item, end, 1 / (up + down)) for end in (here + up, here - down)
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """How to measure the effects on any rows, such that the measures add up over the rows."""
+
+    fit: Fit
+    schema: Schema
+    steps: list[tuple[Input, Step]]
+    settings: list[tuple[Input, Any]]
+    method: str
+    several: bool
+    trials: bool
+    weight: float
+
+    @np.errstate(all="ignore")
+    def over_rows(self, by_row: bool, block: Block, source: Source) -> tuple[Measures, ...]:
+        """These rows' part of the average effects, or each row's own."""
+        scenario, weights = self._placed(block, source)
+        whole, eta = basis_and_predictor(self.fit, scenario.whole)
+        probes = (self._probes(scenario, *step) for step in self.steps)
+        return self._measured(whole, eta, None if by_row else weights, probes)
+
+    @np.errstate(all="ignore")
+    def sums(self, block: Block, source: Source) -> tuple[Any, ...]:
+        """These rows' part of the average row: its columns, predictors and probes."""
+        (scenario, weights), size = self._placed(block, source), len(block.shift)
+        whole, eta = basis_and_predictor(self.fit, scenario.whole)
+        probes = tuple(
+            tuple(probe.summed(weights, size) for probe in self._probes(scenario, *step))
+            for step in self.steps
         )
-    else:
-        yield item.name, *surface.slope(item, here if relative else None)
+        return whole.summed(weights, size), weights @ eta, probes
+
+    @np.errstate(all="ignore")
+    def at_average(self, row: Array, eta: Array, sums: Any) -> tuple[Measures, ...]:
+        """The effects at the average row, given the `sums` over all rows."""
+        probes = ([Probe.of_means(*each) for each in own] for own in sums)
+        return self._measured(Part.of_row(row), eta[None], np.ones(1), probes)
+
+    def _placed(self, block: Block, source: Source) -> tuple[Scenario, Array]:
+        scenario = Scenario.of(self.schema, block, source)
+        for item, value in self.settings:
+            scenario = scenario.setting(item, value)
+        return scenario, row_weights(block, self.trials) / self.weight
+
+    def _probes(self, scenario: Scenario, item: Input, step: Step) -> Iterator[Probe]:
+        """An input's slope; or the outcome at a base, and then at each value compared with that."""
+        values: Sequence[Any] = step
+        factor = None
+        if step == "slope":
+            factor = scenario.current(item) if self.method.endswith("ex") else None
+            yield Probe(scenario.slopes(item), factor)
+            return
+        if step in ("count", "rise"):
+            here = scenario.current(item)
+            down, up = (1.0 * scenario.defined(item, here + change) for change in (-1, 1))
+            down = down * (1 - up) if step == "rise" else down
+            values, factor = (here - down, here + up), 1 / (down + up)
+        old = scenario.part(item.slots, {})
+        for value in values:
+            yield Probe((old, scenario.part(item.slots, scenario.changes(item, value))), factor)
+
+    def _measured(
+        self, whole: Part, eta: Array, weights: Array | None, probes: Iterable[Iterable[Probe]]
+    ) -> tuple[Measures, ...]:
+        surface = Surface(self.fit, whole, eta, weights, self.several, self.method.startswith("e"))
+        return tuple(
+            tuple(map(surface.slope if step == "slope" else surface.level, own))
+            for (_, step), own in zip(progress(self.steps, "Marginal effects"), probes, strict=True)
+        )
+
+
+def _effects(item: Input, measures: Measures) -> Iterator[tuple[Any, Array, Array]]:
+    """An input's effects: each one's name, value for each outcome, and gradient in θ."""
+    base, *others = measures
+    if item.levels is None and not others:
+        yield item.name, *base
         return
-    yield item.name, upper[0] - lower[0], upper[1] - lower[1]
+    levels = [level for j, level in enumerate(item.levels or ()) if j != item.reference]
+    names = [item.name] if item.levels is None else [f"{item.name}[T.{each}]" for each in levels]
+    for name, (value, gradient) in zip(names, others, strict=True):
+        with np.errstate(invalid="ignore"):
+            change = value - base[0], gradient - base[1]
+        yield name, *change

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.data.block import Block
-from inferreg.data.design import Design
 from inferreg.data.mask import as_numbers
 from inferreg.data.schema import LOG_EXPOSURE, Schema
 from inferreg.data.source import Source
-from inferreg.errors import DataError, listing
 from inferreg.formula.coding import Coding, Piece
 from inferreg.formula.parse import quote
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
@@ -21,7 +19,7 @@ from inferreg.formula.variable import Variable
 from inferreg.inference.differences import derivative
 from inferreg.records import Array
 
-_JOB = "get_margeff"
+JOB = "get_margeff"
 _OFFSETS = {"exposure": "log({})", "offset": "offset(1.0 * {})"}
 
 
@@ -29,7 +27,8 @@ class Input(NamedTuple):
     """Something that can be varied: a `column` of the data, or else one variable as it stands.
 
     `slots` are the positions of the variables, and then offsets, that depend on it. A factor has
-    `levels`, of which the one at `reference` is compared with the others. A number that is
+    `levels`, of which the one at `reference` is compared with the others; they are empty until
+    counted, if the formula makes no factor of the column. A number that is
     `held` acts only as an offset: it can be set, but its effect is not reported.
     """
 
@@ -47,34 +46,51 @@ class Part(NamedTuple):
     block: Block
     columns: Array
 
+    def summed(self, weights: Array, size: int) -> Array:
+        """The weighted sums of all `size` columns of the design, and last that of the offset."""
+        sums = np.zeros(size + 1)
+        sums[self.columns] = self.block.tdot(weights)
+        sums[-1] = 0 if self.block.offset is None else weights @ self.block.offset
+        return sums
+
+    @classmethod
+    def of_row(cls, row: Array) -> "Part":
+        """One row, laid out as by `summed`."""
+        size = len(row) - 1
+        coding = Coding((), (Piece(0, size, (0,), (None,)),), (), None)
+        block = Block(coding, [row[:-1, None]], np.zeros(1), np.zeros(size), offset=row[-1:])
+        return cls(block, np.arange(size))
+
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """All rows of a fit, with the `values` of its `variables`, which end with the offsets."""
+    """Rows of a fit, with the `values` of its `variables`, which end with the offsets."""
 
     whole: Block
     source: Source
     variables: Sequence[Variable | None]
     values: Sequence[Array]
-    inputs: list[Input]
 
     @classmethod
-    def of(cls, design: Design) -> "Scenario":
+    def of(cls, schema: Schema, block: Block, source: Source) -> "Scenario":
         """The rows as they were fitted."""
-        schema, block, source = design.schema, design.rows.collect(_JOB), design.frame(_JOB)
         offsets, source = _offsets(schema, block, source)
         variables: list[Variable | None] = [*schema.variables]
-        inputs = []
         if schema.formula is None:
             coding, columns = block.coding, list(block.values[0])
             pieces = tuple(Piece(j, 1, (j,), (None,)) for j in range(len(columns)))
             block = block.with_(coding=replace(coding, pieces=pieces), values=columns)
-            constant = np.zeros(len(columns)) if coding.constant is None else coding.constant
-            inputs = [Input(name, (j,)) for j, name in enumerate(coding.names) if not constant[j]]
             variables = [None] * len(columns)
         variables += offsets
         values = [*block.values, *(_evaluated(each, source) for each in offsets)]
-        return cls(block, source, variables, values, inputs + _inputs(variables, block, source))
+        return cls(block, source, variables, values)
+
+    def inputs(self) -> list[Input]:
+        """What can be varied. Of a model made from arrays, that is each column but the constant."""
+        coding, bare = self.whole.coding, [j for j, each in enumerate(self.variables) if not each]
+        free = [j for j in bare if coding.constant is None or not coding.constant[j]]
+        columns = [Input(coding.names[j], (j,)) for j in free]
+        return columns + _inputs([*self.variables], self.whole, self.source)
 
     @cached_property
     def _pieces(self) -> dict[int, list[Piece]]:
@@ -85,13 +101,18 @@ class Scenario:
         return pieces
 
     def current(self, item: Input) -> Array:
-        """A number's values, or the positions of a factor's among its levels."""
+        """A number's values."""
         if item.column is None:
             return self.values[item.slots[0]]
-        column = self.source.column(item.column)
-        return (
-            as_floats(column) if item.levels is None else as_labels(column).recoded(item.levels)[0]
-        )
+        return as_floats(self.source.column(item.column))
+
+    def labels(self, item: Input) -> tuple[Array, tuple[Any, ...]]:
+        """The positions of a factor's values among its levels, and those levels."""
+        if not item.levels:
+            labels = as_labels(self.source.column(item.column))
+            return labels.codes, labels.levels
+        slot = next(s for s in item.slots if (v := self.variables[s]) and v.levels is item.levels)
+        return self.values[slot], item.levels
 
     def changes(self, item: Input, value: Any) -> dict[int, Array]:
         """The variables that change when a number takes this value, or a factor this level."""
@@ -132,8 +153,6 @@ class Scenario:
 
     def setting(self, item: Input, value: Any) -> "Scenario":
         """These rows with an input set to one value."""
-        if item.levels is not None and value not in item.levels:
-            raise DataError(f"{item.name} has no level {value!r}. It has {listing(item.levels)}.")
         changes = self.changes(item, value if item.levels else float(value))
         values = [changes.get(slot, each) for slot, each in enumerate(self.values)]
         size = len(self.whole.values)
@@ -234,8 +253,7 @@ def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
         elif kind == "number" and any(variables[slot].levels is None for slot in used):
             inputs.append(Input(column, tuple(slots), column))
         elif kind in ("bool", "text", "category") and any(not variables[s].levels for s in used):
-            levels = as_labels(source.column(column)).present(None).levels
-            inputs.append(Input(column, tuple(slots), column, levels))
+            inputs.append(Input(column, tuple(slots), column, ()))
         else:
             if kind == "number" and len(used) < len(slots):
                 held.append(Input(column, tuple(slots), column, held=True))

@@ -1,49 +1,65 @@
-"""Average predictions and slopes over a scenario, with their gradients in the coefficients."""
+"""Average predictions and slopes over some rows, with their gradients in the coefficients."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.inference.scenario import Input, Part, Scenario
+from inferreg.data.block import Block
+from inferreg.inference.scenario import Part
 from inferreg.records import Array
 from inferreg.solvers.fit import Fit
 
 
-class Surface:
-    """The prediction, or its log, over a scenario's rows or at their average row.
+class Probe(NamedTuple):
+    """What to measure, times any `factor`: the slope that some `parts` add up to; or the outcome
+    with the first of two parts exchanged for the second."""
 
-    Predictors are n × K and outcomes n × J, where K and J are 1 unless there are several classes.
+    parts: Sequence[Part]
+    factor: Array | None = None
+
+    def summed(self, weights: Array, size: int) -> tuple[Array, float]:
+        """The weighted sums of each part, in a design of this `size`, and that of the factor."""
+        factor = weights.sum() if self.factor is None else weights @ self.factor
+        return np.array([part.summed(weights, size) for part in self.parts]), float(factor)
+
+    @classmethod
+    def of_means(cls, parts: Array, factor: float) -> "Probe":
+        """The probe of the average row, from `summed` over all rows."""
+        return cls([Part.of_row(part) for part in parts], np.array([factor]))
+
+
+def basis_and_predictor(fit: Fit, block: Block) -> tuple[Part, Array]:
+    """The whole design as the solver saw it, and the predictors."""
+    whole = Part(fit.regressors(block).with_(offset=None), np.arange(len(block.shift)))
+    return whole, fit.predictor(block).reshape(block.n, -1)
+
+
+class Surface:
+    """The prediction, or its log, summed under `weights`; or for each row if those are None.
+
+    Predictors are n × K and outcomes n × J, where K and J are 1 unless there are `several` classes.
     """
 
-    def __init__(self, fit: Fit, scenario: Scenario, weights: Array, at: str, log: bool) -> None:
-        self.fit, self.scenario, self.log = fit, scenario, log
-        self.weights, self.collapsed, self.by_row = (
-            weights,
-            at not in ("overall", "all"),
-            at == "all",
-        )
-        whole = scenario.whole
-        self.theta = fit.theta.reshape(-1, len(whole.shift)).T
-        predictor = fit.predictor(whole)
-        self.several = predictor.ndim == 2
-        self.eta = self._rows(predictor.reshape(whole.n, -1))
-        self.whole = Part(fit.regressors(whole), np.arange(len(whole.shift)))
-        self.here = self._shape(self.eta)
-
-    def _rows(self, values: Array) -> Array:
-        return (self.weights @ values)[None] if self.collapsed else values
+    def __init__(
+        self, fit: Fit, whole: Part, eta: Array, weights: Array | None, several: bool, log: bool
+    ) -> None:
+        self.fit, self.whole, self.eta, self.weights = fit, whole, eta, weights
+        self.several, self.log = several, log
+        self.theta = fit.theta.reshape(-1, len(whole.columns)).T
+        self.here = self._shape(eta)
 
     def _times_theta(self, part: Part) -> Array:
         product, offset = part.block.dot(self.theta[part.columns]), part.block.offset
-        return self._rows(product if offset is None else product + offset[:, None])
+        return product if offset is None else product + offset[:, None]
 
     def _mean(self, values: Array) -> Array:
-        return values if self.by_row else values[0] if self.collapsed else self.weights @ values
+        return values if self.weights is None else self.weights @ values
 
     def _gradient(self, part: Part, slopes: Array) -> Array:
         """The mean over the rows of n × J × K `slopes` times the part's columns: J × Kp."""
         out = np.zeros((*slopes.shape[1:], len(self.theta)))
-        if not self.by_row and len(part.columns) and slopes.any():
+        if self.weights is not None and len(part.columns) and slopes.any():
             weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
             out[..., part.columns] = part.block.tdot(weighted).T.reshape(*out.shape[:2], -1)
         return out.reshape(len(out), -1)
@@ -73,25 +89,21 @@ class Surface:
         curvature = 0.0 if family is None else family.link.curvature(self.eta)
         return (effects * (curvature - slopes[..., 0] if self.log else curvature))[..., None]
 
-    def slope(self, item: Input, factor: Array | None) -> tuple[Array, Array]:
-        """The mean derivative in a number, times any `factor`, and its gradient."""
-        parts, slopes = self.scenario.slopes(item), self.here[1]
+    def slope(self, probe: Probe) -> tuple[Array, Array]:
+        """The derivative of the outcome, and its gradient."""
+        (parts, factor), slopes = probe, self.here[1]
         change = np.sum([self._times_theta(part) for part in parts], axis=0)
-        scale = None if factor is None else self._rows(factor[:, None])
-        change = change if scale is None else change * scale
+        change = change if factor is None else change * factor[:, None]
         effects = np.einsum("ijk,ik->ij", slopes, change)
         gradient = self._gradient(self.whole, self._bend(change, effects))
-        for part in parts:
-            gradient += self._gradient(part, slopes if scale is None else slopes * scale[..., None])
-        return self._mean(effects), gradient
+        scaled = slopes if factor is None else slopes * factor[:, None, None]
+        return self._mean(effects), sum((self._gradient(part, scaled) for part in parts), gradient)
 
-    def level(self, item: Input, value: Any, factor: Array | None = None) -> tuple[Array, Array]:
-        """The mean outcome with an input set to a value, times any `factor`, and its gradient."""
-        old = self.scenario.part(item.slots, {})
-        new = self.scenario.part(item.slots, self.scenario.changes(item, value))
+    def level(self, probe: Probe) -> tuple[Array, Array]:
+        """The outcome after an exchange of parts, and its gradient."""
+        (old, new), factor = probe
         outcome, slopes, _ = self._shape(self.eta - self._times_theta(old) + self._times_theta(new))
         if factor is not None:
-            scale = self._rows(factor[:, None])
-            outcome, slopes = outcome * scale, slopes * scale[..., None]
+            outcome, slopes = outcome * factor[:, None], slopes * factor[:, None, None]
         moved = self._gradient(new, slopes) - self._gradient(old, slopes)
         return self._mean(outcome), self._gradient(self.whole, slopes) + moved

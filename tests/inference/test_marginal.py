@@ -242,11 +242,9 @@ def test_an_infinite_slope_is_no_number(term):
 def test_a_count_at_zero_only_goes_up(terms):
     data = table()
     result = ir.logit(f"binary ~ {terms}", data).fit()
-    less = np.maximum(data.k - 1, 0)
 
     def change(fitted):
-        rise = fitted.predict({"k": data.k + 1}) - fitted.predict({"k": less})
-        return (rise / (data.k + 1 - less)).mean()
+        return (fitted.predict({"k": data.k + 1}) - fitted.predict(data)).mean()
 
     moves = [
         change(replace(result, fit=replace(result.fit, theta=result.fit.theta + 1e-6 * step)))
@@ -255,6 +253,9 @@ def test_a_count_at_zero_only_goes_up(terms):
     found = result.get_margeff(count=True)
     assert_close(found.margeff, [change(result)])
     assert_close(found.margeff_se, [np.linalg.norm(moves - change(result)) / 1e-6], 1e-4)
+    at = np.asarray(result.predict({"k": range(5)}))
+    assert_close(result.get_margeff("zero", count=True).margeff, [at[1] - at[0]])
+    assert_close(result.get_margeff(atexog={"k": 3}, count=True).margeff, [(at[4] - at[2]) / 2])
 
 
 @pytest.mark.parametrize("at", ["overall", "mean", "median"])

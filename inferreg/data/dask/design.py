@@ -1,5 +1,6 @@
 """Make a design from a formula and a Dask frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
+from inferreg.data.block import Block
 from inferreg.data.dask.columns import check_frame, select, with_columns
 from inferreg.data.dask.graph import Partitions, map_partitions
 from inferreg.data.dask.levels import Levels
@@ -49,6 +51,9 @@ class DaskDesign(Design):
 
     def frame(self, job: str) -> NoReturn:
         refuse(job)
+
+    def reduce_with_frame(self, function: Callable[[Block, Source], Any], job: str) -> Any:
+        return self.lazy.reduce_with_frame(function)
 
     def on_rows(self, positions: Array) -> NoReturn:
         refuse("Refitting on chosen rows")

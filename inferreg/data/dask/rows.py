@@ -17,6 +17,7 @@ from inferreg.data.dask.reader import BlockReader, Positions, blocks, data_chang
 from inferreg.data.moments import Moments, moments
 from inferreg.data.rows import SHIFT_ROWS, add, spread
 from inferreg.data.schema import label
+from inferreg.data.source import Source
 from inferreg.errors import DataError
 from inferreg.records import Array
 
@@ -64,6 +65,20 @@ class _Route:
             return None
         # The list tells a function's own None from an empty partition.
         return [functools.reduce(merge, map(function, map(self.viewed, blocks(whole))))]
+
+    def with_frame(
+        self, function: Callable[[Block, Source], T], number: int, frame: pd.DataFrame
+    ) -> list[T]:
+        (whole, _), (sample, _, _, kept, _) = (
+            self.whole(number, frame),
+            self.reader.reader.read(frame),
+        )
+        assert whole is not None
+        return [
+            function(
+                self.viewed(whole), sample.source if kept is None else sample.source.take(kept)
+            )
+        ]
 
     def per_row(
         self,
@@ -126,6 +141,11 @@ class DaskRows:
             return known
         task = partial(self.route.reduce, function, merge)
         return self.partitions.reduce(task, partial(_merge_boxed, merge), self.route.spans)[0]
+
+    def reduce_with_frame(self, function: Callable[[Block, Source], T]) -> T:
+        """Add up what `function` gives for each partition's rows and their table."""
+        task = partial(self.route.with_frame, function)
+        return self.partitions.reduce(task, partial(_merge_boxed, add), self.route.spans)[0]
 
     def per_row(self, function: Callable[[Block], Array]) -> Any:
         """A lazy series, or a lazy frame if `function` gives rows of values."""
