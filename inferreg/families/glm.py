@@ -26,6 +26,26 @@ class Terms(NamedTuple):
     information: Array
 
 
+class Edge(NamedTuple):
+    """A finite linear `predictor` at which the mean reaches a limit of its range.
+
+    `inward` is the sign of a move away from it. Only a row with this `response` has a finite loss
+    there; or any row, if that is None.
+    """
+
+    predictor: float
+    inward: int
+    response: float | None
+
+    def distance(self, eta: Any) -> Array:
+        """How far inside the edge each linear predictor is."""
+        return self.inward * (eta - self.predictor)
+
+    def allows(self, y: Array) -> Array:
+        """Whether each row's mean can be on the edge."""
+        return np.full(len(y), True) if self.response is None else y == self.response
+
+
 @record("family")
 class Family(Specification):
     """A distribution for the response, with a link.
@@ -68,6 +88,23 @@ class Family(Specification):
     def domain(self) -> tuple[float, float]:
         """The open interval of linear predictors that give a valid mean."""
         return self.link.domain(*self.limits)
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        """The ends of the `domain` at which the likelihood can be greatest.
+
+        There are none for a response that must be positive. Under a power above 1 the mean rises
+        infinitely steeply from zero, which makes a local maximum of any contact with the edge.
+        """
+        steep = isinstance(self.link, links.PowerLink) and self.link.power > 1
+        if steep or (not self.discrete and self.limits[0] == 0):
+            return ()
+        means = (0.0, self.limits[1])[:: 1 if self.link.rising else -1]
+        return tuple(
+            Edge(end, inward, mean if self.discrete else None)
+            for end, inward, mean in zip(self.domain, (1, -1), means, strict=True)
+            if math.isfinite(end) and math.isfinite(mean)
+        )
 
     def admits(self, eta: Array) -> bool:
         """Whether every linear predictor is inside the `domain`."""
@@ -116,7 +153,7 @@ class Family(Specification):
             return (y == 1) * 1.0 - (y == 0)
         if isinstance(self.link, links.Log):
             return (y <= 0) * -1.0
-        return (y <= 0) * float(not self.link.rising and self.domain[0] == 0)
+        return (y <= 0) * float(not self.link.rising)
 
 
 @record("gaussian-family")

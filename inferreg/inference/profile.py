@@ -10,6 +10,7 @@ from inferreg.errors import listing, warn
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array
+from inferreg.solvers.edge import OutOfRange
 from inferreg.solvers.factorise import complement
 from inferreg.solvers.fit import Fit
 from inferreg.solvers.newton import NotConverged, Point
@@ -65,6 +66,12 @@ def _distance(
     for _ in range(_MOST_STEPS):
         try:
             moved, point = refit(theta + (distance - reached) * move, free)
+        except OutOfRange:
+            # The coefficient's own range ends before the likelihood rejects it.
+            if distance - low <= 1e-7 * target:
+                return low
+            high, distance = distance, (low + distance) / 2
+            continue
         except NotConverged:
             distance = (reached + distance) / 2
             continue

@@ -159,7 +159,7 @@ class FamilyResults(DevianceResults):
             notes.append(
                 f"The maximum is on the edge: the mean of {count(self.fit.on_edge, 'row')} is at "
                 f"a limit of its range under the {self.family.link.name} link. Standard errors and "
-                "tests do not allow for that. Use bootstrap(), or a link that has no edge."
+                "tests do not allow for that. Use conf_int(method='profile'), or a link with no edge."
             )
         return notes
 

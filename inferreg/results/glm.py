@@ -20,6 +20,7 @@ from inferreg.results.base import Facts
 from inferreg.results.family import FamilyResults
 from inferreg.results.likelihood import LikelihoodResults
 from inferreg.solvers.deviance import Deviance
+from inferreg.solvers.edge import Region
 from inferreg.solvers.firth import fit_firth, solve_adjusted
 from inferreg.solvers.glm import GLMFit, fit_glm, null_response
 from inferreg.solvers.overdispersion import fit_negative_binomial
@@ -145,6 +146,8 @@ class GLMResults(FamilyResults, LikelihoodResults):
         return self.fit.objective(self._response)
 
     def _restricted(self, objective: Deviance) -> Refit:
+        if self.family.edges:
+            return Region(objective).refit
         if self.method != "Firth":
             return super()._restricted(objective)
         if not self.family.canonical:

@@ -16,9 +16,9 @@ from inferreg.limits import require_memory
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
 from inferreg.solvers.deviance import Deviance, predictor, squared_pearson, weighted_terms
+from inferreg.solvers.edge import valid_minimum
 from inferreg.solvers.fit import Coordinates, Fit
 from inferreg.solvers.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
-from inferreg.solvers.separation import finite_minimum
 from inferreg.solvers.start import Columns, find_start
 
 _TOLERATED_LOSS = 1e6
@@ -104,8 +104,12 @@ class GLMFit(Fit):
         return np.sqrt(squares * block.precision) * sign
 
     def objective(self, response: Response) -> Deviance:
-        """The deviance in the fit's own basis, for refits under restrictions."""
-        return Deviance(response, self.family, Basis(self.root, self.careful), self.aliased)
+        """The deviance, for refits under restrictions: in the fit's own basis, unless `on_edge`."""
+        basis = Basis(self.root, self.careful)
+        # On the edge, the root all but lacks any direction that has no variance.
+        if self.on_edge:
+            basis = find_start(response, self.family, None, self.theta)[0].basis
+        return Deviance(response, self.family, basis, self.aliased)
 
     def in_basis(self, theta: Array) -> Array:
         """The combination of the root's columns that gives θ."""
@@ -114,6 +118,8 @@ class GLMFit(Fit):
     def deviance_within(self, response: Response, columns: Array) -> float:
         """The least deviance among orthonormal combinations of the root's columns."""
         span = self.root @ columns
+        if self.on_edge:
+            return deviance_within(response, self.family, span)
         # The estimate's projection is a start that is usually a few steps from the answer.
         with suppress(NotConverged), one_blas_thread():
             near = span @ (self.in_basis(self.theta) @ columns)
@@ -140,9 +146,10 @@ def fit_glm(
     with one_blas_thread():
         columns, theta = find_start(response, family, penalty, start)
         objective = Deviance(response, family, columns.basis, columns.aliased, penalty)
-        theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
-        known = (point, root) if family.canonical else None
-        return conclude(objective, columns, theta, iterations, observed, known)
+        solution, on_edge = valid_minimum(objective, theta, maxiter, columns.guess)
+        theta, point, root, _, iterations = solution
+        known = (point, root) if family.canonical or on_edge else None
+        return conclude(objective, columns, theta, iterations, observed, known, on_edge)
 
 
 def conclude(
@@ -152,6 +159,7 @@ def conclude(
     iterations: int,
     observed: bool = False,
     known: tuple[Point, Array] | None = None,
+    on_edge: int = 0,
 ) -> GLMFit:
     """The record of the fit at θ. The objective there, and its root, may be `known` already."""
     response, family = objective.response, objective.family
@@ -161,9 +169,10 @@ def conclude(
         np.square(root).sum(axis=1) / np.maximum(np.square(columns.basis.root).sum(axis=1), 1e-300)
     )
     careful = columns.basis.careful
-    if spread > _TOLERATED_LOSS:
+    if spread > _TOLERATED_LOSS and not on_edge:
         careful, objective = True, replace(objective, basis=Basis(root, True))
         point, root = information_root(objective, theta, observed)
+    observed = observed or bool(on_edge)
     pearson = objective.at(theta, True).pearson if observed else point.pearson
     coordinates, df_resid = Coordinates.of(response.rows), response.nobs - root.shape[1]
     cost = 0.0 if objective.penalty is None else float(theta @ objective.penalty @ theta)
@@ -187,6 +196,7 @@ def conclude(
         constant=columns.constant,
         observed=observed,
         careful=careful,
+        on_edge=on_edge,
     )
 
 

@@ -173,7 +173,7 @@ def minimise(
             theta, value, step = _glide(
                 objective, theta, value, turn, effects, glides, tolerance * unit, slack
             )
-        found = _descend(objective, theta, step, value + slack)
+        found = descend(objective, theta, step, value + slack)
         if found is None:
             break
         theta, point, safe = found
@@ -228,7 +228,7 @@ def glides_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
     return min(max(width // 8, _FEWEST_GLIDES), 20)
 
 
-def _descend(
+def descend(
     objective: Objective, theta: Array, step: Array, ceiling: float
 ) -> tuple[Array, Point, bool] | None:
     """The first shortened step to end below `ceiling`, and whether a longer one left the domain."""
@@ -247,7 +247,7 @@ def _failure(iteration: int, maxiter: int, edge: bool) -> str:
     if edge:
         return (
             f"{opening} The likelihood seems greatest where some means are on the edge of their "
-            "range. Use a link that cannot reach it: the log, or for probabilities the logit."
+            "range. Use a link with no edge: the logit for probabilities, and otherwise the log."
         )
     if iteration == maxiter:
         return f"{opening} Raise maxiter, or simplify the model."

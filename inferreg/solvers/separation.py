@@ -162,7 +162,7 @@ class Search:
         span = np.hstack([self._spans[name] for name in self._base + names])
         span = span @ invert_upper(upper_factor(self._triangle @ span))
         # In these units a typical row's predictor moves by about 1.
-        span *= (self.rows.n / self.rows.reduce(partial(_squares, span.sum(axis=1)))) ** 0.5
+        span *= (self.rows.n / self.rows.reduce(partial(squares_along, span.sum(axis=1)))) ** 0.5
         span *= span.shape[1] ** 0.5
         direction = found.direction
         while True:
@@ -196,7 +196,7 @@ class Search:
                 break
             direction, most = (span @ answer.x).reshape(goal.shape), 4 * len(gain) + 20
             depths, normals = self.rows.reduce(
-                partial(_violations, self.margins, direction, most), partial(_worst, most)
+                partial(_violations, self.margins, direction, most), partial(deepest, most)
             )
             known = {row.tobytes() for row in self._binding}
             fresh = [row for row in normals if row.tobytes() not in known]
@@ -206,7 +206,8 @@ class Search:
         return None
 
 
-def _squares(direction: Array, block: Block) -> float:
+def squares_along(direction: Array, block: Block) -> float:
+    """The sum of the squared changes in the linear predictor."""
     return float(np.square(block.dot(direction)).sum())
 
 
@@ -235,7 +236,8 @@ def _violations(margins: Margins, direction: Array, most: int, block: Block) -> 
     return depths, np.einsum("ij,ki->ijk", part.matrix(), slopes).reshape(part.n, -1)
 
 
-def _worst(most: int, *parts: tuple[Array, Array]) -> tuple[Array, Array]:
+def deepest(most: int, *parts: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The `most` negative of some distinct depths, and the row that goes with each."""
     depths, normals = (np.concatenate(each) for each in zip(*parts, strict=True))
     first = np.unique(depths, return_index=True)[1][:most]
     return depths[first], normals[first]
