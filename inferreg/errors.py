@@ -33,7 +33,7 @@ def user_frame() -> tuple[FrameType, int]:
     """The nearest calling frame outside this package, and how many calls up it is."""
     frame, depth = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("inferreg.", "functools")
+        ("inferreg.", "functools", "contextlib")
     ):
         frame, depth = frame.f_back, depth + 1
     return frame, depth

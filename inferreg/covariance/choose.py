@@ -12,6 +12,7 @@ from inferreg.covariance.cluster import clustered
 from inferreg.covariance.hac import newey_west
 from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
+from inferreg.data.column import as_column, copied
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design
 from inferreg.data.rows import Rows
@@ -66,7 +67,8 @@ def _robust(
     if kind in LEVERAGE_POWERS:
         return heteroskedastic(fit, design.rows, kind, df)
     if kind == "HAC":
-        return newey_west(fit, design.in_time_order("A HAC covariance"), df, **options)
+        job = "A HAC covariance"
+        return newey_west(fit, design.rows.collect(job).take(design.time_order(job)), df, **options)
     if options.get("groups") is None:
         raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
     own = {name: value for name, value in options.items() if name != "groups"}
@@ -74,14 +76,23 @@ def _robust(
         covariance = reduced_bias(fit, *one_way(design, options["groups"], "CR2"), use_t)
     else:
         covariance = clustered(fit, *clusters_of(design, options["groups"]), use_t, **own)
-    return replace(covariance, options=options | {"groups": _snapshot(options["groups"])})
+    notes = (*covariance.notes, *design.group_notes(group_specs(options["groups"])))
+    options = options | {"groups": _snapshot(options["groups"])}
+    return replace(covariance, notes=notes, options=options)
 
 
 def _snapshot(groups: Any) -> Any:
     """The clusters, safe from the user's later edits: bootstraps and diagnostics read them again."""
     if isinstance(groups, list | tuple):
         return [*map(_snapshot, groups)] if len(groups) <= _MOST_WAYS else list(groups)
-    return groups.copy() if isinstance(groups, np.ndarray | pd.Series | pd.DataFrame) else groups
+    if isinstance(groups, str | dict) or is_dask(groups):
+        return groups
+    if isinstance(groups, np.ndarray | pd.DataFrame):
+        return groups.copy()
+    if hasattr(groups, "columns"):
+        return {name: copied(column).array for name, column in Source(groups).columns().items()}
+    column = copied(as_column(groups, "cluster"))
+    return column if isinstance(groups, pd.Series) else column.array
 
 
 def _without_residuals(covariance: Covariance, fit: Fit) -> Covariance:
@@ -128,6 +139,8 @@ def one_way(design: Design, groups: Any, job: str) -> tuple[Rows, str, int]:
 
 def group_specs(groups: Any) -> dict[str, Any]:
     """Each way of clustering, by name: from names, Series, arrays, a list of these, or a frame."""
+    if isinstance(groups, dict):
+        return groups
     if isinstance(groups, pd.DataFrame) or (is_dask(groups) and groups.ndim == 2):
         ways = [column for _, column in groups.items()]
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.data.seal import Seal
 from inferreg.formula.coding import Coding, Piece
 from inferreg.records import Array, unlocked
 
@@ -36,6 +37,8 @@ class Block:
         A known part of the linear predictor.
     extras
         Other values that follow the rows, such as the codes of clusters and absorbed effects.
+    seals
+        For a block of all the rows, those of the user's columns whose memory it may share.
     """
 
     coding: Coding
@@ -47,6 +50,7 @@ class Block:
     counts: Array | None = None
     offset: Array | None = None
     extras: dict[str, Array] = field(default_factory=dict)
+    seals: tuple[Seal, ...] = ()
 
     @property
     def n(self) -> int:

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data import rounding
+from inferreg.data import rounding, totals
 from inferreg.data.block import Block
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.layout import Key, Layout, Ranges, Scope
 from inferreg.data.mask import check_sample
 from inferreg.data.matrix import read_matrix
+from inferreg.data.notes import respelling_notes
 from inferreg.data.sample import Sample, Values, present
 from inferreg.data.schema import SECOND_RESPONSE
+from inferreg.data.seal import steady
+from inferreg.data.snapshot import snapshot
 from inferreg.data.source import Source
 from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding
@@ -26,17 +29,21 @@ from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
 
+@steady()
 def from_formula(
     text: str, data: Any, request: Request, scope: Scope = caller_scope
 ) -> MemoryDesign:
     """Evaluate a formula on a table. `scope` gives the names that are not columns."""
-    source = data if isinstance(data, Source) else Source(data if isinstance(text, str) else {})
+    source = snapshot(data if isinstance(text, str) else {})
     if request.subset is not None:
         source = source.subset(request.subset)
     layout, sample = Layout.of(text, source, request, scope), Sample(source, request)
     values = _evaluate(layout, sample)
     kept, tally = sample.close()
     notes = tally.review(request.missing)
+    whole, rows = source.within or (source, None)
+    ends = kept if rows is None else rows if kept is None else rows[kept]
+    totals.check_ends(layout.numeric_columns(whole), ends, whole.index)
     values = {key: present(value, kept) for key, value in values.items()}
     fields = layout.fields(values, request, tally, notes)
     return sample.design(layout.block(values, sample), kept, _rebuild_formula, **fields)
@@ -81,6 +88,8 @@ def _evaluate(layout: Layout, sample: Sample) -> dict[Key, Values]:
 
 def _rebuild_formula(request: Request, design: MemoryDesign, rows: Array) -> Design:
     """Learn the formula from some rows. All are still evaluated, so lags keep their meaning."""
+    for seal in design.source.sealed():
+        seal.check()
     schema, excluded = design.schema, np.ones(design.source.n, dtype=bool)
     excluded[rows] = False
     captured = {
@@ -107,7 +116,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
                 f"endog has {count(len(endog), 'row')} and exog {n:,}. Use the same rows."
             )
         index = endog.index if index is None else index
-    source = Source(exog) if isinstance(exog, pd.DataFrame) else Source.of_length(n, index)
+    source = snapshot(exog) if hasattr(exog, "columns") else Source.of_length(n, index)
     sample = Sample(source, request)
     columns = response_columns(endog, request)
     endog_name = " + ".join(columns)
@@ -118,6 +127,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     sample.mask.screen_columns(names or [f"column {j} of exog" for j in range(len(matrix))], matrix)
     kept, tally = sample.close()
     notes = tally.review(request.missing)
+    notes += [note for name, each in responses.items() for note in respelling_notes(name, each)]
     (y, levels), *second = (sample.response(present(v, kept), k) for k, v in responses.items())
 
     constant = _constant_column(matrix, kept)
@@ -127,6 +137,8 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
             "const" if constant is not None and constant[j] else f"x{next(numbered)}"
             for j in range(len(matrix))
         ]
+    leading = zip(names[: totals.MOST_COLUMNS], matrix, strict=False)
+    totals.check_ends(dict(leading) | ({} if levels else {endog_name: y}), kept, source.index)
     extras = {SECOND_RESPONSE: second[0][0]} if second else {}
     coding = rounding.of_matrix(Coding.of_matrix(names, constant), dtypes, matrix)
     block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras)
@@ -145,14 +157,17 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
 
 def response_columns(endog: Any, request: Request) -> dict[str, Any]:
     """The columns of `endog`, by name."""
-    if np.ndim(endog) == 1:
+    shape = np.shape(endog)
+    if len(shape) == 1:
         name = getattr(endog, "name", None)
         return {"y" if name in (None, "") else str(name): endog}
-    if np.ndim(endog) != 2 or not 1 <= np.shape(endog)[1] <= request.most_responses:
-        raise DataError(f"endog must be one column, but its shape is {np.shape(endog)}.")
+    if len(shape) != 2 or not 1 <= shape[1] <= request.most_responses:
+        raise DataError(f"endog must be one column, but its shape is {shape}.")
     if isinstance(endog, pd.DataFrame):
         return {str(name): column for name, column in endog.items()}
-    return dict(zip(("y", "failures"), np.asarray(endog).T, strict=False))
+    if hasattr(endog, "columns"):
+        return {name: column.array for name, column in Source(endog).columns().items()}
+    return dict(zip(("y", "failures"), np.asanyarray(endog).T, strict=False))
 
 
 def _constant_column(matrix: Array, kept: Array | None) -> Array | None:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.block import Block
+from inferreg.data.notes import respelling_notes
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.schema import Schema, label
-from inferreg.data.source import Source
+from inferreg.data.source import Source, length_of
 from inferreg.errors import DataError, count
 from inferreg.formula.values import as_labels, kind_of
 from inferreg.records import Array
@@ -86,19 +87,24 @@ class Design:
         """
         raise _no_rows()
 
-    def in_time_order(self, job: str) -> Block:
-        """All rows kept, as consecutive periods: by the dates in their index, if it has any."""
-        block, times = self.rows.collect(job), self.frame(job).index
-        ordered = times.is_monotonic_increasing or times.is_monotonic_decreasing
-        if ordered or kind_of(times) != "time":
-            return block
+    def group_notes(self, specs: dict[str, Any]) -> list[str]:
+        """What a summary should say of the labels in some ways of grouping."""
+        return []
+
+    def time_order(self, job: str) -> Array | slice:
+        """What puts the rows kept in the order of the dates in their index, if it has any."""
+        times = self.frame(job).index
+        if kind_of(times) != "time" or times.is_monotonic_increasing:
+            return slice(None)
+        if times.is_monotonic_decreasing:
+            return slice(None, None, -1)
         if times.hasnans or not times.is_unique:
             raise DataError(
                 f"{job} takes the rows as consecutive periods, but the dates in the index are out "
                 "of order, and some are repeated or missing. Cluster a panel by its units; or sort "
                 "the rows, and call reset_index() to have them taken as they stand."
             )
-        return block.take(times.argsort())
+        return times.argsort()
 
     def on_rows(self, positions: Array) -> "Design":
         """The design made anew from a set of the rows kept; levels and transforms are relearnt."""
@@ -156,9 +162,7 @@ class MemoryDesign(Design):
 
     def per_row(self, spec: Any, what: str) -> pd.Series:
         """An argument's values on the rows kept. It may be given for those, or for all rows."""
-        if self.kept is None or (
-            not isinstance(spec, str) and np.shape(spec)[:1] == (len(self.kept),)
-        ):
+        if self.kept is None or length_of(spec) == len(self.kept):
             return self.frame(what).per_row(spec, what)
         return self.source.per_row(spec, what).iloc[self.kept]
 
@@ -174,6 +178,11 @@ class MemoryDesign(Design):
                 extras[key] = np.zeros(self.source.n, dtype=np.intp)
                 extras[key][self.kept] = labels.codes
         return self.memory.with_extras(extras), sizes
+
+    def group_notes(self, specs: dict[str, Any]) -> list[str]:
+        columns = {key: self.per_row(spec, key) for key, spec in specs.items()}
+        texts = {key: each.unique() for key, each in columns.items() if each.dtype.kind in "OU"}
+        return [n for key, each in texts.items() for n in respelling_notes(key, as_labels(each))]
 
     def on_rows(self, positions: Array) -> Design:
         return self.rebuild(self, positions if self.kept is None else self.kept[positions])

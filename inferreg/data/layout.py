@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ from inferreg.data.block import Block
 from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
 from inferreg.data.mask import as_numbers
-from inferreg.data.notes import check_levels
+from inferreg.data.notes import check_levels, respelling_notes
 from inferreg.data.sample import Sample, Tally, Values
 from inferreg.data.schema import SECOND_RESPONSE, effect_key
 from inferreg.data.source import Source
+from inferreg.data.totals import MOST_COLUMNS
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.coding import Coding, Factor, code_terms
 from inferreg.formula.parse import Formula, parse
 from inferreg.formula.transforms import Transform
-from inferreg.formula.values import Labels
+from inferreg.formula.values import Labels, as_floats, kind_of
 from inferreg.formula.variable import Evaluated, Variable, resolve
+from inferreg.records import Array
 
 Key = tuple[str, bool]
 """A variable is known by its code and by whether it is read as labels whatever it holds."""
@@ -62,6 +65,19 @@ class Layout:
     def absorbs(self, key: Key) -> bool:
         """Whether a variable is an absorbed effect, which may have any number of levels."""
         return key[1] and key[0] in self.effects
+
+    def numeric_columns(self, source: Source) -> dict[Any, Array]:
+        """The first few columns that the variables read and that hold numbers."""
+        names = dict.fromkeys(name for each in self.variables.values() for name in each.columns)
+        found = {}
+        for name in islice(names, MOST_COLUMNS):
+            column = source.column(name)
+            if isinstance(values := column.values, np.ndarray) and values.dtype.kind != "O":
+                if values.dtype.kind in "fiu":
+                    found[name] = values
+            elif kind_of(column) == "number":
+                found[name] = as_floats(column)
+        return found
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""
@@ -111,6 +127,7 @@ class Layout:
     ) -> dict[str, Any]:
         """Check the levels, and give the formula's part of the schema, with more `notes`."""
         formula, notes = self.formula, list(notes)
+        notes += [note for key, each in values.items() for note in respelling_notes(key[0], each)]
 
         def levelled(code: str, labels: bool) -> Variable:
             variable, value = self.variables[code, labels], values[code, labels]

@@ -4,8 +4,10 @@ import unicodedata
 from collections import defaultdict
 
 from inferreg.errors import DataError, count, listing, warn
+from inferreg.formula.values import Labels
 from inferreg.formula.variable import Variable
 from inferreg.limits import MAX_LEVELS
+from inferreg.records import Array
 
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 50
 _MISSING_MARKS = {"", "-", "--", "–", "?", "n/a", "n.a", "#n/a"}
@@ -58,6 +60,16 @@ def _spelling_notes(code: str, levels: tuple[object, ...]) -> list[str]:
             "replace it with None."
         )
     return notes
+
+
+def respelling_notes(name: str, values: Array | Labels) -> list[str]:
+    """Say which spellings of a variable's levels were merged into others."""
+    if not isinstance(values, Labels) or not values.respelt:
+        return []
+    return [
+        f"Levels of {name} that differ only in surrounding spaces or Unicode form were merged: "
+        f"{listing(values.respelt)}."
+    ]
 
 
 def undefined_note(code: str, rows: int) -> str:

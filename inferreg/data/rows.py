@@ -101,6 +101,10 @@ class MemoryRows:
             shift, y_shift = rough_means(rows.sample(size))
         return cls(whole.with_(shift=shift, y_shift=y_shift), kept)
 
+    def _check(self) -> None:
+        for seal in self._whole.seals:
+            seal.check()
+
     def _block(self, rows: slice | Array | None) -> Block:
         if self._kept is not None:
             rows = self._kept if rows is None else self._kept[rows]
@@ -119,6 +123,7 @@ class MemoryRows:
                     self._blocks[start] = block
             return function(block)
 
+        self._check()
         if self.n <= self._length:
             return map(apply, [0])
         return parallel_map(apply, progress(range(0, self.n, self._length), "Reading rows"))
@@ -133,6 +138,7 @@ class MemoryRows:
         return MemoryRows(self._whole, self._kept, (*self._views, function))
 
     def sample(self, size: int) -> Block:
+        self._check()
         if size >= self.n:
             return self._block(None)
         return self._block(spread(size, self.n))
@@ -145,6 +151,7 @@ class MemoryRows:
 
     def collect(self, job: str) -> Block:
         require_memory(self.n * len(self.coding.dense_columns), job, "Use fewer rows or columns.")
+        self._check()
         return self._block(None)
 
     def numbered(self) -> "MemoryRows":

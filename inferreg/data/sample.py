@@ -113,6 +113,7 @@ class Sample:
         self, block: Block, kept: Array | None, rebuild: Rebuild, **schema: Any
     ) -> MemoryDesign:
         """The design of a weighed block. `schema` has the fields that the request does not give."""
+        block.seals = self.source.sealed()
         rows = MemoryRows.centred(block, kept)
         described = Schema(
             coding=rows.coding, shift=rows.shift, **argument_fields(self.request), **schema

@@ -1,5 +1,6 @@
 """All that is known of a model's data apart from the rows, and how to encode new ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from inferreg.data.mask import Mask, as_numbers, numbers
 from inferreg.data.matrix import new_matrix
 from inferreg.data.rows import MemoryRows
 from inferreg.data.source import Source
-from inferreg.errors import DataError
+from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding
 from inferreg.formula.parse import Term
 from inferreg.formula.values import Labels
@@ -32,12 +33,24 @@ def effect_key(code: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """New rows as a design: those of the `n` that are complete, at the positions `kept`."""
+    """New rows as a design: those of the `n` that are complete, at the positions `kept`.
+
+    `unexposed` counts those whose offset is −∞.
+    """
 
     rows: MemoryRows
     n: int
     kept: Array | None
     index: pd.Index | None
+    unexposed: int = 0
+
+    def check_exposure(self, mean: Callable[[Array], Array]) -> None:
+        """Refuse rows of no exposure unless the `mean` dies away as the predictor falls."""
+        if self.unexposed and not 0 <= mean(np.array([-500.0]))[0] < 1e-100:
+            raise DataError(
+                f"The exposure is zero, or the offset infinite, on {count(self.unexposed, 'row')}, "
+                "and this model has no prediction there. Drop those rows, or use a log link."
+            )
 
     def wrap(self, values: Array, columns: Any = None) -> Any:
         """Values for the complete rows as one value or row for each row given, NaN elsewhere."""
@@ -157,10 +170,12 @@ class Schema:
                     f"The model has an {name} that the new rows lack. Pass {name}= here too, or "
                     "give it by its column's name when making the model."
                 )
-        block.offset = with_offsets(block.offset, source, mask, **given)
+        block.offset = with_offsets(block.offset, source, mask, **given, new=True)
         kept = mask.kept()
         mask.check_finite(kept)
-        return Encoded(MemoryRows(block, kept), source.n, kept, index)
+        offsets = np.zeros(0) if block.offset is None else block.offset
+        unexposed = np.isneginf(offsets if kept is None or not offsets.size else offsets[kept])
+        return Encoded(MemoryRows(block, kept), source.n, kept, index, int(unexposed.sum()))
 
     def _evaluate(self, source: Source, mask: Mask, response: bool, quiet: bool) -> Block:
         def evaluate(variable: Variable, numeric: bool = False) -> Array:
@@ -168,7 +183,8 @@ class Schema:
             values, missing = (
                 variable.evaluate(source) if numeric else variable.apply(source, quiet)
             )
-            mask.screen(variable.code, values, missing)
+            offset = variable in self.offsets and not isinstance(values, Labels)
+            mask.screen(variable.code, _screened_offset(values) if offset else values, missing)
             if numeric or not isinstance(values, Labels):
                 return as_numbers(values, variable.code)
             return values.codes
@@ -183,18 +199,27 @@ class Schema:
         return Block(self.coding, values, y, self.shift, offset=offset, extras=extras)
 
 
+def _screened_offset(values: Array) -> Array:
+    """An offset of new rows without −∞, the log of no exposure, at which a mean can be zero."""
+    return np.where(values == -np.inf, 0.0, values)
+
+
 def with_offsets(
-    total: Array | None, source: Source, mask: Mask, offset: Any, exposure: Any
+    total: Array | None, source: Source, mask: Mask, offset: Any, exposure: Any, new: bool = False
 ) -> Array | None:
-    """Add to `total` the offset and the log of the exposure, of those that are given."""
+    """Add to `total` the offset and the log of the exposure, of those that are given.
+
+    On `new` rows the exposure may be zero.
+    """
     for name, spec in (("offset", offset), ("exposure", exposure)):
         if spec is None:
             continue
         values = numbers(source.per_row(spec, name), name)
         if name == "exposure":
-            if (values <= 0).any():
+            if (values < 0 if new else values <= 0).any():
                 raise DataError("exposure must be positive. Drop the rows where it is not.")
-            values = np.log(values)
-        mask.screen(name, values)
+            with np.errstate(divide="ignore"):
+                values = np.log(values)
+        mask.screen(name, _screened_offset(values) if new else values)
         total = values if total is None else total + values
     return total

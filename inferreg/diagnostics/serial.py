@@ -32,7 +32,7 @@ def _series(result: Fitted, job: str, order_by: Any) -> tuple[Working, Array]:
             "itself. Allow for correlation within groups with fit(cluster=...)."
         )
     if order_by is None:
-        return working, np.arange(working.n)
+        return working, np.arange(working.n)[working.design.time_order(job)]
     times = working.design.per_row(order_by, "order_by")
     if times.isna().any():
         raise DataError("order_by is missing on some rows of the fit. Drop or fill them.")

@@ -1,15 +1,22 @@
 """What a column or an evaluated factor is: numbers, or labels."""
 
 import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from patsy import Treatment
 from patsy.util import SortAnythingKey
 
 from inferreg.errors import DataError, listing
 from inferreg.records import Array
+
+WHOLE_IN_FLOATS = 2**53
+"""From here on, float64 cannot tell neighbouring whole numbers apart."""
 
 _NUMERIC_OBJECTS = {"floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty"}
 _TIME_OBJECTS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
@@ -24,11 +31,15 @@ _MOST_DOSES = 20
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A categorical variable: each row's position in `levels`, or −1 where it is missing."""
+    """A categorical variable: each row's position in `levels`, or −1 where it is missing.
+
+    `respelt` holds the spellings that were merged into a level that is spelt otherwise.
+    """
 
     codes: Array
     levels: tuple[Any, ...]
     contrast: Any = None
+    respelt: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -37,8 +48,7 @@ class Labels:
         """Positions in other `levels`, matched by label, and the labels in use that they lack."""
         if levels == self.levels:
             return self.codes, []
-        position = {level: i for i, level in enumerate(levels)}
-        mapping = np.array([*(position.get(level, -2) for level in self.levels), -1])
+        mapping = np.array([*places(self.levels, {x: i for i, x in enumerate(levels)}, -2), -1])
         codes = mapping[self.codes]
         unknown = np.unique(self.codes[codes == -2]) if (mapping == -2).any() else ()
         return codes, [self.levels[i] for i in unknown]
@@ -55,7 +65,26 @@ class Labels:
             return self
         mapping = np.append(np.where(seen, np.cumsum(seen) - 1, -1), -1)
         levels = tuple(level for level, keep in zip(self.levels, seen, strict=True) if keep)
-        return Labels(mapping[self.codes], levels, self.contrast)
+        return replace(self, codes=mapping[self.codes], levels=levels)
+
+
+def places(labels: Sequence[Any], positions: Mapping[Any, int], absent: int) -> list[int]:
+    """The position of each label, or failing that of another spelling of it."""
+    found = [positions.get(label, absent) for label in labels]
+    if absent not in found:
+        return found
+    meant = {_meant(level): i for level, i in positions.items()}
+    pairs = zip(labels, found, strict=True)
+    return [meant.get(_meant(label), absent) if i == absent else i for label, i in pairs]
+
+
+def _meant(label: Any) -> Any:
+    """Text without the spaces around it, in one Unicode form; a float32 as its shortest decimal."""
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", label.strip())
+    if isinstance(label, float) and abs(label) < 2**23 and float(np.float32(label)) == label:
+        return float(str(np.float32(label)))
+    return label
 
 
 def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Labels:
@@ -66,18 +95,26 @@ def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Labels:
         codes, unknown = labels.recoded(levels)
         if unknown:
             raise DataError(f"The data hold {listing(unknown)}, which levels= lacks. Add them.")
-        labels = Labels(codes, levels, labels.contrast)
+        labels = replace(labels, codes=codes, levels=levels)
+    if isinstance(contrast, Treatment) and isinstance(contrast.reference, str | float):
+        (i,) = places([contrast.reference], {x: i for i, x in enumerate(labels.levels)}, -1)
+        contrast = contrast if i < 0 else Treatment(labels.levels[i])
     return labels if contrast is None else replace(labels, contrast=contrast)
 
 
 def as_labels(data: Any) -> Labels:
-    """Any column as labels: in a categorical's own order, and otherwise sorted."""
+    """Any column as labels: in a categorical's own order, and otherwise sorted.
+
+    Text that differs only in the spaces around it, or in its Unicode form, is one level.
+    """
     if _is_arrow_dictionary(getattr(data, "dtype", None)):
         data = data.array.__arrow_array__().to_pandas()
     if isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
         values = getattr(data, "array", data)
-        return Labels(values.codes.astype(np.intp), tuple(values.categories.tolist()))
+        return _merged(values.codes.astype(np.intp), _listed(values.categories))
     data = data if isinstance(data, pd.Series) else np.asarray(data)
+    if data.dtype == np.float16:
+        data = as_decimals(data)
     if data.dtype == bool:
         return Labels(np.asarray(data, dtype=np.intp), (False, True))
     if isinstance(data.dtype, np.dtype) and data.dtype.kind == "i" and len(data):
@@ -89,17 +126,42 @@ def as_labels(data: Any) -> Labels:
             codes = codes if seen.all() else (np.cumsum(seen) - 1)[codes]
             return Labels(codes, tuple((np.flatnonzero(seen) + low).tolist()))
     codes, uniques = pd.factorize(data)
-    levels = uniques.tolist()
+    levels = _listed(uniques)
     if uniques.dtype.kind in "iuf":
         order = np.argsort(np.asarray(uniques))
     else:
+        keys = [_meant(level) if isinstance(level, str) else level for level in levels]
         try:
-            order = np.array(sorted(range(len(levels)), key=levels.__getitem__), dtype=np.intp)
+            order = np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
         except TypeError:
-            order = np.array(sorted(range(len(levels)), key=lambda i: SortAnythingKey(levels[i])))
+            order = np.array(sorted(range(len(keys)), key=lambda i: SortAnythingKey(keys[i])))
     rank = np.full(len(levels) + 1, -1)
     rank[order] = np.arange(len(levels))
-    return Labels(rank[codes], tuple(map(levels.__getitem__, order.tolist())))
+    return _merged(rank[codes], list(map(levels.__getitem__, order.tolist())))
+
+
+def _listed(levels: Any) -> list[Any]:
+    return (as_decimals(levels) if stored_rounding(levels.dtype) else levels).tolist()
+
+
+def _merged(codes: Array, levels: list[Any]) -> Labels:
+    """Labels in which the spellings of a level are one. A level with only one keeps it."""
+    if not any(isinstance(level, str) for level in levels[:1] + levels[-1:]):
+        return Labels(codes, tuple(levels))
+    keys = [_meant(level) if isinstance(level, str) else level for level in levels]
+    if keys == levels or len(spellings := Counter(keys)) == len(levels):
+        return Labels(codes, tuple(levels))
+    position, spelt = (
+        {key: i for i, key in enumerate(spellings)},
+        dict(zip(keys, levels, strict=True)),
+    )
+    return Labels(
+        np.array([*map(position.get, keys), -1])[codes],
+        tuple(key if n > 1 else spelt[key] for key, n in spellings.items()),
+        respelt=tuple(
+            x for x, key in zip(levels, keys, strict=True) if x != key and spellings[key] > 1
+        ),
+    )
 
 
 def _is_arrow_dictionary(dtype: Any) -> bool:
@@ -136,6 +198,14 @@ def stored_rounding(dtype: Any) -> float:
     """The relative spacing of floats that are narrower than float64; 0 for any other dtype."""
     narrow = dtype.kind == "f" and (dtype := getattr(dtype, "numpy_dtype", dtype)).itemsize < 8
     return float(np.finfo(dtype).eps) if narrow else 0.0
+
+
+def as_decimals(column: Any) -> Array:
+    """Narrow floats as the float64 of their shortest decimals: 3.3, and not 3.2999999523."""
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    distinct, codes = np.unique(as_floats(column), return_inverse=True)
+    decimals = distinct.astype(dtype).astype(str).astype(float)
+    return np.where(distinct == np.rint(distinct), distinct, decimals)[codes]
 
 
 def interpret(column: Any, name: str) -> "Array | Labels":

@@ -12,6 +12,7 @@ from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MissingGroups, Request
 from inferreg.data.notes import dropped_notes
+from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.records import Array
@@ -63,7 +64,7 @@ class Model(ModelData):
 
     def __init_subclass__(cls) -> None:
         if "fit" in vars(cls):
-            cls.fit = _dropping_ungrouped(cls.fit)  # type: ignore[attr-defined]
+            cls.fit = steady()(_dropping_ungrouped(cls.fit))  # type: ignore[attr-defined]
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
         if options.get("subset") is not None:

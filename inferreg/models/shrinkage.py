@@ -10,6 +10,7 @@ from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.folds import fold_of
 from inferreg.data.matrix import is_sparse
+from inferreg.data.seal import steady
 from inferreg.data.selection import columns_of, select
 from inferreg.data.sparse import from_sparse
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
@@ -210,6 +211,7 @@ class ElasticNet(Model):
         loss = "squared error" if self.family == Gaussian() else f"{self.family.name} deviance"
         return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))
 
+    @steady()
     def path(
         self, lams: Any = None, *, n_lams: int = 100, lam_ratio: float | None = None
     ) -> ShrinkagePath:

@@ -138,6 +138,7 @@ class Results(Displayable):
 
     def _on_new(self, new: Encoded, function: Callable[[Block], Array]) -> Array:
         """A function's values on new rows, with NaN where the fit cannot predict."""
+        new.check_exposure(self.fit.mean)
         values = new.rows.per_row(function)
         if self.fit.null.size:
             estimable = new.rows.per_row(partial(_estimable, self.fit))

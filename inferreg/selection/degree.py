@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.covariance.base import classical
-from inferreg.data.source import Source
+from inferreg.data.snapshot import snapshot
 from inferreg.errors import FitError, FormulaError, check_choice, count, listing, warn
 from inferreg.formula.parse import Formula, parse, quote
 from inferreg.formula.transforms import whole_number
@@ -117,8 +117,7 @@ def select_degree(
     check_choice("basis", basis, _COLUMNS_PER_DEGREE)
     if period is not None and basis != "fourier":
         raise TypeError("period= is for basis='fourier'.")
-    if not isinstance(data, Source):
-        data = Source(data if isinstance(formula, str) else {})
+    data = snapshot(data if isinstance(formula, str) else {})
     parsed = parse(formula, data.names)
     if parsed.absorbed or () not in parsed.terms:
         raise FormulaError(

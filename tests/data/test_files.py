@@ -48,6 +48,7 @@ SAME = {
     "empty rows": lambda: csv() + ",,,\n,,,\n",
     "windows": lambda: "\ufeff" + csv(lineterminator="\r\n"),
     "padded numbers": lambda: csv(spelt("area", " {} ".format)),
+    "space in a level": lambda: csv(first_is("town", "Bath ")),
     "quoted": lambda: csv(quoting=1),
     "row of n/a": lambda: csv() + "n/a,n/a,n/a,n/a\n",
     "excel": excel,
@@ -77,7 +78,6 @@ REFUSED = {
     "excel text numbers": (lambda: excel(spelt("share", "{} %".format)), "share is text"),
 }
 WARNED = {
-    "space in a level": (lambda: csv(first_is("town", "Bath ")), "'Bath '"),
     "case of a level": (lambda: excel(first_is("town", "BATH")), "'BATH'"),
     "full stop": (lambda: csv(first_is("town", "Bath.")), "'Bath.'"),
     "wide letters": (lambda: csv(first_is("town", "Ｂath")), "'Ｂath'"),

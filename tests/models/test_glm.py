@@ -326,3 +326,20 @@ def test_inverse_link_does_not_straddle_its_pole():
 def test_negative_response_under_a_positive_link():
     with pytest.raises(ir.InferregError, match="never positive"):
         ir.glm("I(-positive) ~ x", table(), family=F.Gaussian(links.InversePower())).fit()
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [("x", {"exposure": "z"}), ("x + offset(log(z))", {}), ("s(x) + offset(log(z))", {})],
+)
+def test_nothing_is_predicted_at_no_exposure(terms, options):
+    data, make = table(), ir.gam if "s(x)" in terms else ir.glm
+    result = make(f"events ~ {terms}", data, family=ir.families.Poisson(), **options).fit()
+    new = pd.DataFrame({"x": [0.5, 0.5, 0.5, np.nan], "z": [0, 1, 2, 0]})
+    expected = result.predict(new[1:2]).iloc[0] * np.array([0, 1, 2, np.nan])
+    assert_close(result.predict(new), expected)
+    assert (result.get_prediction(new).summary_frame().iloc[0] == 0).all()
+    with pytest.raises(ir.DataError, match="positive|infinite"):
+        make(f"events ~ {terms}", data.assign(z=data.k), family=ir.families.Poisson(), **options)
+    with pytest.raises(ir.DataError, match="no prediction there"):
+        make(f"events ~ {terms}", data, **options).fit().predict(new)
