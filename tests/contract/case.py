@@ -3,10 +3,31 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tests.support import table
+from tests import support
+from tests.contract.members import names
+
+COVARIANCES = {
+    "default": {},
+    **{kind: {"cov_type": kind} for kind in ("HC0", "HC1", "HC2", "HC3")},
+    **{kind: {"cov_type": kind} for kind in ("iid", "kernel", "H2", "H3")},
+    "clustered": {"cluster": "unit"},
+    "two-way": {"cluster": ["unit", "batch"]},
+    "CR2": {"cov_type": "CR2", "cluster": "unit"},
+    "HAC": {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
+}
+"""The options of `fit` for each covariance that a case may declare."""
+
+SANDWICHES = names("HC0 HC1 HC2 HC3 clustered two-way CR2 HAC")
+USUAL = names("weights freq_weights offset dask many-rows")
+
+
+def table(n=240, seed=0):
+    """The shared table, with overdispersed counts, and amounts whose inverse is far from zero."""
+    data = support.table(n, seed)
+    return data.assign(bursts=data.events * data.f, small=0.2 + data.positive / 10)
 
 
 @dataclass(frozen=True)
@@ -15,12 +36,22 @@ class Case:
 
     `make` is the formula function, called with `options`; `fit` are the options of its `fit`.
     `response` is a column of `support.table`, and `terms` must use x, z, k and g.
+
+    The case declares all that it supports, and whatever it does not declare must be absent or
+    refused. `members` are keys of `members.MEMBERS`, and `covariances` of `COVARIANCES`. `takes`
+    may have "trials" beside those in `USUAL`. `refuses` gives, by a member's name, the levels of
+    `cross.AXES`, or "loaded", under which it raises one of our errors.
+
     `exempt` gives, by a test's name, the mathematical reason why it does not apply.
     `scales_with_y` is whether predictions are proportional to the response.
     """
 
     name: str
     make: Callable
+    members: frozenset
+    covariances: frozenset = frozenset()
+    takes: frozenset = USUAL
+    refuses: dict = field(default_factory=dict)
     response: str = "y"
     terms: str = "x + z + k + g"
     options: dict = field(default_factory=dict)
@@ -28,6 +59,15 @@ class Case:
     scales_with_y: bool = True
     rtol: float = 1e-8
     exempt: dict = field(default_factory=dict)
+    crossed: bool = True
+
+    def but(self, name, **changes):
+        """Another model, which differs from this one in `changes`."""
+        return replace(self, name=name, **changes)
+
+    def fixed(self, name, **changes):
+        """This model with given weights or a given covariance, which the cross would vary."""
+        return self.but(name, crossed=False, **changes)
 
     def run(self, data=None, extra="", fit=None, **options):
         """Fit to `data`, with an `extra` term after the others."""

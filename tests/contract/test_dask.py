@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 
 import inferreg as ir
+from tests.contract import agreement
+from tests.contract.case import table
+from tests.contract.members import names
 from tests.contract.test_invariances import NEW
-from tests.data.dask.support import assert_same, partitioned
-from tests.support import assert_close, table
-
-IN_MEMORY_ONLY = ("gls", "rlm", "gam")
-"""The formula functions that refuse a Dask frame."""
+from tests.data.dask.support import partitioned
+from tests.support import assert_close
 
 
 def needs_memory(case):
-    return case.make.__name__ in IN_MEMORY_ONLY or case.fit.get("cov_type") in ("HAC", "CR2")
+    return "dask" not in case.takes or case.fit.get("cov_type") in ("HAC", "CR2")
 
 
 def awkward():
@@ -36,13 +36,13 @@ def test_dask_frame(case, tmp_path):
             case.run(frame)
         return
     memory, lazy = case.run(data), case.run(frame)
-    assert_same(lazy, memory)
+    for name in names("params bse nobs n_dropped df_resid rsquared llf lam") & case.members:
+        agreement.assert_close(getattr(lazy, name), getattr(memory, name), 1e-9)
     assert lazy.summary().as_text() == memory.summary().as_text()
     for name in ("fittedvalues", "resid"):
-        if hasattr(memory, name):
-            values = getattr(lazy, name)
-            assert isinstance(values, dd.Series | dd.DataFrame)
-            assert_same_labelled(values.compute(), getattr(memory, name))
+        values = getattr(lazy, name)
+        assert isinstance(values, dd.Series | dd.DataFrame)
+        assert_same_labelled(values.compute(), getattr(memory, name))
     lazy.save(tmp_path / "fit")
     for other in (ir.load(tmp_path / "fit"), pickle.loads(pickle.dumps(lazy)), copy.deepcopy(lazy)):
         assert other.summary().as_text() == memory.summary().as_text()
@@ -56,7 +56,7 @@ def test_prediction_on_a_dask_frame(case):
     predicted = result.predict(frame)
     assert isinstance(predicted, dd.Series | dd.DataFrame)
     assert_same_labelled(predicted.compute(), result.predict(new))
-    if hasattr(result, "get_prediction"):
+    if "get_prediction" in case.members:
         intervals = result.get_prediction(frame).summary_frame(0.1)
         assert_same_labelled(intervals.compute(), result.get_prediction(new).summary_frame(0.1))
 

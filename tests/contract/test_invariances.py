@@ -13,7 +13,9 @@ import pyarrow as pa
 import pytest
 
 import inferreg as ir
-from tests.support import assert_close, table
+from tests.contract.agreement import assert_close
+from tests.contract.case import table
+from tests.contract.members import MEMBERS
 
 NEW = table(12, seed=99).assign(
     x=lambda d: d.x / 2, z=lambda d: 1 + d.z / 2, k=lambda d: 1 + d.k // 2
@@ -24,15 +26,13 @@ SEEDS = [0, 1]
 def assert_same_fit(case, first, second):
     assert list(first.params.index) == list(second.params.index)
     assert first.nobs == second.nobs
-    for name in ("params", "bse", "df_resid"):
-        if hasattr(first, name):
-            expected = np.asarray(getattr(first, name), dtype=float)
-            assert_close(getattr(second, name), expected, case.rtol, case.rtol / 100)
-    assert_close(second.predict(NEW), first.predict(NEW), case.rtol, case.rtol / 100)
+    for name in {"params", "bse", "df_resid", "predict"} & case.members:
+        ask = MEMBERS[name]
+        assert_close(ask(second, NEW), ask(first, NEW), case.rtol, case.rtol / 100)
 
 
 def assert_same_tests(case, first, second, names=("x", "z", "k")):
-    if hasattr(first, "tvalues"):
+    if "tvalues" in case.members:
         names = [name for name in names if name in first.tvalues.index]
         assert_close(second.tvalues.loc[names], first.tvalues.loc[names], 100 * case.rtol)
 
@@ -101,7 +101,7 @@ def test_rows_with_missing_values(case, column):
 
 
 def test_rows_with_no_cluster(case):
-    if not hasattr(case.run(), "cov_type") or case.make is ir.ridge or "cov_type" in case.fit:
+    if "clustered" not in case.covariances or "cov_type" in case.fit:
         pytest.skip("The case takes no clusters.")
     data, more = table(), table(3, seed=5).assign(unit=np.nan)
     data["unit"], fit = data.index // 4, {"cluster": "unit"}

@@ -3,12 +3,12 @@
 import pytest
 
 import inferreg as ir
+from tests.contract.case import table
 from tests.contract.saved.questions import load
 from tests.contract.saved.rows import training_rows
 from tests.contract.saved.write import RESULTS, answers
 from tests.contract.test_invariances import assert_same_fit
 from tests.contract.test_stored_files import FOLDER, assert_answers
-from tests.support import table
 
 
 def test_save_and_load(case, tmp_path):

@@ -18,7 +18,15 @@ from tests.support import assert_close
 FOLDER = Path(__file__).parent / "saved"
 FILES = sorted(FOLDER.glob("v*/*.inferreg"))
 
-CORRECTED = {}
+CORRECTED = {
+    **{
+        (
+            f"v1/{file}",
+            "pseudo_rsquared, mcf",
+        ): "With a dispersion, this was the ratio of deviances."
+        for file in ("*gamma*", "*gaussian*", "*quasi")
+    },
+}
 """Answers that were wrong when they were stored: the reason, by patterns of file and question."""
 
 pytestmark = pytest.mark.filterwarnings("ignore::inferreg.InferregWarning")

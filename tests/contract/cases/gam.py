@@ -1,12 +1,36 @@
 import inferreg as ir
-from tests.contract.case import Case
+from tests.contract.case import SANDWICHES, USUAL, Case
+from tests.contract.members import BINARY, DEVIANCE, TESTS
 
-TERMS = "s(x) + s(z) + k + g"
-BINOMIAL, POISSON = {"family": ir.families.Binomial()}, {"family": ir.families.Poisson()}
+ADDITIVE = TESTS - {"bootstrap"} | DEVIANCE | {"edf", "smoothing", "smooth"}
+
+GAM = Case(
+    "gam",
+    ir.gam,
+    ADDITIVE | {"rsquared", "rsquared_adj"},
+    SANDWICHES - {"CR2"},
+    USUAL - {"dask"},
+    terms="s(x) + s(z) + k + g",
+)
 
 CASES = [
-    Case("gam", ir.gam, terms=TERMS),
-    Case("gam-clustered", ir.gam, "positive", TERMS, {"weights": "w"}, {"cluster": "firm"}),
-    Case("gam-binomial", ir.gam, "binary", TERMS, BINOMIAL, scales_with_y=False),
-    Case("gam-poisson", ir.gam, "events", TERMS, POISSON, scales_with_y=False),
+    GAM,
+    GAM.fixed(
+        "gam-clustered", response="positive", options={"weights": "w"}, fit={"cluster": "firm"}
+    ),
+    GAM.but(
+        "gam-binomial",
+        members=ADDITIVE | BINARY,
+        takes=GAM.takes | {"trials"},
+        response="binary",
+        options={"family": ir.families.Binomial()},
+        scales_with_y=False,
+    ),
+    GAM.but(
+        "gam-poisson",
+        members=ADDITIVE,
+        response="events",
+        options={"family": ir.families.Poisson()},
+        scales_with_y=False,
+    ),
 ]

@@ -1,19 +1,55 @@
 import inferreg as ir
-from tests.contract.case import Case
+from inferreg import families
+from tests.contract.case import SANDWICHES, USUAL, Case
+from tests.contract.members import BINARY, LIKELIHOOD
 
-GAMMA = {"family": ir.families.Gamma()}
-COUNTS = {"family": ir.families.NegativeBinomial(alpha=0.5)}
-INVERSE_GAUSSIAN = {"family": ir.families.InverseGaussian(ir.families.links.Log())}
+LOG = families.links.Log()
+
+GLM = Case(
+    "glm-gaussian",
+    ir.glm,
+    LIKELIHOOD,
+    SANDWICHES,
+    refuses={"anova_lm": SANDWICHES, "profile": SANDWICHES},
+)
+LOGIT = GLM.but(
+    "logit",
+    make=ir.logit,
+    members=LIKELIHOOD | BINARY,
+    takes=USUAL | {"trials"},
+    response="binary",
+    scales_with_y=False,
+)
+POISSON = GLM.but("poisson", make=ir.poisson, response="events", scales_with_y=False)
+
+
+def of_family(name, family, response, **changes):
+    return GLM.but(name, options={"family": family}, response=response, **changes)
+
 
 CASES = [
-    Case("logit", ir.logit, "binary", scales_with_y=False),
-    Case("logit-firth", ir.logit, "binary", fit={"method": "firth"}, scales_with_y=False),
-    Case("logit-clustered", ir.logit, "binary", fit={"cluster": "firm"}, scales_with_y=False),
-    Case("probit", ir.probit, "binary", scales_with_y=False),
-    Case("poisson-hc3", ir.poisson, "events", fit={"cov_type": "HC3"}),
-    Case("glm-gaussian", ir.glm),
-    Case("glm-gamma", ir.glm, "positive", options=GAMMA),
-    Case("glm-inverse-gaussian", ir.glm, "positive", options=INVERSE_GAUSSIAN),
-    Case("glm-negative-binomial", ir.glm, "events", options=COUNTS, scales_with_y=False),
-    Case("mnlogit", ir.mnlogit, "choice", scales_with_y=False),
+    LOGIT,
+    LOGIT.but("logit-firth", members=LOGIT.members - {"anova_lm"}, fit={"method": "firth"}),
+    LOGIT.fixed("logit-clustered", fit={"cluster": "firm"}),
+    LOGIT.but("probit", make=ir.probit),
+    POISSON,
+    POISSON.fixed("poisson-hc3", fit={"cov_type": "HC3"}, scales_with_y=True),
+    GLM,
+    of_family("glm-gamma", families.Gamma(), "positive", crossed=False),
+    of_family("glm-gamma-inverse", families.Gamma(), "small"),
+    of_family("glm-inverse-gaussian", families.InverseGaussian(LOG), "positive"),
+    of_family(
+        "glm-negative-binomial", families.NegativeBinomial(alpha=0.5), "events", scales_with_y=False
+    ),
+    of_family(
+        "glm-estimated-alpha", families.NegativeBinomial(alpha=None), "bursts", scales_with_y=False
+    ),
+    LOGIT.but(
+        "mnlogit",
+        make=ir.mnlogit,
+        members=LOGIT.members - {"t_test_pairwise", "get_influence", "roc"},
+        covariances=SANDWICHES - {"HC2", "HC3", "CR2"},
+        takes=USUAL - {"offset"},
+        response="choice",
+    ),
 ]

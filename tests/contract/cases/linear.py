@@ -1,7 +1,8 @@
 import numpy as np
 
 import inferreg as ir
-from tests.contract.case import Case
+from tests.contract.case import SANDWICHES, Case
+from tests.contract.members import TESTS, names
 
 
 def gls(formula, data, **options):
@@ -10,35 +11,49 @@ def gls(formula, data, **options):
     return ir.gls(formula, data, sigma=np.eye(len(firm)) + (firm == firm[:, None]), **options)
 
 
+LINEAR = TESTS | names("""
+    llf aic bic rsquared rsquared_adj ssr fvalue resid_pearson anova_lm get_influence
+    wild_cluster_test
+""")
+WEIGHTED, CLUSTERED = {"weights": "w"}, {"cluster": "firm"}
+
+OLS = Case("ols", ir.ols, LINEAR, SANDWICHES)
+ABSORBED = OLS.but(
+    "ols-absorbed",
+    members=LINEAR | {"rsquared_within"},
+    terms="x + z + k + g | firm + year",
+    refuses={"get_prediction": SANDWICHES | {"loaded"}, "wild_cluster_test": {"dask"}},
+)
+
 CASES = [
-    Case("ols", ir.ols),
-    Case("ols-implied-intercept", ir.ols, terms="0 + g + x + z + k"),
-    Case("ols-hc3", ir.ols, fit={"cov_type": "HC3"}),
-    Case("wls", ir.wls, options={"weights": "w"}),
-    Case("wls-clustered", ir.wls, options={"weights": "w"}, fit={"cluster": "firm"}),
-    Case("ols-two-way", ir.ols, fit={"cluster": ["firm", "year"]}),
-    Case("wls-cr2", ir.wls, options={"weights": "w"}, fit={"cov_type": "CR2", "cluster": "firm"}),
-    Case(
+    OLS,
+    OLS.but("ols-implied-intercept", terms="0 + g + x + z + k"),
+    OLS.fixed("ols-hc3", fit={"cov_type": "HC3"}),
+    OLS.fixed("wls", make=ir.wls, options=WEIGHTED),
+    OLS.fixed("wls-clustered", make=ir.wls, options=WEIGHTED, fit=CLUSTERED),
+    OLS.fixed("ols-two-way", fit={"cluster": ["firm", "year"]}),
+    OLS.fixed("wls-cr2", make=ir.wls, options=WEIGHTED, fit=CLUSTERED | {"cov_type": "CR2"}),
+    OLS.fixed(
         "ols-hac",
-        ir.ols,
         fit={"cov_type": "HAC"},
         exempt={"test_order_of_rows": "The order of the rows is the order in time."},
     ),
-    Case(
+    OLS.but(
         "gls",
-        gls,
+        make=gls,
+        takes={"offset"},
         exempt=dict.fromkeys(
             ["test_series_in_another_order", "test_rows_of_zero_weight", "test_frequency_weights"],
             "The covariance matrix takes the place of weights.",
         ),
     ),
-    Case("ols-absorbed", ir.ols, terms="x + z + k + g | firm + year"),
-    Case(
+    ABSORBED,
+    ABSORBED.fixed(
         "wls-absorbed-clustered",
-        ir.wls,
+        make=ir.wls,
+        members=ABSORBED.members - {"get_prediction"},
         terms="x + z + k | firm + year + g",
-        options={"weights": "w"},
-        fit={"cluster": "firm"},
-        exempt={"test_prediction_on_a_dask_frame": "Absorbed effects have no clustered errors."},
+        options=WEIGHTED,
+        fit=CLUSTERED,
     ),
 ]

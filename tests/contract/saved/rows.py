@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from tests.support import table
+from tests.contract.case import table
 
 
 def with_more_columns(data):
@@ -18,7 +18,6 @@ def with_more_columns(data):
         trials=data.events + data.f,
         share=data.events / (data.events + data.f),
         rare=data.binary * (data.k % 3 == 0),
-        bursts=data.events * data.f,
         level=data.positive + 3,
         answer=np.where(data.binary, "yes", "no"),
         grade=pd.Categorical(data.choice, ["train", "bus", "car"], ordered=True),
