@@ -12,6 +12,7 @@ from inferreg.data.schema import SECOND_RESPONSE, Schema
 from inferreg.errors import DataError, FitError, FormulaError, listing
 from inferreg.families.glm import Binomial, Family, Gaussian
 from inferreg.families.links import Identity
+from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
 TRIALS = "trials"
@@ -29,6 +30,8 @@ class Response(NamedTuple):
         The weighted means of y and y².
     nonzero
         The number of rows where y is not zero, not counting frequency weights.
+    variables
+        The design's variables, if they are known, for naming groups of rows.
     """
 
     rows: Rows
@@ -37,6 +40,7 @@ class Response(NamedTuple):
     mean: float
     mean_square: float
     nonzero: int
+    variables: tuple[Variable, ...] = ()
 
 
 def as_proportions(block: Block) -> Block:
@@ -85,7 +89,7 @@ def read_response(design: Design, family: Family) -> Response:
             f"The response {schema.endog_name} is constant on the rows used, so there is nothing "
             "to explain. Check the column and any filter."
         )
-    return response
+    return response._replace(variables=schema.variables)
 
 
 def survey(rows: Rows) -> Response:

@@ -54,7 +54,7 @@ class MNLogit(Model):
         check_cov_type(cov_type)
         rows, classes = self.design.rows, self._count_classes()
         start = starting_theta(start_params, Coordinates.of(rows), classes - 1)
-        fit = fit_multinomial(rows, classes, start, maxiter)
+        fit = fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
         self._warn_of_aliasing(fit.columns)
         covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
         return MultinomialResults(self, "MNLogit", fit, covariance)

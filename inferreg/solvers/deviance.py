@@ -94,8 +94,10 @@ class Deviance:
     def search(self) -> Search:
         firth = "fit(method='firth'), " if self.family.discrete and self.penalty is None else ""
         remedy = f"Use {firth}a penalty such as ridge(..., family=), or drop or merge those terms."
-        margins = partial(_margins, self.family)
-        return Search(self.rows, margins, self.basis.root, self.aliased, 1, remedy, self.penalty)
+        columns = self.rows, partial(_margins, self.family), self.basis.root, self.aliased
+        either = self.family.escape(np.ones(1)).any()
+        symptom = f"The response is {'always 0 or always 1' if either else 'never above 0'}"
+        return Search(*columns, 1, symptom, remedy, self.response.variables, self.penalty)
 
 
 def predictor(block: Block, theta: Array) -> Array:
@@ -161,7 +163,10 @@ def _extreme_leverage(
     )
 
 
-def _margins(family: Family, y: Array, change: Array) -> Array:
-    """A row that can run off must do so the right way; any other must stay where it is."""
-    way = family.escape(y)
-    return np.array([way + (way == 0), (way == 0) * -1.0]).T * change
+def _margins(family: Family, block: Block, change: Array) -> Array:
+    """A row that can run off must do so the right way; any other must stay where it is.
+
+    A row of no trials is free.
+    """
+    way = family.escape(block.y)
+    return (np.array([way + (way == 0), (way == 0) * -1.0]) * (block.row_weights > 0)).T * change

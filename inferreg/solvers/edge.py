@@ -66,7 +66,9 @@ def valid_minimum(
     """`finite_minimum` among valid means, and the number of rows that it holds on the edge."""
     if not objective.family.edges:
         return finite_minimum(objective, theta, maxiter, guess), 0
-    region = Region(objective)
+    region, search = Region(objective), objective.search()
+    if search.wide:
+        search.refuse_groups()
     with suppress(NotConverged):
         found = minimise(objective, theta, min(maxiter, _PLAIN_STEPS), guess=guess)
         if not found.point.extreme and not region.on_edge(found.theta):
@@ -74,7 +76,7 @@ def valid_minimum(
     try:
         theta, _, iterations = region.minimise(theta, maxiter)
     except NotConverged:
-        objective.search().refuse()
+        search.refuse()
         raise
     if not (on_edge := region.on_edge(theta)):
         return finite_minimum(objective, theta, maxiter), 0

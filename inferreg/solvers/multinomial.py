@@ -10,6 +10,7 @@ import numpy as np
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
+from inferreg.formula.variable import Variable
 from inferreg.limits import require_memory
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, record
@@ -88,6 +89,7 @@ class ClassDeviance:
     totals: Array
     basis: Basis
     aliased: Array
+    variables: tuple[Variable, ...] = ()
 
     @cached_property
     def directions(self) -> Array:
@@ -132,14 +134,23 @@ class ClassDeviance:
 
     def search(self) -> Search:
         remedy = "Merge rare classes or levels, or drop those terms."
-        predictors = len(self.totals) - 1
-        return Search(self.rows, _margins, self.basis.root, self.aliased, predictors, remedy)
+        columns = self.rows, _margins, self.basis.root, self.aliased
+        return Search(
+            *columns, len(self.totals) - 1, "A class never occurs", remedy, self.variables
+        )
 
 
 def fit_multinomial(
-    rows: Rows, classes: int, start: Array | None = None, maxiter: int = 100
+    rows: Rows,
+    classes: int,
+    start: Array | None = None,
+    maxiter: int = 100,
+    variables: tuple[Variable, ...] = (),
 ) -> MultinomialFit:
-    """Maximise the likelihood of a response whose values are 0 to `classes` − 1."""
+    """Maximise the likelihood of a response whose values are 0 to `classes` − 1.
+
+    The design's `variables` serve to name the groups that lack a class.
+    """
     size, runs = len(rows.shift), classes - 1
     job = f"A multinomial fit of {classes:,} classes on {size:,} columns"
     require_memory(10 * (classes * size) ** 2, job, "Merge classes or levels.")
@@ -148,7 +159,7 @@ def fit_multinomial(
         if not sizes.all():
             raise FitError("A class has no rows, so its probability cannot be estimated.")
         columns, theta = _start(rows, sizes, totals, start)
-        objective = ClassDeviance(rows, totals, columns.basis, columns.aliased)
+        objective = ClassDeviance(rows, totals, columns.basis, columns.aliased, variables)
         theta, point, root, _, iterations = finite_minimum(objective, theta, maxiter, columns.guess)
     one, nobs = Coordinates.of(rows), round(nobs)
     coordinates = Coordinates(
@@ -287,7 +298,7 @@ def _extremes(basis: Basis, theta: Array, threshold: float, block: Block) -> Arr
     return _grams(basis.view(block), np.array(weights))
 
 
-def _margins(y: Array, change: Array) -> Array:
+def _margins(block: Block, change: Array) -> Array:
     """A row's own class must gain on every other."""
-    every = np.column_stack([np.zeros(len(y)), change])
-    return every[np.arange(len(y)), y.astype(np.intp), None] - every
+    every = np.column_stack([np.zeros(block.n), change])
+    return every[np.arange(block.n), block.y.astype(np.intp), None] - every

@@ -19,7 +19,7 @@ TOLERANCE = 1e-14
 """The decrement, in mean deviances, at which to stop: θ is then 1e-7 standard errors off."""
 
 _MOST_HALVINGS = 40
-_PATIENCE = 22
+_PATIENCE = 5
 _FEWEST_GLIDES = 3
 
 
@@ -124,7 +124,7 @@ def minimise(
     maxiter: int = 100,
     tolerance: float = TOLERANCE,
     free: Array | None = None,
-    when_slow: Callable[[], None] | None = None,
+    when_slow: Callable[[Array, int], None] | None = None,
     guess: Point | None = None,
 ) -> Solution:
     """Newton steps from θ, halved until they descend, until the decrement gᵀH⁻¹g is negligible.
@@ -137,7 +137,7 @@ def minimise(
     free
         Columns, in terms of the objective's directions, that confine the moves.
     when_slow
-        Called once if there have been more steps than a finite optimum usually takes.
+        Given each step and its number, once there have been as many as most fits take.
     guess
         The objective at θ with a rough information, such as a sample's, for the first steps.
     """
@@ -161,8 +161,8 @@ def minimise(
         guessed = point is guess
         if settled and not safe and not guessed:
             return Solution(theta + step, point, root, step, iteration)
-        if iteration == _PATIENCE and when_slow:
-            when_slow()
+        if iteration >= _PATIENCE and when_slow:
+            when_slow(step, iteration)
         if iteration == maxiter:
             break
         value, slack = point.value, 1e-7 * unit + 1e-13 * point.value

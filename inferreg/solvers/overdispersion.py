@@ -15,6 +15,8 @@ from inferreg.records import Array
 from inferreg.solvers.glm import GLMFit, fit_glm
 from inferreg.solvers.newton import NotConverged
 
+_TRIAL_ALPHAS = np.geomspace(1e-3, 1e2, 11)
+
 
 def fit_negative_binomial(
     response: Response,
@@ -29,10 +31,15 @@ def fit_negative_binomial(
     """
     fit = fit_glm(response, Poisson(family.link), start=start, maxiter=maxiter, observed=observed)
     excess, squares = response.rows.reduce(partial(_excess_variance, fit))
+    alpha = excess / squares
     if excess <= 0:
+        # Zero is a local maximum. A few large counts that fit closely can hide a greater one.
+        likelihoods = response.rows.reduce(partial(_likelihoods, fit))
+        alpha = (0.0, *_TRIAL_ALPHAS)[np.argmax(likelihoods)]
+    if not alpha:
         return replace(fit, family=PoissonLimit(family.link)), math.nan
     # Halving this bracket guards the Newton steps on log α.
-    position, low, high = math.log(excess / squares), -math.inf, math.inf
+    position, low, high = math.log(alpha), -math.inf, math.inf
     last = None
     for _ in progress(iter(range(maxiter)), "Estimating alpha"):
         family = replace(family, alpha=math.exp(position))
@@ -61,6 +68,15 @@ def _excess_variance(fit: GLMFit, block: Block) -> Array:
     """Twice the score of α at zero, and twice its information."""
     mu = fit.mean(fit.predictor(block))
     return _total(block, (block.y - mu) ** 2 - block.y, mu * mu)
+
+
+def _likelihoods(fit: GLMFit, block: Block) -> Array:
+    """The log-likelihood at a Poisson fit's means, for α = 0 and for each trial value."""
+    eta, link = fit.predictor(block), fit.family.link
+    families = [fit.family, *(NegativeBinomial(link, alpha) for alpha in _TRIAL_ALPHAS)]
+    return _total(
+        block, *(f.saturated(block.y, 1, 1) - f.unit_deviance(block.y, eta) / 2 for f in families)
+    )
 
 
 def _derivatives(fit: GLMFit, size: float, block: Block) -> Array:

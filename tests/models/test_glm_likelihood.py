@@ -129,6 +129,16 @@ def test_alpha_estimated_as_zero(tmp_path):
     assert_close(model.fit(cov_type="HC3").bse, poisson.get_robustcov_results("HC3").bse)
 
 
+def test_zero_is_not_taken_for_a_greater_maximum():
+    data = counts().assign(big=lambda d: d.index == 0, n=lambda d: d.n.mask(d.index == 0, 10**5))
+    model = ir.glm("n ~ x + big", data, family=FREE)
+    poisson, result = ir.poisson("n ~ x + big", data).fit(), model.fit()
+    assert np.sum(poisson.resid**2 - data.n) < 0
+    size, mu = 1 / result.family.alpha * np.array([[0.999], [1], [1.001]]), result.mu
+    near = stats.nbinom(size, size / (size + mu)).logpmf(data.n).sum(axis=1)
+    assert near.argmax() == 1 and result.llf > poisson.llf + 10
+
+
 def assert_no_tests(result):
     assert result.pvalues.isna().all()
     assert "The fit is exact" in " ".join(result.summary().notes)
