@@ -65,7 +65,8 @@ def finite_minimum(
 ) -> Solution:
     """`minimise`, with an error that names the cause if the minimum lies at infinity."""
     search = likelihood.search()
-    if search.wide:
+    # Where a step costs far more than a pass over the rows, the groups are counted first.
+    if search.wide and len(theta) ** 3 > 100 * likelihood.rows.n:
         search.refuse_groups()
 
     def when_slow(step: Array, iteration: int) -> None:
@@ -209,10 +210,11 @@ class Search:
         )
 
     def refuse_along(self, step: Array) -> None:
-        """Raise an error if a Newton step shows that the rows are separated.
+        """Raise an error if the groups or a Newton step show that the rows are separated.
 
         On the way to infinity the other rows settle, and the steps tend to such a direction.
         """
+        self.refuse_groups()
         direction = step.reshape(self.predictors, -1).T
         if self._along(direction).margins:
             self._report(direction)
