@@ -1,11 +1,11 @@
 """Evaluation of one factor's expression on rows of data.
 
 The tree is interpreted, not compiled, so that arithmetic is done in float64, missing values
-survive comparisons, and whatever summarises the training rows is kept for prediction.
+survive comparisons, and whatever summarises the training rows is kept for prediction. Values are
+reached only through `Operations`, which is where a term from a file is held to the allow-list.
 """
 
 import ast
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -14,32 +14,11 @@ import pandas as pd
 
 from inferreg.errors import DataError, FormulaError, count, warn
 from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee
+from inferreg.formula.operations import OPERATORS, Operations
 from inferreg.formula.transforms import Training, TrainingArrays, Transform
 from inferreg.formula.values import Labels, as_floats, categorical, interpret, kind_of
 from inferreg.records import Array
 
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 _LARGEST_SUMMARY = 100
 
 
@@ -66,6 +45,8 @@ class Evaluation:
     ----------
     expression, data
         What to evaluate, and on which rows.
+    operations
+        What the expression may do.
     scope
         The value of each name that is not a column.
     functions
@@ -91,6 +72,7 @@ class Evaluation:
         self,
         expression: Expression,
         data: Columns,
+        operations: Operations,
         scope: Mapping[Any, Any],
         functions: Mapping[str, Any],
         state: dict[int, Any],
@@ -98,6 +80,7 @@ class Evaluation:
         plain: bool = False,
     ) -> None:
         self.expression, self.data, self.scope = expression, data, scope
+        self.operations = operations
         self.functions, self.state, self.train, self.plain = functions, state, train, plain
         self.missing = np.zeros(data.n, dtype=bool)
         self.undefined = np.zeros(data.n, dtype=bool)
@@ -130,15 +113,18 @@ class Evaluation:
         return callee(call) in MISSING_AWARE or not MISSING_AWARE.isdisjoint(words)
 
     def _value(self, node: ast.expr, whole: bool = False) -> Any:
+        do = self.operations
         match node:
             case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                return self.scope[name] if name in self.scope else self._column(node, whole)
+                return do.constant(value)
+            case ast.Name(name) if name in self.scope:
+                return do.constant(self.scope[name])
+            case ast.Name():
+                return self._column(node, whole)
             case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 return self._arithmetic(left, op, right, whole)
             case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
-                return OPERATORS[type(op)](self._value(operand, whole))
+                return do.call(OPERATORS[type(op)], self._value(operand, whole))
             case ast.Compare(left, ops, rest) if all(type(op) in OPERATORS for op in ops):
                 return self._comparison([left, *rest], ops)
             case ast.Call(_, args, keywords) if all(k.arg for k in keywords) and not any(
@@ -147,17 +133,27 @@ class Evaluation:
                 return self._call(node, whole)
             case ast.Attribute(owner, "astype") if not self._filled:
                 cast = self._known(owner, True)
-                return (cast.ffill().bfill() if isinstance(cast, pd.Series) else cast).astype
+                cast = cast.ffill().bfill() if isinstance(cast, pd.Series) else cast
+                return do.attribute(cast, "astype")
             case ast.Attribute(owner, name):
-                return getattr(self._value(owner, whole or name in ("astype", "map")), name)
+                return do.attribute(self._value(owner, whole or name in ("astype", "map")), name)
             case ast.Subscript(owner, index):
-                return self._value(owner)[self._value(index, True)]
-            case ast.Slice(lower, upper, step):
-                return slice(*(part and self._value(part) for part in (lower, upper, step)))
+                return do.item(self._value(owner), self._index(index))
             case ast.List(items) | ast.Tuple(items):
                 values = [self._value(item, whole) for item in items]
-                return values if isinstance(node, ast.List) else tuple(values)
+                return do.constant(values if isinstance(node, ast.List) else tuple(values))
+            case ast.Dict(keys, items) if all(keys):
+                pairs = zip(filter(None, keys), items, strict=True)
+                return do.constant({self._value(k, True): self._value(v, True) for k, v in pairs})
         return self._python(node)
+
+    def _index(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Slice(lower, upper, step):
+                return slice(*(part and self._value(part) for part in (lower, upper, step)))
+            case ast.Tuple(items):
+                return tuple(map(self._index, items))
+        return self._value(node, True)
 
     def _python(self, node: ast.expr) -> Any:
         """Leave comprehensions, lambdas and the like to Python."""
@@ -168,9 +164,7 @@ class Evaluation:
             and name.id not in self.scope
             and name.id in self.data.names
         }
-        return eval(
-            compile(ast.Expression(node), "<formula>", "eval"), {**self.functions, **columns}
-        )
+        return self.operations.python(node, {**self.functions, **columns})
 
     def _column(self, node: ast.Name, whole: bool) -> Any:
         column = self.data.column(node.id)
@@ -203,7 +197,7 @@ class Evaluation:
             sides[0] = sides[0].astype(np.int64)  # NumPy would add them as a logical "or".
         if isinstance(op, ast.Pow) and isinstance(sides[0], int) and np.any(abs(sides[1]) > 60):
             sides[0] = np.float64(sides[0])
-        return OPERATORS[type(op)](*sides)
+        return self.operations.call(OPERATORS[type(op)], *sides)
 
     def _refuse_text(self, node: ast.expr, value: Any) -> None:
         if isinstance(value, pd.Series) and kind_of(value) in ("text", "category", "time"):
@@ -217,7 +211,8 @@ class Evaluation:
                 if isinstance(side, pd.Series) and kind_of(side) == "text":
                     self._refuse_text(node, side)
         for test, first, second in zip(tests, sides, sides[1:], strict=False):
-            result = result & OPERATORS[type(test)](first, second)
+            truth = self.operations.call(OPERATORS[type(test)], first, second)
+            result = self.operations.call(OPERATORS[ast.BitAnd], result, truth)
         return self._decided(result)
 
     def _known(self, node: ast.expr, whole: bool = False) -> Any:
@@ -238,7 +233,7 @@ class Evaluation:
         number = self.expression.calls[node]
         learnt = self.state.get(number)
         if learnt is not None and not hasattr(learnt, "transform") and not callable(learnt):
-            return learnt
+            return self.operations.constant(learnt)
         before = self.missing.copy(), self.undefined.copy()
         if isinstance(node.func, ast.Name):
             function = self.functions[node.func.id]
@@ -247,8 +242,9 @@ class Evaluation:
         if isinstance(function, type) and issubclass(function, Transform):
             return self._transform(node, function)
 
-        if function is categorical and node.args and not self.train:
-            return categorical(self._value(node.args[0], True))  # The coding is already chosen.
+        if function is categorical and not self.train:  # The coding is already chosen.
+            data = [*node.args, *(each.value for each in node.keywords if each.arg == "data")]
+            return categorical(self._value(data[0], True))
 
         whole = whole or function is categorical
         arguments, keywords = self._arguments(node, 0, whole)
@@ -257,7 +253,7 @@ class Evaluation:
                 self._refuse_text(argument, value)
         if hasattr(function, "__patsy_stateful_transform__"):
             return self._patsy_transform(number, function, arguments, keywords)
-        value = function(*arguments, **keywords)
+        value = self.operations.call(function, *arguments, **keywords)
         if self.train and self._is_summary(node, value):
             self.state[number], (self.missing, self.undefined) = value, before
         return value
@@ -286,10 +282,10 @@ class Evaluation:
             options, keywords = self._arguments(node, n_data, False)
             self.state[number] = kind.learn(self.train(data), *options, **keywords)
         transform = self.state[number]
+        value = self.operations.transform(transform, data)
         lower, upper = transform.support()
         if lower > -np.inf and (rows := np.count_nonzero((data[0] < lower) | (data[0] > upper))):
             self.outside.append((int(rows), lower, upper))
-        value = transform(*data)
         if self.plain or value.ndim > 1:
             return value
         column = next(name for name in self.expression.names if name not in self.scope)
@@ -318,4 +314,4 @@ class Evaluation:
             self.state[number] = function.__patsy_stateful_transform__()
             self.state[number].memorize_chunk(*kept, **keywords)
             self.state[number].memorize_finish()
-        return self.state[number].transform(*arguments, **keywords)
+        return self.operations.call(self.state[number].transform, *arguments, **keywords)

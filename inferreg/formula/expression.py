@@ -12,7 +12,8 @@ from inferreg.errors import FormulaError
 from inferreg.limits import MAX_TERMS
 
 STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_WORD = re.compile(rf"{STRING.pattern}|(?<![\w.])([^\W\d]\w*)")
+# A quote that is never closed takes the rest, or the search would start again at each later one.
+_WORD = re.compile(rf"""{STRING.pattern}|['"][\s\S]*|(?<![\w.])([^\W\d]\w*)""")
 _CONSTANTS = {"True", "False", "None"}
 _OPERATORS = {"and", "or", "not", "if", "else", "in", "is", "for", "lambda"}
 

@@ -9,12 +9,20 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from inferreg.errors import user_frame
+from inferreg.errors import nearest, user_frame
 from inferreg.formula.series import Fourier, Polynomial
 from inferreg.formula.smooth import Smooth
 from inferreg.formula.splines import BSpline, CyclicSpline, NaturalSpline, NestedSpline, Tensor
 from inferreg.formula.transforms import Center, Standardize, Transform
 from inferreg.formula.values import categorical
+from inferreg.records import record
+
+
+@record("module")
+class Module:
+    """A module that a formula uses, kept by name so that a result can be pickled."""
+
+    name: str
 
 
 def _identity(x: Any) -> Any:
@@ -49,6 +57,23 @@ BUILT_IN: dict[str, Any] = {
     "round": np.round,
 }
 """The names that every formula can use."""
+
+
+_R_SPELLINGS = {
+    "cbind": "'successes + failures ~ x'",
+    "factor": "C",
+    "ifelse": "np.where",
+    "ns": "cr",
+    "relevel": "C(g, Treatment('level'))",
+}
+"""What R's users mean by functions that formulas here lack."""
+
+
+def meant_by(name: str) -> str | None:
+    """The function, of those that exist, that an unknown name most likely stands for."""
+    if callable(vars(np).get(name)):
+        return f"np.{name}"
+    return _R_SPELLINGS.get(name) or nearest(name, BUILT_IN)
 
 
 def caller_scope() -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ import copy
 import importlib
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -14,30 +14,27 @@ import numpy as np
 import pandas as pd
 
 from inferreg.errors import DataError, FormulaError, InferregError, listing, nearest
+from inferreg.formula.allowlist import objection
 from inferreg.formula.evaluate import Columns, Evaluation
 from inferreg.formula.expression import Expression, parse_expression
-from inferreg.formula.namespace import BUILT_IN, overrides
+from inferreg.formula.guard import Guarded, Refused
+from inferreg.formula.namespace import BUILT_IN, Module, meant_by, overrides
+from inferreg.formula.operations import Operations
 from inferreg.formula.parse import quote
 from inferreg.formula.transforms import Training
 from inferreg.formula.values import Labels, as_labels, blanked, interpret, missing_rows
 from inferreg.records import UNSAVED, Array, record
 
-_R_SPELLINGS = {
-    "cbind": "'successes + failures ~ x'",
-    "factor": "C",
-    "ifelse": "np.where",
-    "ns": "cr",
-    "relevel": "C(g, Treatment('level'))",
-    **{name: f"np.{name}" for name in ("log2", "log10", "log1p")},
-}
-"""What R's users mean by functions that formulas here lack."""
 
+@dataclass(frozen=True)
+class Trust:
+    """What of a variable is the user's own: all, if they `typed` it, or else what they `handed` in.
 
-@record("module")
-class Module:
-    """A module that a formula uses, kept by name so that a result can be pickled."""
+    This is not a record, so no file can hold one, and a variable without one is not trusted.
+    """
 
-    name: str
+    typed: bool = False
+    handed: tuple[str, ...] = ()
 
 
 class Evaluated(NamedTuple):
@@ -71,6 +68,8 @@ class Variable:
         False if a row's value depends on the other rows in a way that could not be kept.
     refusal
         For a variable from a file, why it is not to be evaluated.
+    trust
+        Whether it may run any Python, or only what is on the allow-list.
     """
 
     code: str
@@ -80,6 +79,7 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     row_wise: bool = True
     refusal: str | None = field(default=None, metadata=UNSAVED)
+    trust: Trust | None = field(default=None, metadata=UNSAVED)
 
     def __getstate__(self) -> dict[str, Any]:
         # patsy's contrasts refuse to be pickled, and the coding already holds their matrices.
@@ -110,15 +110,14 @@ class Variable:
         if self.expression.column is not None:
             column = data.column(self.columns[0])
             return Evaluated(as_labels(column) if labels else interpret(column, self.code))
-        scope = {name: value for name, value in BUILT_IN.items() if name not in self.columns}
-        for name, value in self.captured.items():
-            scope[name] = (
-                importlib.import_module(value.name) if isinstance(value, Module) else value
-            )
-        functions = BUILT_IN | scope
         try:
-            run = Evaluation(self.expression, data, scope, functions, self.state, train, self.plain)
+            run = self._evaluation(data, train)
             values = self._shaped(run.run(labels), data.n, labels)
+        except Refused as reason:
+            raise FormulaError(
+                f"{self.code[:200]} came from a file and is not run, because {reason}. Put that "
+                "code in a function of your own, refit, and hand the function to load."
+            ) from None
         except InferregError as error:
             if self.code in str(error):
                 raise
@@ -133,6 +132,26 @@ class Variable:
         if not quiet:
             run.warn_of_extrapolation(self.code)
         return Evaluated(blanked(values, run.undefined), run.missing if run.missing.any() else None)
+
+    def _evaluation(
+        self, data: Columns, train: Callable[[list[Array]], Training] | None
+    ) -> Evaluation:
+        trust = self.trust if isinstance(self.trust, Trust) else Trust()
+        if trust.typed:
+            operations = Operations()
+        elif reason := objection(self.expression.tree, self.columns, self.captured, trust.handed):
+            raise Refused(reason)
+        else:
+            operations = Guarded(data.n, [self.captured[name] for name in trust.handed])
+        scope = {name: value for name, value in BUILT_IN.items() if name not in self.columns}
+        for name, value in self.captured.items():
+            scope[name] = (
+                importlib.import_module(value.name) if isinstance(value, Module) else value
+            )
+        functions = BUILT_IN | scope
+        return Evaluation(
+            self.expression, data, operations, scope, functions, self.state, train, self.plain
+        )
 
     def _shaped(self, value: Any, n: int, labels: bool) -> Array | Labels:
         if not isinstance(value, Labels | pd.Series | pd.Categorical):
@@ -209,7 +228,7 @@ def _is_patsy(value: Any) -> bool:
 def _is_plain(node: ast.AST, columns: tuple[Any, ...]) -> bool:
     match node:
         case ast.Attribute(ast.Name("np"), name) if "np" not in columns:
-            return name in ("where", "pi", "e") or isinstance(getattr(np, name, None), np.ufunc)
+            return name in ("where", "pi", "e") or isinstance(vars(np).get(name), np.ufunc)
     return not isinstance(node, ast.Attribute | ast.Subscript | ast.comprehension | ast.Lambda)
 
 
@@ -238,17 +257,16 @@ def resolve(code: str, data: Columns, scope: Callable[[], Mapping[str, Any]]) ->
             captured[name] = _capture(name, caller[name], -1 if node in options else data.n)
         elif name not in BUILT_IN:
             if node in called and not _containing(name, data.names):
-                close = _R_SPELLINGS.get(name) or nearest(name, BUILT_IN) or f"np.{name}"
-                raise FormulaError(
-                    f"{code} calls {name}, which is not defined. Did you mean {close}?"
-                )
+                close = meant_by(name)
+                hint = f"Did you mean {close}?" if close else "Define or import it first."
+                raise FormulaError(f"{code} calls {name}, which is not defined. {hint}")
             unknown_column(name, data.names)
     if not columns:
         others = [name for name in expression.names if name not in ("np", "pd")]
         if others:
             unknown_column(others[0], data.names)
         raise FormulaError(f"{code} uses no column of the data. Write a column's name unquoted.")
-    return Variable(code, columns, captured)
+    return Variable(code, columns, captured, trust=Trust(typed=True))
 
 
 def _options(nodes: list[ast.AST]) -> set[ast.AST]:

@@ -12,8 +12,9 @@ import pandas as pd
 
 from inferreg.data.design import Design
 from inferreg.errors import InferregError, listing
-from inferreg.formula.allowlist import FUNCTIONS, MODULES, objection
-from inferreg.formula.variable import Module, Variable
+from inferreg.formula.allowlist import FUNCTIONS, MODULES
+from inferreg.formula.namespace import Module
+from inferreg.formula.variable import Trust, Variable
 from inferreg.records import RECORDS, Array, stored
 from inferreg.results.model_data import ModelData
 
@@ -139,9 +140,4 @@ class Decoder:
                 f"{variable.code} uses your own {listing(lacking)}, which a file does not hold. "
                 f"Hand it in: load(path, functions={{{lacking[0]!r}: {lacking[0]}}})."
             )
-        elif reason := objection(variable, handed):
-            refusal = (
-                f"{variable.code} came from a file and is not run, because {reason}. Put that "
-                "code in a function of your own, refit, and hand the function to load."
-            )
-        return dataclasses.replace(variable, refusal=refusal)
+        return dataclasses.replace(variable, refusal=refusal, trust=Trust(handed=tuple(handed)))
