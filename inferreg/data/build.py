@@ -41,9 +41,7 @@ def from_formula(
     values = _evaluate(layout, sample)
     kept, tally = sample.close()
     notes = tally.review(request.missing)
-    whole, rows = source.within or (source, None)
-    ends = kept if rows is None else rows if kept is None else rows[kept]
-    totals.check_ends(layout.numeric_columns(whole), ends, whole.index)
+    totals.check_totals(*layout.summands(source, kept))
     values = {key: present(value, kept) for key, value in values.items()}
     fields = layout.fields(values, request, tally, notes)
     return sample.design(layout.block(values, sample), kept, _rebuild_formula, **fields)
@@ -138,7 +136,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
             for j in range(len(matrix))
         ]
     leading = zip(names[: totals.MOST_COLUMNS], matrix, strict=False)
-    totals.check_ends(dict(leading) | ({} if levels else {endog_name: y}), kept, source.index)
+    totals.check_totals(dict(leading) | ({} if levels else {endog_name: y}), kept, source.index)
     extras = {SECOND_RESPONSE: second[0][0]} if second else {}
     coding = rounding.of_matrix(Coding.of_matrix(names, constant), dtypes, matrix)
     block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras)

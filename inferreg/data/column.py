@@ -66,7 +66,7 @@ def _from_other_library(values: Any) -> Any:
         return values
 
     dtype = column.dtype
-    if isinstance(dtype, nw.Enum):
+    if isinstance(dtype, nw.Enum) and dtype.categories:
         levels = list(dtype.categories)
         codes = column.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
         return pd.Series(pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), levels, True))

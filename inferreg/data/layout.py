@@ -66,18 +66,24 @@ class Layout:
         """Whether a variable is an absorbed effect, which may have any number of levels."""
         return key[1] and key[0] in self.effects
 
-    def numeric_columns(self, source: Source) -> dict[Any, Array]:
-        """The first few columns that the variables read and that hold numbers."""
+    def summands(
+        self, source: Source, kept: Array | None
+    ) -> tuple[dict[Any, Array], Array | None, Any]:
+        """The first few numeric columns that are read, the rows kept and the index, before any subset."""
+        if source.within:
+            source, rows = source.within
+            kept = rows if kept is None else rows[kept]
         names = dict.fromkeys(name for each in self.variables.values() for name in each.columns)
         found = {}
         for name in islice(names, MOST_COLUMNS):
             column = source.column(name)
-            if isinstance(values := column.values, np.ndarray) and values.dtype.kind != "O":
-                if values.dtype.kind in "fiu":
-                    found[name] = values
-            elif kind_of(column) == "number":
-                found[name] = as_floats(column)
-        return found
+            if kind_of(column) == "number":
+                found[name] = (
+                    column.values
+                    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
+                    else as_floats(column)
+                )
+        return found, kept, source.index
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""

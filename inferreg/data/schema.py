@@ -158,7 +158,7 @@ class Schema:
             if self.offsets or self.effects:
                 raise DataError("With offset() or absorbed effects, give the new rows as a frame.")
         else:
-            if isinstance(data, pd.Series) and any(data.name in v.columns for v in self.variables):
+            if hasattr(data, "to_frame") and any(data.name in v.columns for v in self.variables):
                 data = data.to_frame()
             source = data if isinstance(data, Source) else Source(data)
             mask, index, named = Mask(source.n), source.index, self.offset_arguments

@@ -85,7 +85,9 @@ class Source:
 
     def aligned(self, values: Any, what: str) -> pd.Series:
         """A value for each row: a Series is matched by its index, anything else by position."""
-        column = as_column(values if pd.api.types.is_list_like(values) else [values] * self.n, what)
+        if not pd.api.types.is_list_like(values):
+            return pd.Series(values, pd.RangeIndex(self.n))
+        column = as_column(values, what)
         labelled = isinstance(values, pd.Series | pd.DataFrame) and self._index is not None
         if labelled and not column.index.equals(self.index):
             return column.iloc[match_index(column.index, self.index, what)]

@@ -12,6 +12,7 @@ from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.schema import Encoded, Schema
 from inferreg.errors import DataError, count
 from inferreg.formula.coding import Coding, ColumnTerms
+from inferreg.formula.values import stored_rounding
 from inferreg.records import Array, unlocked
 
 
@@ -65,6 +66,8 @@ def from_sparse(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     if constant is not None:
         names.insert(np.flatnonzero(constant)[0], "const")
     coding = Coding(tuple(names), (), ColumnTerms(tuple(names)), constant)
+    if (rounding := stored_rounding(exog.dtype)) and (table.data % 1).any():
+        coding = replace(coding, rounding=np.full(len(names), rounding))
     shift = np.zeros(table.shape[1])
     return replace(
         design,

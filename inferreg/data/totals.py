@@ -2,60 +2,88 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inferreg.errors import DataError, listing
 from inferreg.records import Array
 
-FEWEST_ROWS = 8
 MOST_COLUMNS = 20
 """Totals show in the first few columns, if at all."""
 
+_FEWEST_ROWS = 8
 _SAMPLED_ROWS = 2_000
 _COINCIDENCE = 1e-6
 
 
-def check_ends(columns: Mapping[Any, Array], kept: Array | None, index: Any) -> None:
-    """Refuse a table whose first or last row kept holds the sums of the others."""
-    if len(index) < FEWEST_ROWS:
-        return
-    ends = (len(index) - 1, 0) if kept is None else (kept[-1], kept[0])
-    chances: list[dict[Any, float]] = [{}, {}]
-    for name, column in columns.items():
-        values = [column.item(row) for row in ends]
-        # In a long column a total stands out, so most need not be added up.
-        long = len(column) > _SAMPLED_ROWS
-        if long and max(map(abs, values)) <= 3 * max(map(abs, column[1:9].tolist())):
-            continue
-        if math.isnan(total := float(np.add.reduce(column, dtype=float))):
-            total = float(np.nansum(column, dtype=float))
-        for row, value, found in zip(ends, values, chances, strict=True):
-            if abs(total - 2 * value) < abs(value) / 10:
-                others = np.delete(column, row)[:: len(column) // _SAMPLED_ROWS + 1]
-                found[name] = coincidence(value, total - value, others, len(column))
-    for row, found, place in zip(ends, chances, ("last", "first"), strict=True):
-        if found:
-            check_row(found, index[row], place)
+class Totals(NamedTuple):
+    """The `sums` of some columns over `n` rows; the first and last rows kept, with their labels."""
+
+    n: int
+    sums: dict[Any, float]
+    ends: list[tuple[Any, dict[Any, float]]]
+
+    @classmethod
+    def of(cls, columns: Mapping[Any, Array], kept: Array | None, index: Any) -> "Totals":
+        """Those of a table, or of one partition."""
+        sums = {name: float(np.add.reduce(each, dtype=float)) for name, each in columns.items()}
+        for name in [name for name, total in sums.items() if math.isnan(total)]:
+            sums[name] = float(np.nansum(columns[name], dtype=float))
+        ends = [
+            (index[row], {name: each.item(row) for name, each in columns.items()})
+            for row in _ends(kept, len(index))
+        ]
+        return cls(len(index), sums, ends)
+
+    def merged(self, later: "Totals") -> "Totals":
+        ends = self.ends + later.ends
+        sums = {k: self.sums.get(k, 0) + later.sums.get(k, 0) for k in self.sums | later.sums}
+        return Totals(self.n + later.n, sums, ends[:1] + ends[-1:])
+
+    def check(self, samples: Mapping[Any, Array]) -> None:
+        """Refuse an end that holds the sums of the others. `samples` are rows of the columns."""
+        for place, (label, row) in zip(("first", "last"), self.ends, strict=False):
+            chances = {
+                name: _coincidence(value, self.sums[name] - value, samples[name], self.n)
+                for name, value in row.items()
+                if abs(self.sums[name] - 2 * value) < abs(value) / 10 and name in samples
+            }
+            if self.n >= _FEWEST_ROWS and math.prod(chances.values()) < _COINCIDENCE:
+                summed = [name for name, chance in chances.items() if chance < 1]
+                raise DataError(
+                    f"The {place} row, labelled {listing([label])}, holds the totals of "
+                    f"{listing(summed)} over the other rows, and would decide the fit. Drop it; "
+                    "if it is an observation after all, move it among the others."
+                )
 
 
-def check_row(chances: Mapping[Any, float], label: Any, place: str) -> None:
-    """Refuse a row unless its columns could all match their sums by coincidence."""
-    if math.prod(chances.values()) < _COINCIDENCE:
-        summed = [name for name, chance in chances.items() if chance < 1]
-        raise DataError(
-            f"The {place} row, labelled {listing([label])}, holds the totals of {listing(summed)} "
-            "over the other rows, and would decide the fit. Drop it; if it is an observation "
-            "after all, move it among the others."
-        )
+def check_totals(columns: Mapping[Any, Array], kept: Array | None, index: Any) -> None:
+    """Refuse a table in memory whose first or last row kept holds the sums of the others."""
+    if len(index) > _SAMPLED_ROWS:  # There a total stands out, so most need not be added up.
+        first, last = _ends(kept, len(index))
+        columns = {
+            name: each
+            for name, each in columns.items()
+            if max(abs(each.item(first)), abs(each.item(last)))
+            > 3 * max(map(abs, each[1:9].tolist()))
+            or math.isnan(each.item(1))
+        }
+    Totals.of(columns, kept, index).check(columns)
 
 
-def coincidence(value: float, rest: float, others: Array, n: int) -> float:
+def _ends(kept: Array | None, n: int) -> list[int]:
+    rows = range(n) if kept is None else kept
+    return [rows[0], rows[-1]] if len(rows) else []
+
+
+def _coincidence(value: float, rest: float, sample: Array, n: int) -> float:
     """Roughly the chance that a value is this near the sum, `rest`, of the other n − 1 by accident.
 
-    It is small if they agree to many digits, or if the value dwarfs a sample of the `others`.
+    It is small if they agree to many digits, or if the value dwarfs the others in a `sample`.
     """
+    others = sample[:: len(sample) // _SAMPLED_ROWS + 1]
+    others = np.delete(others, np.flatnonzero(others == value)[:1])
     sizes = np.sort(np.abs(others[np.abs(others) > 1e-12 * abs(value)], dtype=float))
     if len(sizes) < 4 or np.allclose([2 * sizes[-2], abs(value) / 2], sizes[-1], 0.02, 0):
         return 1.0  # In a series that doubles, each value is the sum of those before it.

@@ -7,6 +7,8 @@ reached only through `Operations`, which is where a term from a file is held to 
 
 import ast
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import FunctionType
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,8 +17,24 @@ import pandas as pd
 from inferreg.errors import DataError, FormulaError, count, warn
 from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee
 from inferreg.formula.operations import OPERATORS, Operations
+from inferreg.formula.precision import (
+    EXACT_CALLS,
+    EXACT_OPERATORS,
+    long_integers,
+    rounded,
+    snapped,
+    widened,
+)
 from inferreg.formula.transforms import Training, TrainingArrays, Transform
-from inferreg.formula.values import Labels, as_floats, categorical, interpret, kind_of
+from inferreg.formula.values import (
+    Labels,
+    any_column,
+    as_floats,
+    categorical,
+    interpret,
+    kind_of,
+    stored_rounding,
+)
 from inferreg.records import Array
 
 _LARGEST_SUMMARY = 100
@@ -26,6 +44,10 @@ class Columns(Protocol):
     """Named columns of equal length."""
 
     n: int
+
+    @property
+    def within(self) -> "tuple[Columns, Array] | None":
+        """For a subset: the table that it is of, and its rows' positions there."""
 
     @property
     def names(self) -> Any:
@@ -85,6 +107,7 @@ class Evaluation:
         self.missing = np.zeros(data.n, dtype=bool)
         self.undefined = np.zeros(data.n, dtype=bool)
         self.outside: list[tuple[int, float, float]] = []
+        self._long = False
         self._filled = {
             node.id
             for call in filter(self._handles_missing, expression.calls)
@@ -109,6 +132,8 @@ class Evaluation:
 
     def _handles_missing(self, call: ast.Call) -> bool:
         function = self.functions.get(call.func.id) if isinstance(call.func, ast.Name) else None
+        if stateful := getattr(function, "__patsy_stateful_transform__", None):
+            function = stateful.transform
         words = getattr(getattr(function, "__code__", None), "co_names", ())
         return callee(call) in MISSING_AWARE or not MISSING_AWARE.isdisjoint(words)
 
@@ -136,7 +161,8 @@ class Evaluation:
                 cast = cast.ffill().bfill() if isinstance(cast, pd.Series) else cast
                 return do.attribute(cast, "astype")
             case ast.Attribute(owner, name):
-                return do.attribute(self._value(owner, whole or name in ("astype", "map")), name)
+                value = self._value(owner, whole or name in ("astype", "map"))
+                return do.attribute(value if name in EXACT_CALLS else self._floats(value), name)
             case ast.Subscript(owner, index):
                 return do.item(self._value(owner), self._index(index))
             case ast.List(items) | ast.Tuple(items):
@@ -173,6 +199,13 @@ class Evaluation:
         if not filled and node not in self._lagged:
             self.missing |= column.isna().to_numpy() if values is None else np.isnan(values)
         if values is not None:
+            if (integers := long_integers(column, values)) is not None:
+                self._long = True
+                return integers
+            if stored_rounding(column.dtype):
+                if self._is_factor(node):
+                    return column
+                values = snapped(values, column.dtype, self.expression.tree, self.scope)
             if whole and column.dtype.kind in "iu":
                 return column.astype("Int64" if column.hasnans else np.int64)
             if whole and column.dtype == object:
@@ -182,10 +215,18 @@ class Evaluation:
             return self._decided(column.astype("boolean"))
         return column
 
+    def _is_factor(self, node: ast.Name) -> bool:
+        return any(callee(call) == "C" and node in call.args[:1] for call in self.expression.calls)
+
+    def _floats(self, value: Any) -> Any:
+        """A value for an operation that long integers could not take, or would be slow in."""
+        return widened(value) if self._long else value
+
     def _arithmetic(self, left: ast.expr, op: ast.operator, right: ast.expr, whole: bool) -> Any:
         logical = isinstance(op, ast.BitAnd | ast.BitOr | ast.BitXor)
         whole = logical or (whole and not isinstance(op, ast.Pow))
         sides = [self._value(left, whole), self._value(right, whole)]
+        sides = sides if isinstance(op, EXACT_OPERATORS) else list(map(self._floats, sides))
         kinds = [getattr(getattr(side, "dtype", None), "kind", "") for side in sides]
         if isinstance(op, ast.BitXor) and kinds != ["b", "b"]:
             power = ast.unparse(ast.BinOp(left, ast.Pow(), right))
@@ -210,10 +251,20 @@ class Evaluation:
             for node, side in zip(nodes, sides, strict=True):
                 if isinstance(side, pd.Series) and kind_of(side) == "text":
                     self._refuse_text(node, side)
+        if narrow := self._narrow_dtype(nodes):
+            sides = [rounded(side, narrow) for side in sides]
         for test, first, second in zip(tests, sides, sides[1:], strict=False):
             truth = self.operations.call(OPERATORS[type(test)], first, second)
             result = self.operations.call(OPERATORS[ast.BitAnd], result, truth)
         return self._decided(result)
+
+    def _narrow_dtype(self, nodes: list[ast.expr]) -> Any:
+        """The widest dtype of the columns in some nodes, if all are narrower than float64."""
+        names = {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
+        read = [name for name in names if name not in self.scope and name in self.data.names]
+        dtypes = [self.data.column(name).dtype for name in read]
+        finest = min(dtypes, key=stored_rounding, default=None)
+        return finest if finest is not None and stored_rounding(finest) else None
 
     def _known(self, node: ast.expr, whole: bool = False) -> Any:
         """A value about to become True, False or whole, which cannot show where it is missing."""
@@ -252,11 +303,23 @@ class Evaluation:
             for argument, value in zip(node.args, arguments, strict=True):
                 self._refuse_text(argument, value)
         if hasattr(function, "__patsy_stateful_transform__"):
-            return self._patsy_transform(number, function, arguments, keywords)
-        value = self.operations.call(function, *arguments, **keywords)
+            return self._patsy_transform(node, function, [*map(self._floats, arguments)], keywords)
+        value = self._result(node, function, arguments, keywords)
         if self.train and self._is_summary(node, value):
             self.state[number], (self.missing, self.undefined) = value, before
         return value
+
+    def _result(
+        self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]
+    ) -> Any:
+        """What a call returns. A user's function gets long integers whole, if it can take them."""
+        if self._long and callee(node) not in EXACT_CALLS:
+            if isinstance(node.func, ast.Name) and isinstance(function, FunctionType):
+                with suppress(TypeError, AttributeError, ArithmeticError):
+                    return self.operations.call(function, *arguments, **keywords)
+            arguments = list(map(widened, arguments))
+            keywords = {name: widened(value) for name, value in keywords.items()}
+        return self.operations.call(function, *arguments, **keywords)
 
     def _arguments(
         self, node: ast.Call, start: int, whole: bool
@@ -286,6 +349,9 @@ class Evaluation:
         lower, upper = transform.support()
         if lower > -np.inf and (rows := np.count_nonzero((data[0] < lower) | (data[0] > upper))):
             self.outside.append((int(rows), lower, upper))
+        return self._as_series(value)
+
+    def _as_series(self, value: Any) -> Any:
         if self.plain or value.ndim > 1:
             return value
         column = next(name for name in self.expression.names if name not in self.scope)
@@ -299,19 +365,40 @@ class Evaluation:
         return as_floats(value) if np.ndim(value) == 1 else np.asarray(value, dtype=float)
 
     def _patsy_transform(
-        self, number: int, function: Any, arguments: list[Any], keywords: dict[str, Any]
+        self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]
     ) -> Any:
-        """Apply a transform that the user made with ``patsy.stateful_transform``."""
+        """Apply a transform that the user made with ``patsy.stateful_transform``.
+
+        It sees no missing values, unless it fills or tests for them.
+        """
+        number, n = self.expression.calls[node], self.data.n
+        lacking = np.zeros(n, dtype=bool)
+        for value in () if self._handles_missing(node) else (*arguments, *keywords.values()):
+            if np.shape(value)[:1] == (n,):
+                lacking |= any_column(np.asarray(pd.isna(value)).T)
+
+        def on(rows: Array, method: Any) -> Any:
+            def pick(value: Any) -> Any:
+                return np.take(value, rows, axis=0) if np.shape(value)[:1] == (n,) else value
+
+            return self.operations.call(
+                method, *map(pick, arguments), **{k: pick(v) for k, v in keywords.items()}
+            )
+
         if self.train and number not in self.state:
-            training = self.train([np.arange(self.data.n)])
+            training = self.train([np.where(lacking, np.nan, np.arange(n))])
             if not isinstance(training, TrainingArrays):
                 raise FormulaError("Your own stateful transform needs the data in memory.")
-            rows = training.arguments[0]
-            kept = [
-                value.take(rows, axis=0) if np.shape(value)[:1] == (self.data.n,) else value
-                for value in arguments
-            ]
+            counts = 1 if training.counts is None else training.counts.astype(np.intp)
             self.state[number] = function.__patsy_stateful_transform__()
-            self.state[number].memorize_chunk(*kept, **keywords)
+            on(
+                training.arguments[0].astype(np.intp).repeat(counts),
+                self.state[number].memorize_chunk,
+            )
             self.state[number].memorize_finish()
-        return self.operations.call(self.state[number].transform, *arguments, **keywords)
+        if not lacking.any() or lacking.all():
+            return self.operations.call(self.state[number].transform, *arguments, **keywords)
+        value = on(np.flatnonzero(~lacking), self.state[number].transform)
+        value = pd.Series(value).array if np.ndim(value) == 1 else np.asarray(value)
+        places = np.where(lacking, -1, np.cumsum(~lacking) - 1)
+        return self._as_series(pd.api.extensions.take(value, places, allow_fill=True))

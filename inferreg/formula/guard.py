@@ -23,6 +23,7 @@ from pandas.api.typing import Rolling, SeriesGroupBy
 from inferreg.errors import FormulaError
 from inferreg.formula import allowlist
 from inferreg.formula.operations import OPERATORS, Operations
+from inferreg.formula.precision import EXACT_CALLS
 from inferreg.formula.series import Fourier, Polynomial, Powers
 from inferreg.formula.smooth import Smooth
 from inferreg.formula.splines import BSpline, NaturalSpline, Tensor
@@ -145,7 +146,7 @@ class Guarded(Operations):
             self._check_text(owner[0], name, given)
         elif kind in (None, "column"):
             self._check_work(name, owner, given)
-        if isinstance(function, np.ufunc) and not name.endswith("equal"):
+        if isinstance(function, np.ufunc) and name not in EXACT_CALLS:
             arguments = tuple(map(_fixed_width, arguments))
         return self._result(function(*arguments, **keywords))
 

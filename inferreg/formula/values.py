@@ -46,6 +46,11 @@ class Labels:
 
     def recoded(self, levels: tuple[Any, ...]) -> tuple[Array, list[Any]]:
         """Positions in other `levels`, matched by label, and the labels in use that they lack."""
+        if _long(self.levels, float) and _long(levels, int):
+            raise DataError(
+                "Whole numbers above 2**53 came as floats, which cannot tell them apart. Keep the "
+                "column as integers; for one row, pass data.iloc[[i]] and not data.iloc[i]."
+            )
         if levels == self.levels:
             return self.codes, []
         mapping = np.array([*places(self.levels, {x: i for i, x in enumerate(levels)}, -2), -1])
@@ -66,6 +71,10 @@ class Labels:
         mapping = np.append(np.where(seen, np.cumsum(seen) - 1, -1), -1)
         levels = tuple(level for level, keep in zip(self.levels, seen, strict=True) if keep)
         return replace(self, codes=mapping[self.codes], levels=levels)
+
+
+def _long(levels: tuple[Any, ...], kind: type) -> bool:
+    return any(isinstance(x, kind) and abs(x) >= WHOLE_IN_FLOATS for x in levels[:1] + levels[-1:])  # type: ignore[arg-type]
 
 
 def places(labels: Sequence[Any], positions: Mapping[Any, int], absent: int) -> list[int]:

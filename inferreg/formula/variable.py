@@ -110,6 +110,13 @@ class Variable:
         if self.expression.column is not None:
             column = data.column(self.columns[0])
             return Evaluated(as_labels(column) if labels else interpret(column, self.code))
+        if data.within and not self.plain:
+            try:
+                return self._before_subset(*data.within, train, labels)
+            except InferregError:
+                # Rows outside the subset may hold anything, and matter only to a lag.
+                if self.expression.lagged:
+                    raise
         try:
             run = self._evaluation(data, train)
             values = self._shaped(run.run(labels), data.n, labels)
@@ -132,6 +139,24 @@ class Variable:
         if not quiet:
             run.warn_of_extrapolation(self.code)
         return Evaluated(blanked(values, run.undefined), run.missing if run.missing.any() else None)
+
+    def _before_subset(
+        self,
+        whole: Columns,
+        rows: Array,
+        train: Callable[[list[Array]], Training] | None,
+        labels: bool,
+    ) -> Evaluated:
+        """Its values on some rows of a table, where it may look at all the others."""
+        narrowed = train and (lambda arguments: train([each[rows] for each in arguments]))
+        values, missing = self.evaluate(whole, narrowed, labels, quiet=True)
+        if isinstance(values, Labels):
+            values = replace(values, codes=values.codes[rows])
+        else:
+            values = values[..., rows]
+        return Evaluated(
+            values, missing[rows] if missing is not None and missing[rows].any() else None
+        )
 
     def _evaluation(
         self, data: Columns, train: Callable[[list[Array]], Training] | None
@@ -169,6 +194,14 @@ class Variable:
         """This variable, marked if evaluating it on part of the rows changes their values."""
         if self.plain or data.n < 4:
             return self
+        if data.within:
+            whole, labels = data.within[0], isinstance(values, Labels)
+            try:
+                return self.probed(whole, self.evaluate(whole, None, labels, True).values)
+            except InferregError:
+                if self.probed(data.take(np.arange(data.n)), values).row_wise:
+                    return self
+                raise
         window = np.arange(data.n // 2, min(data.n // 2 + 400, data.n))
         scattered = np.linspace(1, data.n - 2, min(data.n // 2, 40)).astype(np.intp)
         probes = [window] if self.expression.lagged else [window, scattered, scattered[-2:]]

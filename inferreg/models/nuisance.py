@@ -15,6 +15,7 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, FormulaError, listing
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.parse import quote
+from inferreg.formula.values import stored_rounding
 from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer, pvalue
@@ -86,6 +87,7 @@ def _residuals(
     if design.schema.absorbed or design.schema.coding.constant is not None:
         values = values - values.mean(axis=1, keepdims=True)
     noise = 1e-13 * np.linalg.norm(values, axis=1) + 2e-15 * sizes
+    noise += sizes * [2 * stored_rounding(source.column(name).dtype) for name in names]
     if design.schema.absorbed:
         from inferreg.solvers.absorb import absorb, sweep
 

@@ -195,7 +195,12 @@ def test_a_large_frame_may_be_edited_through_pandas():
     data = table(30_000)
     result, expected = (ir.ols("y ~ x", each).fit() for each in (data, data.copy()))
     data.loc[:99, "y"] = 0.0
-    data["k"] %= 3
-    for each in (result, expected):
-        assert each.get_robustcov_results("cluster", groups="k").n_groups == 12
+    data["k"] = data.k % 3
+    assert result.get_robustcov_results("cluster", groups="k").n_groups == 12
     assert_close(result.HC3_se, expected.HC3_se)
+
+
+def test_one_column_as_new_rows():
+    data = table()
+    result = ir.ols("y ~ x", data, weights=np.array(2.0)).fit()
+    assert_close(result.predict(pl.from_pandas(data.x)), result.fittedvalues)

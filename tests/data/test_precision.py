@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import inferreg as ir
 from tests.support import assert_close, table
@@ -104,3 +105,123 @@ def test_float32_columns_far_from_zero_are_not_aliased(terms):
     narrow = data.astype(dict.fromkeys(["t", "lat", "lon", "x", "serial"], "float32"))
     wide = narrow.astype(dict.fromkeys(narrow.select_dtypes("float32"), float))
     assert_close(MODELS["ols"](terms, narrow).params, MODELS["ols"](terms, wide).params)
+
+
+def grades(dtype):
+    gpa = np.random.default_rng(2).integers(28, 38, 240) / 10
+    return table().assign(gpa=pd.Series(gpa).astype(dtype))
+
+
+def honours(gpa):
+    return gpa >= 3.3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "float16"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(gpa >= 3.3)",
+        "I(gpa > 3.2)",
+        "I(gpa == 3.1)",
+        "I(-gpa <= -3.3)",
+        "I(gpa >= cut)",
+        "I(gpa - 3.3 >= 0)",
+        "I(10 * gpa >= 33)",
+        "I((gpa >= 3.3) & (x > 0))",
+        "gpa.between(3.3, 3.4)",
+        "gpa.isin([3.1, 3.3])",
+        "np.where(gpa >= 3.3, 1, 0)",
+        "np.digitize(gpa, cuts)",
+        "pd.cut(gpa, [2, 3.2, 3.4, 4])",
+        "honours(gpa)",
+        "gpa.map(lambda v: v >= 3.3)",
+        "C(gpa)",
+        "C(gpa, Treatment(3.3))",
+        "x | gpa",
+    ],
+)
+def test_rows_at_a_cut_stay_on_their_side(term, dtype):
+    cut, cuts = 3.3, np.array([3.1, 3.3])  # noqa: F841
+    narrow, wide = grades(dtype), grades(float)
+    result, expected = ir.ols(f"y ~ {term}", narrow).fit(), ir.ols(f"y ~ {term}", wide).fit()
+    pd.testing.assert_series_equal(result.params, expected.params)
+    assert_close(result.predict(wide), expected.fittedvalues)
+    if dtype != "float16":
+        assert_close(expected.predict(narrow), expected.fittedvalues)
+
+
+def test_a_cut_taken_from_the_column_itself():
+    data = grades("float32")
+    expected = ir.ols("y ~ above", data.assign(above=grades(float).gpa > 3.3)).fit().params
+    for cut in (np.float32(3.3), float(np.float32(3.3))):  # noqa: B007
+        assert_close(ir.ols("y ~ I(gpa > cut)", data).fit().params, expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "base"),
+    [("int64", 10**17), ("Int64", -(10**18)), ("uint64", 2**63 + 5), (object, 10**30)],
+)
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(id == base + 3)",
+        "I(id > base + 3)",
+        "I(id - base)",
+        "I((id - base - 7) ** 2)",
+        "center(id - base)",
+        "log(id - base + 1)",
+        "I((id - base % 2) % 2)",
+        "I(id - id.min())",
+        "id.isin([base + 1, base + 4])",
+        "np.where(id != base, x, 0)",
+        "x.groupby(id).shift(1)",
+        "C(id, Treatment(base + 3))",
+        "C(id.astype(str))",
+        "chosen(id, base)",
+    ],
+)
+def test_long_integers_keep_every_digit_in_a_term(term, dtype, base, tmp_path):
+    def chosen(ids, first):
+        return ids == first + 2
+
+    def fit(base):
+        chosen  # noqa: B018
+        ids = pd.Series([base + int(firm) for firm in table().firm], dtype=dtype)
+        data = table().assign(id=ids.mask(table().k == 0) if dtype in ("Int64", object) else ids)
+        return ir.ols(f"y ~ {term}", data).fit(), data
+
+    (result, data), (expected, short) = fit(base), fit(100)
+    assert_close(result.fittedvalues, expected.fittedvalues)
+    result.save(tmp_path / "fit")
+    loaded = ir.load(tmp_path / "fit", functions={"chosen": chosen})
+    assert_close(loaded.predict(data), expected.predict(short))
+
+
+@pytest.mark.parametrize("term", ["log(v)", "I(v**2)", "I(v * v / 7)", "v.cumsum()", "root(v)"])
+def test_long_integers_do_not_overflow(term):
+    def root(values):
+        return np.sqrt(values)
+
+    data = table().assign(v=lambda d: d.f * 3 * 10**18)
+    assert_close(
+        ir.ols(f"y ~ {term}", data).fit().params,
+        ir.ols(f"y ~ {term}", data.astype({"v": float})).fit().params,
+    )
+
+
+def test_long_ids_that_became_floats_are_not_matched():
+    data = table()[["y", "x"]].assign(id=table().firm + 10**17)
+    result = ir.ols("y ~ x + C(id)", data).fit()
+    with pytest.raises(ir.DataError, match="came as floats"):
+        result.predict(data.iloc[0])
+    assert_close(result.predict(data.iloc[[0]]), result.fittedvalues[:1])
+
+
+def test_float32_shares_where_no_column_may_be_aliased():
+    data = shares()
+    sparse = ir.add_constant(csr_array(data[list("abc")].to_numpy()))
+    for model in (ir.lasso("y ~ a + b + c", data), ir.Lasso(data.y, sparse)):
+        with pytest.raises(ir.FitError, match="not unique"):
+            model.fit(0)
+    with pytest.raises(ir.FitError, match="explain 'c' fully"):
+        ir.partial_corr(data, "y", "c", on="a + b")
