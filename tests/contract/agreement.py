@@ -53,7 +53,7 @@ def about(member):
         raise
 
 
-def assert_same_answers(draw, result, other, expected, members=None, condition=None):
+def assert_same_answers(draw, result, other, expected, members=None, condition=None, rtol=None):
     """The `result` of a draw answers as the `expected` result of the `other` does."""
     for member in members or draw.members:
         with about(member):
@@ -61,4 +61,5 @@ def assert_same_answers(draw, result, other, expected, members=None, condition=N
                 with pytest.raises(ir.InferregError):
                     draw.ask(result, member)
             else:
-                assert_agree(draw.ask(result, member), other.ask(expected, member), draw.case.rtol)
+                answers = draw.ask(result, member), other.ask(expected, member)
+                assert_agree(*answers, rtol or draw.case.rtol)

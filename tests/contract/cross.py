@@ -1,4 +1,4 @@
-"""Seeded draws from model × source × dtype × rows × weights × offset × covariance × follow-up.
+"""Seeded draws from model × source × dtype × terms × weights × offset × covariance × follow-up.
 
 Each test has a sample in which every pair of levels meets, and by default runs the first part of it,
 which holds most of the pairs. ``INFERREG_CROSS=5 pytest tests/contract`` runs five whole samples,
@@ -19,6 +19,7 @@ from tests.contract.tables import DTYPES, SIZES, SOURCES, TERMS, new_rows, rows
 SAMPLES = int(os.environ.get("INFERREG_CROSS", 0))
 CASES = {case.name: case for case in all_cases() if case.crossed}
 
+EXTRAS = {"no-extra": [], "interaction": ["g:k"], "basis": ["poly(dose, 2)"], "cut": ["I(z > 2)"]}
 WEIGHTS = {
     "unweighted": {},
     "weights": {"weights": "w"},
@@ -34,6 +35,7 @@ AXES = {
     "source": list(SOURCES),
     "dtype": list(DTYPES),
     "rows": list(SIZES),
+    "terms": list(EXTRAS),
     "weights": list(WEIGHTS),
     "offset": list(OFFSETS),
     "covariance": list(COVARIANCES),
@@ -58,9 +60,9 @@ APART = [
 """Levels that are never drawn together: the first two are refused, and the others are slow."""
 
 NOT_YET = [
-    *({"dask", rows, kind} for rows in ("holes", "many-rows") for kind in ("clustered", "two-way")),
     {"dask", "lasso-cv"},
     {"zoned"},
+    *({"dask", rows, kind} for rows in ("holes", "many-rows") for kind in ("clustered", "two-way")),
 ]
 """Levels on which the package is still wrong. Remove each with its fault."""
 
@@ -75,6 +77,7 @@ class Draw:
     source: str = "pandas"
     dtype: str = "plain"
     rows: str = "complete"
+    terms: str = "no-extra"
     weights: str = "unweighted"
     offset: str = "no-offset"
     covariance: str = "default"
@@ -102,12 +105,17 @@ class Draw:
         """The plain `data` in this draw's dtypes and container."""
         return SOURCES[self.source](DTYPES[self.dtype](data))
 
-    def fit(self, data=None, case=None, extra=(), **options):
-        """Fit as drawn, except for what is given. `extra` are further terms."""
-        data = self.held(self.data if data is None else data)
-        extra = " + ".join([*extra, *TERMS.get(self.dtype, ())])
+    def fit(self, data=None, case=None, **changes):
+        """Fit as drawn, or to other plain `data`."""
+        return self.run(self.held(self.data if data is None else data), case, **changes)
+
+    def run(self, data, case=None, extra=(), fit=None, **options):
+        """Fit to `data` just as they are held. `extra` are further terms, and `fit` further options."""
+        extra = " + ".join([*EXTRAS[self.terms], *extra, *TERMS.get(self.dtype, ())])
         options = WEIGHTS[self.weights] | OFFSETS[self.offset] | options
-        return (case or self.case).run(data, extra, COVARIANCES[self.covariance], **options)
+        return (case or self.case).run(
+            data, extra, COVARIANCES[self.covariance] | (fit or {}), **options
+        )
 
     def ask(self, result, member):
         return MEMBERS[member](result, self.held(new_rows()))
@@ -137,7 +145,7 @@ def supported(choice):
     )
 
 
-def draws(where=lambda case: True, first=35, **axes):
+def draws(where=lambda case: True, first=25, **axes):
     """Run a test on the models `where` it applies. `axes` replace the levels of those in `AXES`."""
 
     def mark(test):

@@ -52,21 +52,23 @@ def effects(found, names):
 
 @draws(
     lambda case: "get_margeff" in case.members,
+    terms=["no-extra", "interaction", "basis"],
     covariance=["default", "clustered"],
     call=["get_margeff"],
 )
 def test_marginal_effect_is_the_derivative_of_predict(draw):
     result = draw.fit()
     data = rows_used(draw)
-    expected = differences(draw, result, data, shares_of(draw, data))
-    found = effects(result.get_margeff(), expected)
-    assert_agree(np.array(list(found.values())), np.array(list(expected.values())), 1e-7)
+    for held in ({}, {"z": 2.25, "k": 3}):
+        expected = differences(draw, result, data.assign(**held), shares_of(draw, data))
+        found = effects(result.get_margeff(atexog=held), expected)
+        assert_agree(np.array(list(found.values())), np.array(list(expected.values())), 1e-7)
 
 
 @draws(lambda case: "llnull" in case.members, covariance=["default", "clustered"], call=["resid"])
 def test_llnull_is_the_llf_of_the_null_model(draw):
     """Firth's `llf` is not penalised, and its null model is fitted by maximum likelihood."""
     result = draw.fit()
-    plain = draw.but(source="pandas", dtype="plain")
+    plain = draw.but(source="pandas", dtype="plain", terms="no-extra")
     null = plain.fit(rows_used(draw), draw.case.but("null", terms="1", fit={}))
     assert_agree(result.llnull, null.llf, 1e-9)

@@ -5,7 +5,7 @@ import pytest
 import inferreg as ir
 from tests.contract.agreement import assert_agree, assert_same_answers
 from tests.contract.case import COVARIANCES
-from tests.contract.cross import AXES, draws
+from tests.contract.cross import AXES, WEIGHTS, draws
 from tests.contract.members import names
 
 NO_FOLLOW_UP = ["resid"]
@@ -31,7 +31,10 @@ def test_frequency_weights_or_repeated_rows(draw):
     other = draw.in_pandas
     repeated = draw.data.loc[draw.data.index.repeat(draw.data.f)].reset_index(drop=True)
     members = [name for name in draw.members if name not in {*BY_POSITION, "n_dropped"}]
-    assert_same_answers(draw, draw.fit(), other, other.fit(repeated, freq_weights=None), members)
+    # Large fits start from a sample of the rows, so these two stop at different points.
+    rtol = 1e-6 if draw.rows == "many-rows" else None
+    expected = other.fit(repeated, freq_weights=None)
+    assert_same_answers(draw, draw.fit(), other, expected, members, rtol=rtol)
 
 
 @draws(lambda case: "trials" in case.takes, weights=["trials"])
@@ -58,6 +61,32 @@ def test_absorbed_effects_or_dummies(draw):
     members = ["nobs", "df_resid", "llf", "aic", "rsquared", "predict", "t_test", "f_test", "resid"]
     assert_same_answers(draw, result, other, expected, [*members, "get_prediction"])
     assert_agree(result.bse, expected.bse[result.params.index], draw.case.rtol)
+
+
+@draws(lambda case: "weights" in case.takes)
+def test_columns_by_name_or_as_values(draw):
+    """A pandas Series is matched by its index, and so may come in any order."""
+    data = draw.held(draw.data)
+
+    def values(name):
+        if isinstance(name, list):
+            return [values(each) for each in name]
+        return data[name][::-1] if draw.source == "pandas" else data[name]
+
+    options = {key: values(name) for key, name in WEIGHTS[draw.weights].items()}
+    fit = {
+        key: values(name) for key, name in COVARIANCES[draw.covariance].items() if key == "cluster"
+    }
+    result = draw.run(data, fit=fit, **options)
+    members = [name for name in draw.members if name != "get_prediction"]
+    assert_same_answers(draw, result, draw, draw.fit(), members)
+
+
+@draws(lambda case: "weights" in case.takes)
+def test_subset_or_fewer_rows(draw):
+    data = draw.data.assign(chosen=draw.data.batch > 9)
+    expected = draw.in_pandas.fit(data[data.chosen])
+    assert_same_answers(draw, draw.fit(data, subset="chosen"), draw.in_pandas, expected)
 
 
 @draws(call=NO_FOLLOW_UP)
