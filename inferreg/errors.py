@@ -3,14 +3,23 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from types import FrameType
 from typing import SupportsFloat
 
+from inferreg.console import printable
+
+_silent = ContextVar("silent", default=False)
+
 
 class InferregError(ValueError):
     """A formula, the data or a fit cannot give a right answer."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class FormulaError(InferregError):
@@ -41,7 +50,19 @@ def user_frame() -> tuple[FrameType, int]:
 
 def warn(message: str) -> None:
     """Issue an `InferregWarning` that points at the user's own line."""
-    warnings.warn(message, InferregWarning, stacklevel=user_frame()[1] + 1)
+    if not _silent.get():
+        message = printable(printable(message), sys.stderr)
+        warnings.warn(message, InferregWarning, stacklevel=user_frame()[1] + 1)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what `warn` is given by this thread. Warning filters are the whole process's."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
 
 
 def listing(items: Collection[object], limit: int = 5) -> str:

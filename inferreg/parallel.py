@@ -15,9 +15,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _MOST_THREADS = 8
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
+_lock = threading.RLock()
+_held = False
 _threads = 1
 _worker = threading.local()
 
@@ -34,23 +33,35 @@ def _blas(_scipy_loaded: bool) -> Any:
 def one_blas_thread() -> Iterator[int]:
     """Hold BLAS to one thread, and give the number that the user allows it.
 
-    The setting is the whole process's, so the last of any concurrent holders restores it.
+    The setting is the whole process's, but only the thread that set a limit can lift it. So the
+    first holder both sets and lifts it, and any that come in between leave it alone.
     """
-    global _holders, _threads
-    with _lock:
-        if not _holders:
-            blas = _blas("scipy.linalg" in sys.modules)
-            allowed = [library.num_threads for library in blas.lib_controllers]
-            _threads = min(*allowed, os.cpu_count() or 1, _MOST_THREADS)
-            _limit.enter_context(blas.limit(limits=1))
-        _holders += 1
-    try:
-        yield _threads
-    finally:
+    global _held, _threads
+    with ExitStack() as limit:
         with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
+            if not _held:
+                blas = _blas("scipy.linalg" in sys.modules)
+                allowed = _allowed(blas)
+                _threads = min([*allowed, os.cpu_count() or 1, _MOST_THREADS])
+                if max(allowed, default=1) > 1:
+                    _held, limiter = True, ExitStack()
+                    limit.callback(_lift, limiter)
+                    limiter.enter_context(blas.limit(limits=1))
+                    if _allowed(blas) == allowed:  # One of the user's threads has the say.
+                        limit.close()
+            threads = _threads
+        yield threads
+
+
+def _allowed(blas: Any) -> list[int]:
+    return [library.num_threads for library in blas.lib_controllers]
+
+
+def _lift(limiter: ExitStack) -> None:
+    global _held
+    with _lock:
+        _held = False
+        limiter.close()
 
 
 @contextmanager

@@ -14,7 +14,7 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterat
     start, remaining = time.monotonic(), iter(items)
     for done, item in enumerate(remaining, 1):
         yield item
-        if time.monotonic() - start > PATIENCE:
+        if sys.stderr is not None and time.monotonic() - start > PATIENCE:
             # Imported this late because most work is over before tqdm would have loaded.
             from tqdm import tqdm
 

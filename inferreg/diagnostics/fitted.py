@@ -1,7 +1,6 @@
 """What the diagnostics need of a result, and how to fit its model again to other data."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from inferreg.data.rows import MemoryRows
 from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedDesign, SelectedSchema
 from inferreg.data.sparse import SparseBlock
-from inferreg.errors import FitError, InferregWarning
+from inferreg.errors import FitError, silenced
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
 from inferreg.records import Array
@@ -129,9 +128,8 @@ def remodelled(result: Any, design: Design) -> Any:
 def refit(result: Any, design: Design, options: dict[str, Any] | None = None) -> Any:
     """The same kind of fit to another design on the same table, by default with its covariance."""
     options = covariance_options(result) if options is None else options
-    with warnings.catch_warnings():
+    with silenced():
         # Columns that a part of the data cannot identify are expected, and come back as NaN.
-        warnings.simplefilter("ignore", InferregWarning)
         return remodelled(result, design).fit(**options, **result.fit_options)
 
 

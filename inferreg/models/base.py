@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from inferreg.console import printable
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MissingGroups, Request
@@ -127,4 +128,5 @@ class Model(ModelData):
             warn(" ".join(aliasing_notes(fit, self.schema.coding.names)))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} model: {self.formula or self.endog_names}; call .fit()>"
+        name = printable(str(self.formula or self.endog_names))
+        return f"<{type(self).__name__} model: {name}; call .fit()>"

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from inferreg.console import printable, printable_markup
 from inferreg.report import html, latex, markdown, text
 from inferreg.report.grid import Grid, Page
 from inferreg.report.numbers import significant
@@ -28,11 +29,11 @@ class Displayable:
 
     def as_html(self) -> str:
         """An HTML fragment."""
-        return html.render(self.summary())
+        return printable_markup(html.render(self.summary()))
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
-        return markdown.render(self.summary())
+        return printable_markup(markdown.render(self.summary()))
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -102,4 +103,4 @@ class Table(Grid, Displayable):
 
 
 def _csv(grid: Grid) -> str:
-    return pd.DataFrame(grid.rows).to_csv(index=False, header=list(grid.header) or False)
+    return printable(pd.DataFrame(grid.rows).to_csv(index=False, header=list(grid.header) or False))

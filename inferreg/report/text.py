@@ -2,6 +2,7 @@
 
 import textwrap
 
+from inferreg.console import printable
 from inferreg.report.grid import Grid, Page, Passage, one_line
 from inferreg.report.numbers import Number
 
@@ -16,11 +17,11 @@ def render(page: Page) -> str:
     natural = [sum(each) + _GAP * len(each) for each in widths]
     total = max(_PROSE_WIDTH if page.passages else _MIN_WIDTH, _width(page.title), *natural)
 
-    lines = [" " * ((total - _width(page.title)) // 2) + one_line(page.title)] if page.title else []
+    lines = [" " * ((total - _width(page.title)) // 2) + _shown(page.title)] if page.title else []
     for grid, rows, each in zip(page.tables, cells, widths, strict=True):
         lines.append("=" * total)
         if grid.title:
-            lines += [one_line(grid.title), "-" * total]
+            lines += [_shown(grid.title), "-" * total]
         lines += _lines(grid, rows, each, total)
     for i, passage in enumerate(page.passages):
         lines += ["" if i else "=" * total, *_passage(passage, total)]
@@ -30,9 +31,14 @@ def render(page: Page) -> str:
     return "\n".join(lines)
 
 
+def _shown(text: str) -> str:
+    """Text as it will be printed, which is what must be measured."""
+    return printable(one_line(text))
+
+
 def _wrapped(text: str, total: int, first: str, indent: int) -> list[str]:
     return textwrap.wrap(
-        one_line(text),
+        _shown(text),
         total,
         initial_indent=first,
         subsequent_indent=" " * indent,
@@ -42,9 +48,9 @@ def _wrapped(text: str, total: int, first: str, indent: int) -> list[str]:
 
 def _passage(passage: Passage, total: int) -> list[str]:
     lines = _wrapped(passage.heading, total, "", 3)
-    indent = 5 + max((len(label) for label, _ in passage.items), default=0)
+    indent = 5 + max((len(_shown(label)) for label, _ in passage.items), default=0)
     for label, text in passage.items:
-        lines += _wrapped(text, total, f"   {label}:".ljust(indent), indent)
+        lines += _wrapped(text, total, f"   {_shown(label)}:".ljust(indent), indent)
     return lines
 
 
@@ -54,11 +60,11 @@ def _width(text: str) -> int:
         return len(text)
     from wcwidth import wcswidth
 
-    return wcswidth(one_line(text))
+    return wcswidth(_shown(text))
 
 
 def _cells(grid: Grid) -> list[list[str]]:
-    body = [[one_line(cell) + " " * len(pad) for cell, pad in row] for row in grid.padded()]
+    body = [[_shown(cell) + " " * len(pad) for cell, pad in row] for row in grid.padded()]
     if grid.centred:
         # Numbers of one width keep their points in line when they are centred.
         for j in range(1, grid.n_columns):
@@ -68,7 +74,7 @@ def _cells(grid: Grid) -> list[list[str]]:
             width = max((len(new[j]) for new in numbers), default=0)
             for new in numbers:
                 new[j] = new[j].rjust(width)
-    return [[one_line(cell) for cell in grid.header], *body] if grid.header else body
+    return [[_shown(cell) for cell in grid.header], *body] if grid.header else body
 
 
 def _lines(grid: Grid, rows: list[list[str]], widths: list[int], total: int) -> list[str]:

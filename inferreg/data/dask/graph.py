@@ -64,8 +64,10 @@ class Partitions:
             if key in reads:
                 next(ticks, None)
 
-        with Callback(posttask=tick):
-            return level[0].compute()
+        # Given as an argument, a callback stays out of the set that all Dask's threads share.
+        callbacks = [*Callback.active, (None, None, None, tick, None)]
+        with one_blas_thread():
+            return level[0].compute(callbacks=callbacks)
 
     def lazily(self, function: Callable[[int, Any], Any], example: Any) -> Any:
         """The lazy series or frame, like `example`, that `function` gives by number and partition."""
