@@ -87,10 +87,10 @@ class Layout:
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""
-        undefined, expression = (
-            sample.mask.screen(key[0], *evaluated),
-            self.variables[key].expression,
-        )
+        expression = self.variables[key].expression
+        if expression.column is not None and sample.source.known_finite(expression.column):
+            return
+        undefined = sample.mask.screen(key[0], *evaluated)
         if undefined is None or expression.column is not None or expression.lagged:
             return
         if rows := int(undefined.sum()):

@@ -71,7 +71,7 @@ def _sampled(values: Array) -> Array:
 def _whole(columns: Array, rounding: Array | float) -> Array:
     """Which columns hold whole numbers that are small enough to have been stored exactly."""
     rounded = (np.abs(np.modf(columns)[0]) > 0) | (np.abs(columns.T) * rounding > 2).T
-    return ~rounded.any(axis=1)
+    return np.logical_not(rounded.any(axis=1))
 
 
 def _independence(columns: Array) -> float:

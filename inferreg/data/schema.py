@@ -183,8 +183,10 @@ class Schema:
             values, missing = (
                 variable.evaluate(source) if numeric else variable.apply(source, quiet)
             )
-            offset = variable in self.offsets and not isinstance(values, Labels)
-            mask.screen(variable.code, _screened_offset(values) if offset else values, missing)
+            if variable in self.offsets and not isinstance(values, Labels):
+                mask.screen(variable.code, _screened_offset(values), missing)
+            else:
+                mask.screen(variable.code, values, missing)
             if numeric or not isinstance(values, Labels):
                 return as_numbers(values, variable.code)
             return values.codes

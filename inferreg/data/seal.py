@@ -15,7 +15,6 @@ from inferreg.records import Array
 _LANES = 1_021
 """A prime, so that values which trade places seldom stay in their lanes."""
 
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _steady = ContextVar("steady", default=False)
 
 
@@ -30,26 +29,30 @@ def steady() -> Iterator[None]:
 
 
 class Seal:
-    """Checksums of a numeric column: of a sample of its values, and of them all."""
+    """Checksums of a numeric column: of a sample of its values, and of them all.
+
+    `finite` says that the sums showed all values to be finite, which spares screening them.
+    """
 
     def __init__(self, name: Any, column: pd.Series) -> None:
-        self._name, self._values = name, column.values
-        bits = self._bits()
-        self._whole, self._sampled = _checksum(bits), _sampled(bits)
+        self._name, self._column = name, column.values
+        values = self._values()
+        self._sampled, (self._whole, self.finite) = _sampled(values), _checksum(values)
 
     def check(self) -> None:
         """Refuse to go on if the column has changed."""
-        bits = self._bits()
-        if _sampled(bits) != self._sampled or (
-            not _steady.get() and _checksum(bits) != self._whole
+        values = self._values()
+        if _sampled(values) != self._sampled or (
+            not _steady.get() and _checksum(values)[0] != self._whole
         ):
             raise changed(self._name)
 
-    def _bits(self) -> Array:
-        values = self._values
-        if not isinstance(values, np.ndarray):
-            values = values.to_numpy(values.dtype.numpy_dtype, na_value=0)
-        return values.view(_UNSIGNED[values.itemsize])
+    def _values(self) -> Array:
+        column = self._column
+        if isinstance(column, np.ndarray):
+            return column
+        floats = column.dtype.kind == "f"
+        return column.to_numpy(column.dtype.numpy_dtype, na_value=np.nan if floats else 0)
 
 
 def changed(name: Any) -> DataError:
@@ -60,12 +63,20 @@ def changed(name: Any) -> DataError:
     )
 
 
-def _sampled(bits: Array) -> bytes:
-    return bits[:: len(bits) // 16 | 1].tobytes()
+def _sampled(values: Array) -> bytes:
+    return values[:: len(values) // 16 | 1].tobytes()
 
 
-def _checksum(bits: Array) -> int:
-    """Summing in lanes is as quick as memory. The last row is kept apart, for a change of sign."""
-    cut = max(len(bits) - 1, 0) // _LANES * _LANES
-    sums = bits[:cut].reshape(-1, _LANES).sum(axis=0, dtype=bits.dtype)
-    return zlib.crc32(sums.tobytes() + bits[cut:].tobytes())
+def _checksum(values: Array) -> tuple[int, bool]:
+    """A checksum that is as quick as memory, and whether it shows the values to be finite floats."""
+    # The last row is kept apart: in sums of bits, an even number of changed signs would cancel.
+    cut = max(len(values) - 1, 0) // _LANES * _LANES
+    lanes, rest = values[:cut].reshape(-1, _LANES), values[cut:]
+    finite = values.dtype == np.float64 and bool(np.isfinite(rest).all())
+    if finite:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = lanes.sum(axis=0)
+        finite = bool(np.isfinite(sums).all())
+    if not finite:
+        sums = lanes.view(f"u{values.itemsize}").sum(axis=0)
+    return zlib.crc32(sums.tobytes() + rest.tobytes()), finite

@@ -40,6 +40,9 @@ class Snapshot(Source):
     def _step(self) -> int:
         return self.n // min(_WITNESSED_ROWS, 20_000 // len(self.names) + 4) | 1
 
+    def known_finite(self, name: Any) -> bool:
+        return name in self._seals and self._seals[name].finite
+
     def sealed(self) -> tuple[Seal, ...]:
         unread = len(self._read) < len(self.names) and not isinstance(self._table, dict)
         if unread and self._lent and self._witness is None:

@@ -71,6 +71,10 @@ class Source:
         """Some columns, or all."""
         return {name: self.column(name) for name in (self.names if names is None else names)}
 
+    def known_finite(self, name: Any) -> bool:
+        """Whether reading a column has already shown it to hold only finite numbers."""
+        return False
+
     def sealed(self) -> tuple[Seal, ...]:
         """Note that a model is made, and give the seals of its columns in the user's memory."""
         return ()

@@ -49,7 +49,8 @@ def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: Any = None) -> J
     Parameters
     ----------
     order_by
-        The time of each row: a column's name, a Series or an array. By default, their order.
+        The time of each row: a column's name, a Series or an array. By default, the dates in the
+        index, or else the rows' order.
 
     Examples
     --------

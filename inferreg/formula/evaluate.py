@@ -158,7 +158,9 @@ class Evaluation:
                 return self._call(node, whole)
             case ast.Attribute(owner, "astype") if not self._filled:
                 cast = self._known(owner, True)
-                cast = cast.ffill().bfill() if isinstance(cast, pd.Series) else cast
+                if isinstance(cast, pd.Series) and cast.hasnans:
+                    rows = np.where(cast.isna(), cast.notna().argmax(), np.arange(len(cast)))
+                    cast = cast.iloc[rows].set_axis(cast.index)
                 return do.attribute(cast, "astype")
             case ast.Attribute(owner, name):
                 value = self._value(owner, whole or name in ("astype", "map"))
@@ -205,7 +207,7 @@ class Evaluation:
             if stored_rounding(column.dtype):
                 if self._is_factor(node):
                     return column
-                values = snapped(values, column.dtype, self.expression.tree, self.scope)
+                values = snapped(values, column.dtype, node, self.expression.tree, self.scope)
             if whole and column.dtype.kind in "iu":
                 return column.astype("Int64" if column.hasnans else np.int64)
             if whole and column.dtype == object:
@@ -399,6 +401,7 @@ class Evaluation:
         if not lacking.any() or lacking.all():
             return self.operations.call(self.state[number].transform, *arguments, **keywords)
         value = on(np.flatnonzero(~lacking), self.state[number].transform)
-        value = pd.Series(value).array if np.ndim(value) == 1 else np.asarray(value)
+        labelled = isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
+        value = pd.Categorical(value) if labelled else np.asarray(value)
         places = np.where(lacking, -1, np.cumsum(~lacking) - 1)
         return self._as_series(pd.api.extensions.take(value, places, allow_fill=True))

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.formula.expression import callee
+from inferreg.formula.namespace import BUILT_IN
 from inferreg.formula.values import WHOLE_IN_FLOATS, as_floats, kind_of
 from inferreg.records import Array
 
@@ -19,6 +21,11 @@ EXACT_CALLS = frozenset(
     replace shift sub remainder subtract to_numpy values where""".split()  # noqa: SIM905
 )
 """The functions and attributes that get long integers with every digit. Others get floats."""
+
+_JUMPS = frozenset(
+    """apply between ceil cut digitize eq equal floor ge greater greater_equal gt heaviside isin le
+    less less_equal lt map ne not_equal replace searchsorted sign""".split()  # noqa: SIM905
+)
 
 
 def long_integers(column: pd.Series, floats: Array) -> pd.Series | None:
@@ -36,12 +43,14 @@ def widened(value: Any) -> Any:
     return pd.Series(floats, value.index) if isinstance(value, pd.Series) else floats
 
 
-def snapped(floats: Array, dtype: Any, tree: ast.AST, scope: Mapping[str, Any]) -> Array:
-    """A narrow column's `floats`, with each that stands for a constant of the term made equal to it.
+def snapped(
+    floats: Array, dtype: Any, column: ast.Name, tree: ast.AST, scope: Mapping[str, Any]
+) -> Array:
+    """A narrow column's `floats`, with each that stands for a cut in the term made equal to it.
 
     The float32 of 3.3 is 3.2999999523, which would fall on the wrong side of a cut at 3.3.
     """
-    constants = np.fromiter(_constants(tree, scope), float)
+    constants = np.fromiter(_cuts(tree, column, scope), float)
     constants = np.concatenate([constants, -constants])
     stored = constants.astype(getattr(dtype, "numpy_dtype", dtype)).astype(float)
     inexact = (stored != constants) & np.isfinite(stored) & (stored != 0)
@@ -56,20 +65,28 @@ def rounded(value: Any, dtype: Any) -> Any:
     """One side of a comparison among narrow columns, at their precision."""
     if not isinstance(value, float) and getattr(value, "dtype", None) != np.float64:
         return value
-    value = np.float64(value) if isinstance(value, float) else value
-    return value.astype(getattr(dtype, "numpy_dtype", dtype)).astype(float)
+    fraction, exponent = np.frexp(value)
+    return np.ldexp(fraction.astype(getattr(dtype, "numpy_dtype", dtype)).astype(float), exponent)
 
 
-def _constants(node: ast.AST, scope: Mapping[str, Any]) -> Iterator[float]:
-    """The floats that an expression may compare with: all but factors, divisors and exponents."""
-    if isinstance(node, ast.Constant):
-        yield from _floats(node.value)
-    elif isinstance(node, ast.Name):
-        yield from _floats(scope.get(node.id))
-    scaling = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow)
-    for child in ast.iter_child_nodes(node):
-        if not (scaling and isinstance(child, ast.Constant | ast.Name)):
-            yield from _constants(child, scope)
+def _cuts(tree: ast.AST, column: ast.Name, scope: Mapping[str, Any]) -> Iterator[float]:
+    """The floats in each part of an expression that may jump as this use of a column varies."""
+    for node in ast.walk(tree):
+        if _may_jump(node, scope) and column in (parts := list(ast.walk(node))):
+            for part in parts:
+                if isinstance(part, ast.Constant):
+                    yield from _floats(part.value)
+                elif isinstance(part, ast.Name):
+                    yield from _floats(scope.get(part.id))
+
+
+def _may_jump(node: ast.AST, scope: Mapping[str, Any]) -> bool:
+    if isinstance(node, ast.Call):
+        name = callee(node)
+        return name in _JUMPS or (name not in BUILT_IN and callable(scope.get(name)))
+    return isinstance(node, ast.Compare | ast.ListComp) or isinstance(
+        getattr(node, "op", None), ast.FloorDiv | ast.Mod
+    )
 
 
 def _floats(value: Any, depth: int = 3) -> Iterator[float]:

@@ -96,7 +96,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
     )
     theta, df_resid = solved.solution, round(nobs) - rank - solved.root.shape[1]
     return AbsorbedFit(
-        coordinates=Coordinates(*np.zeros((2, 0, len(shift))), rows.coding.coarsest),
+        coordinates=Coordinates.of(rows),
         params=np.where(solved.aliased, np.nan, theta),
         theta=theta,
         root=solved.root,

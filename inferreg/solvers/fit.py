@@ -27,7 +27,8 @@ class Coordinates:
     def of(cls, rows: Rows) -> "Coordinates":
         """Those of one linear predictor on these rows."""
         if rows.coding.constant is None:
-            return cls(*np.zeros((2, 0, len(rows.shift))), rows.coding.coarsest)
+            none = np.zeros((0, len(rows.shift)))
+            return cls(none, none, rows.coding.coarsest)
         return cls(rows.shift[None], rows.coding.constant[None], rows.coding.coarsest)
 
     def to_user(self, theta: Array) -> Array:

@@ -204,3 +204,14 @@ def test_one_column_as_new_rows():
     data = table()
     result = ir.ols("y ~ x", data, weights=np.array(2.0)).fit()
     assert_close(result.predict(pl.from_pandas(data.x)), result.fittedvalues)
+
+
+@pytest.mark.parametrize("dtype", [float, "Float64", "float64[pyarrow]", "float32"])
+@pytest.mark.parametrize("row", [5, 99_999])
+def test_a_large_column_is_screened(row, dtype):
+    data = table(100_000)[["y", "x", "z"]].astype(dtype)
+    data.loc[row, "x"] = None
+    assert ir.ols("y ~ x + z", data).fit().resid.index.equals(data.index.drop(row))
+    data.loc[row, "x"] = np.inf
+    with pytest.raises(ir.DataError, match="infinite on 1 row"):
+        ir.ols("y ~ x + z", data)

@@ -225,3 +225,17 @@ def test_float32_shares_where_no_column_may_be_aliased():
             model.fit(0)
     with pytest.raises(ir.FitError, match="explain 'c' fully"):
         ir.partial_corr(data, "y", "c", on="a + b")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "I(gpa - 3.3)",
+        "np.maximum(gpa - 3.3, 0) + np.minimum(gpa - 3.3, 0)",
+        "I((gpa - 3.3) * (gpa >= 3.3)) + I((gpa - 3.3) * (gpa < 3.3))",
+        "bs(gpa, knots=[3.3])",
+    ],
+)
+def test_a_cut_leaves_exact_dependencies_exact(terms):
+    with pytest.warns(ir.InferregWarning, match="aliased"):
+        assert len(MODELS["ols"](f"gpa + {terms}", grades("float32")).aliased) == 1
