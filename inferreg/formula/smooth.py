@@ -76,6 +76,8 @@ class Smooth(Transform):
             raise DataError(f"The variable has only {len(values)} distinct values. {remedy}.")
         with one_blas_thread():
             space = _thin_plate(values, size) if bs == "tp" else None
+            if space and size < len(values):
+                space = _on_grid(_diagonalised(space), _grid_size(size))
             cubics = _diagonalised(space or _cardinal(values, size, bs == "cc"))
         table = cubics.table.copy()
         table[0] -= cubics.mean(values, counts)[:, None]
@@ -137,6 +139,30 @@ def _thin_plate(values: Array, size: int) -> Cubics | None:
     table = deltas.T @ np.array([cubes, 3 * gap * distance, 3 * distance, np.where(gap < 0, -1, 1)])
     table[2:, :, -1] = 0
     return Cubics(knots, table)
+
+
+def _grid_size(size: int) -> int:
+    """Knots enough to keep a fit of this many splines within about 1e-4 of its standard error."""
+    return min(max(12 * size, 120), 300 + 3 * size)
+
+
+def _on_grid(exact: Cubics, size: int) -> Cubics:
+    """The natural splines through the penalised columns at `size` knots that halve the range.
+
+    The exact knots are the data's own values, which a saved result must not hold. New knots
+    split the intervals that would be approximated worst, by width³ times the jumps of f‴ in them.
+    """
+    lower, span = exact.knots[0], exact.knots[-1] - exact.knots[0]
+    places = (exact.knots - lower) / span
+    jumps = np.linalg.norm(np.diff(exact.table[3, :-1], prepend=0), axis=0)
+    totals, grid = np.append(0, np.cumsum(jumps[1:-1])), np.array([0.0, 1.0])
+    while len(grid) < size:
+        within = np.diff(totals[np.searchsorted(places[1:-1], grid)])
+        errors = np.diff(grid) ** 3 * within
+        worst = np.argsort(-errors, kind="stable")[: min(len(grid) // 6 + 1, size - len(grid))]
+        grid = np.sort(np.append(grid, (grid[worst] + grid[worst + 1]) / 2))
+    knots = np.unique(np.append(lower + span * grid[:-1], exact.knots[-1]))
+    return interpolating(knots, exact(knots)[:, :-1])
 
 
 def _spread_ranks(values: Array, size: int) -> Array:
