@@ -90,12 +90,9 @@ def _rebuild_formula(request: Request, design: MemoryDesign, rows: Array) -> Des
         seal.check()
     schema, excluded = design.schema, np.ones(design.source.n, dtype=bool)
     excluded[rows] = False
-    captured = {
-        name: value for each in schema.every_variable for name, value in each.captured.items()
-    }
     assert schema.formula is not None
     request = replace(request, subset=None, excluded=excluded)
-    return from_formula(schema.formula, design.source, request, lambda: captured)
+    return from_formula(schema.formula, design.source, request, lambda: schema.captured)
 
 
 def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:

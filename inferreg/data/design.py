@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -112,20 +113,20 @@ class Design:
 
 
 class MissingGroups(DataError):
-    """Some rows have no group. `known` marks those of the rows kept that have one."""
+    """Some rows have no group. `without` makes the design anew without them, if it can be."""
 
     key: str
-    known: Array | None
+    without: Callable[[], Design] | None
 
 
-def check_groups(key: str, n_missing: int, known: Array | None = None) -> None:
+def check_groups(key: str, n_missing: int, without: Callable[[], Design] | None = None) -> None:
     """Refuse a way of grouping that leaves out rows of the fit."""
     if n_missing:
         error = MissingGroups(
             f"The group {key!r} is missing on {count(n_missing, 'row')} of the fit. "
             "Drop those rows before making the model, or give them a group."
         )
-        error.key, error.known = key, known
+        error.key, error.without = key, without
         raise error
 
 
@@ -171,7 +172,9 @@ class MemoryDesign(Design):
         for key, spec in specs.items():
             labels = as_labels(self.per_row(spec, key))
             known = labels.codes >= 0
-            check_groups(key, len(known) - int(np.count_nonzero(known)), known)
+            if not known.all():
+                without = partial(self.on_rows, np.flatnonzero(known)) if known.any() else None
+                check_groups(key, int(np.count_nonzero(~known)), without)
             labels = labels.present(None)
             sizes[key], extras[key] = len(labels.levels), labels.codes
             if self.kept is not None:

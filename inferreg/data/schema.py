@@ -122,6 +122,13 @@ class Schema:
     def every_variable(self) -> tuple[Variable, ...]:
         return (*self.responses, *self.variables, *self.offsets, *self.effects)
 
+    @property
+    def captured(self) -> dict[str, Any]:
+        """All that the formula took from the caller, by name."""
+        return {
+            name: value for each in self.every_variable for name, value in each.captured.items()
+        }
+
     def encode(
         self,
         data: Any,

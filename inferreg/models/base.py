@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from inferreg.console import printable
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
@@ -33,10 +31,11 @@ def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return fit(model, *arguments, **options)
         except MissingGroups as error:
-            if error.known is None or not error.known.any() or not model._drops_missing:
+            if error.without is None or not model._drops_missing:
                 raise
-            key, known = error.key, error.known
-        design, lost = model.design.on_rows(np.flatnonzero(known)), int(np.sum(~known))
+            key, without = error.key, error.without
+        design = without()
+        lost = model.design.rows.n - design.rows.n
         notes = (*model.schema.notes, *dropped_notes(lost, {key: lost}, 0))
         schema = replace(design.schema, n_dropped=model.schema.n_dropped + lost, notes=notes)
         model = copy.copy(model)

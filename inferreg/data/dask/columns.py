@@ -9,6 +9,7 @@ import numpy as np
 from dask.dataframe.utils import make_meta
 
 from inferreg.data.dask import is_dask
+from inferreg.data.dask.order import PASSED
 from inferreg.data.dask.reader import check_variable
 from inferreg.data.schema import Schema
 from inferreg.errors import DataError
@@ -49,7 +50,7 @@ def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]
                 unknown_column(spec, data.columns)
             columns[what] = spec
         elif isinstance(spec, (dd.Series, int, float, np.number)):
-            columns[what] = f"{what} (as passed)"
+            columns[what] = what + PASSED
             data = data.assign(**{columns[what]: spec})
         elif spec is not None:
             held = (

@@ -10,7 +10,7 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from inferreg.data.block import Block
-from inferreg.data.dask.columns import check_frame, select, with_columns
+from inferreg.data.dask.columns import check_frame, with_columns
 from inferreg.data.dask.graph import Partitions, map_partitions
 from inferreg.data.dask.levels import Levels
 from inferreg.data.dask.reader import (
@@ -24,7 +24,7 @@ from inferreg.data.dask.reader import (
 from inferreg.data.dask.rows import DaskRows, refuse
 from inferreg.data.dask.survey import Survey, as_frame, check_row_wise, survey
 from inferreg.data.design import Design, Request, check_groups
-from inferreg.data.layout import Key, Layout
+from inferreg.data.layout import Key, Layout, Scope
 from inferreg.data.rows import MemoryRows
 from inferreg.data.sample import Sample, Values, argument_fields
 from inferreg.data.schema import Schema
@@ -44,6 +44,7 @@ class DaskDesign(Design):
 
     lazy: DaskRows
     data: Any
+    request: Request
 
     @property
     def rows(self) -> DaskRows:
@@ -79,17 +80,33 @@ class DaskDesign(Design):
         }
         partitions, sizes = rows.partitions, {i: len(span) for i, span in rows.route.spans.items()}
         if unknown := {key: column for key, column in columns.items() if column not in known}:
-            partitions = Partitions(select(data, [*partitions.frame.columns, *unknown.values()]))
+            partitions = Partitions(data, [*partitions.frame.columns, *unknown.values()])
             found = partitions.reduce(partial(_Groups.of, reader.reader, unknown), _Groups.merged)
             if found is None or sum(found.sizes.values()) != rows.n:
                 raise data_changed()
             for key, column in unknown.items():
-                check_groups(key, found.missing[key])
+                lost = found.missing[key]
+                check_groups(
+                    key, lost, partial(self._grouped_by, data, column) if lost < rows.n else None
+                )
                 known[column] = found.levels[key].positions()
             sizes = found.sizes
         groups = {key: (column, known[column]) for key, column in columns.items()}
         counts = {key: len(levels) for key, (_, levels) in groups.items()}
         return rows.with_groups(groups, partitions, sizes), counts
+
+    def _grouped_by(self, data: Any, column: Any) -> "DaskDesign":
+        """The design made anew from the rows that have a group in this column."""
+        subset = self.lazy.route.reader.reader.request.subset
+        names = [column] if subset in (None, column) else [column, subset]
+        known = data[names].map_partitions(_has_group, column, subset, meta=(None, bool))
+        request = replace(self.request, subset=known)
+        return from_dask(str(self.schema.formula), self.data, request, lambda: self.schema.captured)
+
+
+def _has_group(frame: pd.DataFrame, column: Any, subset: Any) -> pd.Series:
+    known = pd.Series(as_labels(Source(frame).column(column)).codes >= 0, frame.index)
+    return known if subset is None else known & frame[subset].to_numpy(bool, na_value=False)
 
 
 class _Groups(NamedTuple):
@@ -127,18 +144,18 @@ def _kept(reader: Reader, frame: pd.DataFrame) -> pd.DataFrame:
     return as_frame(sample.source if kept is None else sample.source.take(kept))
 
 
-def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
+def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scope) -> DaskDesign:
     """Evaluate a formula on a Dask frame, reading only the columns that the model uses."""
     check_frame(data)
     check_choice("missing", request.missing, ("drop", "raise", "none"))
-    layout = Layout.of(text, Source(make_meta(data)), request, caller_scope)
+    layout = Layout.of(text, Source(make_meta(data)), request, scope)
     for variable in layout.variables.values():
         check_variable(variable)
     data, arguments = with_columns(data, {name: getattr(request, name) for name in _ARGUMENTS})
     if (subset := arguments.get("subset")) is not None and data.dtypes[subset].kind in "iuf":
         raise DataError("On a Dask frame, subset must be True or False for each row.")
     used = [name for variable in layout.variables.values() for name in variable.columns]
-    partitions = Partitions(select(data, [*used, *arguments.values()]))
+    partitions = Partitions(data, [*used, *arguments.values()])
     reader, found = survey(Reader(layout, replace(request, **arguments)), partitions)
 
     # The few rows picked stand for the frame in the steps that a table in memory goes through.
@@ -155,9 +172,11 @@ def from_dask(text: str, data: Any, request: Request) -> DaskDesign:
     if found.products and found.products.levels == {k: tuple(v) for k, v in levels.items()}:
         with np.errstate(over="ignore", invalid="ignore"):
             sums = found.products.about(np.append(miniature.shift, miniature.y_shift))
-    rows = DaskRows.of(partitions, blocks, found.sizes, miniature.sample(miniature.n), sums)
+    example, picks = miniature.sample(miniature.n), [len(each) for each in found.picks]
+    complete = request.subset is None and tally.n_kept == tally.n
+    rows = DaskRows.of(partitions, blocks, found.sizes, example, picks, sums, complete)
     schema = Schema(coding=rows.coding, shift=rows.shift, **argument_fields(request), **fields)
-    return DaskDesign(schema, rows, data)
+    return DaskDesign(schema, rows, data, request)
 
 
 def _on_driver(layout: Layout, key: Key, source: Source, found: Survey) -> Values:

@@ -12,6 +12,8 @@ import pandas as pd
 from dask.callbacks import Callback
 from dask.dataframe.utils import make_meta
 
+from inferreg.data.dask.columns import select
+from inferreg.data.dask.order import is_unsteady, steadied
 from inferreg.errors import InferregError
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
@@ -22,21 +24,33 @@ _FAN_IN = 8
 
 
 class Partitions:
-    """The partitions of a frame, numbered in order.
+    """The partitions of some columns of a frame, numbered, with their rows in a steady order.
 
     Dask may join small partitions, depending on the columns read, so the numbers are this
     object's own and not the user's.
     """
 
-    def __init__(self, frame: Any) -> None:
-        self.frame = frame
-        self._parts = frame.to_delayed()
+    def __init__(self, data: Any, names: list[Any]) -> None:
+        self.data, self.frame = data, select(data, names)
+        names = list(self.frame.columns)
+        self._parts = (
+            steadied(data, names) if is_unsteady(self.frame) else self.frame
+        ).to_delayed()
 
     def __len__(self) -> int:
         return len(self._parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Partitions, (self.frame,)
+        return Partitions, (self.data, list(self.frame.columns))
+
+    @property
+    def unjoined(self) -> Any:
+        """The columns, or else the whole frame, in the user's own partitions.
+
+        Partitions that Dask has joined may repeat the labels of their rows, and a series that
+        lacks some rows could then not be assigned to them. Dask joins none if all columns are read.
+        """
+        return self.frame if len(self) == self.frame.npartitions else self.data
 
     def reduce(
         self,
@@ -82,7 +96,14 @@ class Partitions:
 def map_partitions(frame: Any, function: Callable[[pd.DataFrame], Any], example: Any) -> Any:
     """The lazy series or frame, like `example`, that `function` gives. It lines up with `frame`."""
     task = functools.partial(_run, _Job(function))
+    # Dask gives all readers of a frame the union of the columns that their results have. Without a
+    # step that has them all, it would read or shuffle the frame twice, and the rows might not match.
+    frame = frame.map_partitions(_same, meta=make_meta(frame), enforce_metadata=False)
     return frame.map_partitions(task, meta=_like(example, frame), enforce_metadata=False)
+
+
+def _same(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame
 
 
 def blank_row(frame: Any) -> pd.DataFrame:

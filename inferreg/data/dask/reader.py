@@ -178,8 +178,8 @@ def recoded(labels: Values, positions: Positions, kept: Array | None) -> Labels:
 
 def data_changed() -> DataError:
     return DataError(
-        "The Dask frame gave other rows than when the model was made. If its files have changed, "
-        "make the model again; if it is random, persist it or write it to files first."
+        "The Dask frame gave other rows than when the model was made, or in another order. If its "
+        "files have changed, make the model again; if it is random, persist it or write it to files."
     )
 
 

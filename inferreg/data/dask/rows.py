@@ -29,11 +29,14 @@ View = Callable[[Block], Block]
 class _Route:
     """All that a worker needs to get from a partition to the blocks that a solver sees.
 
-    `spans` are the positions, among all rows kept, of those in each partition that has any.
+    `spans` are the positions, among all rows kept, of those in each partition that has any. On the
+    first pass, the rows at the positions `picked` had the `responses`.
     """
 
     reader: BlockReader
     spans: dict[int, range]
+    picked: Array
+    responses: Array
     views: tuple[View, ...] = ()
     numbered: bool = False
 
@@ -45,6 +48,10 @@ class _Route:
             if len(index) != len(span):
                 raise data_changed()
             if self.numbered and block is not None:
+                first, last = np.searchsorted(self.picked, [span.start, span.stop])
+                now = block.y[self.picked[first:last] - span.start]
+                if not np.allclose(now, self.responses[first:last], rtol=1e-9, atol=0):
+                    raise data_changed()  # Positions would mean other rows than on other passes.
                 block.extras["position"] = np.arange(span.start, span.stop)
         return block, index
 
@@ -109,12 +116,15 @@ class DaskRows:
         Their positions and groups are only placeholders.
     sums
         ``reduce(moments)``, if that was found while the rows were screened.
+    complete
+        Whether every row of the frame is kept.
     """
 
     partitions: Partitions
     route: _Route
     example: Block
     sums: Moments | None = field(default=None, repr=False)
+    complete: bool = False
 
     def __post_init__(self) -> None:
         self.n = sum(map(len, self.route.spans.values()))
@@ -128,12 +138,15 @@ class DaskRows:
         reader: BlockReader,
         sizes: dict[int, int],
         example: Block,
-        sums: Moments | None = None,
+        picks: list[int],
+        sums: Moments | None,
+        complete: bool,
     ) -> "DaskRows":
-        """The rows, given how many are kept in each partition that has any."""
-        ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
-        spans = {number: range(end - size, end) for (number, size), end in ends}
-        return cls(partitions, _Route(reader, spans), example, sums)
+        """The rows, given how many each partition keeps, and how many of them `example` has."""
+        spans = _spans(sizes)
+        picked = [s.start + spread(k, len(s)) for s, k in zip(spans.values(), picks, strict=True)]
+        route = _Route(reader, spans, np.concatenate(picked), example.y)
+        return cls(partitions, route, example, sums, complete)
 
     def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if function is moments and merge is add and self.sums is not None:
@@ -153,7 +166,8 @@ class DaskRows:
         task, example = partial(self.route.per_row, function, empty), label(empty, pd.RangeIndex(0))
         if self.route.numbered:
             return self.partitions.lazily(task, example)
-        return map_partitions(self.partitions.frame, partial(task, None), example)
+        frame = self.partitions.frame if self.complete else self.partitions.unjoined
+        return map_partitions(frame, partial(task, None), example)
 
     def mapped(self, function: View) -> "DaskRows":
         return replace(
@@ -171,8 +185,10 @@ class DaskRows:
         sizes: dict[int, int],
     ) -> "DaskRows":
         """The same rows with group codes, from `partitions` that also hold the groups' columns."""
-        reader = replace(self.route.reader, groups=groups)
-        return self.of(partitions, reader, sizes, self._with_placeholders(groups))
+        route = replace(
+            self.route, reader=replace(self.route.reader, groups=groups), spans=_spans(sizes)
+        )
+        return DaskRows(partitions, route, self._with_placeholders(groups), None, self.complete)
 
     def _with_placeholders(self, keys: Iterable[str]) -> Block:
         zeros = np.zeros(self.example.n, dtype=np.intp)
@@ -200,6 +216,11 @@ class DaskRows:
 
     def collect(self, job: str) -> NoReturn:
         refuse(job)
+
+
+def _spans(sizes: dict[int, int]) -> dict[int, range]:
+    ends = zip(sizes.items(), accumulate(sizes.values()), strict=True)
+    return {number: range(end - size, end) for (number, size), end in ends}
 
 
 def refuse(job: str) -> NoReturn:

@@ -97,7 +97,8 @@ class TrainingPartitions:
     def _distinct_quantiles(self, levels: Array, bounds: tuple[float, float]) -> Array:
         """Only a shuffle can tell which values are distinct, so these take passes of their own."""
         values = self._series(partial(_distinct, bounds))
-        distinct = Partitions(values.drop_duplicates(split_out=True, shuffle_method="tasks"))
+        values = values.drop_duplicates(split_out=True, shuffle_method="tasks")
+        distinct = Partitions(values.to_frame("value"), ["value"])
 
         def ask(function: Callable[..., Any], merge: Callable[..., Any]) -> Any:
             return distinct.reduce(partial(_of_series, function), merge)
@@ -115,8 +116,8 @@ def _of_values(function: Callable[..., Any], data: TrainingArrays) -> Any:
     return function(data.arguments[0].ravel(), data.counts)
 
 
-def _of_series(function: Callable[..., Any], _: int, values: pd.Series) -> Any:
-    return function(values.to_numpy(), None)
+def _of_series(function: Callable[..., Any], _: int, frame: pd.DataFrame) -> Any:
+    return function(frame["value"].to_numpy(), None)
 
 
 def _distinct(bounds: tuple[float, float], data: TrainingArrays) -> Array:

@@ -244,7 +244,7 @@ def test_numbers_in_one_partition_and_labels_in_another():
 def test_missing_clusters_are_counted_over_all_partitions():
     data = table().assign(firm=lambda d: d.firm.where(d.index % 80 > 0))
     with pytest.raises(ir.InferregError, match="'firm' is missing on 3 rows"):
-        ir.ols("y ~ x", partitioned(data)).fit(cluster="firm")
+        ir.ols("y ~ x", partitioned(data), missing="raise").fit(cluster="firm")
 
 
 def test_an_empty_frame():
