@@ -9,7 +9,7 @@ import numpy as np
 from inferreg.errors import DataError, listing
 from inferreg.records import Array
 
-MOST_COLUMNS = 20
+MOST_COLUMNS = 8
 """Totals show in the first few columns, if at all."""
 
 _FEWEST_ROWS = 8

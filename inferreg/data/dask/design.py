@@ -162,7 +162,9 @@ def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scop
     layout, sample = reader.layout, Sample(Source(found.miniature()), reader.request)
     values = {key: _on_driver(layout, key, sample.source, found) for key in layout.variables}
     levels = {key: each.positions() for key, each in found.levels.items()}
-    values |= {key: recoded(values[key], each, None) for key, each in levels.items()}
+    for key, each in found.levels.items():
+        values[key] = replace(recoded(values[key], levels[key], None), respelt=each.respelt())
+    found.totals.check(layout.summands(sample.source, None)[0])
     tally = found.tally.in_order([*_ARGUMENTS, *(key[0] for key, _ in layout.in_order())])
     fields = layout.fields(values, request, tally, tally.review(request.missing))
     miniature = MemoryRows.centred(layout.block(values, sample))

@@ -18,7 +18,7 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, InferregError
 from inferreg.formula.coding import Coding
 from inferreg.formula.expression import LAGS
-from inferreg.formula.values import Labels, as_labels
+from inferreg.formula.values import Labels, as_labels, places
 from inferreg.formula.variable import Evaluated, Variable
 from inferreg.records import Array
 
@@ -169,7 +169,7 @@ def recoded(labels: Values, positions: Positions, kept: Array | None) -> Labels:
     """A partition's labels in the levels of the whole frame, which those on rows kept are among."""
     if not isinstance(labels, Labels):
         raise data_changed()
-    mapping = np.array([*(positions.get(level, -1) for level in labels.levels), -1])
+    mapping = np.array([*places(labels.levels, positions, -1), -1])
     codes = mapping[labels.codes]
     if (codes if kept is None else codes[kept]).min() < 0:
         raise data_changed()

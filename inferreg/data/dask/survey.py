@@ -19,6 +19,7 @@ from inferreg.data.moments import Moments, moments, translated
 from inferreg.data.rows import SHIFT_ROWS, MemoryRows, add, spread
 from inferreg.data.sample import Tally, present
 from inferreg.data.source import Source
+from inferreg.data.totals import Totals
 from inferreg.errors import DataError, InferregError
 from inferreg.formula.coding import Coding
 from inferreg.formula.transforms import TrainingArrays
@@ -68,6 +69,8 @@ class Survey:
         Those of each categorical variable, once none is learning.
     products
         The cross-products, if all these partitions have the same levels.
+    totals
+        What shows a row of totals.
     """
 
     tally: Tally
@@ -76,6 +79,7 @@ class Survey:
     answers: dict[Key, Any] = field(default_factory=dict)
     levels: dict[Key, Levels] = field(default_factory=dict)
     products: Products | None = None
+    totals: Totals = field(default_factory=lambda: Totals(0, {}, []))
 
     def miniature(self) -> pd.DataFrame:
         """The rows picked, as one frame."""
@@ -133,11 +137,12 @@ def _survey(
 ) -> Survey:
     reading = reader.read(frame)
     sample, values, arguments, kept, tally = reading
+    totals = Totals.of(*reader.layout.summands(sample.source, kept))
     if not tally.n_kept:
-        return Survey(tally)
+        return Survey(tally, totals=totals)
     rows = spread(min(picks, tally.n_kept), tally.n_kept)
     picked = as_frame(sample.source.take(rows if kept is None else kept[rows]))
-    found = Survey(tally, {number: tally.n_kept}, [picked])
+    found = Survey(tally, {number: tally.n_kept}, [picked], totals=totals)
     if arguments:
         answers = {
             key: questions.get(key, OUTLINE).answer(sample.training(each, kept))
@@ -202,9 +207,9 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
 
 
 def _merge(layout: Layout, questions: dict[Key, Question], first: Survey, second: Survey) -> Survey:
-    tally = first.tally.merged(second.tally)
+    tally, totals = first.tally.merged(second.tally), first.totals.merged(second.totals)
     if not (first.sizes and second.sizes):
-        return replace(first if first.sizes else second, tally=tally)
+        return replace(first if first.sizes else second, tally=tally, totals=totals)
     if mixed := first.levels.keys() ^ second.levels.keys():
         raise DataError(
             f"{min(mixed)[0]} holds numbers in some partitions of the Dask frame and labels in "
@@ -225,6 +230,7 @@ def _merge(layout: Layout, questions: dict[Key, Question], first: Survey, second
             for key, each in first.levels.items()
         },
         products or None,
+        totals,
     )
 
 
