@@ -151,10 +151,14 @@ def objection(
     for value in captured.values():
         if isinstance(value, Module) and value.name not in MODULES:
             return f"it imports {value.name}"
-    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    nodes = list(ast.walk(tree))
+    # Each use of a column may prompt a search of the whole tree.
+    if len(nodes) * sum(isinstance(node, ast.Name) for node in nodes) > 500_000:
+        return "it is too long"
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
     functions = {*captured, *BUILT_IN}
     known = {*functions, *columns}
-    for node in ast.walk(tree):
+    for node in nodes:
         match node:
             case ast.Attribute(ast.Name(owner), _) if owner in handed:
                 pass

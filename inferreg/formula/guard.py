@@ -218,7 +218,7 @@ class Guarded(Operations):
     def _check_work(self, name: str, owner: list[Any], given: dict[str, Any]) -> None:
         """Refuse a call whose result or work would be out of proportion to its arguments."""
         operands = owner + [value for key, value in given.items() if key not in _TABLES]
-        if name in ("mul", "multiply", "mod", "pow", "sum", "matmul"):
+        if name in ("mul", "multiply", "mod", "remainder", "pow", "sum", "matmul"):
             self._check_arithmetic(name, operands)
         if name == "matmul":
             first, second = map(np.shape, operands)

@@ -88,6 +88,8 @@ def test_allowed_terms_predict_as_typed(term, data, path):
         *("note * (k + 10**9)", "note.mul(10**9)", "np.multiply(note.values, 10**9)"),
         *("np.array(['a']) * 10**9", "np.array(['%999999999d']).astype('object') % 1"),
         *("k.astype(int).astype('object') ** 10**10", "k.values.astype(int) ** 10**30"),
+        "np.mod(np.array(['%999999999d']).astype('object'), 1)",
+        pytest.param(f"[{'x > 0.1, ' * 999}]", id="a thousand comparisons"),
         *("pd.cut(x, 10**10)", "x.rolling(10**10).mean()", "np.round(1, -10**9)"),
         *("x.rolling(5, win_type='triang').mean()", "x.shift([1] * 9999)", "np.c_[0:10**10]"),
         *("x.astype('U999999999')", "np.array(x, '(99999999,)f8')", "x.to_numpy('V999999999')"),
