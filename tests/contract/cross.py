@@ -59,13 +59,6 @@ APART = [
 ]
 """Levels that are never drawn together: the first two are refused, and the others are slow."""
 
-NOT_YET = [
-    {"dask", "lasso-cv"},
-    {"zoned"},
-    *({"dask", rows, kind} for rows in ("holes", "many-rows") for kind in ("clustered", "two-way")),
-]
-"""Levels on which the package is still wrong. Remove each with its fault."""
-
 ONLY_OUR_WARNINGS = pytest.mark.filterwarnings("error", "ignore::inferreg.InferregWarning")
 
 
@@ -133,7 +126,7 @@ class Draw:
 def supported(choice):
     """Whether the levels chosen so far can meet."""
     levels = set(choice.values())
-    if any(pair <= levels for pair in APART + NOT_YET):
+    if any(pair <= levels for pair in APART):
         return False
     if "model" not in choice:
         return True
