@@ -9,7 +9,7 @@ import numpy as np
 
 from inferreg.errors import DataError
 from inferreg.inference.reference import chi2_tail
-from inferreg.models.linear import OLS
+from inferreg.models.linear.model import OLS
 from inferreg.results.anova import anova_lm
 
 __all__ = ["anova_lm", "durbin_watson", "het_breuschpagan", "variance_inflation_factor"]

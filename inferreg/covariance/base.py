@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.records import UNSAVED, Array, record
-from inferreg.solvers.fit import Fit
 
 
 @record("covariance")

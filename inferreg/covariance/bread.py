@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from inferreg.core.curvature import positive_inverse
 from inferreg.covariance.base import Covariance
 from inferreg.records import Array
-from inferreg.solvers.curvature import positive_inverse
 
 
 def sandwich(curvature: Array, meat: Covariance) -> Covariance:

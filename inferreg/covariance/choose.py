@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, classical
 from inferreg.covariance.cluster import clustered
 from inferreg.covariance.hac import newey_west
@@ -18,7 +19,6 @@ from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, check_choice, listing
-from inferreg.solvers.fit import Fit
 
 _MOST_WAYS = 4
 """A longer list is taken to hold each row's cluster."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts
 from inferreg.data.block import Block
@@ -15,8 +17,6 @@ from inferreg.data.rows import Rows
 from inferreg.data.schema import effect_key
 from inferreg.errors import FitError
 from inferreg.records import Array
-from inferreg.solvers.absorbed_fit import AbsorbedFit
-from inferreg.solvers.fit import Fit
 
 
 def clustered(

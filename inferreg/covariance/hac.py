@@ -6,6 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.scores import informative_rows, scores_of
 from inferreg.data.block import Block
@@ -14,7 +15,6 @@ from inferreg.data.rows import block_length
 from inferreg.errors import InferregError, check_choice, count
 from inferreg.parallel import parallel_map
 from inferreg.records import Array
-from inferreg.solvers.fit import Fit
 
 Kernel = str | Callable[[int], Array]
 

@@ -14,6 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.factorise import upper_factor
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.cluster import cluster_note, nested_factors
 from inferreg.covariance.sandwich import FULL_LEVERAGE
@@ -26,10 +30,6 @@ from inferreg.limits import require_memory
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array, record
-from inferreg.solvers.absorbed_fit import AbsorbedFit
-from inferreg.solvers.factorise import upper_factor
-from inferreg.solvers.fit import Fit
-from inferreg.solvers.least_squares import LinearFit
 
 _BATCH_NUMBERS = 500_000
 _MOST_LEVELS = 2_000

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.factorise import tolerated_loss
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts, scores_of
 from inferreg.data.block import Block
@@ -12,8 +14,6 @@ from inferreg.data.products import squared_lengths
 from inferreg.data.rows import Rows
 from inferreg.errors import count
 from inferreg.records import Array
-from inferreg.solvers.factorise import tolerated_loss
-from inferreg.solvers.fit import Fit
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 """Each squared score is divided by this power of one less its leverage."""

@@ -1,10 +1,10 @@
 """Scores in the form u·z, which lets sums of them skip the product with the fit's root."""
 
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
 from inferreg.data.block import Block
 from inferreg.records import Array
-from inferreg.solvers.absorbed_fit import AbsorbedFit
-from inferreg.solvers.fit import Fit
-from inferreg.solvers.least_squares import LinearFit
 
 
 def has_one_predictor(fit: Fit) -> bool:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferreg.core.factorise import invert_upper, upper_factor
+from inferreg.core.least_squares import least_squares
 from inferreg.diagnostics.fitted import Fitted, check_dense, check_result, is_plain
 from inferreg.errors import FitError, check_choice, listing
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer
-from inferreg.solvers.factorise import invert_upper, upper_factor
-from inferreg.solvers.least_squares import least_squares
 
 _NEAR_DEPENDENCY = 10.0
 """The condition index from which the columns that take part are named."""

@@ -23,7 +23,7 @@ from inferreg.diagnostics.fitted import (
 )
 from inferreg.errors import FitError, FormulaError, InferregError, count
 from inferreg.formula.parse import Term, parse, quote
-from inferreg.inference.restrictions import position
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.progress import progress
 from inferreg.report import Displayable, Report, Table, pvalue, significant
 from inferreg.seeds import generator

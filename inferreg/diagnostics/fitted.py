@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.choose import group_specs
 from inferreg.covariance.scores import has_one_predictor
 from inferreg.data.block import Block
@@ -20,8 +22,6 @@ from inferreg.errors import FitError, silenced
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
 from inferreg.records import Array
-from inferreg.solvers.fit import Fit
-from inferreg.solvers.least_squares import LinearFit
 
 ESTIMATE_COLUMNS = ["coef", "std err", "statistic", "pvalue", "lower", "upper"]
 """The columns of `identified`."""

@@ -9,7 +9,7 @@ import pandas as pd
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.working import Span, Working, standardised
 from inferreg.errors import InferregError, listing
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
 
 

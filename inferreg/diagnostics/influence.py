@@ -12,7 +12,7 @@ from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.working import Working, span
 from inferreg.errors import FitError, InferregError, check_fraction
 from inferreg.inference import reference
-from inferreg.inference.multiplicity import adjusted
+from inferreg.inference.hypotheses.multiplicity import adjusted
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table

@@ -21,7 +21,7 @@ from inferreg.diagnostics.ranges import by_group, read_groups
 from inferreg.diagnostics.residuals import least_squares_working
 from inferreg.diagnostics.working import span
 from inferreg.errors import DataError, FitError, count
-from inferreg.inference.restrictions import position
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, integer, pvalue, significant
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.least_squares import least_squares
 from inferreg.data.block import Block
 from inferreg.data.mask import numbers
 from inferreg.data.schema import Schema
@@ -17,11 +18,10 @@ from inferreg.diagnostics.fitted import Fitted, extended, identified, in_memory,
 from inferreg.diagnostics.working import Span, Working
 from inferreg.errors import DataError, FitError, InferregError, count
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Number, Report, Table, integer, significant
-from inferreg.solvers.least_squares import least_squares
 
 MOST_GROUPS = 200
 

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from inferreg.core.least_squares import least_squares
 from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.working import Working, append_columns, span
 from inferreg.errors import FitError, count
 from inferreg.formula.coding import Coding
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
-from inferreg.solvers.least_squares import least_squares
 
 _MOST_WHITE_COLUMNS = 3_000
 _EQUAL_VARIANCE = "the errors have equal variance"

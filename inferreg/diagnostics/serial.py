@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.factorise import complement
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.residuals import least_squares_working
 from inferreg.diagnostics.working import Span, Working
 from inferreg.errors import DataError, FitError, InferregError, check_choice
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer, pvalue
-from inferreg.solvers.factorise import complement
 
 _FEWEST_ROWS_FOR_NORMAL = 100
 _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not zero"}

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.covariance.choose import choose_covariance
 from inferreg.data.block import Block
 from inferreg.data.design import MemoryDesign
@@ -29,9 +30,8 @@ from inferreg.diagnostics.fitted import (
 )
 from inferreg.errors import FitError
 from inferreg.inference.coefficients import Coefficients
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
-from inferreg.solvers.least_squares import LinearFit, least_squares
 
 Span = slice | Array
 Columns = Callable[[Span], Array]
@@ -227,7 +227,7 @@ class Working:
             return columns
         whole = columns(slice(None))
         if self.result.schema.absorbed:
-            from inferreg.solvers.absorb import sweep
+            from inferreg.core.absorption.solver import sweep
 
             seen = sweep(self.fit, self.data, whole)
             # What is left of a column that the effects explain is rounding error.
@@ -235,7 +235,7 @@ class Working:
                 np.einsum("ij,ij->i", seen, seen) < 1e-18 * np.einsum("ij,ij->i", whole, whole)
             ] = 0
         else:
-            from inferreg.solvers.whiten import WHITENED
+            from inferreg.models.linear.whitening import WHITENED
 
             model = remodelled(self.result, self._with(columns))
             seen = model.design.rows.collect(self.job).extras[WHITENED][-1 - len(whole) : -1]

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.factorise import upper_factor
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.errors import FitError, listing
 from inferreg.inference import reference
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.restrictions import Restrictions, position
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.restrictions import Restrictions, position
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
-from inferreg.solvers.factorise import upper_factor
-from inferreg.solvers.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)

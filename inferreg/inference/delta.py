@@ -11,7 +11,7 @@ import pandas as pd
 from inferreg.errors import FitError, InferregError
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.restrictions import Restrictions
+from inferreg.inference.hypotheses.restrictions import Restrictions
 from inferreg.records import Array
 
 _SHRINK, _MOST_STEPS = 3.0, 40

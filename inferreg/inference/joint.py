@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from inferreg.core.factorise import upper_factor
 from inferreg.errors import FitError
 from inferreg.records import Array
-from inferreg.solvers.factorise import upper_factor
 
 
 def joint_distribution(centre: Array, spread: Array, df: float) -> Any:

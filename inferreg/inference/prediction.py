@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
 from inferreg.errors import InferregError
 from inferreg.inference import reference
 from inferreg.records import Array
-from inferreg.solvers.fit import Fit
 
 if TYPE_CHECKING:
     from inferreg.families.glm import Family

@@ -7,17 +7,17 @@ from functools import wraps
 from typing import Any, ClassVar, Self
 
 from inferreg.console import printable
+from inferreg.core.fit import Fit
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MissingGroups, Request
+from inferreg.data.model_data import ModelData
 from inferreg.data.notes import dropped_notes
 from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
-from inferreg.results.model_data import ModelData
-from inferreg.solvers.fit import Fit
 
 
 def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:

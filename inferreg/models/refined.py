@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inferreg.core.curvature import check_rank
+from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.models.base import Model
-from inferreg.models.linear import check_fittable
-from inferreg.solvers.curvature import check_rank
-from inferreg.solvers.least_squares import LinearFit, least_squares
+from inferreg.models.linear.model import check_fittable
 
 
 class RefinedModel(Model):

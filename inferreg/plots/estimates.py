@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.least_squares import least_squares
 from inferreg.covariance.choose import choose_covariance
 from inferreg.diagnostics.fitted import check_result
 from inferreg.errors import DataError, FitError
 from inferreg.inference.coefficients import Coefficients
-from inferreg.inference.restrictions import position
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.plots import canvas
-from inferreg.results.table_terms import parts
-from inferreg.solvers.least_squares import least_squares
+from inferreg.tables.terms import parts
 
 
 def coefficients(

@@ -12,7 +12,7 @@ from inferreg.diagnostics.fitted import in_memory
 from inferreg.errors import FitError, InferregError, listing
 from inferreg.families.response import as_proportions
 from inferreg.formula.values import as_floats, as_labels, kind_of
-from inferreg.inference.restrictions import position
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.plots import canvas
 from inferreg.records import Array
 

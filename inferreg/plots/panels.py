@@ -7,7 +7,7 @@ import numpy as np
 from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
 from inferreg.errors import FitError
-from inferreg.inference.restrictions import position
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.plots import canvas
 from inferreg.records import Array
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Encoded
 from inferreg.errors import FitError, count, warn
+from inferreg.models.linear.results import LinearResults
 from inferreg.records import Array, record
 from inferreg.results.base import Facts
 from inferreg.results.goodness import share
-from inferreg.results.linear import LinearResults
-from inferreg.solvers.absorbed_fit import AbsorbedFit
 
 
 @record("absorbed-results")
@@ -100,7 +100,7 @@ class AbsorbedResults(LinearResults):
         return partial(_predictor_with_error, self.fit, self.covariance.df)
 
     def _refit(self, rows: Rows) -> AbsorbedFit:
-        from inferreg.solvers.absorb import absorb
+        from inferreg.core.absorption.solver import absorb
 
         return absorb(rows, self.schema)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.errors import listing
-from inferreg.solvers.fit import Fit
 
 _MOST_EXPLAINED = 4
 

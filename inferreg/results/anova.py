@@ -5,7 +5,7 @@ from typing import Any
 
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference.frames import ReportFrame
-from inferreg.inference.nested import check_nested
+from inferreg.inference.hypotheses.nested import check_nested
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 

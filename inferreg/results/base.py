@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
 from inferreg.errors import InferregError, count, warn
@@ -17,8 +19,6 @@ from inferreg.records import Array, record
 from inferreg.report import Displayable, Report, Table, integer, significant
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
-from inferreg.results.model_data import ModelData
-from inferreg.solvers.fit import Fit
 
 Facts = list[tuple[str, str]]
 
@@ -249,7 +249,7 @@ class Results(Displayable):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the result, without any rows of data, to a file that `inferreg.load` opens."""
-        from inferreg.results.storage import save
+        from inferreg.storage.archive import save
 
         save(self, path)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.errors import DataError
 from inferreg.families.response import as_proportions
 from inferreg.inference.classification import ROC, roc_curve
+from inferreg.models.glm.results import GLMResults
 from inferreg.records import Array, record
 from inferreg.results.classifier import Classifier
-from inferreg.results.glm import GLMResults
-from inferreg.solvers.fit import Fit
 
 
 class BinaryClassifier(Classifier):

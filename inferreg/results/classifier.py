@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
@@ -15,7 +16,6 @@ from inferreg.inference.classification import confusion, cost_matrix, decide
 from inferreg.records import Array
 from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_on_dask
-from inferreg.solvers.fit import Fit
 
 
 class Classifier(Results):

@@ -3,17 +3,17 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.choose import choose_covariance
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.records import Array, record
 from inferreg.results.inferential import InferentialResults
-from inferreg.solvers.fit import Fit
 
 if TYPE_CHECKING:
-    from inferreg.solvers.glm import GLMFit
-    from inferreg.solvers.multinomial import MultinomialFit
+    from inferreg.models.categorical.solver import MultinomialFit
+    from inferreg.models.glm.solver import GLMFit
 
 
 def likelihood_covariance(

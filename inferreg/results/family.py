@@ -14,10 +14,10 @@ from inferreg.errors import check_choice, count, warn
 from inferreg.families.glm import Family, Gaussian, NegativeBinomial
 from inferreg.families.response import TRIALS, Response, family_rows, survey
 from inferreg.inference.prediction import LinkPrediction
+from inferreg.models.glm.solver import GLMFit, deviance_at, deviance_within
 from inferreg.records import Array, record, stored
 from inferreg.results.deviance import DevianceResults
 from inferreg.results.lazy import lazy_intervals_on_dask, lazy_on_dask
-from inferreg.solvers.glm import GLMFit, deviance_at, deviance_within
 
 
 @record("family-results")

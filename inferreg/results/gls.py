@@ -3,11 +3,11 @@
 from typing import Any
 
 from inferreg.errors import FitError
-from inferreg.inference.simple_form import SimpleForm
+from inferreg.models.linear.results import LinearResults
+from inferreg.models.linear.simple_form import SimpleForm
+from inferreg.models.linear.whitening import WhitenedFit
 from inferreg.records import record
 from inferreg.results.base import Results
-from inferreg.results.linear import LinearResults
-from inferreg.solvers.whiten import WhitenedFit
 
 
 @record("gls-results")

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.least_squares import LinearFit
 from inferreg.errors import FitError, check_fraction
 from inferreg.inference import reference
-from inferreg.inference.restrictions import Restrictions
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.restrictions import Restrictions
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.report import fixed, pvalue, significant
 from inferreg.results.base import Facts
 from inferreg.results.inferential import InferentialResults
-from inferreg.solvers.least_squares import LinearFit
 
 
 class GoodnessOfFit(InferentialResults):

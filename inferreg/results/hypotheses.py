@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.rows import Rows
 from inferreg.errors import InferregError
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.restrictions import restrictions
-from inferreg.inference.significance import JointTest
+from inferreg.inference.hypotheses.restrictions import restrictions
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.results.base import Results
-from inferreg.solvers.fit import Fit
 
 if TYPE_CHECKING:
-    from inferreg.inference.bootstrap import Bootstrap
-    from inferreg.inference.pairwise import Pairwise
-    from inferreg.inference.terms import TermTests
+    from inferreg.inference.hypotheses.pairwise import Pairwise
+    from inferreg.inference.hypotheses.terms import TermTests
+    from inferreg.inference.resampling.bootstrap import Bootstrap
 
 
 class Hypotheses(Results):
@@ -95,7 +95,7 @@ class Hypotheses(Results):
         `skip_single` leaves out terms of one column, `extra_constraints` adds pairs of a name and
         a hypothesis, and `combine_terms` adds a test of all terms that involve each variable.
         """
-        from inferreg.inference.terms import term_tests
+        from inferreg.inference.hypotheses.terms import term_tests
 
         options = skip_single, extra_constraints or (), combine_terms or ()
         return term_tests(self.coefficients, self.schema.coding, self.use_t, *options)
@@ -112,7 +112,7 @@ class Hypotheses(Results):
         `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by",
         or a list of these. The result is a frame, which is also its own `result_frame`.
         """
-        from inferreg.inference.pairwise import pairwise
+        from inferreg.inference.hypotheses.pairwise import pairwise
 
         return pairwise(self.coefficients, self.schema, term_name, method, alpha, factor_labels)
 
@@ -153,7 +153,7 @@ class Hypotheses(Results):
         reps, seed
             The number of draws, and their seed.
         """
-        from inferreg.inference.bootstrap import bootstrap
+        from inferreg.inference.resampling.bootstrap import bootstrap
 
         cluster = self.covariance.options.get("groups") if cluster is None else cluster
         options = kind, reps, None if cluster is False else cluster, seed, weights

@@ -8,20 +8,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.choose import choose_covariance
 from inferreg.data.block import Block
 from inferreg.data.schema import label
 from inferreg.errors import InferregError
 from inferreg.inference.estimates import Estimates
+from inferreg.inference.hypotheses.restrictions import position, restrictions
 from inferreg.inference.prediction import Prediction, predictor_with_error
-from inferreg.inference.restrictions import position, restrictions
 from inferreg.records import UNSAVED, Array, record
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Facts
 from inferreg.results.hypotheses import Hypotheses
 from inferreg.results.lazy import lazy_intervals_on_dask
-from inferreg.solvers.least_squares import LinearFit
 
 
 @record("inferential-results")
@@ -165,9 +165,9 @@ class InferentialResults(Hypotheses):
     def get_margeff(self, at: str = "overall", **options: Any) -> Any:
         """The effect of each variable on the prediction, with delta-method errors.
 
-        See `inferreg.inference.marginal.marginal_effects` for the options.
+        See `inferreg.inference.margins.effects.marginal_effects` for the options.
         """
-        from inferreg.inference.marginal import marginal_effects
+        from inferreg.inference.margins.effects import marginal_effects
 
         return marginal_effects(self.coefficients, self.design, at, **options)
 

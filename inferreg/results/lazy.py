@@ -12,9 +12,9 @@ import pandas as pd
 
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design
+from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Schema, label
 from inferreg.records import UNSAVED
-from inferreg.results.model_data import ModelData
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

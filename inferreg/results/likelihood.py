@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from inferreg.core.fit import Fit
+from inferreg.core.newton import Objective, Point, minimise
 from inferreg.errors import FitError, check_choice
 from inferreg.inference import reference
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.profile import Refit, profile_intervals
+from inferreg.inference.hypotheses.profile import Refit, profile_intervals
 from inferreg.records import Array, record
 from inferreg.report import Report, Table, fixed, pvalue, significant
 from inferreg.results.base import Facts
 from inferreg.results.deviance import DevianceResults
-from inferreg.solvers.fit import Fit
-from inferreg.solvers.newton import Objective, Point, minimise
 
 
 @record("likelihood-results")
@@ -111,7 +111,7 @@ class LikelihoodResults(DevianceResults):
         other._require_classical("A likelihood-ratio test", "wald_test or wald_test_terms")
 
     def _deviance_test(self, test: str | None = None, scale: float | None = None) -> Any:
-        from inferreg.inference.deviance import DevianceTest
+        from inferreg.inference.hypotheses.likelihood_ratio import DevianceTest
 
         if self.scale == 0 and scale is None:
             raise FitError("The fit is exact: with no error left, there is nothing to test.")
@@ -132,8 +132,8 @@ class LikelihoodResults(DevianceResults):
         raise NotImplementedError
 
     def _anova(self, typ: int, test: str | None = None, scale: float | None = None) -> Any:
-        from inferreg.inference.deviance import term_table
-        from inferreg.inference.terms import term_hypotheses
+        from inferreg.inference.hypotheses.likelihood_ratio import term_table
+        from inferreg.inference.hypotheses.terms import term_hypotheses
 
         def within(columns: Array) -> float:
             whole = columns.shape[1] == self._columns.rank
@@ -147,7 +147,7 @@ class LikelihoodResults(DevianceResults):
     def _compare(
         self, others: Sequence[Self], test: str | None = None, scale: float | None = None
     ) -> Any:
-        from inferreg.inference.deviance import model_table
+        from inferreg.inference.hypotheses.likelihood_ratio import model_table
 
         every = [self, *others]
         largest = min(every, key=lambda each: each.df_resid)

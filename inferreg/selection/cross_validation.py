@@ -25,11 +25,11 @@ from inferreg.errors import (
 )
 from inferreg.families.response import as_proportions
 from inferreg.models.base import Model
+from inferreg.models.quantile.process import QuantileProcess
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
-from inferreg.results.quantile_process import QuantileProcess
 
 Loss = Callable[[Array, Array], Any]
 Failures = dict[Any, dict[int, InferregError]]

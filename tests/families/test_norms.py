@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import inferreg as ir
-from inferreg.solvers.robust_scale import S_BOUND, S_NORM
+from inferreg.models.robust.scale import S_BOUND, S_NORM
 from tests.support import assert_close
 
 Z = np.arange(-12, 12, 0.01) + 0.0037

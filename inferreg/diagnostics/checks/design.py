@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.core.factorise import invert_upper
 from inferreg.covariance.scores import has_one_predictor
 from inferreg.diagnostics.collinear import Geometry, geometry, inflation, unit_triangle
 from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
@@ -16,7 +17,6 @@ from inferreg.errors import FitError
 from inferreg.formula.values import Labels, as_labels, kind_of
 from inferreg.records import Array
 from inferreg.report import significant
-from inferreg.solvers.factorise import invert_upper
 
 _HIGH_VIF, _EXTREME_VIF = 10, 100
 _PRECISE = 10

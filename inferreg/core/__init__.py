@@ -1,0 +1,1 @@
+"""The contract of a fit, and the numerical methods that the families of models share."""

@@ -1,0 +1,141 @@
+"""Tests of one model against a larger one, and the check that they can be compared."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
+from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.schema import effect_key
+from inferreg.errors import FitError, count
+from inferreg.inference.hypotheses.significance import JointTest
+from inferreg.records import Array
+
+_NULL = "the smaller model holds"
+_SAMPLED_ROWS = 5_000
+_COMPARED_ROWS = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(JointTest):
+    """A test of nested models. It also unpacks as its statistic, p-value and restrictions."""
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.statistic, self.pvalue, self.df_num))
+
+    def __getitem__(self, place: int) -> float:
+        return tuple(iter(self))[place]
+
+    def __len__(self) -> int:
+        return 3
+
+
+def f_test(large: LinearFit, small: LinearFit) -> Comparison:
+    """The F test of the restrictions that turn one fit into the other."""
+    size = small.df_resid - large.df_resid
+    statistic = _gain(large, small) * large.df_resid / size
+    return Comparison("F Test", _NULL, statistic, size, large.df_resid)
+
+
+def likelihood_ratio_test(large: LinearFit, small: LinearFit) -> Comparison:
+    """Their likelihood-ratio test, under normal errors."""
+    statistic = large.nobs * math.log1p(_gain(large, small))
+    return Comparison("Likelihood-Ratio Test", _NULL, statistic, small.df_resid - large.df_resid)
+
+
+def _gain(large: LinearFit, small: LinearFit) -> float:
+    if large.rss == 0:
+        raise FitError("The larger fit is exact: with no error left, there is nothing to test.")
+    return max(small.rss - large.rss, 0.0) / large.rss
+
+
+def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit) -> None:
+    """Refuse two fits unless they share rows, response and weights, and one contains the other."""
+    if first_fit.nobs != second_fit.nobs:
+        raise FitError(
+            f"The models were fitted on different rows: {first_fit.nobs:,} and "
+            f"{count(second_fit.nobs, 'row')}. Drop the rows that either model lacks, and refit both."
+        )
+    if first_fit.df_resid < second_fit.df_resid:
+        first, first_fit, second, second_fit = second, second_fit, first, first_fit
+    marks = [design.rows.numbered().reduce(_fingerprint) % 2**64 for design in (first, second)]
+    logs = [getattr(fit, "log_weights", 0.0) for fit in (first_fit, second_fit)]
+    if marks[0] != marks[1] or not math.isclose(*logs, rel_tol=1e-9, abs_tol=1e-9):
+        raise FitError(
+            "The models were fitted on different rows, responses or weights. Fit both to the same "
+            "table, in the same order, after dropping the rows that either lacks."
+        )
+    if not _plainly_within(first, second) and not _spans(second, second_fit, first, first_fit):
+        raise FitError(
+            "The models are not nested: the smaller has a column that the larger does not span. "
+            "Compare them by AIC or cross_validate, or test both against one that holds them all."
+        )
+
+
+def _fingerprint(block: Block) -> int:
+    """A checksum of responses and weights. Modulo 2⁶⁴, sums of it are the same for any blocks."""
+    odd = 2 * block.extras["position"].astype(np.uint64) + np.uint64(1)
+    total = 0
+    for values in (block.y + 0.0, block.row_weights):
+        bits = np.ascontiguousarray(values, dtype=float).view(np.uint64)
+        total += int(np.dot(bits ^ (bits >> np.uint64(32)), odd))
+    return total
+
+
+def _plainly_within(small: Design, large: Design) -> bool:
+    """Whether the larger model has each of the smaller's columns and effects, under its name."""
+    schemas = small.schema, large.schema
+    if any(s.formula is None or s.offsets or s.offset_arguments for s in schemas):
+        return False
+    inner, outer = ({*schema.coding.names, *schema.absorbed} for schema in schemas)
+    if not inner <= outer:
+        return False
+    # A name can stand for other values, as I(x ** k) does once k has changed.
+    own, theirs = (_by_name(design) for design in (small, large))
+    return all(np.array_equal(values, theirs.get(name, ())) for name, values in own.items())
+
+
+def _by_name(design: Design) -> dict[str, Array]:
+    """Each column and absorbed factor on a sample of the rows."""
+    block, schema = design.rows.sample(_COMPARED_ROWS), design.schema
+    keys = [effect_key(each.code) for each in schema.effects]
+    columns = dict(zip(schema.coding.names, block.raw().T, strict=True))
+    return columns | {key: block.extras[key] for key in keys}
+
+
+def _spans(large: Design, large_fit: Fit, small: Design, small_fit: Fit) -> bool:
+    """Whether the larger model fits exactly a random predictor of the smaller one."""
+    size = _SAMPLED_ROWS + 3 * len(large.rows.shift)
+    outer, inner = (
+        design.rows.collect("Comparing these models")
+        if large_fit.absorbs
+        else design.rows.sample(size)
+        for design in (large, small)
+    )
+    rng, columns = np.random.default_rng(0), _standardised(inner.matrix(), small_fit.absorbs)
+    target = columns @ rng.uniform(1, 2, columns.shape[1])
+    if isinstance(small_fit, AbsorbedFit):
+        target += small_fit.factors.total(rng.normal(size=len(small_fit.effects)), inner)
+    offsets = [np.zeros(b.n) if b.offset is None else b.offset for b in (inner, outer)]
+    target += _standardised((offsets[0] - offsets[1])[:, None], False)[:, 0]
+    length = np.linalg.norm(target)
+    columns = outer.matrix()
+    if isinstance(large_fit, AbsorbedFit):
+        from inferreg.core.absorption.solver import sweep
+
+        target = sweep(large_fit, outer, target[None])[0]
+        columns = large_fit.regressors(outer).matrix()[:, ~large_fit.aliased]
+    columns = _standardised(columns, False)
+    left = target - columns @ np.linalg.lstsq(columns, target, rcond=1e-14)[0]
+    return bool(np.linalg.norm(left) <= 1e-6 * length)
+
+
+def _standardised(columns: Array, centre: bool) -> Array:
+    columns = columns - columns.mean(axis=0) if centre else columns
+    sizes = np.sqrt(np.mean(columns**2, axis=0))
+    return columns / np.where(sizes > 0, sizes, 1)

@@ -1,0 +1,1 @@
+"""How the prediction changes with the user's variables."""

@@ -1,0 +1,213 @@
+"""Pairs, residual, wild and cluster bootstraps, with percentile and BCa intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
+from inferreg.covariance.cluster import within_clusters
+from inferreg.covariance.scores import score_parts, scores_of
+from inferreg.data.design import Design
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, InferregError, check_choice, check_fraction, count, warn
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.resampling import schemes as resampling
+from inferreg.inference.resampling.draws import check_reps, wild_kind
+from inferreg.inference.resampling.schemes import Units
+from inferreg.limits import require_memory
+from inferreg.records import Array
+from inferreg.report import Displayable, Report, Table
+
+_INTERVALS = {"percentile": "percentile", "bca": "BCa"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Displayable):
+    """Resampled coefficients.
+
+    Attributes
+    ----------
+    names, estimate
+        The coefficients' names, and their values in the fit.
+    draws
+        A row for each draw, with NaN for a coefficient that its resample does not identify.
+    acceleration
+        For BCa intervals: a sixth of the skewness of each coefficient's influence values.
+    shaped
+        Labels a value, or a row of them, for each coefficient as the fit does.
+    """
+
+    names: Sequence[Any]
+    estimate: Array
+    draws: Array
+    acceleration: Array
+    shaped: Callable[[Array], Any]
+    title: str
+    notes: tuple[str, ...]
+
+    @property
+    def reps(self) -> int:
+        """The number of draws."""
+        return len(self.draws)
+
+    @property
+    def params(self) -> Any:
+        """The fit's coefficients."""
+        return self.shaped(self.estimate)
+
+    @property
+    def samples(self) -> Any:
+        """A row for each draw and a column for each coefficient."""
+        if isinstance(self.params, np.ndarray):
+            return self.draws.copy()
+        return pd.DataFrame(self.draws, columns=list(self.names), copy=True)
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.draws - self.estimate)
+
+    @property
+    def bse(self) -> Any:
+        """The standard deviation of each coefficient's draws."""
+        return self.shaped(self._frame.std().to_numpy())
+
+    @property
+    def bias(self) -> Any:
+        """The mean of each coefficient's draws, less its estimate."""
+        return self.shaped(self._frame.mean().to_numpy())
+
+    def cov_params(self) -> Any:
+        """The covariance of the draws."""
+        matrix, names = self._frame.cov().to_numpy(), list(self.names)
+        return matrix if isinstance(self.params, np.ndarray) else pd.DataFrame(matrix, names, names)
+
+    def conf_int(self, alpha: float = 0.05, method: str = "percentile") -> Any:
+        """Intervals of level 1 − `alpha`, as columns 0 and 1.
+
+        "percentile" takes quantiles of the draws. "bca" moves them for bias and skewness: the
+        level Φ(z) becomes Φ(z₀ + (z₀ + z)/(1 − a·(z₀ + z))), where Φ(z₀) is the share of draws below
+        the estimate and a is the acceleration.
+        """
+        return self.shaped(self._limits(alpha, method))
+
+    def _limits(self, alpha: float, method: str) -> Array:
+        check_fraction("alpha", alpha)
+        check_choice("method", str(method).lower(), _INTERVALS)
+        limits = np.full((len(self.names), 2), np.nan)
+        for j, column in enumerate(self.draws.T):
+            column, levels = column[~np.isnan(column)], np.array([alpha / 2, 1 - alpha / 2])
+            if len(column) < 2:
+                continue
+            if method.lower() == "bca":
+                below = np.mean(np.sign(self.estimate[j] - column) + 1) / 2
+                bias = special.ndtri(np.clip(below, 0.5 / len(column), 1 - 0.5 / len(column)))
+                moved = bias + special.ndtri(levels)
+                levels = special.ndtr(
+                    bias + moved / np.maximum(1 - self.acceleration[j] * moved, 1e-9)
+                )
+            limits[j] = np.quantile(column, levels, method="weibull")
+        return limits
+
+    def summary_frame(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
+        """A row for each coefficient: its estimate, bias, standard error and interval."""
+        numbers = [
+            self.estimate,
+            self._frame.mean(),
+            self._frame.std(),
+            self._limits(alpha, method),
+        ]
+        columns = ["coef", "bias", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        return pd.DataFrame(np.column_stack(numbers), list(self.names), columns)
+
+    def summary(self, alpha: float = 0.05, method: str = "percentile") -> Report:
+        """That table with its title and notes."""
+        table = Table.from_frame(self.summary_frame(alpha, method), blank=False)
+        intervals = f"{count(self.reps, 'draw')}, with {_INTERVALS[method.lower()]} intervals."
+        return Report(self.title, [table], [intervals, *self.notes])
+
+
+def bootstrap(
+    coefficients: Coefficients,
+    design: Design,
+    refit: Callable[[Rows], Fit],
+    shaped: Callable[[Array], Any],
+    kind: str,
+    reps: int,
+    cluster: Any,
+    seed: Any,
+    weights: str | None,
+) -> Bootstrap:
+    """Draw the coefficients. `refit` is used only where least squares offers no short cut."""
+    fit, loadings = coefficients.fit, coefficients.loadings
+    _check(fit, kind, reps, cluster, weights)
+    units = Units(design, cluster)
+    require_memory(3 * units.block.n * fit.rank + reps * fit.rank, "A bootstrap", "Use fewer rows.")
+    scores, notes = units.sums(scores_of(fit, units.block)), []
+    if units.name is not None:
+        notes.append(f"The units are the {units.size:,} clusters of {units.name}.")
+    if kind == "wild":
+        weights = wild_kind(weights, units.size)
+        draws = fit.params + resampling.wild(scores, weights, reps, seed) @ loadings.T
+        notes.append(f"The weights are {weights.capitalize()}.")
+    elif kind == "residual":
+        basis, residuals = _whitened(fit, units)
+        residuals = (residuals - residuals.mean()) * np.sqrt(fit.nobs / fit.df_resid)
+        draws = fit.params + resampling.residual(basis, residuals, reps, seed) @ loadings.T
+    elif isinstance(fit, LinearFit) and _keeps_its_sweep(fit, units):
+        draws = fit.params + resampling.pairs(units, *_whitened(fit, units), loadings, reps, seed)
+    else:
+        draws = resampling.refits(units, refit, fit, reps, seed)
+        if fit.rank and np.isnan(draws).all():
+            refit(units.rows)  # If the model cannot be refitted at all, this says why.
+            raise FitError("No resample could be fitted. Use more rows or fewer terms.")
+    if failed := np.count_nonzero(np.isnan(draws[:, ~fit.aliased]).any(axis=1)):
+        notes.append(
+            f"In {failed:,} of {reps:,} resamples some coefficient had no estimate, as when a rare "
+            "level is not drawn. Each coefficient's results come from the draws that have it."
+        )
+        warn(notes[-1])
+    influence = scores @ loadings.T
+    squares = influence * influence
+    cubed = squares.sum(axis=0) ** 1.5
+    acceleration = np.einsum("ij,ij->j", squares, influence) / np.where(
+        cubed > 0, 6 * cubed, np.inf
+    )
+    title = f"{kind.capitalize()} {'' if cluster is None else 'Cluster '}Bootstrap"
+    return Bootstrap(coefficients.names, fit.params, draws, acceleration, shaped, title, (*notes,))
+
+
+def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) -> None:
+    check_choice("kind", kind, ("pairs", "residual", "wild"))
+    check_reps(reps)
+    if weights is not None and kind != "wild":
+        raise TypeError("weights= names the random weights of kind='wild'.")
+    if kind != "pairs" and not isinstance(fit, LinearFit):
+        raise InferregError(f"The {kind} bootstrap is for least squares. Use kind='pairs'.")
+    if kind == "residual" and cluster is not None:
+        raise InferregError(
+            "The residual bootstrap treats rows as independent. For clusters use kind='pairs' or "
+            "'wild'; to ignore the fit's clusters, pass cluster=False."
+        )
+
+
+def _whitened(fit: Fit, units: Units) -> tuple[Array, Array]:
+    """The orthonormal basis and the residuals, each times the root of the weights."""
+    regressors, residuals, weights = score_parts(fit, units.block)
+    basis = regressors.dot(fit.root)
+    if weights is None:
+        return basis, residuals
+    return basis * np.sqrt(weights)[:, None], residuals / np.sqrt(weights)
+
+
+def _keeps_its_sweep(fit: Fit, units: Units) -> bool:
+    """Whether any absorbed effects are the same in each resample, as they lie within clusters."""
+    if not isinstance(fit, AbsorbedFit):
+        return True
+    return units.name is not None and within_clusters(fit, units.rows, {units.name: units.size})

@@ -1,0 +1,236 @@
+"""The restricted wild cluster bootstrap test, and the interval that inverts it.
+
+In the basis where the columns are orthonormal, let the unit vector l be the combination tested, and
+δ its estimate less its null value. Imposing the null adds δ·(Ql) to the residuals, so each draw's
+numerator is linear in δ and its variance quadratic. Five numbers a draw therefore give the test of
+every null value, as in Roodman, MacKinnon, Nielsen and Webb's "Fast and wild" (2019).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.core.absorption.effects import AbsorbedFit
+from inferreg.core.fit import Fit
+from inferreg.covariance.choose import one_way
+from inferreg.covariance.cluster import clustered, within_clusters
+from inferreg.covariance.scores import score_parts
+from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.grouped import ColumnSums
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, InferregError, check_fraction, count
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.hypotheses.restrictions import restrictions
+from inferreg.inference.resampling.draws import (
+    BATCH_NUMBERS,
+    batches,
+    check_reps,
+    wild_kind,
+    wild_weights,
+)
+from inferreg.parallel import parallel_map
+from inferreg.progress import progress
+from inferreg.records import Array
+from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
+
+_TIE = 1e-9
+_MOST_TABULATED = 1_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WildClusterTest(Displayable):
+    """The test of one hypothesis.
+
+    Attributes
+    ----------
+    effect, null, sd
+        The combination's estimate, its value under the hypothesis, and its clustered error.
+    unit
+        That error without its small-sample factor, which all draws share.
+    terms
+        For each draw: the two coefficients of its numerator, and the three of its variance, as
+        polynomials in (effect − null)/unit.
+    enumerated
+        Whether the draws are all the patterns of signs, so that the p-value is not random.
+    """
+
+    hypothesis: str
+    effect: float
+    null: float
+    sd: float
+    unit: float
+    terms: Array
+    enumerated: bool
+    notes: tuple[str, ...]
+
+    @property
+    def reps(self) -> int:
+        """The number of draws."""
+        return self.terms.shape[1]
+
+    @property
+    def statistic(self) -> float:
+        """The t statistic with the clustered standard error."""
+        return (self.effect - self.null) / self.sd
+
+    @property
+    def pvalue(self) -> float:
+        """The share of draws whose |t| is at least the observed one, which counts as a draw."""
+        return self._pvalue((self.effect - self.null) / self.unit)
+
+    def _pvalue(self, gap: float) -> float:
+        level, slope, constant, linear, square = self.terms
+        variance = constant + gap * (2 * linear + gap * square)
+        extreme = np.count_nonzero((level + gap * slope) ** 2 >= (1 - _TIE) * gap**2 * variance)
+        return float((extreme + (not self.enumerated)) / (self.reps + (not self.enumerated)))
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The least and greatest null values that the test does not reject at level `alpha`."""
+        check_fraction("alpha", alpha)
+        gaps = np.array([self._edge(alpha, side) for side in (1, -1)])
+        return self.effect - gaps * self.unit
+
+    def _edge(self, alpha: float, side: int) -> float:
+        # The p-value need not fall steadily, so the search starts from far out.
+        outside = np.inf
+        for inside in (*np.geomspace(1e4, 16, 8), *np.geomspace(14, 1, 24), 0.0):
+            if self._pvalue(side * inside) > alpha:
+                break
+            outside = inside
+        while np.isfinite(outside) and outside - inside > 1e-11 * max(outside, 1):
+            middle = (inside + outside) / 2
+            rejected = self._pvalue(side * middle) <= alpha
+            inside, outside = (inside, middle) if rejected else (middle, outside)
+        return side * outside
+
+    def summary(self, alpha: float = 0.05) -> Report:
+        """The estimate with its test and interval."""
+        row = [
+            self.hypothesis,
+            significant(self.effect),
+            fixed(self.statistic),
+            pvalue(self.pvalue),
+        ]
+        header = ["", "coef", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        table = Table([[*row, *map(significant, self.conf_int(alpha))]], header)
+        return Report("Wild Cluster Bootstrap Test", [table], self.notes)
+
+
+def wild_cluster_test(
+    coefficients: Coefficients,
+    design: Design,
+    hypothesis: Any,
+    cluster: Any,
+    reps: int,
+    seed: Any,
+    weights: str | None,
+) -> WildClusterTest:
+    """Test one restriction on a least-squares fit."""
+    check_reps(reps)
+    if cluster is None:
+        raise InferregError("The test needs the clusters: pass cluster='firm'.")
+    restriction = restrictions(hypothesis, coefficients.names)
+    if len(restriction.matrix) > 1:
+        raise InferregError("The test takes one restriction. Test several with f_test under CR2.")
+    coefficients.check_estimable(restriction)
+    fit, ((effect,), (direction,)) = coefficients.fit, coefficients.combine(restriction.matrix)
+    length = float(np.linalg.norm(direction))
+    direction = direction / length
+    rows, name, size = one_way(design, cluster, "The wild cluster bootstrap")
+    sums = rows.reduce(partial(_cluster_sums, fit, fit.root @ direction, name, size))
+    scores, pulls = (each.total()[:-1].T @ fit.root for each in sums)
+    spread = float(np.linalg.norm(scores @ direction))
+    if not spread > 1e-9 * fit.dispersion**0.5 > 0:
+        raise FitError(
+            f"{restriction.labels[0]!r} has no clustered variance: it compares whole clusters that "
+            "each have their own effect, or the fit is exact. Use finer clusters."
+        )
+    sides, swept = (scores / spread, pulls), _resweeping(fit, rows, name, size, direction, spread)
+    weights = wild_kind(weights, size)
+    enumerated = weights == "rademacher" and size < 40 and 2**size <= reps
+
+    def part(task: tuple[slice, np.random.Generator]) -> Array:
+        draws = np.arange(task[0].start, task[0].stop)
+        if enumerated:
+            signs = 1.0 - 2 * (draws[:, None] >> np.arange(size) & 1)
+        else:
+            signs = wild_weights(task[1], weights, len(draws), size)
+        numerators, errors = [], []
+        for side, lost in zip(sides, swept(signs), strict=True):
+            change = np.dot(signs, side)
+            numerators.append(change @ direction)
+            errors.append(signs * (side @ direction) - np.dot(change, pulls.T) - lost)
+        products = [
+            np.einsum("ij,ij->i", errors[i], errors[j]) for i, j in ((0, 0), (0, 1), (1, 1))
+        ]
+        return np.array([*numerators, *products])
+
+    reps = 2**size if enumerated else reps
+    terms = np.hstack(
+        list(parallel_map(part, progress(batches(reps, 4 * size, seed), "Bootstrap")))
+    )
+    sd = float(np.linalg.norm(clustered(fit, rows, {name: size}).spread(direction[None]))) * length
+    drawn = (
+        f"All {reps:,} patterns of signs"
+        if enumerated
+        else count(reps, f"{weights.capitalize()} draw")
+    )
+    note = f"{drawn} for the {size:,} clusters of {name}, with the null hypothesis imposed."
+    label, null, unit = restriction.labels[0], float(restriction.values[0]), spread * length
+    return WildClusterTest(label, float(effect), null, sd, unit, terms, enumerated, (note,))
+
+
+def _sides(fit: Fit, theta: Array, block: Block) -> tuple[Block, Array, Array]:
+    """The regressors; and, times the weights, the residuals and the column Ql."""
+    regressors, residuals, weights = score_parts(fit, block)
+    return regressors, residuals, regressors.dot(theta) * (1.0 if weights is None else weights)
+
+
+def _cluster_sums(fit: Fit, theta: Array, name: str, size: int, block: Block) -> tuple[Any, ...]:
+    regressors, *sides = _sides(fit, theta, block)
+    return tuple(ColumnSums(regressors, s, block.extras[name], size) for s in sides)
+
+
+def _resweeping(
+    fit: Fit, rows: Rows, name: str, size: int, direction: Array, spread: float
+) -> Callable[[Array], list[Any]]:
+    """For draws of weights: what absorbing the effects anew takes from each cluster's score.
+
+    That is nothing if all the effects lie within clusters.
+    """
+    if not isinstance(fit, AbsorbedFit) or within_clusters(fit, rows, {name: size}):
+        return lambda signs: [0.0, 0.0]
+    from scipy import sparse
+
+    block, system = rows.collect("The wild cluster bootstrap with absorbed effects"), fit.system
+    assert system is not None
+    levels, (_, residuals, column) = (
+        fit.factors.levels(block),
+        _sides(fit, fit.root @ direction, block),
+    )
+    places = np.concatenate(levels), np.tile(block.extras[name], len(levels))
+    tables = [
+        sparse.csr_array((np.tile(values, len(levels)), places), (len(fit.effects), size))
+        for values in (residuals / spread, column)
+    ]
+    squares = [fit.rss / spread**2, 1.0]
+
+    def solved(signs: Array) -> list[Array]:
+        runs = np.array_split(
+            signs, min(len(signs) * len(fit.effects) // (4 * BATCH_NUMBERS) + 1, len(signs))
+        )
+        return [
+            np.vstack(
+                [system.solve(table @ run.T, np.full(len(run), ss)).T @ tables[1] for run in runs]
+            )
+            for table, ss in zip(tables, squares, strict=True)
+        ]
+
+    if size > _MOST_TABULATED:
+        return solved
+    matrices = solved(np.eye(size))
+    return lambda signs: [np.dot(signs, matrix) for matrix in matrices]

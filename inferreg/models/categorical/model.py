@@ -1,0 +1,93 @@
+"""The multinomial logit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from inferreg.core.fit import Coordinates
+from inferreg.data.design import Request
+from inferreg.errors import DataError, FitError, FormulaError, count, listing
+from inferreg.models.base import Model
+from inferreg.models.categorical.results import MultinomialResults, check_cov_type
+from inferreg.models.categorical.solver import fit_multinomial
+from inferreg.models.glm.options import check_method, starting_theta
+from inferreg.results.deviance import likelihood_covariance
+
+_MOST_CLASSES = 200
+
+
+class MNLogit(Model):
+    """The multinomial logit on arrays.
+
+    Parameters
+    ----------
+    endog, exog
+        Each row's class, and the design matrix. No intercept is added: see `add_constant`.
+    **options
+        As for `mnlogit`.
+    """
+
+    classes = True
+
+    def _request(self, **options: Any) -> Request:
+        for name in ("offset", "exposure"):
+            if name in options:
+                raise TypeError(f"MNLogit has a predictor for each class, and takes no {name}.")
+        return replace(super()._request(**options), labels=True)
+
+    def fit(
+        self,
+        start_params: Any = None,
+        *,
+        method: str = "newton",
+        maxiter: int = 100,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        cluster: Any = None,
+        tol: float | None = None,
+        disp: Any = False,
+        full_output: Any = True,
+    ) -> MultinomialResults:
+        """Fit the model. The arguments are as for `GLM.fit`, without Firth's method."""
+        check_method(method, maxiter)
+        check_cov_type(cov_type)
+        rows, classes = self.design.rows, self._count_classes()
+        start = starting_theta(start_params, Coordinates.of(rows), classes - 1)
+        fit = fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
+        self._warn_of_aliasing(fit.columns)
+        covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
+        return MultinomialResults(self, "MNLogit", fit, covariance)
+
+    def _count_classes(self) -> int:
+        name, levels = self.endog_names, self.schema.responses[0].levels or ()
+        if self.schema.offsets:
+            raise FormulaError("mnlogit has a predictor for each class, and takes no offset().")
+        if len(levels) < 2:
+            raise FitError(
+                f"The response {name} is constant on the rows used, so there is nothing to "
+                "explain. Check the column and any filter."
+            )
+        if len(levels) > _MOST_CLASSES or len(levels) > max(self.design.rows.n / 2, 20):
+            raise DataError(
+                f"{name} has {count(len(levels), 'distinct value')}, such as {listing(levels[:3])}: "
+                f"too many to be classes. Merge them into {_MOST_CLASSES} at most, or use ols."
+            )
+        return len(levels)
+
+
+def mnlogit(formula: str, data: Any, **options: Any) -> MNLogit:
+    """The multinomial logit from a formula: log(pₖ / p₀) = xβₖ for each class k but the first.
+
+    The response holds labels or numbers. The reference is the first in sorted order, or in a
+    categorical's own. The other arguments are those of `ols`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> data = {"mode": ["bus", "car", "car", "train"]}
+    >>> ir.mnlogit("mode ~ 1", data).fit().predict().head(1).round(6)
+        bus  car  train
+    0  0.25  0.5   0.25
+    """
+    return MNLogit.from_formula(formula, data, **options)

@@ -1,0 +1,260 @@
+"""Generalised linear models, with logistic, probit and Poisson regression among them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from inferreg import families
+from inferreg.core.fit import Coordinates
+from inferreg.data.design import Request
+from inferreg.errors import FitError, InferregError, check_choice, count
+from inferreg.families.glm import Family, as_family
+from inferreg.families.response import read_response
+from inferreg.models.base import Model
+from inferreg.models.glm.firth import fit_firth
+from inferreg.models.glm.options import check_method, starting_theta
+from inferreg.models.glm.overdispersion import fit_negative_binomial
+from inferreg.models.glm.results import GLMResults
+from inferreg.models.glm.solver import GLMFit, fit_glm
+from inferreg.results.binomial import BinomialResults
+from inferreg.results.deviance import likelihood_covariance
+
+
+class GLM(Model):
+    """A generalised linear model on arrays: g(E y) = xβ + offset.
+
+    Parameters
+    ----------
+    endog, exog
+        The response and the design matrix. No intercept is added: see `add_constant`.
+    family, **options
+        As for `glm`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> exog = ir.add_constant([0, 0, 1, 1])
+    >>> ir.GLM([1, 3, 5, 7], exog, ir.families.Poisson()).fit().predict().round(6)
+    array([2., 2., 6., 6.])
+    """
+
+    classes = True
+    family: Family
+
+    _name: ClassVar[str] = "GLM"
+    _information: ClassVar[str] = "expected"
+
+    def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
+        super().__init__(endog, exog, **options, **({} if family is None else {"family": family}))
+
+    def _request(self, *, var_weights: Any = None, **options: Any) -> Request:
+        if var_weights is not None:
+            if options.get("weights") is not None:
+                raise TypeError("var_weights is another name for weights. Pass one of them.")
+            options["weights"] = var_weights
+        return super()._request(**options)
+
+    def _configure(self, family: Any = None) -> None:
+        self.family = as_family(family)
+
+    def fit(
+        self,
+        start_params: Any = None,
+        *,
+        method: str = "newton",
+        maxiter: int = 100,
+        scale: str | float | None = None,
+        information: str | None = None,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        cluster: Any = None,
+        tol: float | None = None,
+        disp: Any = False,
+        full_output: Any = True,
+    ) -> GLMResults:
+        """Fit the model, or raise `FitError` if it has no finite estimate or does not converge.
+
+        Parameters
+        ----------
+        start_params, maxiter
+            Coefficients to start from, which are rarely needed, and the most Newton steps to take.
+        method
+            "firth" for the bias-reduced fit, which exists even under separation. The names of
+            statsmodels' optimisers all give the maximum-likelihood fit.
+        scale
+            The dispersion: "X2" for Pearson's χ² over the residual degrees of freedom, "dev" for
+            the deviance over them, or a number. By default it is 1 for binomial, Poisson and
+            negative binomial models, and "X2" for the others.
+        information
+            Which to invert for the covariance: "expected", as R does, or "observed". They differ
+            only under a link that is not canonical. As in statsmodels, the default is "observed"
+            for `probit` and "expected" for `glm`.
+        cov_type, cov_kwds, cluster
+            As for `OLS.fit`.
+        use_t
+            True for Student's t in place of normal tails. That is the default for clusters.
+        tol, disp, full_output
+            Accepted as statsmodels scripts pass them. The fit is silent, and to full precision.
+        """
+        firth = check_method(method, maxiter, "firth") == "firth"
+        check_choice("information", information, (None, "expected", "observed"))
+        observed = (information or self._information) == "observed" and not self.family.canonical
+        family, response = self.family, read_response(self.design, self.family)
+        start, alpha_se = starting_theta(start_params, Coordinates.of(response.rows)), None
+        if firth:
+            fit = fit_firth(response, family, start, maxiter, information == "observed")
+        elif isinstance(family, families.NegativeBinomial) and family.alpha is None:
+            fit, alpha_se = fit_negative_binomial(response, family, start, maxiter, observed)
+        else:
+            fit = fit_glm(response, family, start=start, maxiter=maxiter, observed=observed)
+        scale = "X2" if scale is None and not family.discrete else scale
+        if scale is not None:
+            fit = replace(fit, dispersion=_dispersion(fit, scale))
+        self._warn_of_aliasing(fit)
+        covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
+        kind = BinomialResults if isinstance(family, families.Binomial) else GLMResults
+        again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
+        details = isinstance(scale, str), "Firth" if firth else "MLE", alpha_se
+        return kind(self, self._name, fit, covariance, *details, fit_options=again)
+
+    def fit_regularized(
+        self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
+    ) -> Any:
+        """The elastic net on the per-observation scale, without standardising."""
+        from inferreg.models.penalised.model import fit_regularized
+
+        return fit_regularized(self, method, alpha, L1_wt, **options)
+
+
+def _dispersion(fit: GLMFit, scale: str | float) -> float:
+    if not isinstance(scale, str):
+        if not 0 < scale < float("inf"):
+            raise InferregError(f"scale must be 'X2', 'dev' or a positive number, not {scale}.")
+        return float(scale)
+    check_choice("scale", scale.lower(), ("x2", "dev"))
+    if fit.df_resid <= 0:
+        raise FitError(
+            f"With {count(fit.nobs, 'row')} and {count(len(fit.params), 'column')}, no degrees of "
+            "freedom are left to estimate the dispersion. Use more rows or fewer terms."
+        )
+    return (fit.deviance if scale.lower() == "dev" else fit.pearson) / fit.df_resid
+
+
+class _NamedGLM(GLM):
+    """A model whose name settles its family."""
+
+    def __init__(self, endog: Any, exog: Any = None, offset: Any = None, **options: Any) -> None:
+        Model.__init__(self, endog, exog, offset=offset, **options)
+
+    def _configure(self) -> None:  # type: ignore[override]
+        """It takes no arguments of its own."""
+
+    def fit_regularized(
+        self,
+        method: str | None = None,
+        alpha: Any = 0.0,
+        L1_wt: float | None = None,
+        **options: Any,
+    ) -> Any:
+        """The elastic net, as for `GLM`, if `L1_wt` or ``method="elastic_net"`` is given.
+
+        Otherwise it is statsmodels' ``method="l1"`` for these models: the lasso, with `alpha` set
+        against the whole log-likelihood and not its mean.
+        """
+        options.pop("disp", None)
+        if method == "l1" or (method is None and L1_wt is None):
+            weight = read_response(self.design, self.family).weight
+            method, alpha = None, np.divide(alpha, weight)
+        ratio = 1.0 if L1_wt is None else L1_wt
+        return super().fit_regularized(method or "elastic_net", alpha, ratio, **options)
+
+
+class Logit(_NamedGLM):
+    """Logistic regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    family, _name = families.Binomial(), "Logit"
+
+
+class Probit(_NamedGLM):
+    """Probit regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    family, _name = families.Binomial(families.links.Probit()), "Probit"
+    _information = "observed"
+
+
+class Poisson(_NamedGLM):
+    """Poisson regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    family, _name = families.Poisson(), "Poisson"
+
+
+def glm(formula: str, data: Any, **options: Any) -> GLM:
+    """A generalised linear model from a formula: g(E y) = xβ + offset, with Var y = φ·V(E y)/w.
+
+    Parameters
+    ----------
+    formula, data, freq_weights, subset, missing
+        As for `ols`.
+    family
+        One of `inferreg.families`, with its link g. The default is Gaussian. A binomial response
+        is 0 or 1, Boolean, two labels, a proportion, or ``successes + failures``.
+    weights, var_weights
+        Two names for the precision weights w. For a proportion they are the numbers of trials.
+    offset, exposure
+        Added to the linear predictor, the exposure as its log. Given as a column's name, they are
+        read from new rows in prediction.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> family = ir.families.Gamma(ir.families.links.Log())
+    >>> res = ir.glm("foodexp ~ log(income)", ir.datasets.load("engel"), family=family).fit()
+    >>> print(f"{res.params['log(income)']:.3f}")
+    0.863
+    """
+    return GLM.from_formula(formula, data, **options)
+
+
+def logit(formula: str, data: Any, **options: Any) -> Logit:
+    """Logistic regression from a formula: log(p / (1 − p)) = xβ. See `glm` for the arguments.
+
+    True, or the second of two labels, is the event.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> data = {"passed": ["no", "no", "yes", "no", "yes", "yes"], "hours": [1, 2, 3, 4, 5, 6]}
+    >>> ir.logit("passed ~ hours", data).fit().classify({"hours": [2, 5]}).tolist()
+    ['no', 'yes']
+    """
+    return Logit.from_formula(formula, data, **options)
+
+
+def probit(formula: str, data: Any, **options: Any) -> Probit:
+    """Probit regression from a formula: p = Φ(xβ). See `glm` for the arguments.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> data = {"y": [0, 0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5, 6]}
+    >>> print(f"{ir.probit('y ~ x', data).fit().predict({'x': [3.5]})[0]:.2f}")
+    0.50
+    """
+    return Probit.from_formula(formula, data, **options)
+
+
+def poisson(formula: str, data: Any, **options: Any) -> Poisson:
+    """Poisson regression from a formula: log E y = xβ + offset. See `glm` for the arguments.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> data = {"claims": [2, 12], "young": [0, 1], "years": [100, 200]}
+    >>> res = ir.poisson("claims ~ young", data, exposure="years").fit()
+    >>> print(f"{res.tidy(exponentiate=True).estimate[1]:.1f}")
+    3.0
+    """
+    return Poisson.from_formula(formula, data, **options)

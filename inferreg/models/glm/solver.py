@@ -1,0 +1,263 @@
+"""Generalised linear models by maximum likelihood."""
+
+from contextlib import suppress
+from dataclasses import field, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.core.fit import Coordinates, Fit
+from inferreg.core.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError
+from inferreg.families.glm import Family
+from inferreg.families.response import Response, as_proportions
+from inferreg.formula.coding import Coding
+from inferreg.limits import require_memory
+from inferreg.models.glm.edge import valid_minimum
+from inferreg.models.glm.objective import Deviance, predictor, squared_pearson, weighted_terms
+from inferreg.models.glm.start import Columns, find_start
+from inferreg.parallel import one_blas_thread
+from inferreg.records import Array, record
+
+_TOLERATED_LOSS = 1e6
+_ROUNDING = 1e-14
+"""The relative error in a mean that rounding, and the last Newton step, can leave."""
+
+
+@record("glm-fit")
+class GLMFit(Fit):
+    """A generalised linear model's fit. Its methods take blocks as the design holds them.
+
+    Attributes
+    ----------
+    deviance, pearson
+        The deviance, without any penalty, and Pearson's χ². Both are zero for an exact fit.
+    response_mean
+        The weighted mean of the response.
+    iterations
+        The Newton steps taken on all the rows.
+    constant
+        Coefficients of the solver's columns that give a column of ones, if any do.
+    observed
+        Whether the bread inverts the observed information, and not the expected.
+    careful
+        Whether the design is too ill-conditioned for plain cross-products.
+    on_edge
+        The number of rows whose mean is at a limit of its range, which holds the estimate back.
+    """
+
+    family: Family
+    deviance: float
+    pearson: float
+    response_mean: float
+    iterations: int
+    constant: Array | None
+    observed: bool
+    careful: bool
+    on_edge: int = field(default=0, kw_only=True)
+
+    @property
+    def exact(self) -> bool:
+        return self.pearson == 0
+
+    def mean(self, predictor: Array) -> Array:
+        """The mean; NaN for a predictor outside the link's domain, which only new rows can be."""
+        return self.family.link.inverse(self._inside(predictor))
+
+    def mean_slope(self, predictor: Array) -> Array:
+        return self.family.link.inverse_deriv(self._inside(predictor))
+
+    def _inside(self, predictor: Array) -> Array:
+        low, high = self.family.domain
+        if high - low == np.inf and low == -high:
+            return predictor
+        return np.where((predictor > low) & (predictor < high), predictor, np.nan)
+
+    def working(self, block: Block) -> tuple[Array, Array]:
+        eta = self.predictor(block)
+        return weighted_terms(self.family, as_proportions(block), eta, self.observed)[1:]
+
+    def loss(self, block: Block) -> Array:
+        """Each row's unit deviance; infinite where the mean is out of range."""
+        eta = self._inside(self.predictor(block))
+        loss = self.family.unit_deviance(as_proportions(block).y, eta)
+        return np.where(np.isnan(eta), np.inf, loss)
+
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        """Residuals of a kind: "response", "working", "pearson" or "deviance".
+
+        The last two allow for precision weights and trials, but not for frequency weights.
+        """
+        eta, block = self.predictor(block), as_proportions(block)
+        if kind == "response":
+            return block.y - self.mean(eta)
+        terms = self.family.terms(block.y, eta)
+        with np.errstate(over="ignore"):
+            if kind == "working":
+                return terms.score / np.maximum(terms.information, 1e-300)
+            squares = (
+                np.maximum(terms.deviance, 0) if kind == "deviance" else squared_pearson(terms)
+            )
+        sign = np.sign(terms.score) * (1 if self.family.link.rising else -1)
+        return np.sqrt(squares * block.precision) * sign
+
+    def objective(self, response: Response) -> Deviance:
+        """The deviance, for refits under restrictions: in the fit's own basis, unless `on_edge`."""
+        basis = Basis(self.root, self.careful)
+        # On the edge, the root all but lacks any direction that has no variance.
+        if self.on_edge:
+            basis = find_start(response, self.family, None, self.theta)[0].basis
+        return Deviance(response, self.family, basis, self.aliased)
+
+    def in_basis(self, theta: Array) -> Array:
+        """The combination of the root's columns that gives θ."""
+        return np.linalg.solve(self.root[~self.aliased], theta[~self.aliased])
+
+    def deviance_within(self, response: Response, columns: Array) -> float:
+        """The least deviance among orthonormal combinations of the root's columns."""
+        span = self.root @ columns
+        if self.on_edge:
+            return deviance_within(response, self.family, span)
+        # The estimate's projection is a start that is usually a few steps from the answer.
+        with suppress(NotConverged), one_blas_thread():
+            near = span @ (self.in_basis(self.theta) @ columns)
+            return minimise(self.objective(response), near, 12, 1e-10, columns).point.value
+        return deviance_within(response, self.family, span)
+
+
+def fit_glm(
+    response: Response,
+    family: Family,
+    *,
+    penalty: Array | None = None,
+    start: Array | None = None,
+    maxiter: int = 100,
+    observed: bool = False,
+) -> GLMFit:
+    """Minimise the deviance, plus θᵀPθ for a `penalty` P, from the coefficients θ = `start`.
+
+    The root is that of (ZᵀWZ + P)⁻¹, with the `observed` or the expected information in W. The
+    dispersion is 1 for a discrete family, and otherwise Pearson's χ² over n less the rank.
+    """
+    size = len(response.rows.shift)
+    require_memory(8 * size**2, f"A GLM on {size:,} columns", "Merge levels, or use lasso.")
+    with one_blas_thread():
+        columns, theta = find_start(response, family, penalty, start)
+        objective = Deviance(response, family, columns.basis, columns.aliased, penalty)
+        solution, on_edge = valid_minimum(objective, theta, maxiter, columns.guess)
+        theta, point, root, _, iterations = solution
+        known = (point, root) if family.canonical or on_edge else None
+        return conclude(objective, columns, theta, iterations, observed, known, on_edge)
+
+
+def conclude(
+    objective: Deviance,
+    columns: Columns,
+    theta: Array,
+    iterations: int,
+    observed: bool = False,
+    known: tuple[Point, Array] | None = None,
+    on_edge: int = 0,
+) -> GLMFit:
+    """The record of the fit at θ. The objective there, and its root, may be `known` already."""
+    response, family = objective.response, objective.family
+    point, root = known or information_root(objective, theta, observed)
+    # Weights that changed much since the start can spoil cross-products that were good then.
+    spread = np.diagonal(point.information).max(initial=1) * np.sum(
+        np.square(root).sum(axis=1) / np.maximum(np.square(columns.basis.root).sum(axis=1), 1e-300)
+    )
+    careful = columns.basis.careful
+    if spread > _TOLERATED_LOSS and not on_edge:
+        careful, objective = True, replace(objective, basis=Basis(root, True))
+        point, root = information_root(objective, theta, observed)
+    observed = observed or bool(on_edge)
+    pearson = objective.at(theta, True).pearson if observed else point.pearson
+    coordinates, df_resid = Coordinates.of(response.rows), response.nobs - root.shape[1]
+    cost = 0.0 if objective.penalty is None else float(theta @ objective.penalty @ theta)
+    deviance = point.value - cost
+    if _is_exact(objective, theta, pearson):
+        deviance = pearson = 0.0
+    return GLMFit(
+        coordinates=coordinates,
+        params=np.where(columns.aliased, np.nan, coordinates.to_user(theta)),
+        theta=theta,
+        root=root,
+        null=columns.null,
+        dispersion=1.0 if family.discrete else pearson / df_resid if df_resid > 0 else np.nan,
+        nobs=response.nobs,
+        df_resid=df_resid,
+        family=family,
+        deviance=deviance,
+        pearson=pearson,
+        response_mean=response.mean,
+        iterations=iterations,
+        constant=columns.constant,
+        observed=observed,
+        careful=careful,
+        on_edge=on_edge,
+    )
+
+
+def _is_exact(objective: Deviance, theta: Array, pearson: float) -> bool:
+    """Whether the residuals are only rounding error. It takes a pass only if they are tiny."""
+    if pearson > 1e-10 * objective.size:
+        return False
+    pearson, magnitude = objective.rows.reduce(partial(_magnitudes, objective.family, theta))
+    return pearson <= _ROUNDING**2 * magnitude
+
+
+def _magnitudes(family: Family, theta: Array, block: Block) -> tuple[float, float]:
+    """Pearson's χ², and what it would be if each mean and linear predictor were off by itself."""
+    eta = predictor(block, theta)
+    with np.errstate(all="ignore"):
+        terms = weighted_terms(family, block, eta)
+        reach = np.nan_to_num(family.link.inverse(eta) / family.link.inverse_deriv(eta), posinf=0)
+        return squared_pearson(terms).sum(), np.dot(terms.information, eta**2 + reach**2)
+
+
+def information_root(objective: Deviance, theta: Array, observed: bool) -> tuple[Point, Array]:
+    """The objective at θ, and the root of its inverse information."""
+    point = objective.at(theta, not observed)
+    root = inverse_root(point.information) if point.value < np.inf else None
+    if root is None:
+        raise FitError("The information is singular at the estimate. Use fewer terms.")
+    return point, objective.directions @ root
+
+
+def deviance_within(response: Response, family: Family, span: Array) -> float:
+    """The least deviance of a model whose θ is confined to the span of some columns.
+
+    It is NaN if that model has no fit with valid means.
+    """
+    if not span.shape[1]:
+        return deviance_at(response.rows, family, 0.0)
+    rows = response.rows.mapped(partial(turned, span))
+    try:
+        return fit_glm(response._replace(rows=rows), family).deviance
+    except FitError:
+        return np.nan
+
+
+def null_response(response: Response, constant: bool) -> Response:
+    """The rows of the null model: one column, of ones if it has a `constant` and else of zeros."""
+    return response._replace(rows=response.rows.mapped(partial(_one_column, float(constant))))
+
+
+def _one_column(value: float, block: Block) -> Block:
+    column = np.full((1, block.n), value)
+    return block.with_(coding=Coding.of_matrix(range(1)), values=[column], shift=np.zeros(1))
+
+
+def deviance_at(rows: Rows, family: Family, level: float) -> float:
+    """The deviance when the linear predictor is a constant plus the offset; NaN if invalid."""
+    return rows.reduce(partial(_deviance_at, family, level))
+
+
+def _deviance_at(family: Family, level: float, block: Block) -> float:
+    eta = np.full(block.n, level) if block.offset is None else block.offset + level
+    if not family.admits(eta):
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(weighted_terms(family, block, eta).deviance.sum())

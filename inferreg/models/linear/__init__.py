@@ -1,0 +1,1 @@
+"""Least squares: ordinary, weighted, generalised, and with absorbed effects."""

@@ -1,0 +1,106 @@
+"""Tables of the analysis of variance, for one linear model or for a nested sequence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from inferreg.core.least_squares import LinearFit
+from inferreg.covariance.base import Covariance
+from inferreg.errors import FitError, InferregError, check_choice
+from inferreg.formula.coding import Coding
+from inferreg.inference import reference
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.frames import ReportFrame
+from inferreg.inference.hypotheses.terms import TermHypothesis, term_hypotheses
+from inferreg.records import Array
+
+_MEANINGS = {
+    1: "Each term is tested after those above it.",
+    2: "Each term is tested after all the others that do not contain it.",
+    3: "Each term is tested after all the others, with equal weight on the levels of factors.",
+}
+
+
+def term_table(
+    coefficients: Coefficients,
+    coding: Coding,
+    typ: int,
+    test: str = "F",
+    scale: float | None = None,
+) -> ReportFrame:
+    """Sums of squares of a type, with Wald tests under the coefficients' covariance."""
+    check_choice("test", test, ("F",))
+    fit, covariance = coefficients.fit, coefficients.covariance
+    assert isinstance(fit, LinearFit)
+    if scale is not None:
+        covariance = Covariance("nonrobust", _checked(scale) ** 0.5, fit.df_resid)
+        coefficients = Coefficients(coefficients.names, fit, covariance)
+    effects, rows, notes = coefficients.effects, {}, [_MEANINGS[typ]]
+    for hypothesis in term_hypotheses(fit, coding, typ):
+        name, tested, _ = hypothesis
+        rows[name] = [len(tested), np.sum((tested @ effects) ** 2), np.nan, np.nan]
+        if not len(tested):
+            continue
+        if typ == 2 and np.ndim(covariance.factor):
+            tested = _uncorrelated(hypothesis, covariance)
+        try:
+            joint = coefficients.wald_in_basis(tested, tested @ effects, name, use_f=True)
+            rows[name][2:] = joint.statistic, joint.pvalue
+        except FitError as error:
+            notes.append(f"{name}: {error}")
+    residual = [fit.df_resid, fit.rss, np.nan, np.nan]
+    frame = pd.DataFrame(
+        [*rows.values(), residual], [*rows, "Residual"], ["df", "sum_sq", "F", "PR(>F)"], float
+    )
+    if typ == 1:
+        frame.insert(2, "mean_sq", frame.sum_sq / frame.df.where(frame.df > 0))
+    else:
+        frame.insert(0, "sum_sq", frame.pop("sum_sq"))
+    if fit.null.size:
+        notes.append("Some columns are aliased: each line tests only what can be estimated.")
+    if fit.absorbs:
+        notes.append("Every term is tested after the absorbed effects.")
+    if covariance.name != "nonrobust":
+        notes += ["F is the Wald statistic, not a ratio of mean squares.", *covariance.notes]
+    return ReportFrame.of(frame, f"Analysis of Variance (Type {'I' * typ})", notes)
+
+
+def _uncorrelated(hypothesis: TermHypothesis, covariance: Covariance) -> Array:
+    """The tested rows, moved so that their estimates are uncorrelated with the omitted ones'."""
+    _, tested, omitted = hypothesis
+    own, others = covariance.spread(tested), covariance.spread(omitted)
+    if not len(omitted) or np.isnan(own).any() or np.isnan(others).any():
+        return tested
+    return np.linalg.qr(tested.T - omitted.T @ np.linalg.lstsq(others.T, own.T)[0])[0].T
+
+
+def _checked(scale: float) -> float:
+    if not 0 < scale < np.inf:
+        raise InferregError(f"scale is the errors' variance and must be positive, not {scale}.")
+    return scale
+
+
+def model_table(
+    fits: Sequence[LinearFit],
+    formulas: Sequence[str | None],
+    test: str = "F",
+    scale: float | None = None,
+) -> ReportFrame:
+    """Each model against the one before it, with the largest model's estimate of σ²."""
+    check_choice("test", test, ("F", "Chisq"))
+    largest = min(fits, key=lambda fit: fit.df_resid)
+    scale = (largest.dispersion or np.nan) if scale is None else _checked(scale)
+    df_resid, ssr = np.array([(fit.df_resid, fit.rss) for fit in fits]).T
+    df_diff, ss_diff = -np.diff([df_resid, ssr], prepend=np.nan) + 0.0
+    df_diff[0] = 0
+    sizes = np.where(df_diff == 0, np.nan, df_diff)
+    ratios = np.maximum(ss_diff / sizes / scale, 0)
+    df = largest.df_resid if test == "F" else np.inf
+    columns = {"df_resid": df_resid, "ssr": ssr, "df_diff": df_diff, "ss_diff": ss_diff}
+    columns[test] = ratios if test == "F" else ratios * np.abs(sizes)
+    columns[f"Pr(>{test})"] = [
+        reference.f_tail(ratio, abs(size), df) for ratio, size in zip(ratios, sizes, strict=True)
+    ]
+    notes = [f"Model {i}: {formula}" for i, formula in enumerate(formulas) if formula]
+    return ReportFrame.of(pd.DataFrame(columns), "Analysis of Variance", notes)

@@ -1,0 +1,145 @@
+"""Generalised least squares, with a covariance of the errors that is known up to its scale."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.core.least_squares import LinearFit
+from inferreg.covariance.base import Covariance
+from inferreg.data.design import Design, MemoryDesign, Request
+from inferreg.data.source import match_index
+from inferreg.errors import DataError, FormulaError, count
+from inferreg.models.linear.model import OLS
+from inferreg.models.linear.results import LinearResults
+from inferreg.models.linear.whitening import (
+    WHITENED,
+    WhitenedFit,
+    generalised_least_squares,
+    lower_factor,
+)
+from inferreg.records import Array
+from inferreg.results.gls import GLSResults
+
+
+class GLS(OLS):
+    """Generalised least squares on arrays: minimise (y − Xβ)ᵀΣ⁻¹(y − Xβ).
+
+    Parameters
+    ----------
+    endog, exog
+        The response and the design matrix. No intercept is added: see `add_constant`.
+    sigma, **options
+        As for `gls`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> sigma = [[1, 0.5, 0.25], [0.5, 1, 0.5], [0.25, 0.5, 1]]
+    >>> ir.GLS([1.0, 6.0, 4.0], [1, 1, 1], sigma).fit().params
+    array([3.2])
+    """
+
+    def __init__(self, endog: Any, exog: Any = None, sigma: Any = None, **options: Any) -> None:
+        super().__init__(endog, exog, sigma=sigma, **options)
+
+    def _request(self, *, sigma: Any = None, **options: Any) -> Request:
+        self._matrix: Any = None
+        weighted = [name for name in ("weights", "freq_weights") if options.get(name) is not None]
+        if np.ndim(sigma) == 2 and np.shape(sigma)[1] > 1:
+            if weighted:
+                raise TypeError(f"A matrix sigma leaves no room for {weighted[0]}=. Pass one.")
+            self._matrix = (
+                sigma.copy() if isinstance(sigma, pd.DataFrame) else np.array(sigma, float)
+            )
+        elif sigma is not None:
+            if "weights" in weighted:
+                raise TypeError("sigma holds the inverses of the weights. Pass one or the other.")
+            options["weights"] = _precisions(sigma)
+        return super()._request(**options)
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        if self._matrix is None:
+            return
+        if design.schema.absorbed:
+            raise FormulaError("With a matrix sigma, write '+ C(firm)' in place of '| firm'.")
+        design.rows.collect("GLS with a matrix sigma")
+        assert isinstance(design, MemoryDesign)
+        self._fit, columns = generalised_least_squares(
+            design.rows, lower_factor(self._on_rows_used(design))
+        )
+        every = np.zeros((len(columns), design.source.n))
+        every[:, slice(None) if design.kept is None else design.kept] = columns
+        self.design = replace(design, memory=design.memory.with_extras({WHITENED: every}))
+
+    def _on_rows_used(self, design: MemoryDesign) -> Array:
+        matrix, n = self._matrix, design.rows.n
+        assert matrix is not None
+        if matrix.shape[0] != matrix.shape[1]:
+            raise DataError(f"sigma must be square, but its shape is {matrix.shape}.")
+        labelled = isinstance(matrix, pd.DataFrame) and design.schema.labelled
+        if (
+            labelled
+            and not isinstance(matrix.index, pd.RangeIndex)
+            and not matrix.index.equals(design.source.index)
+        ):
+            rows = match_index(matrix.index, design.index, "sigma")
+        elif len(matrix) == n:
+            return np.asarray(matrix, dtype=float)
+        else:
+            try:
+                rows = design.per_row(np.arange(len(matrix)), "sigma").to_numpy()
+            except DataError:
+                raise DataError(
+                    f"sigma is {len(matrix):,} × {len(matrix):,}, but the data have "
+                    f"{count(design.source.n, 'row')}. Give it a row and a column for each."
+                ) from None
+        return np.asarray(matrix, dtype=float)[np.ix_(rows, rows)]
+
+    def _solve(self) -> LinearFit:
+        return super()._solve() if self._matrix is None else self._fit
+
+    def _results(self, fit: LinearFit, covariance: Covariance) -> LinearResults:
+        if isinstance(fit, WhitenedFit):
+            return GLSResults(self, "GLS", fit, covariance)
+        return replace(super()._results(fit, covariance), model_name="GLS")
+
+    def fit_regularized(self, *arguments: Any, **options: Any) -> Any:
+        """The elastic net, if the errors are uncorrelated."""
+        if self._matrix is not None:
+            raise DataError("A penalised fit needs uncorrelated errors. Pass a vector sigma.")
+        return super().fit_regularized(*arguments, **options)
+
+
+def _precisions(variances: Any) -> Any:
+    if isinstance(variances, str):
+        raise TypeError(f"sigma takes the variances themselves, as in sigma=df[{variances!r}].")
+    if not isinstance(variances, pd.Series):
+        variances = np.asarray(variances, dtype=float)[()]
+    if np.any(variances <= 0):
+        raise DataError("sigma holds variances, which must be positive.")
+    return 1 / variances
+
+
+def gls(formula: str, data: Any, sigma: Any = None, **options: Any) -> GLS:
+    """Generalised least squares from a formula.
+
+    Parameters
+    ----------
+    formula, data, **options
+        As for `ols`.
+    sigma
+        The errors' covariance Σ, up to a factor: a matrix with a row and a column for each row of
+        the data, or a variance for each row. Rows that are dropped are dropped from it too.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> engel = ir.datasets.load("engel")
+    >>> res = ir.gls("foodexp ~ income", engel, sigma=engel.income**2).fit()
+    >>> print(f"{res.params['income']:.3f}")
+    0.574
+    """
+    return GLS.from_formula(formula, data, sigma=sigma, **options)

@@ -1,0 +1,92 @@
+"""Generalised least squares: ordinary least squares on rows multiplied by L⁻¹, where LLᵀ = Σ."""
+
+import dataclasses
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from inferreg.core.fit import Coordinates
+from inferreg.core.least_squares import LinearFit, least_squares
+from inferreg.data.block import Block
+from inferreg.data.products import dense_coding, from_stacked, stacked
+from inferreg.data.rows import MemoryRows
+from inferreg.errors import DataError
+from inferreg.formula.coding import Coding
+from inferreg.records import Array, record
+
+WHITENED = "whitened columns"
+"""The key in `Block.extras` of L⁻¹ times the shifted columns and the target."""
+
+
+@record("whitened-fit")
+class WhitenedFit(LinearFit):
+    """A fit to whitened rows. Its residuals and scores are theirs; its predictions are not."""
+
+    coding: Coding
+
+    def regressors(self, block: Block) -> Block:
+        return from_stacked(block.extras[WHITENED], self.coding, block)
+
+    def residuals(self, block: Block) -> Array:
+        return super().residuals(self.regressors(block))
+
+
+def lower_factor(sigma: Array) -> Array:
+    """L, for a matrix that must be a covariance."""
+    diagonal = sigma.diagonal()
+    if np.isfinite(sigma).all() and (diagonal > 0).all():
+        scale = np.sqrt(diagonal)
+        for start in range(0, len(sigma), 256):
+            part = slice(start, start + 256)
+            skew = np.abs(sigma[part, start:] - sigma[start:, part].T)
+            if (skew > 1e-8 * np.outer(scale[part], scale[start:])).any():
+                raise DataError("sigma is not symmetric. Pass the covariance, not a factor of it.")
+        try:
+            lower = cholesky(sigma.T, lower=True, check_finite=False)
+            if (lower.diagonal() > 1e-7 * scale).all():
+                return lower
+        except np.linalg.LinAlgError:
+            pass
+    raise DataError(
+        "sigma must be finite and positive definite on the rows used. Check it for missing values "
+        "and for rows that are perfectly correlated."
+    )
+
+
+def whiten(block: Block, lower: Array) -> tuple[Array, Array, Array]:
+    """L⁻¹ times the columns and the target; times ones; and times the unshifted target."""
+    columns = np.vstack([stacked(block), np.ones(block.n)])
+    columns = solve_triangular(lower, columns.T, lower=True, check_finite=False).T
+    return columns[:-1], columns[-1], columns[-2] + block.y_shift * columns[-1]
+
+
+def generalised_least_squares(rows: MemoryRows, lower: Array) -> tuple[WhitenedFit, Array]:
+    """The fit, and the whitened columns that its methods expect in `Block.extras`."""
+    block, coding = rows.collect("GLS"), dense_coding(rows.coding)
+    columns, ones, response = whiten(block, lower)
+    if coding.rounding is not None:
+        # Rounding errors are not correlated as the columns are, so whitening scales them apart.
+        errors = coding.rounding * np.linalg.norm(block.raw() / lower.diagonal()[:, None], axis=0)
+        lengths = np.linalg.norm(columns[:-1], axis=1)
+        coding = dataclasses.replace(coding, rounding=errors / np.where(lengths, lengths, 1))
+    inner = least_squares(MemoryRows(from_stacked(columns, coding, block)))
+    constant = rows.coding.constant
+    level = 0.0 if constant is None else constant * rows.y_shift
+    if constant is None:
+        implied = inner.root @ (ones @ columns[:-1].T @ inner.root)
+        spanned = np.linalg.norm(implied @ columns[:-1] - ones) <= 1e-9 * np.linalg.norm(ones)
+        constant = implied if spanned else None
+    theta, coordinates = inner.centred + level, Coordinates.of(rows)
+    deviations = columns[-1] - ones * (ones @ columns[-1]) / (ones @ ones)
+    raw_tss, centred_tss = float(response @ response), float(deviations @ deviations)
+    fields = {field.name: getattr(inner, field.name) for field in dataclasses.fields(inner)}
+    fields |= {
+        "coordinates": coordinates,
+        "params": np.where(inner.aliased, np.nan, coordinates.to_user(theta)),
+        "theta": theta,
+        "constant": constant,
+        "centred_tss": centred_tss if centred_tss > 1e-30 * raw_tss else 0.0,
+        "raw_tss": raw_tss,
+        "log_weights": -2 * float(np.log(lower.diagonal()).sum()),
+    }
+    return WhitenedFit(**fields, coding=coding), columns

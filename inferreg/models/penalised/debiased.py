@@ -1,0 +1,80 @@
+"""Intervals and tests after a penalised fit."""
+
+from typing import Any
+
+import pandas as pd
+
+from inferreg.data.schema import label
+from inferreg.inference.estimates import Estimates
+from inferreg.records import Array, record
+from inferreg.report import Displayable, Report
+
+
+@record("debiased-results")
+class DebiasedResults(Displayable):
+    """Coefficients with the penalty's bias removed, and their standard errors.
+
+    Attributes
+    ----------
+    df
+        The degrees of freedom of the tests; infinite for normal tails.
+    labelled
+        Whether results are pandas objects, and not arrays.
+    """
+
+    model_name: str
+    names: tuple[Any, ...]
+    effect: Array
+    sd: Array
+    df: float
+    nobs: int
+    labelled: bool
+    notes: tuple[str, ...]
+
+    @property
+    def _estimates(self) -> Estimates:
+        title = f"{self.model_name} Regression Results"
+        return Estimates(self.names, self.effect, self.sd, self.df, title=title, notes=self.notes)
+
+    def _by_name(self, values: Array) -> Any:
+        return label(values.copy(), list(self.names) if self.labelled else None)
+
+    @property
+    def params(self) -> Any:
+        """The debiased coefficients. They are not sparse: predict with the penalised fit."""
+        return self._by_name(self.effect)
+
+    @property
+    def bse(self) -> Any:
+        """Their standard errors."""
+        return self._by_name(self.sd)
+
+    @property
+    def tvalues(self) -> Any:
+        """Each coefficient over its standard error."""
+        return self._by_name(self._estimates.tvalue)
+
+    @property
+    def pvalues(self) -> Any:
+        """Two-sided p-values for each coefficient being zero, not adjusted for their number."""
+        return self._by_name(self._estimates.pvalues)
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Intervals of level 1 − `alpha`: columns 0 and 1 are the limits."""
+        return self._by_name(self._estimates.conf_int(alpha))
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A frame with a row for each coefficient: its estimate, error, test and interval."""
+        columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+        numbers = dict(zip(columns, self._estimates.numbers(alpha).T, strict=True))
+        return pd.DataFrame({"term": list(self.names), **numbers})
+
+    def summary(self, alpha: float = 0.05) -> Report:
+        """The table of estimates, errors, tests and intervals."""
+        return self._estimates.summary(alpha)
+
+    def save(self, path: Any) -> None:
+        """Write the result to a file that `inferreg.load` opens."""
+        from inferreg.storage.archive import save
+
+        save(self, path)

@@ -1,0 +1,388 @@
+"""Ridge, the lasso and the elastic net."""
+
+import math
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.folds import fold_of
+from inferreg.data.matrix import is_sparse
+from inferreg.data.seal import steady
+from inferreg.data.selection import columns_of, select
+from inferreg.data.sparse import from_sparse
+from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
+from inferreg.families.glm import Binomial, Gaussian, as_family
+from inferreg.families.response import as_proportions, read_response
+from inferreg.models.base import Model
+from inferreg.models.penalised.descent import Solutions
+from inferreg.models.penalised.fit import PenalisedFit, unpenalised
+from inferreg.models.penalised.path import Selection, ShrinkagePath
+from inferreg.models.penalised.results import (
+    BinomialPenalisedResults,
+    BinomialRidgeResults,
+    PenalisedResults,
+    RidgeResults,
+)
+from inferreg.models.penalised.solver import Solver
+from inferreg.models.penalised.tuning import Dealer, by_formula, cross_validate
+from inferreg.records import Array
+
+_MEASURES = {"loo": "the leave-one-out squared error", "gcv": "GCV", "aic": "AIC", "bic": "BIC"}
+
+_SEARCH_OPTIONS = (
+    "start_params", "maxiter", "cnvrg_tol", "zero_tol", "check_step", "opt_method", "disp",
+)  # fmt: skip
+"""What statsmodels scripts pass to steer its search, and an exact solver has no use for."""
+
+
+class ElasticNet(Model):
+    """The elastic net on arrays: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
+
+    Parameters
+    ----------
+    endog, exog
+        The response, and the design: an array, a frame or a SciPy sparse matrix. No intercept is
+        added: see `add_constant`. A constant column is not penalised.
+    **options
+        As for `elastic_net`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> exog = ir.add_constant([0, 1, 2, 3])
+    >>> ir.ElasticNet([1.0, 3.0, 4.0, 8.0], exog, standardize=False).fit(lam=4).params.round(3)
+    array([1.857, 1.429])
+    """
+
+    classes = True
+    fixed_ratio: ClassVar[float | None] = None
+
+    def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
+        if is_sparse(exog) and options.get("subset") is None:
+            self._adopt(from_sparse(endog, exog, self._request(**options)))
+        else:
+            super().__init__(endog, exog, **options)
+
+    def _configure(
+        self,
+        *,
+        l1_ratio: float | None = None,
+        standardize: bool = True,
+        family: Any = None,
+        unpenalized: Any = (),
+    ) -> None:
+        default = 0.5 if self.fixed_ratio is None else self.fixed_ratio
+        self.l1_ratio = _number("l1_ratio", default if l1_ratio is None else l1_ratio, 1)
+        if self.fixed_ratio not in (None, self.l1_ratio):
+            raise InferregError(
+                f"Here l1_ratio is always {default:g}. For another, use elastic_net."
+            )
+        self.standardize, self.family = bool(standardize), as_family(family)
+        self.unpenalized = () if unpenalized is None else unpenalized
+
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        self._factors = np.ones(len(design.schema.shift))
+        self._factors[columns_of(design.schema.coding, self.unpenalized)] = 0
+
+    @property
+    def _name(self) -> str:
+        return {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio, "Elastic Net")
+
+    def _solver(self) -> Solver:
+        rows, responses = self.design.rows, self.schema.responses
+        # Least squares on plain numbers needs no pass over the rows to check them.
+        if self.family != Gaussian() or " + " in self.endog_names or responses[0].levels:
+            rows = read_response(self.design, self.family).rows
+        return Solver(rows, self.family, self.l1_ratio, self.standardize, self._factors)
+
+    def fit(
+        self,
+        lam: float | None = None,
+        *,
+        shrinkage: float | None = None,
+        bound: float | None = None,
+        criterion: str | None = None,
+        folds: Any = None,
+        groups: Any = None,
+        rule: str | None = None,
+        seed: int | None = 0,
+        lams: Any = None,
+    ) -> PenalisedResults:
+        """Fit at a given strength of the penalty, or choose one: by default by cross-validation.
+
+        Parameters
+        ----------
+        lam
+            λ, which multiplies the penalty beside the whole RSS or deviance.
+        bound
+            t: find the best fit with Σ[(1 − r)βⱼ² + r|βⱼ|] ≤ t, on the penalty's scale.
+        shrinkage
+            s: the bound, as a share of that sum in the fit without a penalty.
+        criterion
+            How to choose λ: "cv" (the default), "aic" or "bic"; for ridge also "loo" or "gcv".
+        folds
+            The number of folds, by default 10; or each row's fold, as a column's name or an array.
+        groups
+            Rows of one group stay in one fold: a column's name, a Series or an array.
+        rule
+            "min" (the default) for the least error, or "1se" for the largest λ within one
+            standard error of it.
+        seed
+            Decides the folds.
+        lams
+            The values to choose from; by default those of `path`.
+        """
+        strengths = {"lam": lam, "shrinkage": shrinkage, "bound": bound}
+        choices = {
+            "criterion": criterion,
+            "folds": folds,
+            "groups": groups,
+            "rule": rule,
+            "lams": lams,
+        }
+        given = [name for name, value in (strengths | choices).items() if value is not None]
+        if len(given) > 1 and given[0] in strengths:
+            raise InferregError(f"{given[0]}= already fixes the penalty. Leave out {given[1]}=.")
+        solver, selection = self._solver(), None
+        if lam is not None:
+            lam = _number("lam", lam)
+        elif bound is not None:
+            lam = solver.lam_for(_number("bound", bound))
+        elif shrinkage is not None:
+            share = _number("shrinkage", shrinkage, 1)
+            try:
+                lam = solver.lam_for(share * float(solver.penalty.size(solver.unpenalised.theta)))
+            except FitError as error:
+                raise FitError(
+                    f"There is no shrinkage factor. {error} Use lam= or bound=."
+                ) from None
+        else:
+            grid = solver.grid() if lams is None else np.unique(_lams(lams))[::-1].copy()
+            selection = self._select(
+                solver, grid, criterion or "cv", rule or "min", folds, groups, seed
+            )
+            lam = selection.lam
+        return self._results(solver.fit(lam), selection)
+
+    def _results(self, fit: PenalisedFit, selection: Selection | None = None) -> PenalisedResults:
+        self._warn_of_aliasing(fit)
+        kind = PenalisedResults if self.l1_ratio else RidgeResults
+        if isinstance(self.family, Binomial):
+            kind = BinomialPenalisedResults if self.l1_ratio else BinomialRidgeResults
+        return kind(self, self._name, fit, selection)
+
+    def _select(
+        self,
+        solver: Solver,
+        lams: Array,
+        criterion: str,
+        rule: str,
+        folds: Any,
+        groups: Any,
+        seed: Any,
+    ) -> Selection:
+        check_choice("criterion", criterion, ("cv", *_MEASURES))
+        check_choice("rule", rule, ("min", "1se"))
+        if criterion != "cv":
+            if folds is not None or groups is not None or rule != "min":
+                raise InferregError("folds=, groups= and rule= are for criterion='cv' only.")
+            values = by_formula(solver, criterion, lams)
+            return Selection(criterion, rule, _MEASURES[criterion], lams, values)
+        deal: Dealer
+        if isinstance(folds, str) or np.ndim(folds):
+            rows, sizes = self.design.grouped({"folds": folds})
+            deal, folds = partial(_given_fold, "folds"), sizes["folds"]
+            if groups is not None or folds < 2:
+                raise InferregError("Give rows at least two different folds, and no groups= too.")
+        else:
+            if groups is None:
+                rows, sizes = self.design.rows.numbered(), {"position": solver.rows.n}
+            else:
+                rows, sizes = self.design.grouped({"groups": groups})
+            ((key, size),) = sizes.items()
+            folds = max(min(10, size), 2) if folds is None else folds
+            deal = partial(_dealt_fold, key, size, folds, seed)
+            fold_of(np.arange(1), size, folds, seed)  # Refuses a bad number before any work.
+        mean, se = cross_validate(solver, rows.mapped(as_proportions), deal, folds, lams)
+        loss = "squared error" if self.family == Gaussian() else f"{self.family.name} deviance"
+        return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))
+
+    @steady()
+    def path(
+        self, lams: Any = None, *, n_lams: int = 100, lam_ratio: float | None = None
+    ) -> ShrinkagePath:
+        """Fit at many values of λ.
+
+        Parameters
+        ----------
+        lams
+            The values, in any order. By default they fall evenly in the logarithm, from the
+            least at which every penalised coefficient is zero.
+        n_lams, lam_ratio
+            How many there are by default, and the last over the first. For the lasso that ratio
+            is 1e-4, or 0.01 if there are no more rows than columns. Collinear columns lower it,
+            so that the path ends near least squares.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> path = ir.lasso("child ~ parent", ir.datasets.load("galton")).path([3000, 1000, 0])
+        >>> path.shrinkage.round(2), path.df
+        (array([0.  , 0.53, 1.  ]), array([0., 1., 1.]))
+        """
+        if lam_ratio is not None:
+            check_fraction("lam_ratio", lam_ratio)
+        if not isinstance(n_lams, int | np.integer) or n_lams < 1:
+            raise InferregError(f"n_lams must be a whole number of at least 1, not {n_lams!r}.")
+        solver = self._solver()
+        values = solver.grid(n_lams, lam_ratio) if lams is None else _lams(lams)
+        order = np.argsort(-values, kind="stable")
+        solutions = solver.path(values[order])
+        if (np.diff(order) < 0).any():
+            solutions = Solutions(*(part[np.argsort(order)] for part in solutions))
+        return ShrinkagePath(self._name, self.schema, solver, solutions)
+
+    def _without_penalty(self, design: Design) -> Model:
+        """Least squares, or the GLM of this family, on a design."""
+        from inferreg import GLM, OLS
+
+        if self.family == Gaussian():
+            return _on_design(OLS, design)
+        return _on_design(GLM, design, family=self.family)
+
+
+class Lasso(ElasticNet):
+    """The lasso on arrays: minimise RSS + λ Σ|βⱼ|. The arguments are those of `ElasticNet`."""
+
+    fixed_ratio = 1.0
+
+
+class Ridge(ElasticNet):
+    """Ridge on arrays: minimise RSS + λ Σβⱼ². The arguments are those of `ElasticNet`."""
+
+    fixed_ratio = 0.0
+
+
+def _on_design(kind: type[Model], design: Design, **own: Any) -> Any:
+    model = kind.__new__(kind)
+    model._configure(**own)
+    model._adopt(design)
+    return model
+
+
+def _number(name: str, value: Any, most: float = math.inf) -> float:
+    if not (isinstance(value, int | float | np.integer | np.floating) and 0 <= value <= most):
+        limits = "zero or more" if most == math.inf else f"from 0 to {most}"
+        hint = " For several, use path()." if name == "lam" and np.ndim(value) else ""
+        raise InferregError(f"{name} must be one number, {limits}, not {value!r}.{hint}")
+    return float(value)
+
+
+def _lams(lams: Any, name: str = "lams") -> Array:
+    values = np.atleast_1d(lams)
+    numeric = values.dtype.kind in "fiu" and values.ndim == 1 and values.size
+    if not numeric or not (np.isfinite(values) & (values >= 0)).all():
+        raise InferregError(f"{name} must hold finite numbers, each zero or more.")
+    return values.astype(float)
+
+
+def _given_fold(key: str, block: Block) -> Array:
+    return block.extras[key]
+
+
+def _dealt_fold(key: str, size: int, folds: int, seed: int | None, block: Block) -> Array:
+    return fold_of(block.extras[key], size, folds, seed)
+
+
+def elastic_net(formula: str, data: Any, **options: Any) -> ElasticNet:
+    """The elastic net from a formula: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
+
+    The intercept is never penalised. For another family, the deviance stands in for RSS.
+
+    Parameters
+    ----------
+    l1_ratio
+        r, by default 0.5. Ridge has 0 and the lasso 1.
+    standardize
+        Whether the penalty sees each coefficient times its column's standard deviation (with
+        divisor n), which is the default. Coefficients are always reported in the data's units.
+    family
+        Such as ``ir.families.Binomial()``; by default Gaussian.
+    unpenalized
+        Terms or columns that are always in the model, and are not shrunk.
+    **options
+        As for `ols`, and `offset` and `exposure`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.elastic_net("child ~ parent", ir.datasets.load("galton")).fit(bound=0.375)
+    >>> print(f"{res.params['parent']:.3f}")
+    0.280
+    """
+    return ElasticNet.from_formula(formula, data, **options)
+
+
+def lasso(formula: str, data: Any, **options: Any) -> Lasso:
+    """The lasso from a formula: minimise RSS + λ Σ|βⱼ|. The arguments are those of `elastic_net`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(lam=1000).selected
+    ['parent']
+    """
+    return Lasso.from_formula(formula, data, **options)
+
+
+def ridge(formula: str, data: Any, **options: Any) -> Ridge:
+    """Ridge from a formula: minimise RSS + λ Σβⱼ². The arguments are those of `elastic_net`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ridge("child ~ parent", ir.datasets.load("galton")).fit(lam=928)
+    >>> print(f"{res.params['parent']:.3f} on {res.df_model:.1f} degrees of freedom")
+    0.323 on 0.5 degrees of freedom
+    """
+    return Ridge.from_formula(formula, data, **options)
+
+
+def fit_regularized(
+    model: Model, method: str, alpha: Any, L1_wt: float, *, refit: bool = False, **options: Any
+) -> PenalisedResults:
+    """Minimise deviance/2n + α Σ[(1 − L1_wt)βⱼ²/2 + L1_wt·|βⱼ|] for a linear model or a GLM.
+
+    Parameters
+    ----------
+    method
+        "elastic_net", the only one.
+    alpha
+        α, for all columns or for each. The intercept's is not used.
+    refit
+        Whether to give the selected columns their coefficients without a penalty.
+    """
+    check_choice("method", method, ("elastic_net",))
+    if unknown := [name for name in options if name not in _SEARCH_OPTIONS]:
+        raise TypeError(f"fit_regularized() got an unexpected keyword argument {unknown[0]!r}")
+    if model.schema.absorbed:
+        raise FormulaError("A penalised fit cannot absorb effects. Use lasso, with unpenalized=.")
+    alphas, size = _lams(alpha, "alpha"), len(model.schema.shift)
+    if len(alphas) not in (1, size):
+        raise InferregError(f"alpha must be one number, or one for each of {size} columns.")
+    share = _number("L1_wt", L1_wt, 1)
+    own = {"l1_ratio": 2 * share / (1 + share), "family": getattr(model, "family", None)}
+    net = _on_design(ElasticNet, model.design, standardize=False, **own)
+    net._factors *= alphas / (alphas.max() or 1)
+    solver = net._solver()
+    fit = solver.fit(solver.problem.moments.weight * alphas.max() * (1 + share))
+    used = (fit.theta != 0) | fit.penalty.free
+    if refit and used.any():
+        theta = np.zeros(size)
+        theta[used] = unpenalised(select(solver.rows, np.flatnonzero(used)), net.family).theta
+        fit = solver.without_penalty(theta, used)
+    return net._results(fit)

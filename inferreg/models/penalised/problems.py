@@ -1,0 +1,351 @@
+"""The deviance of some rows, with its slope and curvature, in three forms.
+
+Tall least squares needs only `CrossProducts`. A tall GLM passes over `Streamed` rows. A wide
+design is kept as `Columns`, of which only a screened few are multiplied out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.data.matrix import is_sparse
+from inferreg.data.moments import moments
+from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.sparse import SparseBlock
+from inferreg.families import Family, Gaussian
+from inferreg.limits import require_memory
+from inferreg.models.penalised.penalty import Moments
+from inferreg.models.penalised.systems import (
+    IterativeSystem,
+    KernelSystem,
+    RootSystem,
+    System,
+    dense,
+    row_squares,
+    scaled,
+)
+from inferreg.parallel import parallel_map
+from inferreg.records import Array, unlocked
+
+LARGEST_SQUARE = 2_000
+"""The order of the largest matrix that is formed when there is another way."""
+
+
+class Problem:
+    """A loss to penalise.
+
+    Attributes
+    ----------
+    linear
+        Whether it is least squares, so that θ fits the blocks' target and H is constant.
+    """
+
+    linear: bool
+
+    @property
+    def moments(self) -> Moments:
+        raise NotImplementedError
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        """The deviance and the scores. The deviance is not finite outside the family's domain."""
+        raise NotImplementedError
+
+    @property
+    def products_with_y(self) -> Array:
+        """For least squares, the scores at θ = 0."""
+        raise NotImplementedError
+
+    def hessian(self, theta: Array) -> Array:
+        """H = ZᵀWZ, under the information's weights."""
+        raise NotImplementedError
+
+    def information(self, theta: Array) -> float:
+        """The sum of those weights."""
+        return self.moments.weight
+
+    def system(self, theta: Array, squared: Array) -> System:
+        """The best way to solve with H."""
+        return RootSystem(self.hessian(theta), squared)
+
+
+@dataclass(eq=False)
+class CrossProducts(Problem):
+    """`Block.gram` and the `Moments`, summed over some rows."""
+
+    gram: Array
+    sums: Array
+    nobs: float
+    weight: float
+    linear = True
+
+    @classmethod
+    def of(cls, block: Block) -> "CrossProducts":
+        return cls.summed(moments(block), block.coding.constant)
+
+    @classmethod
+    def summed(cls, sums: tuple[Array, Array, Array], constant: Array | None) -> "CrossProducts":
+        """From what `moments` gives."""
+        gram, (nobs, weight, _), totals = sums
+        return cls(gram, (totals if constant is None else constant @ gram[:-1])[:-1], nobs, weight)
+
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(
+            self.gram + other.gram,
+            self.sums + other.sums,
+            self.nobs + other.nobs,
+            self.weight + other.weight,
+        )
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.nobs, self.weight, self.sums, self.gram.diagonal()[:-1])
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        """For a vector, or for each row of a matrix."""
+        slopes = self.gram[-1] - theta @ self.gram[:-1]
+        score = slopes[..., :-1]
+        return np.maximum(slopes[..., -1] - np.vecdot(theta, score), 0), score
+
+    @property
+    def products_with_y(self) -> Array:
+        return self.gram[-1, :-1]
+
+    def hessian(self, theta: Array) -> Array:
+        return self.gram[:-1, :-1].copy()
+
+
+def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple[Any, Array, Array]:
+    """The deviance, and each row's weighted score and information."""
+    with np.errstate(all="ignore"):
+        deviance, score, information = family.terms(y, eta)
+        total = deviance.sum() if weights is None else np.dot(deviance, weights)
+        if weights is not None:
+            score, information = score * weights, information * weights
+    if not (total < np.inf and family.admits(eta)):
+        return np.inf, np.zeros(len(y)), np.zeros(len(y))
+    return total, score, information
+
+
+def _block_terms(family: Family, theta: Array, block: Block) -> tuple[Any, Array, Array]:
+    eta = block.dot(theta)
+    return _terms(
+        family, block.y, eta if block.offset is None else eta + block.offset, block.weights
+    )
+
+
+def _block_score(family: Family, theta: Array, block: Block) -> tuple[Any, Array]:
+    deviance, score, _ = _block_terms(family, theta, block)
+    return deviance, block.tdot(score)
+
+
+def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
+    return block.gram(_block_terms(family, theta, block)[2])[:-1, :-1]
+
+
+def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
+    weights = block.row_weights
+    if len(block.coding.dense_columns) < len(block.shift):
+        squares = block.gram(block.weights).diagonal()[:-1]
+    else:
+        squares = row_squares(block.matrix().T, block.weights)
+    nobs = block.n if block.counts is None else block.counts.sum()
+    return nobs, weights.sum(), block.tdot(weights), squares
+
+
+def _block_information(family: Family, theta: Array, block: Block) -> float:
+    return _block_terms(family, theta, block)[2].sum()
+
+
+@dataclass(eq=False)
+class Streamed(Problem):
+    """A GLM on rows that are read in blocks."""
+
+    rows: Rows
+    family: Family
+    linear = False
+
+    @unlocked
+    def moments(self) -> Moments:
+        return Moments(*self.rows.reduce(_block_moments))
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        return self.rows.reduce(partial(_block_score, self.family, theta))
+
+    def hessian(self, theta: Array) -> Array:
+        return np.ascontiguousarray(self.rows.reduce(partial(_block_hessian, self.family, theta)))
+
+    def information(self, theta: Array) -> float:
+        return self.rows.reduce(partial(_block_information, self.family, theta))
+
+
+@dataclass(eq=False)
+class Columns(Problem):
+    """All rows, in memory.
+
+    Attributes
+    ----------
+    matrix
+        Zᵀ, with a row for each column of the design: an array, or compressed sparse rows.
+    y
+        The response, or for least squares the blocks' target, which has the offset taken out.
+    rough
+        For a large array: its rows at unit length in single precision, and their lengths.
+    """
+
+    matrix: Any
+    y: Array
+    family: Family
+    nobs: float
+    weights: Array | None = None
+    offset: Array | None = None
+    rough: tuple[Array, Array] | None = None
+
+    def __post_init__(self) -> None:
+        self.linear = self.family == Gaussian()
+
+    @classmethod
+    def of(cls, block: Block, family: Family, screened: bool = False) -> "Columns":
+        """The problem on these rows, with a `rough` copy if its columns will be `screened`."""
+        numbers, rough = block.n * len(block.shift), None
+        if isinstance(block, SparseBlock):
+            matrix = block.sparse.T.tocsr()
+        else:
+            require_memory(2 * numbers, "This fit", "Use fewer rows or columns.")
+            matrix, rough = (
+                _copies(block) if screened and numbers > 5e5 else (block.matrix().T, None)
+            )
+        nobs = block.n if block.counts is None else block.counts.sum()
+        y, offset = block.y, block.offset
+        if family == Gaussian():
+            y, offset = y - block.y_shift - (0 if offset is None else offset), None
+        return cls(matrix, y, family, nobs, block.weights, offset, rough)
+
+    @unlocked
+    def moments(self) -> Moments:
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        if self.rough is not None and self.weights is None:
+            squares = self.rough[1] ** 2
+        else:
+            squares = row_squares(self.matrix, self.weights)
+        return Moments(self.nobs, weights.sum(), self.matrix @ weights, squares)
+
+    def at(self, columns: Array) -> "Columns":
+        """The problem on some of the columns."""
+        return replace(self, matrix=self.matrix[columns], rough=None)
+
+    def terms(self, theta: Array) -> tuple[Any, Array, Array | None]:
+        """The deviance, and each row's weighted score and information. None is ones."""
+        eta = theta @ self.matrix
+        if not self.linear:
+            eta = eta if self.offset is None else eta + self.offset
+            return _terms(self.family, self.y, eta, self.weights)
+        residuals = self.y - eta
+        score = residuals if self.weights is None else residuals * self.weights
+        return np.vecdot(score, residuals), score, self.weights
+
+    def row_scores(self, thetas: Array) -> tuple[Array, Array]:
+        """For each row of `thetas`: the deviance, and the score of each row of the data."""
+        if self.linear:
+            return self.terms(thetas)[:2]
+        deviances, scores, _ = zip(*map(self.terms, thetas), strict=True)
+        return np.array(deviances), np.array(scores)
+
+    def evaluate(self, theta: Array) -> tuple[Any, Array]:
+        deviance, score, _ = self.terms(theta)
+        return deviance, self.scores(score)
+
+    def scores(self, row_scores: Array) -> Array:
+        """The columns' scores, for a vector of `row_scores` or for each row of them."""
+        return np.ascontiguousarray((self.matrix @ row_scores.T).T)
+
+    def products(self, columns: Array, weights: Array | None) -> Array:
+        """Some rows of ZᵀWZ."""
+        self.check_room()
+        some = self.matrix[columns]
+        return dense((some if weights is None else scaled(some, weights)) @ self.matrix.T)
+
+    def information(self, theta: Array) -> float:
+        weights = self._row_information(theta)
+        return len(self.y) if weights is None else weights.sum()
+
+    @unlocked
+    def products_with_y(self) -> Array:
+        return self.matrix @ (self.y if self.weights is None else self.y * self.weights)
+
+    def _row_information(self, theta: Array) -> Array | None:
+        return self.weights if self.linear else self.terms(theta)[2]
+
+    def weighted(self, theta: Array) -> Any:
+        """A, such that H = AAᵀ."""
+        weights = self._row_information(theta)
+        return self.matrix if weights is None else scaled(self.matrix, np.sqrt(weights))
+
+    def hessian(self, theta: Array) -> Array:
+        self.check_room()
+        weighted = self.weighted(theta)
+        return np.ascontiguousarray(dense(weighted @ weighted.T))
+
+    def check_room(self) -> None:
+        """Refuse a Hessian that does not fit in memory."""
+        size = self.matrix.shape[0]
+        require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
+
+    def method(self, squared: Array) -> type[System]:
+        """Which kind of system suits these columns."""
+        size, n = self.matrix.shape
+        if not squared.any():
+            return RootSystem
+        if is_sparse(self.matrix) and min(size, n) > LARGEST_SQUARE / 2:
+            return IterativeSystem
+        return KernelSystem if size > 1.3 * n else RootSystem
+
+    def system(self, theta: Array, squared: Array) -> System:
+        kind = self.method(squared)
+        if kind is not RootSystem:
+            return kind(self.weighted(theta), squared)
+        return RootSystem(self.hessian(theta), squared, self._row_information(theta))
+
+
+def _copies(block: Block) -> tuple[Array, tuple[Array, Array]]:
+    """`Columns.matrix` and `Columns.rough`, made in one pass while each stretch is in the cache."""
+    size, step = len(block.shift), 1 + 40_000 // block.n
+    pieces = block.coding.pieces
+    plain = len(pieces) == 1 and pieces[0].contrasts == (None,) and pieces[0].width > 1
+    source: Any = pieces[0].dense(block.values) if plain else block.matrix().T
+    matrix = np.empty((size, block.n)) if plain else source
+    rough, norms = np.empty((size, block.n), dtype=np.float32), np.empty(size)
+
+    def fill(half: range) -> None:
+        for start in half[::step]:
+            at = slice(start, min(start + step, half.stop))
+            if plain:
+                np.subtract(source[at], block.shift[at, None], out=matrix[at])
+            norms[at] = np.sqrt(np.vecdot(matrix[at], matrix[at]))
+            np.multiply(matrix[at], 1 / np.maximum(norms[at, None], 1e-300), out=rough[at])
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        list(parallel_map(fill, [range(size // 2), range(size // 2, size)]))
+    return matrix, (rough, norms)
+
+
+def is_tall(rows: Rows) -> bool:
+    """Whether to work with all p × p cross-products, and so never collect the rows."""
+    size = len(rows.shift)
+    if not isinstance(rows, MemoryRows) or size <= 100:
+        return True
+    return size <= rows.n and (size <= LARGEST_SQUARE or bool(rows.coding.sparse_pieces))
+
+
+def problem_of(rows: Rows, family: Family, screened: bool = False) -> Problem:
+    """The form that suits these rows, given whether the penalty will leave columns out."""
+    if not is_tall(rows):
+        return Columns.of(rows.collect("A wide penalised fit"), family, screened)
+    size = len(rows.shift)
+    require_memory(6 * size**2, f"A fit on {size:,} columns", "Use fewer columns.")
+    if family != Gaussian():
+        return Streamed(rows.cached(), family)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return CrossProducts.summed(rows.reduce(moments), rows.coding.constant)

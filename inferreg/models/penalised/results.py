@@ -1,0 +1,317 @@
+"""The results of ridge, the lasso and the elastic net."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.block import Block
+from inferreg.data.matrix import is_sparse
+from inferreg.data.rows import Rows
+from inferreg.data.schema import label
+from inferreg.data.selection import SelectedDesign, columns_of
+from inferreg.data.sparse import encode_sparse
+from inferreg.errors import FitError, InferregError, count, listing
+from inferreg.families import Gaussian
+from inferreg.families.response import as_proportions
+from inferreg.limits import require_memory
+from inferreg.models.penalised.debias import by_inverse, by_nodewise
+from inferreg.models.penalised.debiased import DebiasedResults
+from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised, unit_deviances
+from inferreg.models.penalised.path import Selection
+from inferreg.models.penalised.problems import problem_of
+from inferreg.models.penalised.spectrum import Spectrum
+from inferreg.records import Array, record, stored
+from inferreg.report import Table, fixed, integer, significant
+from inferreg.results.base import Facts, Results
+from inferreg.results.binomial import BinaryClassifier
+from inferreg.results.lazy import lazy_on_dask
+
+_MOST_WITH_ZEROS = 40
+
+
+@record("penalised-results")
+class PenalisedResults(Results):
+    """A model fitted under a penalty. Its coefficients are biased by design, and have no tests."""
+
+    fit: PenalisedFit
+    selection: Selection | None = None
+
+    @property
+    def family(self) -> Any:
+        """The distribution of the response, with its link."""
+        return self.fit.family
+
+    @property
+    def lam(self) -> float:
+        """λ, in deviance + λ·t."""
+        return self.fit.lam
+
+    @property
+    def l1_ratio(self) -> float:
+        """r, the lasso's share of the penalty."""
+        return self.fit.penalty.l1_ratio
+
+    @property
+    def bound(self) -> float:
+        """t = Σ[(1 − r)βⱼ² + r|βⱼ|], over the penalised coefficients on the penalty's scale."""
+        return float(self.fit.penalty.size(self.fit.theta))
+
+    @property
+    def _rows(self) -> Rows:
+        return self.design.rows.mapped(as_proportions)
+
+    @stored
+    def _full_bound(self) -> float | str:
+        """t without a penalty, or why there is none."""
+        try:
+            full = unique_unpenalised(self._rows, self.family, self.fit.penalty)
+        except InferregError as error:
+            return str(error)
+        return float(self.fit.penalty.size(full.theta))
+
+    @property
+    def shrinkage(self) -> float:
+        """s = t(λ)/t(0). It is absent if the fit without a penalty is not unique."""
+        if isinstance(self._full_bound, str):
+            raise AttributeError(f"There is no shrinkage factor. {self._full_bound}")
+        return self.bound / self._full_bound if self._full_bound else 1.0
+
+    @property
+    def cv(self) -> Selection:
+        """The error at each λ that was tried. It is absent if λ was given."""
+        if self.selection is None:
+            raise AttributeError("lam was given, and not chosen. A bare fit() cross-validates.")
+        return self.selection
+
+    @property
+    def kkt_violation(self) -> float:
+        """The largest miss of the optimality conditions, as a share of λ."""
+        return self.fit.violation
+
+    @property
+    def _in_model(self) -> Array:
+        return (self.fit.theta != 0) & self.fit.penalty.shrunk | self.fit.penalty.free
+
+    @property
+    def selected(self) -> list[Any]:
+        """The names of the columns that the fit uses, apart from the intercept."""
+        used, constant = self._in_model, self.schema.coding.constant
+        if constant is not None and np.count_nonzero(constant) == 1:
+            used &= constant == 0
+        return [self.names[j] for j in np.flatnonzero(used).tolist()]
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom, with the intercept; `df_model` is without it."""
+        return self.fit.edf
+
+    @property
+    def deviance(self) -> float:
+        """The deviance, without the penalty. For a Gaussian response it is RSS."""
+        return self.fit.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept alone, or of zero coefficients if there is none."""
+        return self.fit.null_deviance
+
+    @property
+    def deviance_explained(self) -> float:
+        """1 − `deviance`/`null_deviance`."""
+        return 1 - self.deviance / self.null_deviance
+
+    @property
+    def ssr(self) -> float:
+        """The residual sum of squares, of a Gaussian response."""
+        if self.family != Gaussian():
+            raise AttributeError("Sums of squares are for a Gaussian response. See deviance.")
+        return self.deviance
+
+    @property
+    def rsquared(self) -> float:
+        """1 − RSS/TSS on the rows used, of a Gaussian response."""
+        return 1 - self.ssr / self.null_deviance
+
+    @property
+    def resid(self) -> Any:
+        """The response less the predicted mean, for each row used."""
+        return self._per_row(partial(_residuals, self.fit))
+
+    @lazy_on_dask
+    def predict(
+        self, exog: Any = None, transform: bool = True, *, offset: Any = None, exposure: Any = None
+    ) -> Any:
+        """Predict the mean, as `Results.predict` does. `exog` may also be a sparse matrix."""
+        if not is_sparse(exog):
+            return super().predict(exog, transform, offset=offset, exposure=exposure)
+        new = encode_sparse(self.schema, exog, offset, exposure)
+        return new.wrap(self._on_new(new, partial(_mean, self.fit)))
+
+    @property
+    def _loss_name(self) -> str:
+        name = self.family.name
+        return super()._loss_name if name == "Gaussian" else f"{name} deviance"
+
+    def _loss(self, block: Block) -> Array:
+        return unit_deviances(self.family, self.fit.theta[None], block)[0]
+
+    def debiased(self, terms: Any = None) -> DebiasedResults:
+        """Coefficients with the penalty's bias removed, and intervals and tests for them.
+
+        With rows enough, removing the bias gives the fit without a penalty. Otherwise each
+        coefficient costs a lasso of its own, and the intervals assume that few effects are large.
+
+        Parameters
+        ----------
+        terms
+            The terms or columns to report; by default all. Choose them before seeing the fit.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(shrinkage=0.5)
+        >>> res.debiased().conf_int().loc["parent"].round(3).tolist()
+        [0.566, 0.727]
+        """
+        fit, coding = self.fit, self.schema.coding
+        wanted = np.arange(len(self.names)) if terms is None else columns_of(coding, terms)
+        if (exact := by_inverse(fit, self._rows)) is not None:
+            effect, sd, df = exact[0][wanted], exact[1][wanted], exact[2]
+            notes = ["With this many rows, removing the bias gives the fit without a penalty."]
+        else:
+            (effect, sd), df = by_nodewise(fit, self._rows, wanted), math.inf
+            notes = [
+                "Debiased by nodewise lassos. The intervals assume that few effects are large."
+            ]
+            if fit.family != Gaussian():
+                notes.append("For this family, intervals for large effects can cover too rarely.")
+        if lacking := [self.names[j] for j in wanted[np.isnan(sd)].tolist()]:
+            notes.append(
+                f"No estimate for {listing(lacking)}. A column needs variation of its own, and "
+                "with so few rows an intercept needs the other columns to be centred."
+            )
+        names, title = tuple(self.names[j] for j in wanted.tolist()), f"Debiased {self.model_name}"
+        return DebiasedResults(
+            title, names, effect, sd, df, self.nobs, self.schema.labelled, tuple(notes)
+        )
+
+    def refit(self, **options: Any) -> Any:
+        """Least squares, or the GLM, on the selected columns. Its tests ignore the selection.
+
+        `options` are those of that model's `fit`, such as ``cov_type``.
+        """
+        columns, design = np.flatnonzero(self._in_model), self.design
+        if not columns.size:
+            raise FitError(
+                "No column was selected, so there is nothing to refit. Use a smaller lam."
+            )
+        note = (
+            f"Refitted on the columns that the {self.model_name.lower()} selected. The standard "
+            "errors, intervals and p-values ignore the selection, and so overstate the evidence. "
+            "For valid ones, use debiased()."
+        )
+        selected = SelectedDesign.of(design, columns, note)
+        return self.model._without_penalty(selected).fit(**options)  # type: ignore[attr-defined]
+
+    def _statistics(self) -> dict[str, Any]:
+        names = ("lam", "l1_ratio", "bound", "shrinkage", "deviance", "rsquared", "kkt_violation")
+        own = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return super()._statistics() | own | {"n_selected": len(self.selected)}
+
+    def _facts(self) -> tuple[Facts, Facts]:
+        fit, linear = self.fit, self.family == Gaussian()
+        left = [] if linear else [("Family", f"{fit.family.name} ({fit.family.link.name})")]
+        left.append(("No. Observations", integer(self.nobs)))
+        if not math.isnan(self.edf):
+            left.append(("Df Model", fixed(self.df_model, 2 * (self.l1_ratio < 1))))
+        if self.l1_ratio:
+            left.append(("Selected", integer(len(self.selected))))
+        explained = "R-squared" if linear else "Deviance Explained"
+        right: Facts = [
+            ("Lambda", significant(self.lam)),
+            (explained, fixed(self.deviance_explained, 4)),
+        ]
+        if self.selection is not None:
+            right.append(("Chosen By", self.selection.method))
+        if 0 < self.l1_ratio < 1:
+            right.append(("L1 Ratio", significant(self.l1_ratio)))
+        right.append(("Bound", significant(self.bound)))
+        if hasattr(self, "shrinkage"):
+            right.append(("Shrinkage", significant(self.shrinkage)))
+        kkt = "< 1e-08" if self.kkt_violation < 1e-8 else f"{self.kkt_violation:.0e}"
+        return [*left, ("KKT Violation", kkt)], right
+
+    @property
+    def _shown(self) -> Array:
+        return self._in_model | self.fit.aliased | (len(self.names) <= _MOST_WITH_ZEROS)
+
+    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
+        params = self.fit.params
+        rows = [
+            [str(names[j]), significant(params[j])] for j in np.flatnonzero(self._shown).tolist()
+        ]
+        return [Table(rows, ["", "coef"])]
+
+    def _notes(self) -> list[str]:
+        notes, chosen = super()._notes(), self.selection
+        if hidden := np.count_nonzero(~self._shown):
+            notes.append(f"Not shown: {count(hidden, 'coefficient')} of zero.")
+        if self.fit.penalty.free.sum() > self.k_constant:
+            free = np.flatnonzero(self.fit.penalty.free)
+            notes.append(f"Not penalised: {listing([self.names[j] for j in free.tolist()])}.")
+        if chosen is not None and self.lam == chosen.lams[-1] and len(chosen.lams) > 1:
+            notes.append("The lam chosen is the smallest tried. For others, pass lams= to fit.")
+        return [
+            *notes,
+            "The penalty biases the coefficients. For intervals and tests, use debiased().",
+        ]
+
+
+@record("ridge-results")
+class RidgeResults(PenalisedResults):
+    """A ridge fit, which unlike the lasso is smooth in the response and has a covariance."""
+
+    @stored
+    def _spread(self) -> Array | None:
+        """S, with SSᵀ the covariance; None if the design is too large."""
+        fit = self.fit
+        spectrum = Spectrum(problem_of(self._rows, fit.family), fit.penalty, fit.theta)
+        if not spectrum.affordable or len(fit.theta) * min(len(fit.theta), fit.nobs) > 5e7:
+            return None
+        spread = fit.coordinates.to_user(spectrum.spread(fit.lam)) * fit.dispersion**0.5
+        return np.where(fit.aliased[:, None], np.nan, spread)
+
+    def cov_params(self, column: Any = None) -> Any:
+        """σ²(H + Λ)⁻¹H(H + Λ)⁻¹ for H = XᵀWX: of all coefficients, or of the terms in `column`.
+
+        It is their spread about their own biased mean, at this λ, and so gives no valid tests.
+        """
+        if self._spread is None:
+            raise FitError("The design is too large for ridge's covariance. Use fewer columns.")
+        coding = self.schema.coding
+        chosen = np.arange(len(self.names)) if column is None else columns_of(coding, column)
+        require_memory(len(chosen) ** 2, "The covariance", "Choose some terms with column=.")
+        index = pd.Index(self.names)[chosen] if self.schema.labelled else None
+        return label(self._spread[chosen] @ self._spread[chosen].T, index, index)
+
+
+@record("binomial-penalised-results")
+class BinomialPenalisedResults(BinaryClassifier, PenalisedResults):
+    """A lasso or elastic net for the probability of an event."""
+
+
+@record("binomial-ridge-results")
+class BinomialRidgeResults(BinaryClassifier, RidgeResults):
+    """A ridge fit for the probability of an event."""
+
+
+def _mean(fit: PenalisedFit, block: Block) -> Array:
+    return fit.mean(fit.predictor(block))
+
+
+def _residuals(fit: PenalisedFit, block: Block) -> Array:
+    return as_proportions(block).y - _mean(fit, block)

@@ -1,0 +1,155 @@
+"""Solve a wide problem on the few columns that are likely to matter, and check the rest."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inferreg.models.penalised.penalty import Penalty
+from inferreg.models.penalised.problems import Columns
+from inferreg.models.penalised.steps import TRAIL, Point, Steps, forecast, steps_for
+from inferreg.models.penalised.systems import RootSystem
+from inferreg.records import Array
+
+_BATCH = 8
+_SPAN = 0.6
+"""The most values of λ that share a check, and the least ratio of the last to the first."""
+
+_MARGIN = 0.93
+"""A column is a candidate if its score is forecast to reach this share of its threshold."""
+
+
+class Batch(NamedTuple):
+    """Solutions that are zero outside some `columns`: for each λ, θ and the scores on those."""
+
+    columns: Any
+    lams: Array
+    thetas: Array
+    scores: Array
+    deviances: Array
+
+
+class Screen:
+    """A working set of columns that moves along the path."""
+
+    def __init__(self, problem: Columns, penalty: Penalty) -> None:
+        self.problem, self.penalty = problem, penalty
+        self._columns = np.zeros(0, dtype=np.intp)
+        self._steps: Any = None
+        absolute = penalty.absolute
+        # A score times this is the λ at which its column would enter.
+        self._reach = np.divide(
+            ~penalty.held, absolute, np.zeros(len(absolute)), where=absolute > 0
+        )
+
+    def follow(self, lams: Array, trail: list[Point]) -> Iterator[Batch]:
+        """Solve a few λ at a time, and again with more columns if any outside should have entered.
+
+        The latest solutions are kept in `trail`, whose scores outside the working set are rough.
+        """
+        done, missed = 0, None
+        while done < len(lams):
+            batch = lams[done : done + _BATCH]
+            batch = batch[: max(np.count_nonzero(batch >= _SPAN * batch[0]), 1)]
+            likely = self._likely(batch[-1], trail) if missed is None else missed
+            steps, part = self._move(likely, trail[-1])
+            columns = self._columns
+            points = steps.walk(batch, [point.at(columns) for point in trail])
+            _, thetas, inside, _ = map(np.array, zip(*points, strict=True))
+            deviances, row_scores = part.row_scores(thetas)
+            scores = self._outside(row_scores, batch)
+
+            urges = np.abs(scores) * self._reach
+            failed = urges.max(axis=1) > batch * (1 + 1e-10)
+            good, missed = int(failed.argmax()) if failed.any() else len(batch), None
+            if good < len(batch):
+                urge = (urges[good:] / np.maximum(batch[good:, None], 1e-100)).max(axis=0)
+                missed = np.concatenate([columns, _largest(urge, 0.95, 50 + len(columns) // 2)])
+            for i in range(max(good - TRAIL, 0), good):
+                theta = np.zeros(len(self._reach))
+                theta[columns], scores[i, columns] = thetas[i], inside[i]
+                trail[:] = [*trail, Point(batch[i], theta, scores[i], deviances[i])][-TRAIL:]
+            yield Batch(columns, batch[:good], thetas[:good], inside[:good], deviances[:good])
+            done += good
+
+    def _likely(self, lam: float, trail: list[Point]) -> Array:
+        """The columns in use, and those that may be by the time that λ is `lam`."""
+        if not self.penalty.l1_ratio or not lam:
+            return np.flatnonzero(~self.penalty.held)
+        columns = (self.penalty.free | (trail[-1].theta != 0)).nonzero()[0]
+        urge = np.abs(forecast(trail, lam)[1]) * self._reach
+        urge[columns] = 0
+        return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
+
+    def _move(self, columns: Array, last: Point) -> tuple[Steps, Columns]:
+        """Bring these columns into the working set, keeping what is known of those already there."""
+        steps: Any = self._steps
+        wanted = np.zeros(len(self._reach), dtype=bool)
+        wanted[columns] = True
+        idle = ~wanted[self._columns]
+        wanted[self._columns] = False
+        new = wanted.nonzero()[0]
+        if steps is not None and not new.size:
+            return steps, steps.problem
+        if steps is not None and isinstance(steps.system, RootSystem):
+            spare = (idle & ~steps.system.used).nonzero()[0]
+            at = self._columns[spare]
+            spare = spare[np.argsort(np.abs(last.score[at]) * self._reach[at])[: len(new)]]
+            places = np.append(np.sort(spare), len(idle) + np.arange(len(new) - len(spare)))
+            columns = np.resize(self._columns, max(len(idle), places[-1] + 1))
+            columns[places] = new
+        else:
+            columns, places = np.sort(columns), None
+        whole = places is None and len(columns) == len(self._reach)
+        part, penalty = (
+            self.problem if whole else self.problem.at(columns),
+            self.penalty.at(columns),
+        )
+        if places is not None and part.method(penalty.squared) is RootSystem:
+            steps.system.exchange(
+                places, part.products(places, steps.system.weights), penalty.squared
+            )
+            steps.problem, steps.penalty = part, penalty
+        else:
+            steps = steps_for(part, penalty, last.theta[columns])
+        self._columns, self._steps = columns, steps
+        return steps, part
+
+    def _outside(self, row_scores: Array, lams: Array) -> Array:
+        """The scores outside the working set, exact wherever they could pass their thresholds.
+
+        Reading the design is most of the work, so a large one's copy in single precision is
+        read, and only the columns that its error leaves in doubt are done again.
+        """
+        problem = self.problem
+        size, n = problem.matrix.shape
+        if not self.penalty.l1_ratio or not lams[-1]:
+            return np.zeros((len(lams), size))
+        if problem.rough is None:
+            scores = problem.scores(row_scores)
+        else:
+            (rough, norms), lengths = (
+                problem.rough,
+                np.linalg.norm(row_scores, axis=1)[:, None] + 1e-150,
+            )
+            cosines = (row_scores / lengths).astype(np.float32) @ rough.T
+            cosines[:, self._columns] = 0
+            # No sum of n products of single-precision unit vectors errs by more than this.
+            largest = np.abs(cosines) + np.float32(6e-8 * (n + 8))
+            ratios = lengths / lams[:, None]
+            largest *= (ratios / ratios.max()).astype(np.float32)
+            doubtful = (largest.max(axis=0) * norms * self._reach * ratios.max() > 1).nonzero()[0]
+            scores = cosines * norms
+            scores *= lengths
+            scores[:, doubtful] = row_scores @ problem.matrix[doubtful].T
+        scores[:, self._columns] = 0
+        return scores
+
+
+def _largest(values: Array, floor: float, most: int) -> Array:
+    """Where the values pass `floor`; or, if that is too many, the `most` largest."""
+    at = (values > floor).nonzero()[0]
+    if len(at) <= most:
+        return at
+    # Ties stay together, so that of two duplicates the first is never left out.
+    return at[values[at] >= np.partition(values[at], -most)[-most] * (1 - 1e-12)]

@@ -1,0 +1,128 @@
+"""The ridge part of the penalty at every λ at once, from one eigendecomposition."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.limits import require_memory
+from inferreg.models.penalised.penalty import Penalty
+from inferreg.models.penalised.problems import Columns, Problem
+from inferreg.models.penalised.systems import RootSystem, dense, kernel
+from inferreg.records import Array, unlocked
+
+LARGEST_SPECTRUM = 4_000
+"""The most rows or columns, whichever are fewer, of which a spectrum is taken unasked."""
+
+
+class Spectrum:
+    """The Hessian H at θ, on the columns in use, beside the penalty's Λ = diag(l2)/λ.
+
+    The columns of `basis` make both diagonal. The first are those of the free columns, with
+    H = 1 and Λ = 0; the others have H = d, an eigenvalue, and Λ = 1. A wide design's
+    eigenvalues come from an n × n matrix.
+    """
+
+    def __init__(self, problem: Problem, penalty: Penalty, theta: Array) -> None:
+        used = penalty.shrunk & ((theta != 0) | (penalty.l1_ratio == 0))
+        self._problem, self._theta = problem, theta
+        self._free, self._shrunk = np.flatnonzero(penalty.free), np.flatnonzero(used)
+        self._unit = penalty.squared[used, None] ** -0.5
+        n = len(problem.y) if isinstance(problem, Columns) else np.inf
+        self._wide = len(self._shrunk) > n
+        self.affordable = min(n, len(self._shrunk)) <= LARGEST_SPECTRUM
+
+    @unlocked
+    def _parts(self) -> tuple[Array, Array, Array, Array]:
+        """The matrix to decompose, a root for the free columns, and what `basis` needs besides."""
+        problem, free, theta = self._problem, len(self._free), self._theta
+        columns = np.concatenate([self._free, self._shrunk])
+        if not isinstance(problem, Columns):
+            hessian = problem.hessian(theta).take(columns, axis=0).take(columns, axis=1)
+        elif not self._wide:
+            hessian = problem.at(columns).hessian(theta[columns])
+        else:
+            require_memory(4 * len(problem.y) ** 2, "Ridge's spectrum", "Use cross-validation.")
+            weighted = problem.weighted(theta)
+            first, inner = dense(weighted[self._free]), kernel(weighted, self._shrunk, self._unit)
+            root = _root(first @ first.T)
+            plane = root.T @ first
+            for _ in range(2):
+                inner = (inner - inner @ plane.T @ plane).T
+            return inner, root, ((weighted @ plane.T)[self._shrunk] * self._unit).T, weighted
+        root = _root(hessian[:free, :free].copy())
+        along = root.T @ hessian[:free, free:] * self._unit.T
+        inner = hessian[free:, free:] * self._unit * self._unit.T - along.T @ along
+        return inner, root, along, np.zeros(0)
+
+    @unlocked
+    def _eigen(self) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(self._parts[0])
+        kept = values > (1e-14 * values.max(initial=0) if self._wide else 0)
+        return values[kept], vectors[:, kept]
+
+    @unlocked
+    def basis(self) -> Array:
+        (_, root, along, weighted), (values, vectors) = self._parts, self._eigen
+        free = root.shape[1]
+        require_memory(3 * len(self._theta) * len(values), "Ridge's spectrum", "Use fewer columns.")
+        if self._wide:
+            vectors = (weighted @ (vectors / np.sqrt(values)))[self._shrunk] * self._unit
+        basis = np.zeros((len(self._theta), free + len(values)))
+        basis[self._free] = np.hstack([root, -root @ (along @ vectors)])
+        basis[self._shrunk, free:] = self._unit * vectors
+        return basis
+
+    @property
+    def values(self) -> Array:
+        """The diagonal of H in the `basis`."""
+        return np.concatenate([np.ones(self._parts[1].shape[1]), self._eigen[0]])
+
+    def inverses(self, lams: Array) -> Array:
+        """For each λ, the diagonal of (H + λΛ)⁻¹ in the `basis`."""
+        free = np.ones((len(lams), self._parts[1].shape[1]))
+        return np.hstack([free, 1 / (self._eigen[0] + lams[:, None])])
+
+    def edf(self, lams: Array) -> Array:
+        """tr H(H + λΛ)⁻¹ for each λ; NaN if the design is both too long and too wide."""
+        if not self.affordable:
+            return np.full(len(lams), np.nan)
+        inner, root, *_ = self._parts
+        if (
+            len(lams) == 1
+            and "_eigen" not in vars(self)
+            and 0 < 1e-7 * inner.trace() < lams[0] < np.inf
+        ):
+            lower = lapack.dpotrf(inner + lams[0] * np.eye(len(inner)), lower=1)[0]
+            return root.shape[1] + len(inner) - lams * np.sum(lapack.dtrtri(lower, lower=1)[0] ** 2)
+        return self.inverses(lams) @ self.values
+
+    def thetas(self, lams: Array) -> Array:
+        """Least squares' ridge coefficients: a row for each λ."""
+        score = self._problem.products_with_y
+        return self.inverses(lams) * (score @ self.basis) @ self.basis.T
+
+    def spread(self, lam: float) -> Array:
+        """S, with SSᵀ = (H + λΛ)⁻¹H(H + λΛ)⁻¹."""
+        return self.basis * (self.inverses(np.array([lam])) * np.sqrt(self.values))
+
+    def press(self, rows: Rows, lams: Array) -> Array:
+        """Least squares' Σ w·(e / (1 − h))² for each λ, from its residuals e and leverages h."""
+        score, inverses = self._problem.products_with_y, self.inverses(lams)
+        return rows.reduce(partial(_press, self.basis, inverses, inverses * (score @ self.basis)))
+
+
+def _root(gram: Array) -> Array:
+    """B, with BBᵀ a generalised inverse of the matrix."""
+    system = RootSystem(gram, np.zeros(len(gram)))
+    system.use(np.ones(len(gram), dtype=bool), 0.0)
+    return system.root()
+
+
+def _press(basis: Array, inverses: Array, effects: Array, block: Block) -> Array:
+    turned = block.dot(basis)
+    slack = 1 - np.dot(inverses, turned.T**2) * block.precision
+    errors = (block.target - np.dot(effects, turned.T)) / np.maximum(slack, 1e-100)
+    return np.where(slack.min(axis=1) > 1e-11, np.dot(errors**2, block.row_weights), np.inf)

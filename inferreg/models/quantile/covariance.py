@@ -1,0 +1,162 @@
+"""From the options of a quantile fit to its covariances."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.core.curvature import Weights
+from inferreg.core.factorise import upper_factor
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
+from inferreg.covariance.base import Covariance
+from inferreg.data.design import Design
+from inferreg.data.rows import Rows
+from inferreg.errors import InferregError, check_choice, count, listing, warn
+from inferreg.inference.resampling.draws import check_reps
+from inferreg.inference.resampling.schemes import Units, refits
+from inferreg.models.quantile import density
+from inferreg.models.quantile.sandwich import sandwiches, stacked
+from inferreg.models.quantile.solver import QuantileFit, quantile_fits, quantile_text
+from inferreg.seeds import generator
+
+_OPTIONS = {
+    "nid": ("bandwidth",),
+    "kernel": ("bandwidth", "kernel"),
+    "iid": ("bandwidth", "kernel"),
+    "cluster": ("groups", "bandwidth", "use_correction", "df_correction"),
+    "bootstrap": ("groups", "reps", "seed"),
+}
+_FEWEST_BEYOND = 5
+_LEAST_DRAWN = 0.75
+"""A level of one row or cluster is in 63% of resamples, and has the same value in each."""
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileErrors:
+    """The kind of covariance that was asked for, and its options."""
+
+    kind: str
+    options: Mapping[str, Any]
+    use_t: bool
+
+    def __post_init__(self) -> None:
+        check_choice("cov_type", self.kind, _OPTIONS)
+        if unknown := [name for name in self.options if name not in _OPTIONS[self.kind]]:
+            known = listing(_OPTIONS[self.kind])
+            raise TypeError(f"cov_type={self.kind!r} takes {known}, not {listing(unknown)}.")
+        if self.kind == "cluster" and self.options.get("groups") is None:
+            raise InferregError("cov_type='cluster' needs the clusters: pass cluster='firm'.")
+        check_choice("bandwidth", self._rule, density.BANDWIDTHS)
+        check_choice("kernel", self._kernel, density.KERNELS)
+        check_reps(self._reps)
+        generator(self.options.get("seed", 0))  # Several quantiles draw only when first read.
+
+    @property
+    def _rule(self) -> str:
+        return self.options.get("bandwidth", "hsheather")
+
+    @property
+    def _kernel(self) -> str:
+        return self.options.get("kernel", "gau")
+
+    @property
+    def _reps(self) -> int:
+        return self.options.get("reps", 999)
+
+    def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
+        """The other quantiles that must be fitted: none, or two for each."""
+        if self.kind not in ("nid", "cluster"):
+            return []
+        return [each for q in quantiles for each in density.neighbours(self._rule, q, nobs)]
+
+    def covariances(
+        self,
+        fits: Sequence[QuantileFit],
+        design: Design,
+        *,
+        linear: LinearFit | None = None,
+        neighbours: Sequence[QuantileFit] = (),
+    ) -> list[Covariance]:
+        """Each fit's covariance. The least-squares fit or those of the `neighbours` save time."""
+        rows, wanted = design.rows, self.neighbours([fit.q for fit in fits], fits[0].nobs)
+        if self.kind == "bootstrap":
+            found = self._bootstrapped(fits, design)
+        else:
+            densities: list[Weights]
+            if wanted:
+                pairs = neighbours or quantile_fits(rows, wanted, linear)
+                densities = [
+                    partial(density.by_differences, lower, upper)
+                    for lower, upper in zip(pairs[::2], pairs[1::2], strict=True)
+                ]
+            elif self.kind == "kernel":
+                densities = [density.by_kernel(fit, rows, self._rule, self._kernel) for fit in fits]
+            else:
+                kernel = self.options.get("kernel")
+                densities = [density.common(fit, rows, self._rule, kernel) for fit in fits]
+            options = {name: value for name, value in self.options.items() if name != "bandwidth"}
+            found = sandwiches(self.kind, fits, design, densities, options, self.use_t)
+        return [
+            _checked(fit, replace(covariance, options=dict(self.options)))
+            for fit, covariance in zip(fits, found, strict=True)
+        ]
+
+    def _bootstrapped(self, fits: Sequence[QuantileFit], design: Design) -> list[Covariance]:
+        """From the same resamples for every quantile, so that the factors stack to a joint one."""
+        first, units = fits[0], Units(design, self.options.get("groups"))
+        refit, seed = partial(_refit, [fit.q for fit in fits]), self.options.get("seed", 0)
+        draws = refits(units, refit, stacked(fits), self._reps, seed)
+        drawn = np.maximum(np.count_nonzero(~np.isnan(draws), axis=0), 2)
+        spread = np.nan_to_num(draws - np.nansum(draws, axis=0) / drawn) / np.sqrt(drawn - 1)
+
+        kept = ~first.aliased
+        in_basis = np.linalg.solve(
+            first.root[kept], first.coordinates.to_solver(np.eye(len(kept)))[kept]
+        )
+        rare = in_basis[:, kept & (drawn[: len(kept)] < _LEAST_DRAWN * self._reps)]
+        unknown = np.linalg.qr(rare)[0] if rare.size else None
+        clusters = {} if units.name is None else {units.name: units.size}
+        df = (units.size - 1 if clusters else first.df_resid) if self.use_t else np.inf
+        what = f"the {units.size:,} clusters of {units.name}" if clusters else "the rows"
+        notes = (f"Standard errors are from {count(self._reps, 'resample')} of {what}.",)
+        factor = upper_factor(
+            np.hstack([part @ in_basis.T for part in np.hsplit(spread, len(fits))])
+        )
+        return [
+            Covariance(self.kind, part, df, unknown, notes, clusters)
+            for part in np.split(factor.T, len(fits))
+        ]
+
+
+def _refit(quantiles: Sequence[float], rows: Rows) -> Fit:
+    return stacked(quantile_fits(rows, quantiles))
+
+
+def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
+    """The covariance, with a warning and a note if some or all of it cannot be estimated."""
+    beyond, needed = fit.nobs * min(fit.q, 1 - fit.q), max(_FEWEST_BEYOND, fit.rank)
+    q, flat = quantile_text([fit.q]), np.abs(covariance.factor).max(initial=0) <= fit.resolution
+    if beyond < needed - 1e-9 or flat:
+        covariance = replace(covariance, unknown=np.eye(fit.rank))
+    if covariance.unknown is None:
+        return covariance
+    if beyond < needed - 1e-9:
+        note = (
+            f"Too few rows lie beyond q = {q} to estimate standard errors: about {beyond:.2g} of "
+            f"{fit.nobs:,}, where {needed} are needed. Use more rows or a less extreme quantile."
+        )
+    elif covariance.unknown.shape[1] == fit.rank:
+        note = (
+            f"There are no standard errors at q = {q}: so many rows are tied on the fitted plane "
+            "that the response has no density there. For a discrete response, use a GLM."
+        )
+    else:
+        note = (
+            f"Some coefficients have no standard error at q = {q}: too few rows inform them, or "
+            "those rows are tied. Merge rare levels, or use a less extreme quantile."
+        )
+    warn(note)
+    return replace(covariance, notes=(*covariance.notes, note))

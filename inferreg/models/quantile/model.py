@@ -1,0 +1,128 @@
+"""Quantile and median regression."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.errors import InferregError, check_choice, check_fraction, warn
+from inferreg.models.quantile.covariance import QuantileErrors
+from inferreg.models.quantile.process import QuantileProcess
+from inferreg.models.quantile.results import QuantRegResults, uniqueness_notes
+from inferreg.models.quantile.solver import quantile_fits
+from inferreg.models.refined import RefinedModel, covariance_options
+
+
+class QuantReg(RefinedModel):
+    """Quantile regression on arrays: minimise Σ w·ρ(y − xβ), where ρ(r) = r·(q − [r < 0]).
+
+    Parameters
+    ----------
+    endog, exog
+        The response and the design matrix. No intercept is added: see `add_constant`.
+    **options
+        As for `quantreg`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> engel = ir.datasets.load("engel").to_numpy()
+    >>> ir.QuantReg(engel[:, 1], ir.add_constant(engel[:, 0])).fit(q=0.9).params.round(3)
+    array([67.351,  0.686])
+    """
+
+    def fit(
+        self,
+        q: Any = 0.5,
+        vcov: str | None = None,
+        kernel: str | None = None,
+        bandwidth: str | None = None,
+        max_iter: int | None = None,
+        p_tol: float | None = None,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        cluster: Any = None,
+        use_t: bool | None = None,
+    ) -> Any:
+        """Fit the model exactly.
+
+        Parameters
+        ----------
+        q
+            A quantile strictly between 0 and 1, or a list of them.
+        cov_type, cov_kwds
+            The kind of covariance and its options. "nid" (the default) and "kernel" allow for
+            unequal spread, and "iid" does not. "cluster" takes ``groups``. "bootstrap" resamples
+            rows or ``groups``, and takes ``reps`` and ``seed``.
+        cluster
+            Short for clustering by a column, or by each of a list of columns.
+        use_t
+            False for normal tails in place of Student's t.
+        bandwidth
+            The rule for the width of the density's estimate: "hsheather" (the default),
+            "bofinger" or "chamberlain".
+        kernel
+            "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``,
+            unless that is "iid", whose one density it then estimates.
+        vcov, max_iter, p_tol
+            As statsmodels scripts pass. `vcov` is "robust" for the default, or "iid". The other
+            two change nothing, since the fit is exact.
+
+        Returns
+        -------
+        `QuantRegResults` for one quantile, or a `QuantileProcess` for a list.
+        """
+        quantiles = _quantiles(q)
+        check_choice("vcov", vcov, (None, "robust", "iid"))
+        if vcov is not None and cov_type is not None:
+            raise TypeError("Pass cov_type= or vcov=, not both.")
+        if vcov == "iid":
+            cov_type = vcov
+        options = covariance_options(cov_kwds, groups=cluster, bandwidth=bandwidth, kernel=kernel)
+        implied = "cluster" if "groups" in options else "kernel" if "kernel" in options else "nid"
+        errors = QuantileErrors(str(cov_type or implied).lower(), options, use_t in (None, True))
+
+        linear = self._least_squares()
+        neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
+        found = quantile_fits(self.design.rows, quantiles + neighbours, linear)
+        fits = found[: len(quantiles)]
+        for note in uniqueness_notes(fits):
+            warn(note)
+        if not np.ndim(q):
+            (covariance,) = errors.covariances(fits, self.design, neighbours=found[1:])
+            return QuantRegResults(self, "QuantReg", fits[0], covariance, fit_options={"q": q})
+        later = partial(errors.covariances, fits, linear=linear)
+        process = QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
+        if "groups" in options:
+            # The groups are the caller's own object, which may change before it is next read.
+            _ = process.results
+        return process
+
+
+def _quantiles(q: Any) -> list[float]:
+    values = np.atleast_1d(q)
+    if values.ndim > 1 or not values.size or values.dtype.kind not in "fiu":
+        raise InferregError(f"q must be a number or a list of numbers, such as 0.5; got {q!r}.")
+    for each in values:
+        check_fraction("q", each)
+    if (np.diff(np.sort(values)) < 1e-14).any():
+        raise InferregError("q holds a quantile twice. List each once.")
+    return values.tolist()
+
+
+def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:
+    """Quantile regression from a formula. The arguments are those of `ols`.
+
+    Each row's loss is multiplied by its weight, so `weights` should fall with the spread of a
+    row's error, and not with its variance.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.quantreg("foodexp ~ income", ir.datasets.load("engel")).fit(q=0.5)
+    >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
+    0.5602 ± 0.0283
+    """
+    return QuantReg.from_formula(formula, data, **options)

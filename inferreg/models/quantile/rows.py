@@ -1,0 +1,182 @@
+"""Rows made ready for quantile fits, and a quick way to planes near the exact ones."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from inferreg.core.least_squares import LinearFit
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.models.robust.scale import typical
+from inferreg.records import Array
+
+_MOST_PASSES = 14
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileRows:
+    """Rows whose response is centred and free of ties, and whose weights average about 1.
+
+    Attributes
+    ----------
+    rows, sample
+        All the rows, and a few. Their `Block.extras` are "exact", the response with its ties;
+        "length", that of the row times `root`; and "draw", a uniform random number.
+    root
+        Makes the columns orthonormal under the weights.
+    kept
+        The columns that are not aliased.
+    level
+        The coefficients of what was taken from the response.
+    start, constant
+        Coefficients of a rough central fit, and of a column of ones if the design implies one.
+    spread
+        The typical distance of the response from its median.
+    """
+
+    rows: Rows
+    sample: Block
+    root: Array
+    kept: Array
+    level: Array | float
+    start: Array
+    constant: Array | None
+    spread: float
+
+    @classmethod
+    def of(cls, rows: Rows, linear: LinearFit) -> "QuantileRows":
+        """Prepare rows, given their least-squares fit."""
+        rows, constant = rows.numbered(), rows.coding.constant
+        sample = rows.sample(max(min(500 * linear.rank, 12_000), 4_000, 30 * linear.rank))
+        response = sample.y if sample.offset is None else sample.y - sample.offset
+        middle = 0.0 if constant is None else float(np.sort(response)[sample.n // 2])
+        level = 0.0 if constant is None else middle * constant
+        start = linear.theta - level
+        spread = typical(response - middle) or (linear.centred_tss / rows.n) ** 0.5 or 1.0
+        scatter = typical(linear.residuals(sample))
+        if scatter > spread:
+            # One wild response ruins least squares, which then is a worse start than a flat plane.
+            start, scatter = np.zeros_like(start), spread
+        unit = 1.0 if sample.weights is None else float(sample.weights.mean())
+        root = linear.root * unit**0.5
+        view = partial(_prepared, root, middle, unit, 1e-10 * scatter + 1e-14 * spread)
+        sample = view(sample)
+        return cls(
+            rows.mapped(view).cached(),
+            sample,
+            root,
+            ~linear.aliased,
+            level,
+            start,
+            linear.constant,
+            spread,
+        )
+
+    @cached_property
+    def basis(self) -> Array:
+        """The sample's rows times `root`, as columns."""
+        return np.ascontiguousarray(self.sample.dot(self.root).T)
+
+    def rough_planes(self, quantiles: Array, start: Array) -> Array:
+        """For each quantile a row of coefficients: `start`, moved to that share of the sample."""
+        if self.constant is None:
+            return np.tile(start, (len(quantiles), 1))
+        ordered = np.sort(self.sample.y - self.sample.dot(start))
+        return start + ordered[(quantiles * (len(ordered) - 1)).astype(int), None] * self.constant
+
+    @cached_property
+    def robust_start(self) -> Array:
+        """`start`, after least squares on clipped residuals for as long as that clearly helps."""
+        basis, plane = self.basis, self.start
+        gram = basis @ basis.T + 1e-3 * self.sample.n / self.rows.n * np.eye(len(basis))
+        residuals = self.sample.y - self.sample.dot(plane)
+        scatter = typical(residuals)
+        for _ in range(_MOST_PASSES):
+            pull = basis @ np.clip(residuals, -2 * scatter, 2 * scatter)
+            trial = plane + self.root @ np.linalg.solve(gram, 1.2 * pull)
+            residuals = self.sample.y - self.sample.dot(trial)
+            if typical(residuals) > (0.95 - len(basis) / self.sample.n) * scatter:
+                break
+            plane, scatter = trial, typical(residuals)
+        return plane
+
+    def near_planes(self, quantiles: Array, planes: Array, misplaced: float) -> Array:
+        """Improve planes until about `misplaced` rows lie between each and its exact fit.
+
+        These are Newton steps, with the gradient of all rows and a kernel estimate of the
+        curvature from the sample. They are given up where they do not help, as among ties.
+        """
+        planes, trial, size = planes.copy(), planes.copy(), len(quantiles)
+        losses, distances = np.full((2, size), np.inf)
+        strikes, active = np.zeros(size), np.arange(size)
+        for _ in range(_MOST_PASSES):
+            loss, gradients = self.rows.reduce(partial(_losses, quantiles[active], trial[active]))
+            for j, new, gradient in zip(active, loss, gradients @ self.root, strict=True):
+                if new > losses[j]:
+                    strikes[j] += 1
+                    trial[j] = planes[j] + (trial[j] - planes[j]) / 3
+                    continue
+                distance = np.linalg.norm(gradient) * self.rows.n**0.5
+                strikes[j] += distance > 0.7 * distances[j]
+                planes[j], losses[j], distances[j] = trial[j], new, distance
+                trial[j] += self._newton_step(quantiles[j], trial[j], gradient)
+                if distance <= misplaced:
+                    planes[j], strikes[j] = trial[j], np.inf
+            active = np.flatnonzero(strikes < 3)
+            if not len(active):
+                break
+        return planes
+
+    def _newton_step(self, q: float, plane: Array, gradient: Array) -> Array:
+        sample, size = self.sample, len(gradient)
+        distances = np.abs(sample.y - sample.dot(plane))
+        count = max(int(min(0.25, q, 1 - q) * sample.n), 20)
+        width = np.partition(distances, count)[count]
+        near = np.flatnonzero(distances <= width)
+        columns = self.basis.take(near, axis=1)
+        if sample.weights is not None:
+            columns *= np.sqrt(sample.weights[near])
+        # With equal spread this would be the identity, to which a few rows' estimate is drawn.
+        # Directions that the sample misses, such as rare dummies, must not get long steps.
+        shape = (self.rows.n * (columns @ columns.T) + 3 * size * np.eye(size)) / (count + 3 * size)
+        values, vectors = np.linalg.eigh(shape)
+        step = vectors @ (gradient @ vectors / np.maximum(values, 0.5))
+        return self.root @ step * (2 * width * sample.n / count)
+
+
+def residuals_and_scores(quantiles: Array, planes: Array, block: Block) -> tuple[Array, Array]:
+    """A row of residuals for each plane, and one of the check function's weighted slopes."""
+    residuals = block.dot(planes.T).T
+    np.subtract(block.y, residuals, out=residuals)
+    scores = quantiles[:, None] - (residuals < 0)
+    if block.weights is not None:
+        scores *= block.weights
+    return residuals, scores
+
+
+def _losses(quantiles: Array, planes: Array, block: Block) -> tuple[Array, Array]:
+    residuals, scores = residuals_and_scores(quantiles, planes, block)
+    return np.vecdot(residuals, scores), block.tdot(scores.T).T
+
+
+def _prepared(root: Array, middle: float, unit: float, jitter: float, block: Block) -> Block:
+    exact = (block.y if block.offset is None else block.y - block.offset) - middle
+    draw, shake = _uniforms(block.extras["position"])
+    weights = None if block.weights is None else block.weights / unit
+    y = exact + (jitter + 1e-14 * np.abs(exact)) * (shake - 0.5)
+    block = block.with_(y=y, y_shift=0.0, offset=None, weights=weights, counts=None)
+    basis = block.dot(root)
+    length = np.sqrt(np.einsum("ij,ij->i", basis, basis)) + 1e-100
+    block.extras = {"exact": exact, "length": length, "draw": draw}
+    return block
+
+
+def _uniforms(positions: Array) -> tuple[Array, Array]:
+    """Two numbers in (0, 1) for each position, by a multiply-and-shift hash."""
+    bits = (positions + 1).astype(np.uint64)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        bits *= np.uint64(multiplier)
+        bits ^= bits >> np.uint64(31)
+    halves = (bits.view(np.uint32) + 0.5) * 2.0**-32
+    return halves[::2], halves[1::2]

@@ -1,0 +1,130 @@
+"""Quantile regression: the exact minimiser of the check loss."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+
+from inferreg.core.curvature import check_rank
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit, least_squares
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.formula.coding import Coding
+from inferreg.models.quantile.band import band_size, exact_planes
+from inferreg.models.quantile.rows import QuantileRows
+from inferreg.parallel import one_blas_thread
+from inferreg.progress import progress
+from inferreg.records import Array, record
+
+_THREADED_RANK = 150
+_MOST_AT_ONCE = 20
+_BAND_NUMBERS = 10_000_000
+
+
+def check_loss(q: Array | float, residuals: Array) -> Array:
+    """ρ(r) = r·(q − [r < 0])."""
+    return residuals * (q - (residuals < 0))
+
+
+def quantile_text(quantiles: Iterable[float]) -> str:
+    """Quantiles for a message or a table, with the digits that tell 0.9999999 from 1."""
+    return ", ".join(f"{q:.15g}" for q in quantiles)
+
+
+@record("quantile-fit")
+class QuantileFit(Fit):
+    """The fit of one quantile. Its `root` is that of least squares: covariances add the density.
+
+    Attributes
+    ----------
+    q
+        The quantile.
+    unique
+        Whether no other coefficients have as small a loss.
+    constant
+        Coefficients of the solver's columns that give a column of ones, if any do.
+    resolution
+        The size of a residual that is only rounding error.
+    """
+
+    q: float
+    unique: bool
+    constant: Array | None
+    resolution: float
+
+    def residuals(self, block: Block) -> Array:
+        """The residuals, which are exactly zero for the rows on the plane."""
+        return self.denoised(block.y - self.predictor(block), block)
+
+    def denoised(self, distances: Array, block: Block, margin: float = 1.0) -> Array:
+        """Set to zero, in place, the rows' distances from the plane that are only rounding error.
+
+        That error grows with the terms that cancel in a prediction, as do those of ``t * g`` when
+        t is far from zero. They are formed only for the few rows close enough for it to matter.
+        """
+        sizes = np.abs(distances)
+        near = np.flatnonzero(sizes <= 1e9 * self.resolution + 1e-15 * np.abs(block.y))
+        beyond = sizes[near] - margin * self.resolution - 1e-15 * np.abs(block.y[near])
+        if len(unsure := np.flatnonzero(beyond > 0)):
+            beyond[unsure] -= 4e-15 * np.abs(block.take(near[unsure]).matrix()) @ np.abs(self.theta)
+        distances[near[beyond <= 0]] = 0
+        return distances
+
+    def working(self, block: Block) -> tuple[Array, Array | None]:
+        residuals = self.residuals(block)
+        slopes = self.q * (residuals != 0) - (residuals < 0)
+        return slopes if block.weights is None else slopes * block.weights, block.weights
+
+
+def quantile_fits(
+    rows: Rows, quantiles: Sequence[float], linear: LinearFit | None = None
+) -> list[QuantileFit]:
+    """Minimise Σ w·ρ(y − xβ) for each quantile. `linear` is the rows' least-squares fit."""
+    linear = linear or least_squares(rows)
+    check_rank(linear)
+    at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
+    groups = np.array_split(np.array(quantiles, dtype=float), -(-len(quantiles) // at_once))
+    # Only on a wide design are the products large enough to gain from threads.
+    with one_blas_thread() if linear.rank < _THREADED_RANK else nullcontext():
+        data = QuantileRows.of(rows, linear)
+        solutions = [
+            solution
+            for group in progress(groups, "Fitting quantiles")
+            for solution in exact_planes(data, group)
+        ]
+    return [
+        QuantileFit(
+            coordinates=linear.coordinates,
+            params=np.where(linear.aliased, np.nan, linear.coordinates.to_user(theta)),
+            theta=theta,
+            root=linear.root,
+            null=linear.null,
+            dispersion=1.0,
+            nobs=linear.nobs,
+            df_resid=linear.df_resid,
+            q=float(q),
+            unique=unique,
+            constant=linear.constant,
+            resolution=1e-12 * data.spread,
+        )
+        for q, (theta, unique) in zip(quantiles, solutions, strict=True)
+    ]
+
+
+def marginal_quantiles(
+    rows: Rows, values: Callable[[Block], tuple[Array, Array | None]], quantiles: Sequence[float]
+) -> Array:
+    """The lower quantiles of the `values`, with their weights, that a function gives each block."""
+    alone = rows.mapped(partial(_alone, values))
+    return np.array([fit.params[0] for fit in quantile_fits(alone, quantiles)])
+
+
+_INTERCEPT = Coding.of_matrix(["const"], np.ones(1))
+
+
+def _alone(values: Callable[[Block], tuple[Array, Array | None]], block: Block) -> Block:
+    y, weights = values(block)
+    ones = np.ones((1, block.n))
+    return Block(_INTERCEPT, [ones], y, np.zeros(1), weights=weights, extras=block.extras)

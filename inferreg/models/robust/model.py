@@ -1,0 +1,158 @@
+"""Robust regression by M- and MM-estimation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.errors import InferregError, check_choice, check_fraction, warn
+from inferreg.families.norms import HuberT, RobustNorm, TukeyBiweight
+from inferreg.models.refined import RefinedModel, covariance_options
+from inferreg.models.robust.covariance import robust_covariance
+from inferreg.models.robust.results import RLMResults, doubts
+from inferreg.models.robust.solver import SCALE_RULES, RobustMethod, robust_fit
+from inferreg.records import Array
+
+_MM_NORM = TukeyBiweight(4.685061)
+
+
+class RLM(RefinedModel):
+    """Robust regression on arrays: minimise Σρ((y − xβ)/s), for a robust scale s.
+
+    Parameters
+    ----------
+    endog, exog
+        The response and the design matrix. No intercept is added: see `add_constant`.
+    M, **options
+        As for `rlm`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> y = [0.1, 0.9, 2.1, 2.9, 4.1, 4.9, 60.0]
+    >>> ir.RLM(y, ir.add_constant(range(7))).fit(method="MM").params.round(2)
+    array([0.04, 0.98])
+    """
+
+    def __init__(self, endog: Any, exog: Any = None, M: Any = None, **options: Any) -> None:
+        super().__init__(endog, exog, M=M, **options)
+
+    def _configure(self, M: RobustNorm | None = None) -> None:
+        if M is not None and not isinstance(M, RobustNorm):
+            raise InferregError(f"M must be a norm, such as inferreg.norms.HuberT(), not {M!r}.")
+        self._norm = M
+
+    @property
+    def M(self) -> RobustNorm:
+        """The loss of an M-estimate."""
+        return self._norm or HuberT()
+
+    def fit(
+        self,
+        maxiter: int = 500,
+        tol: float = 1e-10,
+        scale_est: str | None = None,
+        cov: str | None = None,
+        update_scale: bool = True,
+        conv: str = "coefs",
+        start_params: Any = None,
+        start_scale: float | None = None,
+        *,
+        method: str = "M",
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        cluster: Any = None,
+        use_t: bool | None = None,
+        seed: int = 0,
+    ) -> RLMResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        method
+            "M" starts from least squares, and resists wild responses. "MM" starts from an
+            S-estimate and keeps its scale, and resists wild predictors too.
+        maxiter, tol
+            The fit ends when it and the scale move by less than `tol` of the scale.
+        scale_est
+            For "M": "mad" (the default), or "huber" for Huber's proposal 2.
+        update_scale, start_params, start_scale
+            For "M": whether the scale follows the fit, and where the two start.
+        cov_type, cov_kwds
+            The kind of covariance and its options: for "M", Huber's "H1" (the default), "H2" or
+            "H3"; for "MM", "sandwich"; for both, "HC0", "HC1", or "cluster" with ``groups``.
+        cluster
+            Short for clustering by a column, or by each of a list of columns.
+        use_t
+            Whether tests use Student's t. By default they do for "MM" and with clusters.
+        seed
+            For the random starts of "MM".
+        cov, conv
+            As statsmodels scripts pass. `cov` is `cov_type`; every `conv` gives the same fit.
+        """
+        check_choice("method", method, ("M", "MM"))
+        check_choice("conv", conv, ("coefs", "dev", "sresid", "weights"))
+        check_choice("scale_est", scale_est, (None, *SCALE_RULES))
+        check_fraction("tol", tol)
+        if maxiter < 1 or not (start_scale is None or 0 < start_scale < np.inf):
+            raise InferregError("maxiter and start_scale must be positive.")
+        if cov is not None and cov_type is not None:
+            raise TypeError("Pass cov_type= or cov=, not both.")
+        if method == "MM":
+            if scale_est or start_scale or start_params is not None or not update_scale:
+                raise TypeError("method='MM' finds its own start and scale, and takes neither.")
+            how = RobustMethod(method, self._bounded_norm(), "S", tol, maxiter, seed)
+        else:
+            rule = (scale_est or "mad") if update_scale else "fixed"
+            start = self._start(start_params)
+            how = RobustMethod(method, self.M, rule, tol, maxiter, seed, start, start_scale)
+
+        fit = robust_fit(self.design.rows.collect("rlm"), self._least_squares(), how)
+        for note in doubts(fit):
+            warn(note)
+        options = covariance_options(cov_kwds, groups=cluster)
+        covariance = robust_covariance(fit, self.design, cov or cov_type, options, use_t)
+        again = {"method": method, "maxiter": maxiter, "tol": tol, "seed": seed}
+        again |= {"scale_est": scale_est, "update_scale": update_scale, "start_scale": start_scale}
+        return RLMResults(self, "RLM", fit, covariance, fit_options=again)
+
+    def _bounded_norm(self) -> RobustNorm:
+        if self._norm is None or self._norm.redescending:
+            return self._norm or _MM_NORM
+        raise InferregError(
+            f"method='MM' needs a bounded loss, and {self._norm} is not. Leave out M, or use "
+            "TukeyBiweight or Hampel."
+        )
+
+    def _start(self, params: Any) -> Array | None:
+        if params is None:
+            return None
+        if isinstance(params, pd.Series) and set(params.index) == set(self.exog_names):
+            params = params[self.exog_names]
+        start = np.array(params, dtype=float).ravel()
+        if len(start) != len(self.exog_names) or np.isinf(start).any():
+            raise InferregError(
+                f"start_params needs a finite number for each of {len(self.exog_names)} columns."
+            )
+        return np.nan_to_num(start)
+
+
+def rlm(formula: str, data: Any, **options: Any) -> RLM:
+    """Robust regression from a formula.
+
+    Parameters
+    ----------
+    M
+        The loss, from `inferreg.norms`: by default Huber's, or for MM-estimates the biweight.
+    formula, data, **options
+        As for `ols`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.rlm("foodexp ~ income", ir.datasets.load("engel")).fit()
+    >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
+    0.537, least weight 0.12
+    """
+    return RLM.from_formula(formula, data, **options)

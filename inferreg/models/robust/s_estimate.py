@@ -1,0 +1,233 @@
+"""S-estimation: the plane whose residuals have the least robust scale.
+
+That scale has many local minima. As in Salibián-Barrera and Yohai's fast-S, many starts get a few
+steps on a small sample, and only the best go on to more rows. Random sets of p rows are rarely
+clean when p is large, so halves of the sample, cut along several directions, are tried as well.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from inferreg.core.factorise import invert_upper, upper_factor
+from inferreg.data.block import Block
+from inferreg.data.rows import MemoryRows
+from inferreg.families.norms import RobustNorm
+from inferreg.formula.coding import Coding
+from inferreg.models.quantile.solver import quantile_fits
+from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
+from inferreg.models.robust.scale import S_NORM, median, s_scale, s_scale_factor
+from inferreg.records import Array
+from inferreg.seeds import generator
+
+_RANDOM_STARTS = 600
+_SEMIFINALISTS, _FINALISTS = 10, 2
+_MOST_DIRECTIONS = 24
+_FAR = 100.0
+_CLOSE = 5.0
+
+
+class SEstimate(NamedTuple):
+    """The estimate, the problem in a basis that suits it, and the number of disputed rows.
+
+    Those have wild predictors and are rejected, although a plane of smaller loss fits them.
+    """
+
+    estimate: Estimate
+    problem: RobustProblem
+    disputed: int = 0
+
+
+def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> SEstimate:
+    """Search for the S-estimate.
+
+    Directions that a subset of the rows leaves open keep their value in `start`.
+    """
+    # One wild response ruins least squares, and the others' residuals from it would be rounded away.
+    counts = problem.block.counts
+    fitted, flat = (median(np.abs(problem.residuals(each)), counts) for each in (start, 0 * start))
+    start = start if fitted < 100 * flat else 0 * start
+    # Samples are drawn along this order, which the order and units of the data do not change.
+    order, rank = np.argsort(problem.residuals(start)), problem.root.shape[1]
+    small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
+    reach = _reach(problem.block, small)
+    bulk = _rebased(problem, reach)
+    search = _Search(small, bulk, start)
+    planes = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
+    planes = search.improve(planes, 2, _SEMIFINALISTS)
+    planes = _Search(large, bulk, start).improve(planes, 8, _FINALISTS)
+    found = []
+    for theta in start + planes @ bulk.root.T:
+        residuals = problem.residuals(theta)
+        scale = s_scale(residuals, counts, problem.free, 0)
+        own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
+        found.append(SEstimate(_finish(own, Estimate(theta, scale), tol), own))
+    best, *rivals = sorted(found, key=lambda each: each.estimate.scale)
+    # Many wild predictors can give a plane through them the least scale. A rival's scale is within
+    # a fixed factor of that, so it keeps the breakdown point.
+    for rival in rivals:
+        if disputed := _disputed(best, rival):
+            return rival._replace(disputed=disputed)
+    return best
+
+
+def mm_estimate(
+    first: SEstimate, norm: RobustNorm, tol: float, maxiter: int
+) -> tuple[Estimate, RobustNorm, int]:
+    """The M-estimate that goes on from an S-estimate, its loss, and the number of disputed rows.
+
+    Many outliers inflate the scale, and an efficient loss can then reach the nearest of them and
+    be drawn to the rest. The S-estimate then stands: at that scale, its own loss is wide enough.
+    """
+    found = first.problem.minimise(norm, first.estimate, None, tol, maxiter)
+    if drawn_to := _disputed(SEstimate(found, first.problem), first):
+        return first.estimate, S_NORM, drawn_to
+    return found, norm, first.disputed
+
+
+def _disputed(best: SEstimate, rival: SEstimate) -> int:
+    """How many rows only `best` fits, if they are many and it pays for them on all the others.
+
+    They must also have high leverage among the rows that the rival fits closely.
+    """
+    problem, block = rival.problem, rival.problem.block
+    if not 0 < rival.estimate.scale < _CLOSE * best.estimate.scale:
+        return 0
+    misses, rivals = (np.abs(problem.residuals(each.estimate.theta)) for each in (best, rival))
+    theirs = rivals < 3 * rival.estimate.scale
+    rows = (misses < 3 * best.estimate.scale) & ~theirs
+    counts = np.ones(block.n) if block.counts is None else block.counts
+    if counts @ rows < 0.25 * counts.sum():
+        return 0
+    if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
+        return 0
+    basis = block.dot(problem.root)
+    # The few outliers that come near the rival would mask the leverage of the others.
+    core = rivals < rival.estimate.scale
+    leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis) * block.precision
+    high = (2 * basis.shape[1] + 6) / (counts @ core)
+    return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
+
+
+def _reach(block: Block, sample: Block) -> Array:
+    """For each row, a factor that brings its predictors within `_FAR` robust deviations."""
+    centre, spread = _location(sample.matrix())
+    units = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+    def farthest(part: Block) -> Array:
+        return (np.abs(part.matrix() - centre) * units).max(axis=1)
+
+    return _FAR / np.maximum(MemoryRows(block).per_row(farthest), _FAR)
+
+
+def _rebased(problem: RobustProblem, factors: Array) -> RobustProblem:
+    """The problem in a basis that is orthonormal once the rows are multiplied by `factors`.
+
+    Wild predictors would otherwise squeeze all the other rows below the rounding error.
+    """
+    if factors.min() == 1:
+        return problem
+    block = problem.block
+    factors = factors if block.weights is None else factors * np.sqrt(block.weights)
+    triangle = upper_factor(block.dot(problem.root) * factors[:, None])
+    triangle *= np.sign(triangle.diagonal())[:, None]
+    return replace(problem, root=problem.root @ invert_upper(triangle))
+
+
+def _sample(problem: RobustProblem, order: Array, size: int) -> Block:
+    """Rows evenly spaced along `order`, in which each is repeated by its count."""
+    counts = problem.block.counts
+    ends = np.arange(1, len(order) + 1) if counts is None else counts[order].cumsum()
+    size = min(size, int(ends[-1]))
+    return problem.block.take(order[ends.searchsorted((np.arange(size) + 0.5) * ends[-1] / size)])
+
+
+def _location(columns: Array) -> tuple[Array, Array]:
+    """Each column's median and median deviation, which is zero if it is mostly one value."""
+    centre = np.median(columns, axis=0)
+    return centre, np.median(np.abs(columns - centre), axis=0)
+
+
+def _subsets(sample: Block, rank: int, rng: np.random.Generator) -> Array:
+    """A row for each start, which marks the rows that it is fitted to."""
+    points = np.column_stack([sample.matrix(), sample.target])
+    centre, spread = _location(points)
+    points = (points - centre)[:, spread > 0] / spread[spread > 0]
+    most = max(min(_MOST_DIRECTIONS, 1_000 // rank), 2)
+    axes = np.linalg.eigh(points.T @ points)[1][:, -min(most, 4) :]
+    ends = np.column_stack([np.arange(sample.n), points[:, -most:], points @ axes])
+    centres = np.column_stack([np.linalg.norm(points, axis=1), np.abs(ends[:, 1:])])
+    places = np.hstack([ends, -ends, centres]).T.argsort(kind="stable").argsort()
+    halves = places < max(0.45 * sample.n, min(rank + 1, sample.n))
+    count = min(_RANDOM_STARTS, 300_000 // rank**2)
+    drawn = np.zeros((count, sample.n), dtype=bool)
+    np.put_along_axis(drawn, rng.random(drawn.shape).argpartition(rank - 1)[:, :rank], True, 1)
+    return np.vstack([np.ones(sample.n), halves, drawn])
+
+
+class _Search:
+    """Steps for many planes at once, on a sample. A plane is a move from `start`, in the basis."""
+
+    def __init__(self, sample: Block, problem: RobustProblem, start: Array) -> None:
+        stretch = root_precision(sample)
+        self._columns = np.ascontiguousarray(sample.dot(problem.root).T * stretch)
+        self._y = (sample.target - sample.dot(start)) * stretch
+        self._free = 1 - len(self._columns) / sample.n
+        self._least = problem.resolution + 1e-300
+        self._ridge = 1e-9 * np.median(np.square(self._columns).sum(axis=0)) + 1e-300
+
+    def fits(self, weights: Array, planes: Array, residuals: Array | None = None) -> Array:
+        """Least squares under each row of weights, which leaves open directions as they are."""
+        columns, rank = self._columns, len(self._columns)
+        if len(weights) > 2 * rank:
+            pairs = (columns[:, None] * columns).reshape(rank**2, -1)
+            grams = (weights @ pairs.T).reshape(-1, rank, rank)
+        else:
+            grams = np.array([(columns * each) @ columns.T for each in weights])
+        diagonal = np.einsum("kii->ki", grams)
+        diagonal += self._ridge + 1e-13 * diagonal.max(axis=1, keepdims=True)
+        pulls = (weights * (self._y if residuals is None else residuals)) @ columns.T
+        return planes + np.linalg.solve(grams, pulls[..., None])[..., 0]
+
+    def improve(self, planes: Array, steps: int, keep: int) -> Array:
+        """After some reweighted steps, the `keep` planes of least scale, and their rivals.
+
+        Rivals come close in scale by fitting other rows. A sample may rank them wrongly.
+        """
+        residuals = self._y - planes @ self._columns
+        middle = (residuals.shape[1] + len(self._columns)) // 2
+        scales = np.partition(np.abs(residuals), middle)[:, middle] * 1.5 + self._least
+        for _ in range(steps):
+            planes = self.fits(S_NORM.weights(residuals / scales[:, None]), planes, residuals)
+            residuals = self._y - planes @ self._columns
+            scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
+        scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
+        order = np.argsort(scales, kind="stable")
+        close = order[scales[order] <= _CLOSE * scales[order[0]]]
+        fitted = np.abs(residuals[close]) < S_NORM.c * scales[close, None]
+        chosen = order[:keep].tolist()
+        while len(close) and len(chosen) < 2 * keep + 1:
+            chosen += [] if close[0] in chosen else [close[0]]
+            unlike = (fitted != fitted[0]).mean(axis=1) > 1 / 3
+            close, fitted = close[unlike], fitted[unlike]
+        return planes[chosen]
+
+
+def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:
+    """The nearest minimum for all the rows."""
+    found = problem.minimise(S_NORM, start, s_scale, tol, 500)
+    if not found.scale:
+        return found
+    residuals = problem.residuals(found.theta)
+    lost = problem.root @ problem.inverse(S_NORM.weights(residuals / found.scale))[1]
+    if not lost.size:
+        return found
+    # Every row of some rare level is rejected, so nothing pulls its coefficient: take its median.
+    columns = problem.block.dot(lost).T * problem.stretch
+    rows = np.flatnonzero(np.abs(columns).max(axis=0) > 1e-6 * np.abs(columns).max())
+    coding, counts = Coding.of_matrix(range(len(columns))), problem.block.counts
+    block = Block(coding, [columns], residuals, np.zeros(len(columns)), weights=counts)
+    (middle,) = quantile_fits(MemoryRows(block, rows), [0.5])
+    revived = Estimate(found.theta + lost @ middle.theta, found.scale)
+    return problem.minimise(S_NORM, revived, s_scale, tol, 500)

@@ -1,0 +1,115 @@
+"""Robust regression: M-estimates, and MM-estimates that start from an S-estimate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inferreg.core.curvature import check_rank
+from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit
+from inferreg.data.block import Block
+from inferreg.families.norms import RobustNorm
+from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
+from inferreg.models.robust.s_estimate import mm_estimate, s_estimate
+from inferreg.models.robust.scale import mad, median, proposal_two
+from inferreg.parallel import one_blas_thread
+from inferreg.records import Array, record
+
+SCALE_RULES = {"mad": mad, "huber": proposal_two}
+
+
+@record("robust-method")
+class RobustMethod:
+    """How to fit: the arguments of `RLM.fit`, with `scale_est` "fixed" if it is not updated."""
+
+    name: str
+    norm: RobustNorm
+    scale_est: str
+    tol: float
+    maxiter: int
+    seed: int
+    start_params: Array | None = None
+    start_scale: float | None = None
+
+
+@record("robust-fit")
+class RobustFit(Fit):
+    """A robust fit. Its `root` comes from the design alone: covariances add the loss's curvature.
+
+    Attributes
+    ----------
+    scale
+        The robust estimate of the errors' standard deviation.
+    initial, disputed
+        For an MM-estimate: the coefficients of the S-estimate, and its number of disputed rows.
+    constant
+        Coefficients of the solver's columns that give a column of ones, if any do.
+    resolution
+        The size of a residual that is only rounding error.
+    """
+
+    method: RobustMethod
+    scale: float
+    initial: Array | None
+    disputed: int
+    constant: Array | None
+    resolution: float
+    iterations: int
+    converged: bool
+
+    def standardised(self, block: Block, theta: Array | None = None) -> Array:
+        """The residuals in units of their scale; 0 or ±1e300 if that is zero."""
+        residuals = (block.y - self.predictor(block, theta)) * root_precision(block)
+        if self.scale:
+            return residuals / self.scale
+        off = np.abs(residuals) > 1e3 * self.resolution + 1e-15 * np.abs(block.y)
+        return np.where(off, np.copysign(1e300, residuals), 0.0)
+
+    def working(self, block: Block) -> tuple[Array, Array | None]:
+        scores = self.scale * self.method.norm.psi(self.standardised(block)) * root_precision(block)
+        return scores if block.counts is None else scores * block.counts, block.weights
+
+
+def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustFit:
+    """Fit a block of all the rows, given their least-squares fit."""
+    check_rank(linear)
+    constant, level = block.coding.constant, np.zeros(len(block.shift))
+    if constant is not None:
+        # The mean that blocks take from the response is no better than the worst outlier.
+        middle = median(block.y if block.offset is None else block.y - block.offset)
+        block, level = block.with_(y_shift=middle), middle * constant
+    problem = RobustProblem(block, linear.root, linear.df_resid / linear.nobs)
+    start, initial, rule = linear.theta - level, None, SCALE_RULES.get(method.scale_est)
+    disputed = 0
+    with one_blas_thread():
+        if method.name == "MM":
+            resistant = s_estimate(problem, start, method.seed, method.tol)
+            found, norm, disputed = mm_estimate(resistant, method.norm, method.tol, method.maxiter)
+            first, problem = resistant.estimate, resistant.problem
+            initial, method = first.theta + level, replace(method, norm=norm)
+        else:
+            if method.start_params is not None:
+                given = linear.coordinates.to_solver(method.start_params)
+                start = given - linear.null @ given[linear.aliased] - level
+            scale = method.start_scale or mad(problem.residuals(start), block.counts, 1, 0)
+            first = Estimate(start, scale)
+            found = problem.minimise(method.norm, first, rule, method.tol, method.maxiter)
+    theta = found.theta + level
+    return RobustFit(
+        coordinates=linear.coordinates,
+        params=np.where(linear.aliased, np.nan, linear.coordinates.to_user(theta)),
+        theta=theta,
+        root=problem.root,
+        null=linear.null,
+        dispersion=found.scale**2,
+        nobs=linear.nobs,
+        df_resid=linear.df_resid,
+        method=method,
+        scale=found.scale,
+        initial=initial,
+        disputed=disputed,
+        constant=linear.constant,
+        resolution=problem.resolution,
+        iterations=found.iterations,
+        converged=found.converged and first.converged,
+    )

@@ -1,1 +1,0 @@
-"""Solvers: rows in, frozen records out."""

@@ -1,0 +1,128 @@
+"""Every solution meets the optimality conditions, as computed here from the raw data."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+import inferreg as ir
+from inferreg.models.penalised import active_set, problems, screening
+from tests.support import assert_close
+
+FAMILIES = {
+    "gaussian": (None, lambda eta: eta),
+    "binomial": (ir.families.Binomial(), expit),
+    "poisson": (ir.families.Poisson(), np.exp),
+}
+
+
+def columns(kind, n, p, rng):
+    X = rng.normal(size=(n, p))
+    copies = X[:, rng.integers(0, p // 2 + 1, p)]
+    return {
+        "plain": X,
+        "correlated": X / 10 + rng.normal(size=(n, 1)),
+        "dummies": (X > 1) * 1.0,
+        "duplicates": copies * rng.choice([1, -2], p),
+        "nearly": copies + 1e-5 * X,
+        "low rank": rng.normal(size=(n, 4)) @ rng.normal(size=(4, p)),
+        "units": (X + rng.choice([0, 3], p)) * 10 ** rng.uniform(-3, 3, p),
+    }[kind]
+
+
+def check(kind, n, p, family="gaussian", ratio=1.0, make=np.asarray, weighted=False, steps=12):
+    rng = np.random.default_rng(n + p)
+    X, w = columns(kind, n, p, rng), rng.uniform(0.2, 3, n) if weighted else np.ones(n)
+    signal = X[:, :3].sum(axis=1)
+    signal = (signal - signal.mean()) / signal.std()
+    y = {
+        "gaussian": signal + rng.normal(size=n),
+        "binomial": (rng.logistic(size=n) < 3 * signal) * 1.0,
+        "poisson": rng.poisson(np.exp(signal + 1)),
+    }[family]
+    exog, (family, mean) = np.column_stack([np.ones(n), X]), FAMILIES[family]
+    options = {"l1_ratio": ratio, "family": family, "weights": w if weighted else None}
+    path = ir.ElasticNet(y, make(exog), **options).path(n_lams=steps)
+
+    centred = X - np.average(X, axis=0, weights=w)
+    spread = np.sqrt(np.average(centred**2, axis=0, weights=w))
+    spread[spread == 0] = 1
+    residuals, size = 2 * w * (y - mean(path.params @ exog.T)), path.params[:, 1:] * spread
+    pull = residuals @ centred / spread / path.lams[:, None] - 2 * (1 - ratio) * size
+    assert np.where(size == 0, abs(pull) - ratio, abs(pull - ratio * np.sign(size))).max() < 1e-8
+    assert (abs(residuals.sum(axis=1)) / path.lams).max() < 1e-8
+    assert path.kkt_violation.max() < 1e-8
+    return path
+
+
+KINDS = ["plain", "correlated", "dummies", "duplicates", "nearly", "low rank", "units"]
+
+
+@pytest.mark.parametrize("ratio", [1, 0.5, 0.02, 0])
+@pytest.mark.parametrize(("n", "p"), [(60, 1), (80, 20), (12, 60), (40, 200)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_least_squares(kind, n, p, ratio):
+    check(kind, n, p, ratio=ratio, weighted=p == 20)
+
+
+@pytest.mark.parametrize("ratio", [1, 0.3, 0])
+@pytest.mark.parametrize(("n", "p"), [(80, 10), (40, 200)])
+@pytest.mark.parametrize("kind", ["plain", "duplicates", "units"])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_glm(family, kind, n, p, ratio):
+    check(kind, n, p, family, ratio, weighted=kind == "plain")
+
+
+@pytest.mark.parametrize("ratio", [1, 0.1, 0])
+@pytest.mark.parametrize(("n", "p"), [(90, 30), (40, 200)])
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_sparse(family, n, p, ratio):
+    check("dummies", n, p, family, ratio, sparse.csc_matrix, weighted=True)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_conjugate_gradients(family, monkeypatch):
+    monkeypatch.setattr(problems, "LARGEST_SQUARE", 20)
+    check("dummies", 60, 150, family, 0.2, sparse.csr_array, steps=5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_screening_in_single_precision(family):
+    check("units", 60, 9_000, family, weighted=True, steps=30)
+
+
+def test_columns_that_screening_misses(monkeypatch):
+    monkeypatch.setattr(screening, "_MARGIN", 1.5)
+    check("plain", 40, 300, steps=30)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_descent_alone(kind, monkeypatch):
+    monkeypatch.setattr(active_set, "_BOLD_STEPS", 1)
+    check(kind, 25, 70, steps=3)
+
+
+def test_a_wrong_answer_is_refused(monkeypatch):
+    monkeypatch.setattr(active_set, "_SLACK", 0.2)
+    with pytest.raises(ir.FitError, match="optimality conditions"):
+        check("plain", 80, 20, steps=40)
+
+
+def test_lasso_path_starts_at_zero_and_never_outnumbers_the_rows():
+    path = check("plain", 20, 300)
+    assert path.df[0] == 0 < path.df[1]
+    assert_close(path.df, np.count_nonzero(path.params[:, 1:], axis=1))
+    assert path.df.max() <= 19
+
+
+@pytest.mark.parametrize("ratio", [1, 0.01, 0])
+def test_no_square_matrix_when_wide(ratio):
+    rng = np.random.default_rng(0)
+    exog = ir.add_constant(rng.normal(size=(30, 6_000)))
+    tracemalloc.start()
+    ir.ElasticNet(1e3 * rng.normal(size=30), exog, l1_ratio=ratio).fit(lam=100).summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 6_000**2 / 10
