@@ -30,8 +30,16 @@ class DataError(InferregError):
     """The data cannot be used as they are."""
 
 
+class NoRows(DataError):
+    """This needs the rows, and the result was loaded from a file."""
+
+
 class FitError(InferregError):
     """The estimate or test asked for does not exist, or was not found."""
+
+
+class NotApplicable(FitError, AttributeError):
+    """This result has no such member. As an `AttributeError`, it makes `hasattr` false."""
 
 
 class InferregWarning(UserWarning):

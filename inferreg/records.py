@@ -11,25 +11,30 @@ Array: TypeAlias = NDArray[Any]
 T = TypeVar("T")
 
 RECORDS: dict[str, type] = {}
-"""Every record class, by the tag that names it in a saved file."""
+"""Every record class, by the concept that names it in a saved file."""
+
+UNSAVED = {"saved": False}
+"""The metadata of a field that is left out of a file, and takes its default on loading."""
+
+UNWRITTEN = {"saved": False, "read": True}
+"""The same, for a field that is read if an older file holds it."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-def record(tag: str) -> Callable[[type[T]], type[T]]:
-    """Make a class a frozen dataclass that can be saved.
+def frozen(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass that compares by identity."""
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
 
-    The tag and the field names are part of the file format: changing one needs a migration.
-    A field declared with ``metadata=UNSAVED`` is left out, and takes its default on loading.
-    """
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def record(concept: str) -> Callable[[type[T]], type[T]]:
+    """Make a class `frozen`, and let a file hold it under the name of the concept that it is."""
 
     def register(cls: type[T]) -> type[T]:
-        RECORDS[tag] = dataclass(frozen=True, eq=False, repr=False)(cls)
+        RECORDS[concept] = frozen(cls)
         return cls
 
     return register
-
-
-UNSAVED = {"saved": False}
 
 
 class unlocked(cached_property[T]):
@@ -43,4 +48,4 @@ class unlocked(cached_property[T]):
 
 
 class stored(unlocked[T]):
-    """A lazy statistic of a record that needs the rows, and so is computed when it is saved."""
+    """A lazy statistic that needs the rows, and so is computed when its owner is saved."""

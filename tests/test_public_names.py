@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import inferreg as ir
+from tests.contract.case import all_cases
 
 
 def test_every_public_name_is_in_the_reference():
@@ -28,3 +29,16 @@ ir.norms.HuberT, ir.robust.norms, [getattr(ir, name) for name in ir.__all__]
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert run.stdout == ""
+
+
+def test_result_classes_are_shallow_and_public():
+    def depth(kind):
+        return 1 + max((depth(base) for base in kind.__bases__ if base is not object), default=0)
+
+    def paths(kind):
+        return 1 + sum(paths(base) for base in kind.__bases__ if base is not object)
+
+    for case in all_cases():
+        kind = type(case.run())
+        assert getattr(ir, kind.__name__) is kind
+        assert depth(kind) <= 3 and paths(kind) == len(kind.__mro__) - 1

@@ -1,5 +1,7 @@
 """Weighted least squares."""
 
+from collections.abc import Callable
+from dataclasses import field
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -7,47 +9,75 @@ from typing import Any
 import numpy as np
 
 from inferreg.core.factorise import factorise, tolerated_loss
-from inferreg.core.fit import Coordinates, Fit
+from inferreg.core.fit import Fit
+from inferreg.core.parameters import Coordinates
 from inferreg.core.refine import exact_dot, refine, sharpen
+from inferreg.core.scores import Scores
 from inferreg.data.block import Block
 from inferreg.data.moments import moments
 from inferreg.data.rows import Rows
+from inferreg.errors import FitError, count
 from inferreg.limits import require_memory
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, frozen
 
 _ROUNDING = 2.3e-16
 
 
-@record("linear-fit")
+@frozen
 class LinearFit(Fit):
-    """A least-squares fit.
+    """A least-squares fit, after any projection.
 
     Attributes
     ----------
     centred
         The coefficients of the blocks' target, which give residuals without cancellation.
-    constant
-        Coefficients of the solver's columns that give a column of ones, if any do.
     rss, centred_tss, raw_tss
         Weighted sums of squares: of the residuals, and of y about its mean and about zero. Those
         that are only rounding error are zero.
+    within_tss
+        That of what absorbed effects leave of y, if there are any.
     log_weights
         The sum of the logs of the precision weights, which is part of the likelihood.
+    solver
+        Repeats the fit on other rows, if a resample changes the projection.
     """
 
     centred: Array
-    constant: Array | None
     rss: float
     centred_tss: float
     raw_tss: float
     log_weights: float
+    within_tss: float | None = None
+    solver: Callable[[Rows], Fit] | None = field(default=None, metadata=UNSAVED)
 
-    def residuals(self, block: Block) -> Array:
-        return block.target - block.dot(self.centred)
+    quadratic = reweighted = True
 
-    def working(self, block: Block) -> tuple[Array, Array | None]:
-        residuals = self.residuals(block)
-        return residuals if block.weights is None else residuals * block.weights, block.weights
+    def scores(self, block: Block) -> Scores:
+        regressors, residuals = self.projection.regression(block, self.centred)
+        weights = block.weights
+        return Scores(regressors, residuals if weights is None else residuals * weights, weights)
+
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        if kind == "response":
+            return self.projection.residuals(block, self.centred)
+        return self.projection.regression(block, self.centred)[1] * np.sqrt(block.row_precision)
+
+    def refit(self, rows: Rows) -> Fit:
+        return self.solver(rows) if self.solver else super().refit(rows)
+
+    def check_fittable(self, response: str) -> None:
+        """Refuse a fit that leaves no error to estimate, or has nothing to explain."""
+        if self.df_resid <= 0:
+            size = self.nobs - self.df_resid if self.projection.rank else len(self.params)
+            raise FitError(
+                f"With {count(self.nobs, 'row')} and {count(size, 'column')}, no degrees "
+                "of freedom are left to estimate the error. Use more rows, fewer terms, or ridge."
+            )
+        if (self.centred_tss if self.k_constant else self.raw_tss) == 0:
+            raise FitError(
+                f"The response {response} is constant on the rows used, so there is "
+                "nothing to explain. Check the column and any filter."
+            )
 
 
 def least_squares(rows: Rows) -> LinearFit:

@@ -27,6 +27,10 @@ class NotConverged(FitError):
     """Newton's method stopped short of the optimum."""
 
 
+class OutOfRange(NotConverged):
+    """No coefficients that a restriction allows keep every mean valid."""
+
+
 class Point(NamedTuple):
     """An objective at some θ.
 

@@ -1,11 +1,11 @@
 """The contract for a covariance."""
 
-from dataclasses import field
-from typing import Any
+from dataclasses import field, replace
+from typing import Any, Self
 
 import numpy as np
 
-from inferreg.core.fit import Fit
+from inferreg.core.curvature import positive_inverse
 from inferreg.records import UNSAVED, Array, record
 
 
@@ -29,8 +29,8 @@ class Covariance:
         What a summary should say about it.
     clusters
         The number of clusters in each way of clustering, by name.
-    options
-        The `cov_kwds` that repeat it on another fit. They are not saved, since they may hold rows.
+    options, use_t
+        The `cov_kwds` and `use_t` that repeat it on another fit. They may hold rows, and are not saved.
     """
 
     name: str
@@ -40,6 +40,7 @@ class Covariance:
     notes: tuple[str, ...] = ()
     clusters: dict[str, int] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
+    use_t: bool | None = field(default=None, metadata=UNSAVED)
 
     def spread(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""
@@ -57,10 +58,19 @@ class Covariance:
         """For a joint test of orthonormal `loadings`: a factor for F, and its denominator's df."""
         return 1.0, self.df
 
+    def noting(self, note: str) -> Self:
+        """The same, with one more note."""
+        return replace(self, notes=(*self.notes, note))
 
-def classical(fit: Fit, df: float) -> Covariance:
-    """The bread times the dispersion."""
-    return Covariance("nonrobust", fit.dispersion**0.5, df)
+    def sandwiched(self, curvature: Array | None) -> Self:
+        """H⁻¹MH⁻¹ for this meat M. Where the `curvature` H is not positive, the variance is unknown."""
+        if curvature is None:
+            return self
+        bread, unknown = positive_inverse(curvature)
+        if self.unknown is not None:
+            unknown = np.hstack([unknown, self.unknown])
+        factor = bread @ self.factor if np.ndim(self.factor) else bread * self.factor
+        return replace(self, factor=factor, unknown=unknown if unknown.size else None)
 
 
 def square_root(meat: Array) -> tuple[Array, bool]:

@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts
 from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, Grouping, GroupSums
 from inferreg.data.rows import Rows
-from inferreg.data.schema import effect_key
 from inferreg.errors import FitError
 from inferreg.records import Array
 
@@ -45,7 +42,7 @@ def clustered(
         correction = size / (size - 1) if use_correction else 1
         meat += (-1) ** (len(grouping.keys) + 1) * correction * (sums @ sums.T)
     if use_correction:
-        meat *= (informative_rows(fit) - 1) / (fit.df_resid + _nested_parameters(fit, rows, sizes))
+        meat *= (fit.n_informative - 1) / (fit.df_resid + fit.projection.nested_rank(rows, sizes))
     factor, clipped = square_root(meat)
     df = (min(clusters.values()) - 1 if df_correction else fit.df_resid) if use_t else np.inf
     notes = [cluster_note("Standard errors", clusters, f"t({df:,})" if use_t else "normal tails")]
@@ -69,55 +66,13 @@ def _cluster_sums(fit: Fit, rows: Rows, groupings: list[Grouping]) -> list[tuple
         size = int(np.count_nonzero(occupied[0].total())) if occupied else grouping.size
         if size < 2:
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
-        table = sums.total()
-        found.append((fit.root.T @ table[:-1] if has_one_predictor(fit) else table, size))
+        found.append((fit.root.T @ sums.total()[:-1], size))
     return found
 
 
 def _sums(fit: Fit, groupings: list[Grouping], block: Block) -> tuple[tuple[Any, ...], ...]:
-    summers: list[Callable[[Array, int], Any]]
-    if has_one_predictor(fit):
-        summers = [partial(ColumnSums, *score_parts(fit, block)[:2])]
-    else:
-        summers = [partial(GroupSums, fit.scores(block)[0].T)]
-    if isinstance(fit, AbsorbedFit) and fit.n_singletons:
-        summers.append(partial(GroupSums, 1.0 - fit.singletons(block)[None]))
+    summers: list[Callable[[Array, int], Any]] = [partial(ColumnSums, *fit.scores(block)[:2])]
+    if fit.projection.n_singletons:
+        summers.append(partial(GroupSums, 1.0 - fit.projection.singletons(block)[None]))
     places = [(grouping.codes(block), grouping.size) for grouping in groupings]
     return tuple(tuple(summer(*place) for summer in summers) for place in places)
-
-
-def nested_factors(fit: AbsorbedFit, rows: Rows, sizes: dict[str, int]) -> list[int]:
-    """The absorbed factors each of whose levels lies in one cluster, for some way of clustering."""
-
-    def inside(factor: Grouping, name: str) -> bool:
-        if effect_key(name) in factor.keys:
-            same = partial(_differences, name, effect_key(name))
-            if not rows.reduce(same):
-                return True
-        cells = {**dict(zip(factor.keys, factor.sizes, strict=True)), name: sizes[name]}
-        return factor.size >= sizes[name] and Grouping.of(rows, cells).size <= factor.size
-
-    factors = enumerate(fit.factors.groupings)
-    return [i for i, factor in factors if any(inside(factor, name) for name in sizes)]
-
-
-def within_clusters(fit: AbsorbedFit, rows: Rows, sizes: dict[str, int]) -> bool:
-    """Whether every absorbed factor is nested in the clusters."""
-    return len(nested_factors(fit, rows, sizes)) == len(fit.factors.groupings)
-
-
-def _differences(first: str, second: str, block: Block) -> int:
-    return int(np.count_nonzero(block.extras[first] != block.extras[second]))
-
-
-def _nested_parameters(fit: Fit, rows: Rows, sizes: dict[str, int]) -> int:
-    """How many absorbed parameters are left out of k, since they are nested in the clusters.
-
-    As in R's fixest, the effects then count as a constant and the other factors' levels, less one
-    for each of those factors.
-    """
-    if not isinstance(fit, AbsorbedFit) or not (nested := nested_factors(fit, rows, sizes)):
-        return 0
-    others = (i for i in range(len(fit.factors.groupings)) if i not in nested)
-    counted = 1 + sum(np.count_nonzero(fit.informative[fit.factors.span(i)]) - 1 for i in others)
-    return max(fit.effects_rank - fit.n_singletons - int(counted), 0)

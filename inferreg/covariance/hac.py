@@ -8,7 +8,6 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.scores import informative_rows, scores_of
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
 from inferreg.data.rows import block_length
@@ -53,7 +52,7 @@ def newey_west(
     step = max(block_length(block.coding), 4 * lags)
     parts = parallel_map(partial(_meat, fit, block, stretch, lags, step), range(0, block.n, step))
     meat = sum(parts, np.zeros((fit.rank, fit.rank)))
-    factor, clipped = square_root(meat * (informative_rows(fit) / fit.df_resid) ** use_correction)
+    factor, clipped = square_root(meat * (fit.n_informative / fit.df_resid) ** use_correction)
     name = f"{kernel.capitalize()} kernel" if isinstance(kernel, str) else "your kernel"
     notes = [
         f"Standard errors are robust to unequal variance and autocorrelation (HAC, {name}, "
@@ -70,7 +69,7 @@ def _meat(
 ) -> Array:
     """The part of the meat from `step` periods, with zeros for scores beyond the data's ends."""
     first, stop = max(start - lags, 0), start + step
-    scores = scores_of(fit, block.take(slice(first, stop))).T
+    scores = fit.scores(block.take(slice(first, stop))).along(fit.root).T
     before, after = first - (start - lags), lags if stop >= block.n else 0
     return stretch(np.pad(scores, [(0, 0), (before, after)]))
 

@@ -9,50 +9,78 @@ QR factorisation, and no matrix grows with its size.
 """
 
 from collections.abc import Iterator
+from dataclasses import field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.core.factorise import upper_factor
 from inferreg.core.fit import Fit
-from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.cluster import cluster_note, nested_factors
+from inferreg.covariance.cluster import cluster_note
 from inferreg.covariance.sandwich import FULL_LEVERAGE
-from inferreg.covariance.scores import has_one_predictor, score_parts
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError
-from inferreg.limits import require_memory
+from inferreg.errors import FitError, NoRows
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
-from inferreg.records import Array, record
+from inferreg.records import UNWRITTEN, Array, record, stored
 
 _BATCH_NUMBERS = 500_000
-_MOST_LEVELS = 2_000
+_NEEDS_ROWS = (
+    "Under CR2, the degrees of freedom of anything but one coefficient need the rows, and a "
+    "loaded result holds none. Fit the model again, or pickle the result."
+)
 
 
-@record("reduced-bias-covariance")
+@record("satterthwaite-covariance")
 class ReducedBias(Covariance):
     """A CR2 covariance. Each combination of coefficients has its own degrees of freedom.
 
     Attributes
     ----------
+    loadings
+        Those of the user's coefficients, whose degrees of freedom are all that a file keeps.
     batches
         For clusters of like size, U and AP, each in the cluster's own orthonormal coordinates.
+        They would give away the rows of small clusters, so they are never written.
     middle
         K, or None for the identity.
     """
 
-    batches: tuple[tuple[Array, Array], ...] = ()
-    middle: Array | None = None
+    loadings: Array = field(kw_only=True)
+    batches: tuple[tuple[Array, Array], ...] = field(default=(), metadata=UNWRITTEN)
+    middle: Array | None = field(default=None, metadata=UNWRITTEN)
+
+    @stored
+    def coefficient_df(self) -> Array:
+        """The degrees of freedom of each of the `loadings`."""
+        return np.broadcast_to(self._dof(self.loadings), len(self.loadings))
 
     def dof(self, loadings: Array) -> Array | float:
         if self.df == np.inf or not loadings.size:
             return self.df
+        if np.array_equal(loadings, self.loadings):
+            return self.coefficient_df
+        if self.batches:
+            return self._dof(loadings)
+        given, own = (
+            each / np.maximum(np.linalg.norm(each, axis=1, keepdims=True), 1e-300)
+            for each in (loadings, self.loadings)
+        )
+        nearest = np.abs(given @ own.T).argmax(axis=1)
+        along = np.vecdot(given, own[nearest])[:, None] * own[nearest]
+        if not np.abs(given - along).max() <= 1e-12:
+            raise NoRows(_NEEDS_ROWS)
+        return self.coefficient_df[nearest]
+
+    def _dof(self, loadings: Array) -> Array | float:
+        if self.df == np.inf or not loadings.size:
+            return self.df
+        if not self.batches:
+            raise NoRows(_NEEDS_ROWS)
         numbers = sum(len(spans) * spans.shape[2] for spans, _ in self.batches)
         step = max(4 * _BATCH_NUMBERS // numbers, 1)
         chunks = [loadings[start : start + step] for start in range(0, len(loadings), step)]
@@ -82,6 +110,10 @@ class ReducedBias(Covariance):
         if self.df == np.inf:
             return 1.0, self.df
         size = len(loadings)
+        if not self.batches:
+            if size > 1:
+                raise NoRows(_NEEDS_ROWS)
+            return 1.0, float(np.min(self.dof(loadings)))
         own, shared, _, _ = self._joint_parts(loadings)
         values, vectors = np.linalg.eigh(np.sum(own - shared, axis=0))
         own, shared, images, turned = self._joint_parts((vectors / np.sqrt(values)).T @ loadings)
@@ -115,8 +147,6 @@ class ReducedBias(Covariance):
 
 def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> Covariance:
     """CR2 for the `size` clusters whose codes are in `Block.extras` under `name`."""
-    if not has_one_predictor(fit):
-        raise FitError("CR2 needs a model with one linear predictor. Use cov_type='cluster'.")
     block = unfolded(rows.collect("CR2"))
     columns, middle = _columns(fit, rows, block, name, size)
     adjust = partial(_adjust, columns, middle, fit.rank)
@@ -130,6 +160,7 @@ def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> Cov
         size - 1 if use_t else np.inf,
         notes=(cluster_note("Bias-reduced standard errors (CR2)", clusters, reference),),
         clusters=clusters,
+        loadings=fit.coordinates.to_user(fit.root),
         batches=tuple(zip(spans, adjusted, strict=True)),
         middle=middle,
     )
@@ -137,12 +168,10 @@ def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> Cov
 
 def _columns(fit: Fit, rows: Rows, block: Block, name: str, size: int) -> tuple[Array, Any]:
     """U and the residuals side by side, above a row of zeros to pad with; and K."""
-    regressors, residuals, weights = score_parts(fit, block)
-    parts = [regressors.dot(fit.root)]
-    if isinstance(fit, AbsorbedFit):
-        parts += _effects(fit, block, nested_factors(fit, rows, {name: size}))
+    regressors, residuals, weights = fit.scores(block)
+    parts = [regressors.dot(fit.root), *fit.projection.basis(rows, block, {name: size})]
     middle = None
-    if weights is not None and isinstance(fit, LinearFit):
+    if weights is not None and fit.quadratic:
         basis = np.hstack(parts)
         parts, residuals = [basis * weights[:, None], basis], residuals / weights
         identity = np.eye(basis.shape[1])
@@ -150,26 +179,13 @@ def _columns(fit: Fit, rows: Rows, block: Block, name: str, size: int) -> tuple[
     elif weights is not None:
         # Other models' working weights are inverse variances, so their rows are whitened.
         roots = np.sqrt(weights)
-        parts, residuals = [parts[0] * roots[:, None]], residuals / np.where(roots > 0, roots, 1)
+        parts, residuals = (
+            [np.hstack(parts) * roots[:, None]],
+            residuals / np.where(roots > 0, roots, 1),
+        )
     columns = np.zeros((block.n + 1, sum(part.shape[1] for part in parts) + 1))
     np.concatenate([*parts, residuals[:, None]], axis=1, out=columns[:-1])
     return columns, middle
-
-
-def _effects(fit: AbsorbedFit, block: Block, nested: list[int]) -> list[Array]:
-    """The effects' part of Q. Without weights, a factor nested in the clusters needs none."""
-    sizes = np.diff(fit.factors.starts)
-    skipped = block.weights is None and int(np.argmax(sizes)) in nested
-    levels = sizes.sum() - skipped * sizes.max()
-    if levels > _MOST_LEVELS:
-        raise FitError(
-            f"CR2 would need a column for each of {levels:,} absorbed levels, and the limit is "
-            f"{_MOST_LEVELS:,}. Only the largest factor is exempt, if it is nested in the clusters "
-            "and there are no weights. Use cov_type='cluster' or wild_cluster_test."
-        )
-    require_memory(4 * block.n * levels, "CR2 with these effects", "Use cov_type='cluster'.")
-    *parts, core = fit.effects_basis(block)
-    return [*(part.toarray() for part in parts[skipped:]), core]
 
 
 def _batches(codes: Array, width: int) -> Iterator[Array]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from inferreg.core.factorise import tolerated_loss
 from inferreg.core.fit import Fit
+from inferreg.core.projection import UNPROJECTED
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.scores import has_one_predictor, informative_rows, score_parts, scores_of
 from inferreg.data.block import Block
 from inferreg.data.products import squared_lengths
 from inferreg.data.rows import Rows
@@ -32,7 +32,7 @@ def heteroskedastic(fit: Fit, rows: Rows, kind: str, df: float) -> Covariance:
         partial(_of_scores, fit, power)
     )
     if kind == "HC1":
-        meat = meat * informative_rows(fit) / fit.df_resid
+        meat = meat * fit.n_informative / fit.df_resid
     notes, unknown = [f"Standard errors are robust to unequal variance ({kind})."], None
     if n_pinned:
         values, vectors = np.linalg.eigh(pinned)
@@ -49,9 +49,9 @@ def _from_columns(fit: Fit, rows: Rows, power: int) -> Meat | None:
 
     It leaves dummies unexpanded, but squares the condition number.
     """
-    if not has_one_predictor(fit) or not fit.rank:
+    if not fit.rank:
         return None
-    if power and not (rows.coding.sparse_pieces and type(fit).regressors is Fit.regressors):
+    if power and not (rows.coding.sparse_pieces and fit.projection is UNPROJECTED):
         return None
     bread = fit.root @ fit.root.T if power else None
     gram, pinned, n_pinned = rows.reduce(partial(_of_columns, fit, bread, power))
@@ -62,7 +62,7 @@ def _from_columns(fit: Fit, rows: Rows, power: int) -> Meat | None:
 
 
 def _of_columns(fit: Fit, bread: Array | None, power: int, block: Block) -> Meat:
-    regressors, residuals, weights = score_parts(fit, block)
+    regressors, residuals, weights = fit.scores(block)
     leverage = None
     if bread is not None:
         leverage = squared_lengths(regressors, bread) * (1.0 if weights is None else weights)
@@ -71,9 +71,13 @@ def _of_columns(fit: Fit, bread: Array | None, power: int, block: Block) -> Meat
 
 
 def _of_scores(fit: Fit, power: int, block: Block) -> Meat:
-    scores, leverage = fit.scores(block) if power else (scores_of(fit, block), None)
+    regressors, residuals, weights = fit.scores(block)
+    scores, leverage = regressors.dot(fit.root), None
+    if power:
+        leverage = np.einsum("ij,ij->i", scores, scores) * (1.0 if weights is None else weights)
+        leverage += fit.projection.leverage(block, weights)
     divisors, pinned, n_pinned = _divisors(fit, block, leverage, power)
-    scores *= np.reshape(1 / np.sqrt(divisors), (-1, 1))
+    scores *= (residuals / np.sqrt(divisors))[:, None]
     return np.dot(scores.T, scores), pinned, n_pinned
 
 
@@ -87,9 +91,9 @@ def _divisors(fit: Fit, block: Block, leverage: Array | None, power: int) -> tup
     if not len(pinned):
         return slack**power * copies, 0.0, 0
     slack[pinned] = np.inf
-    directions = fit.regressors(block.take(pinned)).dot(fit.root)
+    directions = fit.projection(block.take(pinned)).dot(fit.root)
     lengths = np.linalg.norm(directions, axis=1)
-    if fit.absorbs:
+    if fit.projection.rank:
         # A row that the effects fit by themselves bears on no slope.
         bearing = lengths**2 * (1 if block.weights is None else block.weights[pinned]) > 1e-14
         directions, lengths = directions[bearing], lengths[bearing]

@@ -11,6 +11,12 @@ from inferreg.data.seal import Seal
 from inferreg.formula.coding import Coding, Piece
 from inferreg.records import Array, unlocked
 
+SECOND_RESPONSE = "second response"
+"""The key in `Block.extras` of ``failures`` in ``successes + failures ~ x``."""
+
+TRIALS = "trials"
+"""The key in `Block.extras` of the number of trials, once two columns have become a proportion."""
+
 
 @dataclass(eq=False)
 class Block:
@@ -29,10 +35,9 @@ class Block:
         The response.
     shift, y_shift
         What is subtracted from each column, and from the response in `target`.
-    weights
-        The product of the precision and frequency weights, if there are any.
-    counts
-        The frequency weights alone.
+    precision, counts
+        The precision weights and the frequency weights, if there are any. They enter an estimate
+        alike, as `weights`, but not its variance.
     offset
         A known part of the linear predictor.
     extras
@@ -46,7 +51,7 @@ class Block:
     y: Array
     shift: Array
     y_shift: float = 0.0
-    weights: Array | None = None
+    precision: Array | None = None
     counts: Array | None = None
     offset: Array | None = None
     extras: dict[str, Array] = field(default_factory=dict)
@@ -56,17 +61,28 @@ class Block:
     def n(self) -> int:
         return len(self.y)
 
+    @unlocked
+    def weights(self) -> Array | None:
+        """Each row's weight in the estimate: the product of all kinds."""
+        return _times(self.precision, self.counts)
+
     @property
     def row_weights(self) -> Array:
         """`weights`, or ones if there are none."""
         return np.ones(self.n) if self.weights is None else self.weights
 
     @property
-    def precision(self) -> Array:
-        """The precision weights alone; ones if there are none."""
-        if self.weights is None:
-            return np.ones(self.n)
-        return self.weights if self.counts is None else self.weights / self.counts
+    def row_precision(self) -> Array:
+        """`precision`, or ones if there is none."""
+        return np.ones(self.n) if self.precision is None else self.precision
+
+    def reweighted(self, weights: Array | None) -> "Block":
+        """The block with the precision that makes its `weights` these, as a solver's working ones."""
+        block = self.with_(
+            precision=weights if weights is None or self.counts is None else weights / self.counts
+        )
+        block.weights = self.counts if weights is None else weights
+        return block
 
     @property
     def target(self) -> Array:
@@ -87,7 +103,7 @@ class Block:
             pick(self.y),
             self.shift,
             self.y_shift,
-            pick(self.weights),
+            pick(self.precision),
             pick(self.counts),
             pick(self.offset),
             {name: pick(values) for name, values in self.extras.items()},
@@ -100,7 +116,7 @@ class Block:
         def join(arrays: Sequence[Any]) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
-        per_row = ("y", "weights", "counts", "offset")
+        per_row = ("y", "precision", "counts", "offset")
         return parts[0].with_(
             values=[join(each) for each in zip(*(part.values for part in parts), strict=True)],
             extras={name: join([part.extras[name] for part in parts]) for name in parts[0].extras},
@@ -110,7 +126,7 @@ class Block:
     def with_(self, **changes: Any) -> "Block":
         """A copy with some attributes changed."""
         block = replace(self, **changes)
-        if "_dense" in vars(self) and changes.keys() <= {"weights", "counts", "extras"}:
+        if "_dense" in vars(self) and changes.keys() <= {"precision", "counts", "extras"}:
             block._dense = self._dense
         return block
 
@@ -208,6 +224,19 @@ class Block:
                 ).reshape(-1, bins)[:-1, :-1]
                 out[across, span], out[span, across] = cells, cells.T
         return out
+
+
+def as_proportions(block: Block) -> Block:
+    """Successes and failures as a proportion weighted by the trials. Other blocks are unchanged."""
+    if SECOND_RESPONSE not in block.extras:
+        return block
+    extras = dict(block.extras)
+    trials = extras[TRIALS] = block.y + extras.pop(SECOND_RESPONSE)
+    return block.with_(
+        y=block.y / np.where(trials == 0, 1, trials),
+        precision=_times(trials, block.precision),
+        extras=extras,
+    )
 
 
 def cross_products(columns: Array, weights: Array | None) -> Array:

@@ -1,6 +1,6 @@
 """A model's data: its schema, and the rows if they are at hand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data.block import Block
+from inferreg.data.block import SECOND_RESPONSE, Block, as_proportions
 from inferreg.data.notes import respelling_notes
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
-from inferreg.errors import DataError, count
+from inferreg.errors import DataError, NoRows, count
 from inferreg.formula.values import as_labels, kind_of
 from inferreg.records import Array
 
@@ -29,8 +29,8 @@ class Request:
     classes
         Whether the response may be labels, which become their positions in its levels, or two
         columns.
-    absorbs
-        Whether the formula may absorb effects.
+    parts
+        Those of a formula's optional parts that it may have: see `Formula.parts`.
     labels
         Whether the response, which is then one column, is read as labels even if it is numeric.
     excluded
@@ -44,7 +44,7 @@ class Request:
     subset: Any = None
     missing: str = "drop"
     classes: bool = False
-    absorbs: bool = False
+    parts: Collection[str] = ()
     labels: bool = False
     excluded: Array | None = None
 
@@ -64,6 +64,16 @@ class Design:
     def rows(self) -> Rows:
         """The rows kept."""
         raise _no_rows()
+
+    @property
+    def paired(self) -> bool:
+        """Whether the response is two columns, of successes and failures."""
+        return " + " in self.schema.endog_name and SECOND_RESPONSE in self.rows.sample(1).extras
+
+    @property
+    def proportions(self) -> Rows:
+        """The rows kept, with two response columns turned into a proportion."""
+        return self.rows.mapped(as_proportions) if self.paired else self.rows
 
     def frame(self, job: str) -> Source:
         """The user's table, at the rows kept. `job` is named if it cannot be had."""
@@ -130,8 +140,8 @@ def check_groups(key: str, n_missing: int, without: Callable[[], Design] | None 
         raise error
 
 
-def _no_rows() -> DataError:
-    return DataError(
+def _no_rows() -> NoRows:
+    return NoRows(
         "This needs the data, and a loaded result holds none. Fit the model again; to predict, "
         "pass the rows."
     )

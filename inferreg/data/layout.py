@@ -160,6 +160,16 @@ class Layout:
         }
 
 
+_WITHOUT_PART = {
+    "effects": "This model cannot absorb effects. Write '+ C(firm)' for '| firm'.",
+    "instruments": "This model takes no instruments. Remove the part with the second ~.",
+    "random": (
+        "This model has no random effects. Write 'y ~ x | g' to absorb g's, or fit(cluster='g'); "
+        "for a logical 'or', write I(a | b)."
+    ),
+}
+
+
 def _check_formula(formula: Formula, text: str, request: Request) -> None:
     """Refuse a formula with parts that the model cannot use."""
     if not formula.responses:
@@ -168,8 +178,9 @@ def _check_formula(formula: Formula, text: str, request: Request) -> None:
         raise FormulaError(
             f"The formula has two responses. For their sum, write I({' + '.join(formula.responses)})."
         )
-    if formula.absorbed and not request.absorbs:
-        raise FormulaError("This model cannot absorb effects. Write '+ C(firm)' for '| firm'.")
+    for part in formula.parts:
+        if part not in request.parts:
+            raise FormulaError(_WITHOUT_PART[part])
 
 
 def _factor(code: str, values: Values) -> Factor:

@@ -5,7 +5,6 @@ from typing import Any
 
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
-from inferreg.families.response import family_rows
 from inferreg.limits import require_memory
 from inferreg.records import Array
 
@@ -38,12 +37,12 @@ class ModelData:
     @property
     def endog(self) -> Array:
         """The response on the rows used; for successes and failures, the share of successes."""
-        return family_rows(self.design).per_row(attrgetter("y"))
+        return self.design.proportions.per_row(attrgetter("y"))
 
     @property
     def weights(self) -> Array:
         """The precision weights on the rows used; ones if there are none."""
-        return self.design.rows.per_row(attrgetter("precision"))
+        return self.design.rows.per_row(attrgetter("row_precision"))
 
     @property
     def exog(self) -> Array:

@@ -29,7 +29,7 @@ def from_stacked(columns: Array, coding: Coding, like: Block) -> Block:
         columns[-1],
         shift,
         0.0,
-        like.weights,
+        like.precision,
         like.counts,
         None,
         like.extras,
@@ -58,8 +58,7 @@ def unfolded(folded: Block) -> Block:
     """The rows repeated as their frequency weights say, with their precision weights alone."""
     if folded.counts is None:
         return folded
-    precision = folded.precision
-    block = folded.with_(counts=None, weights=None if (precision == 1).all() else precision)
+    block = folded.with_(counts=None)
     require_memory(
         folded.counts.sum() * (len(block.shift) + 2),
         "Repeating each row by its frequency weight",

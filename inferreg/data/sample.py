@@ -98,9 +98,7 @@ class Sample:
 
     def weigh(self, block: Block) -> Block:
         """Give a block of all the rows their weights and offsets."""
-        weights = [each for each in (self.precision, self.counts) if each is not None]
-        block.weights = weights[0] * weights[1] if len(weights) > 1 else next(iter(weights), None)
-        block.counts = self.counts
+        block.precision, block.counts = self.precision, self.counts
         exposure = self.request.exposure
         if exposure is not None and not (block.offset is None and self.request.offset is None):
             alone: Any = with_offsets(None, self.source, Mask(self.source.n), None, exposure)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data.block import Block
+from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.mask import Mask, as_numbers, numbers
-from inferreg.data.matrix import new_matrix
+from inferreg.data.matrix import is_sparse, new_matrix
 from inferreg.data.rows import MemoryRows
 from inferreg.data.source import Source
 from inferreg.errors import DataError, count
@@ -18,9 +18,6 @@ from inferreg.formula.parse import Term
 from inferreg.formula.values import Labels
 from inferreg.formula.variable import Variable
 from inferreg.records import Array, record
-
-SECOND_RESPONSE = "second response"
-"""The key in `Block.extras` of ``failures`` in ``successes + failures ~ x``."""
 
 LOG_EXPOSURE = "log exposure"
 """The key in `Block.extras` of the exposure's part of the offset, if that has other parts."""
@@ -123,6 +120,11 @@ class Schema:
         return (*self.responses, *self.variables, *self.offsets, *self.effects)
 
     @property
+    def is_matrix(self) -> bool:
+        """Whether the blocks hold the design's own columns, and not the `variables`."""
+        return self.formula is None
+
+    @property
     def captured(self) -> dict[str, Any]:
         """All that the formula took from the caller, by name."""
         return {
@@ -153,6 +155,10 @@ class Schema:
         quiet
             Do not warn of extrapolation.
         """
+        if is_sparse(data):
+            from inferreg.data.sparse import encode_sparse
+
+            return encode_sparse(self, data, offset, exposure)
         given = {"offset": offset, "exposure": exposure}
         if self.formula is None or not transform:
             matrix, index = new_matrix(data, self.coding.names)

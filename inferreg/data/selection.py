@@ -1,6 +1,6 @@
 """A design seen through some of its columns."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,11 +9,10 @@ import pandas as pd
 
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.data.matrix import is_sparse
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Encoded, Schema
 from inferreg.data.source import Source
-from inferreg.data.sparse import SparseBlock, encode_sparse
+from inferreg.data.sparse import SparseBlock
 from inferreg.errors import FormulaError, listing, nearest
 from inferreg.formula.coding import Coding
 from inferreg.records import Array, record
@@ -61,7 +60,7 @@ def _selected(coding: Coding, columns: Array, block: Block) -> Block:
         values = np.ascontiguousarray(block.sparse[:, columns].T.toarray())
     else:
         values = block.raw().T[columns]
-    parts = {field.name: getattr(block, field.name) for field in fields(Block)}
+    parts = {each.name: getattr(block, each.name) for each in fields(Block)}
     parts.update(coding=coding, values=[values], shift=block.shift[columns])
     return Block(**parts)
 
@@ -70,14 +69,15 @@ def _selected(coding: Coding, columns: Array, block: Block) -> Block:
 class SelectedSchema(Schema):
     """Some `columns` of the `whole` schema. New rows are given as they would be to that."""
 
-    whole: Any = None
-    columns: Any = None
+    whole: Schema = field(kw_only=True)
+    columns: Array = field(kw_only=True)
+
+    @property
+    def is_matrix(self) -> bool:
+        return True
 
     def encode(self, data: Any, **options: Any) -> Encoded:
-        if is_sparse(data):
-            new = encode_sparse(self.whole, data, options.get("offset"), options.get("exposure"))
-        else:
-            new = self.whole.encode(data, **options)
+        new = self.whole.encode(data, **options)
         view = partial(_selected, self.coding, self.columns)
         return replace(new, rows=new.rows.mapped(view))
 
@@ -93,7 +93,7 @@ class SelectedDesign(Design):
     def of(cls, whole: Design, columns: Array, note: str) -> "SelectedDesign":
         """The design of these columns, with a `note` for summaries."""
         schema = whole.schema
-        parts = {field.name: getattr(schema, field.name) for field in fields(Schema)}
+        parts = {each.name: getattr(schema, each.name) for each in fields(Schema)}
         parts["coding"], parts["shift"] = _coding(schema.coding, columns), schema.shift[columns]
         parts["notes"] = (note, *schema.notes)
         return cls(SelectedSchema(**parts, whole=schema, columns=columns), whole)

@@ -43,7 +43,7 @@ def geometry(result: Fitted, job: str, centre: bool = True) -> Geometry:
     vectors[:, free] = np.linalg.inv(fit.root[free])
     vectors[:, fit.aliased] = -vectors @ fit.null
     tied = ~fit.estimable(fit.coordinates.contrasts(np.eye(size)))
-    constant = getattr(fit, "constant", result.schema.coding.constant)
+    constant = fit.constant
     if not centre:
         vectors = vectors @ fit.coordinates.to_solver(np.eye(size))
     elif constant is not None:

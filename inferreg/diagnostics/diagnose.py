@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from inferreg.covariance.scores import has_one_predictor
 from inferreg.diagnostics.checks import design, errors, shape
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
-from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory
+from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory, with_errors
 from inferreg.diagnostics.working import Working
-from inferreg.errors import FitError
 from inferreg.parallel import one_blas_thread
 
 _FEWEST_DF = 8
@@ -50,15 +48,11 @@ def diagnose(result: Fitted) -> Diagnosis:
     ['unequal variance', 'influence']
     """
     in_memory(result, "diagnose")
-    if not hasattr(result, "covariance"):
-        raise FitError(
-            f"The residuals of a {result.model_name} fit hold the bias that its penalty adds on "
-            "purpose, so the checks would misread them. Use res.refit().diagnose()."
-        )
+    with_errors(result, "diagnose")
     exam = _Examination()
     with one_blas_thread():
         exam.run(design.collinear, result)
-        if has_one_predictor(result.fit):
+        if result.fit.single_index:
             _examine(exam, Working(result, "diagnose", rough=True))
         else:
             exam.skip("the residuals", "which need one predictor; diagnose a logit of each class")

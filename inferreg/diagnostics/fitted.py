@@ -9,16 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.core.least_squares import LinearFit
-from inferreg.covariance.choose import group_specs
-from inferreg.covariance.scores import has_one_predictor
+from inferreg.covariance.groups import group_specs
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign
 from inferreg.data.rows import MemoryRows
 from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedDesign, SelectedSchema
 from inferreg.data.sparse import SparseBlock
-from inferreg.errors import FitError, silenced
+from inferreg.errors import FitError, InferregError, silenced
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
 from inferreg.records import Array
@@ -46,10 +44,14 @@ class Fitted(Protocol):
     def names(self) -> Sequence[Any]: ...
 
 
+class NotAResult(InferregError, TypeError):
+    """Something else was given in place of a fitted model."""
+
+
 def check_result(result: Any, job: str) -> None:
     """Refuse anything but one fitted model, such as the residuals that statsmodels' tests take."""
     if not isinstance(getattr(result, "fit", None), Fit):
-        raise TypeError(
+        raise NotAResult(
             f"{job} takes one fitted result, as in res = ols(...).fit(), not "
             f"{type(result).__name__}. It finds the residuals and the design itself."
         )
@@ -57,34 +59,31 @@ def check_result(result: Any, job: str) -> None:
 
 def check_dense(result: Fitted, job: str) -> None:
     """Refuse a penalised fit to a sparse matrix, whose columns are never formed."""
-    if hasattr(result, "selected") and isinstance(result.design.rows.sample(1), SparseBlock):
+    if isinstance(result.design.rows.sample(1), SparseBlock):
         raise FitError(
             f"{job} needs a dense design. Use res.refit(), which has the selected columns."
         )
 
 
+def with_errors(result: Any, job: str) -> Any:
+    """The result, which must have one set of standard errors."""
+    check_result(result, job)
+    return result._with_errors(job)
+
+
 def inferential(result: Fitted, job: str) -> Any:
     """The result, which must have standard errors and one coefficient for each column."""
-    check_result(result, job)
-    if not hasattr(result, "covariance"):
+    if not with_errors(result, job).fit.single_index:
         raise FitError(
-            f"{job} needs standard errors, which a {result.model_name} fit does not have. "
-            "Use res.refit(), or fit the model without a penalty."
-        )
-    if not has_one_predictor(result.fit):
-        raise FitError(
-            f"{job} needs one linear predictor, and {result.model_name} has one for each class. "
-            "Check a logit of each class against the reference class instead."
+            f"{job} needs one linear predictor, and {result.model_name} has other parameters. "
+            "Check a logit of each class against the reference class, or a GLM of the mean, instead."
         )
     return result
 
 
-def is_plain(fit: Any) -> bool:
+def is_plain(fit: Fit) -> bool:
     """Whether it is a least-squares or GLM fit without a penalty."""
-    if isinstance(fit, LinearFit):
-        return True
-    whole = fit.rank == np.count_nonzero(~fit.aliased)
-    return hasattr(fit, "family") and whole and fit.df_resid == fit.nobs - fit.rank
+    return fit.reweighted and fit.n_parameters == fit.rank + fit.projection.rank
 
 
 def in_memory(result: Fitted, job: str) -> MemoryDesign:
@@ -151,7 +150,7 @@ def numeric_variables(result: Fitted, block: Block) -> dict[str, Array]:
     That is ``log(x)`` for ``log(x)``, and x itself for ``x + I(x**2)`` or ``bs(x, df=5)``.
     """
     schema = result.schema
-    if is_matrix(schema):
+    if schema.is_matrix:
         constant = schema.coding.constant
         return {
             str(name): block.values[0][j]
@@ -178,7 +177,7 @@ def factors(result: Fitted, block: Block) -> dict[str, Labels]:
     return {
         variable.code: Labels(values, variable.levels)
         for variable, values in zip(result.schema.variables, block.values, strict=False)
-        if variable.levels is not None and not is_matrix(result.schema)
+        if variable.levels is not None and not result.schema.is_matrix
     }
 
 

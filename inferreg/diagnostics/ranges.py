@@ -98,12 +98,10 @@ def _stability(working: Working, groups: Labels, title: str, null: str) -> Stabi
 
 def _interactions(working: Working, groups: Labels, rows: Span) -> Array:
     """The design's columns, set to zero outside each group but the first."""
-    columns, codes = working.data.take(rows).matrix().T, groups.codes[rows]
-    if working.result.schema.absorbed:
-        # With absorbed effects the columns come uncentred, and a far origin would cost digits.
-        columns = np.vstack(
-            [np.ones(len(codes)), columns - (working.fit.sweep.shift - working.data.shift)[:, None]]
-        )
+    projection, codes = working.fit.projection, groups.codes[rows]
+    columns = projection.centred(working.data.take(rows)).matrix().T
+    if projection.rank:
+        columns = np.vstack([np.ones(len(codes)), columns])
     return np.concatenate([columns * (codes == code) for code in range(1, len(groups.levels))])
 
 

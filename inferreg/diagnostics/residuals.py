@@ -95,7 +95,7 @@ def white(result: Fitted) -> JointTest:
 
 def _squared_residuals(working: Working) -> MemoryRows:
     squares = working.pearson**2 * (working.fit.nobs / working.rss)
-    block = working.data.with_(y=squares, y_shift=1.0, offset=None, weights=working.counts)
+    block = working.data.with_(y=squares, y_shift=1.0, offset=None, precision=None)
     return MemoryRows(block).numbered()
 
 
@@ -104,7 +104,7 @@ def _products(whole: Block, columns: Array, means: Array, block: Block) -> Block
     part = whole.take(span(block))
     factors = np.vstack([np.ones(part.n), (part.matrix() - means).T[columns]])
     products = np.concatenate([row * factors[j:] for j, row in enumerate(factors)])
-    return block.with_(values=[products], y=part.y, y_shift=1.0, weights=part.weights)
+    return block.with_(values=[products], y=part.y, y_shift=1.0, precision=part.precision)
 
 
 def _variance_test(title: str, rows: Rows, robust: bool) -> JointTest:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inferreg.core.least_squares import LinearFit, least_squares
-from inferreg.covariance.choose import choose_covariance
+from inferreg.core.least_squares import least_squares
+from inferreg.covariance.specification import Specification
+from inferreg.covariance.standard import WITH_T
 from inferreg.data.block import Block
 from inferreg.data.design import MemoryDesign
 from inferreg.data.rows import MemoryRows
@@ -25,7 +26,6 @@ from inferreg.diagnostics.fitted import (
     is_plain,
     numeric_variables,
     refit,
-    remodelled,
     with_rows,
 )
 from inferreg.errors import FitError
@@ -39,8 +39,6 @@ Columns = Callable[[Span], Array]
 
 _SPANNED = 1e-9
 """The share of an added column's sum of squares below which the design explains it fully."""
-
-_EXACT_LEVERAGE_NUMBERS = 2e7
 
 
 class Gains(NamedTuple):
@@ -65,6 +63,8 @@ class Working:
         residual, and its weights are the information's.
     rough
         Whether the leverage due to several large absorbed factors may be approximate.
+    linear, closed_form
+        Whether the regression is the fit itself; and whether it is at least its last step.
     """
 
     def __init__(self, result: Fitted, job: str, rough: bool = False) -> None:
@@ -72,36 +72,30 @@ class Working:
         self.job, self.fit, self.design = job, result.fit, in_memory(result, job)
         self.data = self.design.rows.collect(job)
         self.n, self.counts, self.rough = self.data.n, self.data.counts, rough
-        self.linear = isinstance(self.fit, LinearFit)
-        self.family = getattr(self.fit, "family", None)
-        self._seen = self.fit.regressors(self.data)
+        self.linear, self.closed_form = self.fit.quadratic, self.fit.reweighted
+        self._seen, scores, information = self.fit.expected.scores(self.data)
         self._own, self.weights = MemoryRows(self.data), self._seen.weights
-        if self.linear:
-            self.residuals = self.design.rows.per_row(self.fit.residuals)
-        else:
-            expected = replace(self.fit, observed=False) if self.family else self.fit
-            scores, information = self._own.per_row(partial(_working, expected)).T
-            if self.family is not None:
-                self.weights = np.maximum(information, 1e-300)
-            self.residuals = scores if self.weights is None else scores / self.weights
+        if self.family:
+            self.weights = np.maximum(information, 1e-300)
+        self.residuals = scores if self.weights is None else scores / self.weights
         self.rows = MemoryRows(
-            self._seen.with_(y=self.residuals, y_shift=0.0, offset=None, weights=self.weights)
+            self._seen.with_(y=self.residuals, y_shift=0.0, offset=None).reweighted(self.weights)
         ).numbered()
 
     @property
-    def closed_form(self) -> bool:
-        """Whether the regression is the last step of the fit itself: least squares or a GLM."""
-        return self.linear or self.family is not None
+    def family(self) -> bool:
+        """Whether the weights come from a family's variance."""
+        return self.closed_form and not self.linear
 
     @cached_property
     def root(self) -> Array:
         """B such that BBᵀ inverts the expected information, with any penalty."""
-        return self._projection if getattr(self.fit, "observed", False) else self.fit.root
+        return self.fit.root if self.fit.expected is self.fit else self._projection
 
     @cached_property
     def _projection(self) -> Array:
         """B such that ZB has orthonormal columns under the regression's weights."""
-        if is_plain(self.fit) and not getattr(self.fit, "observed", False):
+        if is_plain(self.fit) and self.fit.expected is self.fit:
             return self.fit.root
         return least_squares(self.rows).root
 
@@ -115,7 +109,7 @@ class Working:
     @cached_property
     def pearson(self) -> Array:
         """The residuals, scaled to have one variance if the model is right."""
-        if self.family is not None:
+        if self.family:
             return self._own.per_row(partial(self.fit.residuals, kind="pearson"))
         return self.residuals * np.sqrt(self.precision)
 
@@ -127,7 +121,7 @@ class Working:
     @property
     def known_scale(self) -> bool:
         """Whether the dispersion is fixed, as a binomial or Poisson model's is."""
-        return self.family is not None and self.fit.dispersion == 1
+        return self.family and self.fit.dispersion == 1
 
     @property
     def exact(self) -> bool:
@@ -148,21 +142,8 @@ class Working:
     def leverage(self) -> Array:
         """The diagonal of the hat matrix; with frequency weights, that of one copy of the row."""
         leverage = self.rows.per_row(partial(_leverage, self.root))
-        if self.result.schema.absorbed:
-            leverage += self._effects_leverage()
+        leverage += self.fit.projection.leverage(self.data, self.weights, self.rough)
         return np.minimum(leverage if self.counts is None else leverage / self.counts, 1)
-
-    def _effects_leverage(self) -> Array:
-        """If `rough`, that of the largest factor is exact, and the rest is shared by weight."""
-        largest = max(self.fit.factors.groupings, key=lambda grouping: grouping.size)
-        rest = self.fit.effects_rank - largest.size
-        if not self.rough or rest * self.n <= _EXACT_LEVERAGE_NUMBERS:
-            return self._own.per_row(self.fit.effects_leverage)
-        codes = largest.codes(self.data)
-        weights = np.ones(self.n) if self.weights is None else self.weights
-        own = weights / np.bincount(codes, weights)[codes]
-        left = weights * (1 - own)
-        return own + left * (rest / left.sum())
 
     def along(self, coefficients: Array) -> Array:
         """The regression's columns times a vector or a matrix."""
@@ -219,26 +200,19 @@ class Working:
         if self.known_scale:
             fit = replace(fit, dispersion=1.0)
         design = replace(self.design, memory=rows, source=self.design.frame(self.job), kept=None)
-        return Coefficients(rows.coding.names, fit, choose_covariance(fit, design, **options))
+        return Coefficients(
+            rows.coding.names, fit, WITH_T.covariance(fit, design, Specification.of(**options))
+        )
 
     def as_seen(self, columns: Columns) -> Columns:
         """New columns as the solver would see them: less any absorbed effects, or whitened."""
         if self._seen is self.data:
             return columns
         whole = columns(slice(None))
-        if self.result.schema.absorbed:
-            from inferreg.core.absorption.solver import sweep
-
-            seen = sweep(self.fit, self.data, whole)
+        seen = self.fit.projection.applied(self.data, whole)
+        if self.fit.projection.rank:
             # What is left of a column that the effects explain is rounding error.
-            seen[
-                np.einsum("ij,ij->i", seen, seen) < 1e-18 * np.einsum("ij,ij->i", whole, whole)
-            ] = 0
-        else:
-            from inferreg.models.linear.whitening import WHITENED
-
-            model = remodelled(self.result, self._with(columns))
-            seen = model.design.rows.collect(self.job).extras[WHITENED][-1 - len(whole) : -1]
+            seen[np.vecdot(seen, seen) < 1e-18 * np.vecdot(whole, whole)] = 0
         return lambda rows: seen[:, rows]
 
     def gains(self, columns: Columns, width: int) -> Gains:
@@ -283,11 +257,6 @@ def standardised(values: Array) -> Array:
     centred = values - values.mean()
     spread = np.sqrt(np.einsum("i,i", centred, centred) / len(values))
     return centred / spread if spread > 1e-14 * abs(values[0]) else np.zeros(len(values))
-
-
-def _working(fit: Any, block: Block) -> Array:
-    scores, weights = fit.working(block)
-    return np.column_stack([scores, np.ones(block.n) if weights is None else weights])
 
 
 def _leverage(root: Array, block: Block) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from inferreg.errors import InferregError
 from inferreg.families import links
 from inferreg.families.links import Link, ProbabilityLink, Specification
-from inferreg.records import Array, record
+from inferreg.records import Array, frozen, record
 
 _LARGEST_LOG = 230.0
 """Beyond this log mean, whose cube would overflow, the deviance goes on in a straight line."""
@@ -46,7 +46,7 @@ class Edge(NamedTuple):
         return np.full(len(y), True) if self.response is None else y == self.response
 
 
-@record("family")
+@frozen
 class Family(Specification):
     """A distribution for the response, with a link.
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from inferreg.errors import InferregError
-from inferreg.records import Array, record
+from inferreg.records import Array, frozen, record
 
 __all__ = ["Hampel", "HuberT", "LeastSquares", "RobustNorm", "TukeyBiweight"]
 
 
-@record("robust-norm")
+@frozen
 class RobustNorm:
     """A loss ρ, with its slope ψ, its curvature ψ′ and the weights ψ(u)/u."""
 

@@ -5,18 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.data.block import Block
+from inferreg.data.block import SECOND_RESPONSE, TRIALS, Block
 from inferreg.data.design import Design
 from inferreg.data.rows import Rows, add
-from inferreg.data.schema import SECOND_RESPONSE, Schema
+from inferreg.data.schema import Schema
 from inferreg.errors import DataError, FitError, FormulaError, listing
 from inferreg.families.glm import Binomial, Family, Gaussian
 from inferreg.families.links import Identity
 from inferreg.formula.variable import Variable
 from inferreg.records import Array
-
-TRIALS = "trials"
-"""The key in `Block.extras` of the number of trials, once two columns have become a proportion."""
 
 
 class Response(NamedTuple):
@@ -43,36 +40,14 @@ class Response(NamedTuple):
     variables: tuple[Variable, ...] = ()
 
 
-def as_proportions(block: Block) -> Block:
-    """Successes and failures as a proportion weighted by the trials. Other blocks are unchanged."""
-    if SECOND_RESPONSE not in block.extras:
-        return block
-    extras = dict(block.extras)
-    trials = extras[TRIALS] = block.y + extras.pop(SECOND_RESPONSE)
-    return block.with_(
-        y=block.y / np.where(trials == 0, 1, trials),
-        weights=trials if block.weights is None else trials * block.weights,
-        extras=extras,
-    )
-
-
-def family_rows(design: Design) -> Rows:
-    """The design's rows, with two response columns turned into a proportion."""
-    return design.rows.mapped(as_proportions) if _paired(design) else design.rows
-
-
-def _paired(design: Design) -> bool:
-    return " + " in design.schema.endog_name and SECOND_RESPONSE in design.rows.sample(1).extras
-
-
 def read_response(design: Design, family: Family) -> Response:
     """Check the response against the family, in one pass over the rows.
 
     Two labels are 0 and 1, and two columns become a proportion.
     """
-    schema, rows = design.schema, family_rows(design)
+    schema, rows = design.schema, design.proportions
     _check_kind(schema, family)
-    if _paired(design):
+    if design.paired:
         if not isinstance(family, Binomial):
             raise FormulaError(
                 "Two response columns are the successes and failures of the Binomial family. "
@@ -89,7 +64,7 @@ def read_response(design: Design, family: Family) -> Response:
             f"The response {schema.endog_name} is constant on the rows used, so there is nothing "
             "to explain. Check the column and any filter."
         )
-    return response._replace(variables=schema.variables)
+    return response._replace(variables=() if schema.is_matrix else schema.variables)
 
 
 def survey(rows: Rows) -> Response:

@@ -5,6 +5,7 @@ has no size limit, and accepts spellings such as ``x**2`` that do not mean what 
 """
 
 import keyword
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,16 +24,42 @@ Term: TypeAlias = tuple[str, ...]
 """The code of each factor in a product. The intercept is the empty product."""
 
 
+class Instrumented(NamedTuple):
+    """The part ``endogenous ~ instruments``."""
+
+    endogenous: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+
+
+class RandomTerm(NamedTuple):
+    """The part ``(terms | group)``, or with ``||`` if its effects are not `correlated`."""
+
+    terms: tuple[Term, ...]
+    group: Term
+    correlated: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A formula's parts: ``responses ~ terms + offset(offsets) | absorbed``, in the order typed."""
+    """A formula's parts, each in the order typed.
+
+    ``responses ~ terms + offset(offsets) + (random) | absorbed | endogenous ~ instruments``
+    """
 
     responses: tuple[str, ...]
     terms: tuple[Term, ...]
     offsets: tuple[str, ...]
     absorbed: tuple[Term, ...]
+    instrumented: Instrumented | None = None
+    random: tuple[RandomTerm, ...] = ()
     idle: tuple[str, ...] = ()
     """Factors that follow a minus sign, but were not there to be removed."""
+
+    @property
+    def parts(self) -> list[str]:
+        """Which it has of the parts that only some models take."""
+        parts = {"instruments": self.instrumented, "random": self.random, "effects": self.absorbed}
+        return [name for name, part in parts.items() if part]
 
 
 class _Sum(NamedTuple):
@@ -41,6 +68,13 @@ class _Sum(NamedTuple):
     terms: list[Term]
     intercept: bool | None = None
     idle: tuple[str, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+
+
+_DOUBLE_BAR = "->"
+"""What stands for ``||``, which Python would read as two tokens."""
+
+_BARS = [Operator("|", 2, 0), Operator(_DOUBLE_BAR, 2, 0)]
 
 
 def quote(name: object) -> str:
@@ -85,7 +119,14 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
 def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     *left, right = _tree(text).args
     absorbed: list[Term] = []
-    if right.type == "|":
+    instrumented = None
+    if left and left[0].type == "~" and _is_bar(left[0].args[-1]):
+        instruments, (*left, rest) = right, left[0].args
+        right, endogenous = rest.args
+        instrumented = Instrumented(
+            *(tuple(_terms(x, ()).terms) for x in (endogenous, instruments))
+        )
+    if _is_bar(right):
         right, effects = right.args
         absorbed = _terms(effects, ()).terms
         if "^" in STRING.sub("", _source(effects)):
@@ -107,7 +148,8 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         )
     intercept: list[Term] = [] if expanded.intercept is False else [()]
     idle = tuple(code for code in expanded.idle if code not in responses)
-    return Formula(responses, (*intercept, *terms), tuple(offsets), tuple(absorbed), idle)
+    parts = tuple(offsets), tuple(absorbed), instrumented, expanded.random
+    return Formula(responses, (*intercept, *terms), *parts, idle)
 
 
 def _bare(code: str) -> Any:
@@ -119,14 +161,36 @@ def _is_offset(code: str) -> bool:
     return code.startswith("offset(") and code.endswith(")")
 
 
+def _is_random(node: Any) -> bool:
+    """Whether a node is a bar inside brackets."""
+    if node.type not in ("|", _DOUBLE_BAR):
+        return False
+    before = STRING.sub("", node.token.origin.code[: node.token.origin.start])
+    return before.count("(") > before.count(")")
+
+
+def _is_bar(node: Any) -> bool:
+    return node.type == "|" and not _is_random(node)
+
+
+def _random(node: Any) -> tuple[RandomTerm, ...]:
+    """A term for each grouping of ``(terms | a/b)``."""
+    terms, groups = (_terms(side, ()) for side in node.args)
+    own = (*[()] * (terms.intercept is not False), *terms.terms)
+    return tuple(RandomTerm(own, group, node.type == "|") for group in groups.terms)
+
+
 def _tree(text: str) -> Any:
     depth = 0
     for character in STRING.sub("", text):
         depth += (character in "([{") - (character in ")]}")
         if depth > MAX_NESTING:
             raise FormulaError(f"Brackets nest more than {MAX_NESTING} deep. Simplify the formula.")
+    line = re.sub(
+        rf"({STRING.pattern})|\|\|", lambda x: x[1] or _DOUBLE_BAR, " ".join(text.splitlines())
+    )
     try:
-        return parse_formula(" ".join(text.splitlines()), [Operator("|", 2, 0)])
+        return parse_formula(line, _BARS)
     except PatsyError as error:
         place = f" near {_source(error)[:40]!r}" if error.origin else ""
         problem = f"{error.message}{place}"
@@ -155,19 +219,25 @@ def _responses(node: Any) -> tuple[str, ...]:
 def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
     """Expand a tree. A chain of operators leans left, so it is followed by a loop."""
     chain = []
-    while len(node.args) == 2:
+    while len(node.args) == 2 and not _is_random(node):
         chain.append(node)
         node = node.args[0]
     first = _operand(node, dot)
     terms, intercept = {frozenset(term): term for term in first.terms}, first.intercept
     idle: list[str] = []
+    random = first.random
     for step in reversed(chain):
-        if step.type in ("~", "|"):
+        if step.type in ("~", "|", _DOUBLE_BAR):
             raise FormulaError(
-                f"A formula has one {step.type}, outside all brackets, as in 'y ~ x | firm + year'. "
+                "A formula has one ~ and one |, outside all brackets, as in 'y ~ x | firm + year'. "
                 "For a logical 'or', write I(a | b)."
             )
         right = _Sum([]) if step.type == "**" else _terms(step.args[1], dot)
+        if (random or right.random) and step.type not in "+-":
+            raise FormulaError(
+                "A term such as (1 | g) is added by itself. For 'or', write I(a | b)."
+            )
+        random += right.random
         if step.type == "-":
             for term in right.terms:
                 if terms.pop(frozenset(term), None) is None and step.args[1].type == "PYTHON_EXPR":
@@ -189,12 +259,14 @@ def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
         for term in added:
             terms.setdefault(frozenset(term), term)
         _check_size(len(terms))
-    return _Sum(list(terms.values()), intercept, tuple(idle))
+    return _Sum(list(terms.values()), intercept, tuple(idle), random)
 
 
 def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:
     while node.type == "+" and len(node.args) == 1:
         node = node.args[0]
+    if _is_random(node):
+        return _Sum([], random=_random(node))
     if len(node.args) == 2:
         return _terms(node, dot)
     if node.type == "PYTHON_EXPR":

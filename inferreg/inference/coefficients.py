@@ -34,9 +34,7 @@ class Coefficients:
     @cached_property
     def effects(self) -> Array:
         """The estimate in that basis: g such that θ = root·g."""
-        kept = ~self.fit.aliased
-        scales = np.linalg.norm(self.fit.root[kept], axis=1)
-        return np.linalg.solve(self.fit.root[kept] / scales[:, None], self.fit.theta[kept] / scales)
+        return self.fit.in_basis(self.fit.theta)
 
     @property
     def bread(self) -> Array:

@@ -13,6 +13,9 @@ from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
 from inferreg.report.numbers import digits_for
 
+TIDY_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+"""What a tidy frame calls the columns of `Estimates.numbers`."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates(Displayable):
@@ -90,21 +93,32 @@ class Estimates(Displayable):
             f"{1 - alpha / 2:g}]",
         ]
 
-    def table(self, alpha: float = 0.05) -> Table:
-        """The table of estimates, errors, tests and intervals."""
-        rows = []
-        for name, numbers in zip(self.names, self.numbers(alpha).tolist(), strict=True):
+    def table(self, alpha: float = 0.05, ratio: str = "") -> Table:
+        """The table of estimates, errors, tests and intervals; of exp(effect) if a `ratio` is named."""
+        rows, every, header = [], self.numbers(alpha), ["", *self.header(alpha)]
+        if ratio:
+            every, header[1] = as_ratios(every), ratio
+        for name, numbers in zip(self.names, every.tolist(), strict=True):
             effect, sd, statistic, p, lower, upper = numbers
             shown = [significant(value, digits_for(value, sd)) for value in (effect, lower, upper)]
             rows.append(
                 [str(name), shown[0], significant(sd), fixed(statistic), pvalue(p), *shown[1:]]
             )
         if not np.ndim(self.df_denom):
-            return Table(rows, ["", *self.header(alpha)])
+            return Table(rows, header)
         for row, df, sd in zip(rows, np.asarray(self.df_denom), self.sd, strict=True):
             row.append(fixed(df if sd > 0 else np.nan, 1))
-        return Table(rows, ["", *self.header(alpha), "df"])
+        return Table(rows, [*header, "df"])
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The table with its title and notes."""
         return Report(self.title, [self.table(alpha)], self.notes)
+
+
+def as_ratios(numbers: Array) -> Array:
+    """`Estimates.numbers`, or its first column, for exp(effect): the tests stay as they are."""
+    numbers = numbers.copy()
+    with np.errstate(over="ignore"):
+        numbers[:, 0], numbers[:, 4:] = np.exp(numbers[:, 0]), np.exp(numbers[:, 4:])
+        numbers[:, 1:2] *= numbers[:, :1]
+    return numbers

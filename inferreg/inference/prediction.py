@@ -2,63 +2,77 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from inferreg.core.fit import Fit
+from inferreg.core.response_map import ResponseMap
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
-from inferreg.errors import InferregError
+from inferreg.errors import FitError, InferregError
 from inferreg.inference import reference
 from inferreg.records import Array
 
-if TYPE_CHECKING:
-    from inferreg.families.glm import Family
-
-_MEAN_ONLY = "This model gives intervals for the mean only. Use obs=False."
+Noise = Callable[[], Array | float]
+"""Gives the variance of new observations about their means."""
 
 
-def predictor_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
-    """Three columns: the linear predictor, its standard error and its degrees of freedom."""
-    loadings = block.dot(fit.root)
-    spread = covariance.spread(loadings)
-    error = np.sqrt(np.einsum("ij,ij->i", spread, spread))
-    df = np.broadcast_to(covariance.dof(loadings), block.n)
-    return np.column_stack([fit.predictor(block), error, df])
+def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
+    """By row and outcome: the prediction on the link's scale, its standard error, and its df."""
+    values, slopes = fit.response.on_link(fit.predictor(block))
+    out = np.empty((*slopes.shape[:2], 3))
+    out[..., 0] = values.reshape(slopes.shape[:2])
+    if fit.projection.rank and covariance.name != "nonrobust":
+        raise FitError(
+            f"{fit.projection.description.capitalize()} have no {covariance.name} covariance, so "
+            "predictions have no standard errors. Use predict, the classical covariance, or dummies."
+        )
+    for j, loadings in enumerate(fit.jacobian(block, fit.root, slopes)):
+        spread = covariance.spread(loadings)
+        variance = np.einsum("ij,ij->i", spread, spread)
+        if fit.projection.rank:
+            variance += fit.dispersion * fit.projection.variance(block) * slopes[:, j, 0] ** 2
+        out[:, j, 1], out[:, j, 2] = np.sqrt(variance), covariance.dof(loadings)
+    return out.reshape(block.n, 3 * out.shape[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     """Predictions for some rows, with intervals for their means and for new observations.
 
+    If there are several outcomes, such as classes, arrays have a column for each.
+
     Attributes
     ----------
     predictor, se_predictor, df
-        The linear predictor, with its standard error and degrees of freedom.
+        The prediction on the scale of the link, with its standard error and degrees of freedom.
     noise
         Gives the variance of a new observation about its mean; None if the model has none.
-    row_labels
-        The rows' index.
+    row_labels, outcomes
+        The rows' index; and the outcomes' labels, if there are several.
+    short_names
+        Whether the frame repeats its columns under statsmodels' names for `logit` and its like.
     """
 
-    fit: Fit
+    response: ResponseMap
     predictor: Array
     se_predictor: Array
     df: Array | float
-    noise: Callable[[], Array | float] | None
+    noise: Noise | None
     row_labels: pd.Index | None
+    outcomes: pd.Index | None = None
+    short_names: bool = False
 
     @property
     def predicted_mean(self) -> Array:
         """The predictions."""
-        return self.fit.mean(self.predictor)
+        return self.response.from_link(self.predictor)
 
     @property
     def se_mean(self) -> Array:
         """Their standard errors."""
-        return self.se_predictor * np.abs(self.fit.mean_slope(self.predictor))
+        return self.se_predictor * np.abs(self.response.from_link_slope(self.predictor))
 
     @property
     def var_pred_mean(self) -> Array:
@@ -69,127 +83,58 @@ class Prediction:
     def se_obs(self) -> Array:
         """The standard deviation of a new observation about its prediction."""
         if self.noise is None:
-            raise InferregError(_MEAN_ONLY)
+            raise InferregError("This model gives intervals for the mean only. Use obs=False.")
         return np.sqrt(self.var_pred_mean + self.noise())
 
     predicted, se = predicted_mean, se_mean
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
-        """Intervals for the means, or with `obs` for new observations, as two columns.
+        """Intervals, which are found on the link's scale and so stay in the mean's range.
 
-        They are found for the linear predictor and then mapped, so they stay in the mean's range.
+        Parameters
+        ----------
+        obs
+            Whether they are for new observations, and not for the means.
+        alpha
+            One less their level.
+
+        Returns
+        -------
+        The lower and upper limits, along the last axis.
         """
         return self._interval(obs, reference.critical(alpha, self.df))
 
-    def _interval(self, obs: bool, critical: Any) -> Array:
+    def _interval(self, obs: bool, critical: Array | float) -> Array:
         margin = critical * (self.se_obs if obs else self.se_predictor)
-        ends = self.fit.mean(self.predictor - margin), self.fit.mean(self.predictor + margin)
-        return np.column_stack([np.minimum(*ends), np.maximum(*ends)])
+        ends = [self.response.from_link(self.predictor + side * margin) for side in (-1, 1)]
+        return np.stack([np.minimum(*ends), np.maximum(*ends)], axis=-1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each row predicted: `mean`, `mean_se` and the limits of each interval."""
+        """The predictions as a table.
+
+        Parameters
+        ----------
+        alpha
+            One less the intervals' level.
+
+        Returns
+        -------
+        A row for each row predicted: `mean`, `mean_se` and the limits of each interval. For
+        several outcomes, each of those has a column for each.
+        """
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
         critical = reference.critical(alpha, self.df)
         for kind in ("mean", "obs") if self.noise else ("mean",):
-            lower, upper = self._interval(kind == "obs", critical).T
+            lower, upper = np.moveaxis(self._interval(kind == "obs", critical), -1, 0)
             columns |= {f"{kind}_ci_lower": lower, f"{kind}_ci_upper": upper}
-        return pd.DataFrame(columns, self.row_labels)
+        if self.short_names:
+            columns |= zip(
+                ("predicted", "se", "ci_lower", "ci_upper"), [*columns.values()], strict=True
+            )
+        if self.outcomes is None:
+            return pd.DataFrame(columns, self.row_labels)
+        names = pd.MultiIndex.from_product([list(columns), self.outcomes])
+        return pd.DataFrame(np.hstack([*columns.values()]), self.row_labels, names)
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LinkPrediction(Prediction):
-    """Predictions through a link.
-
-    With `short_names` the frame repeats its columns under the names that statsmodels gives them
-    for `logit`, `probit` and `poisson`.
-    """
-
-    family: "Family"
-    short_names: bool
-
-    def _interval(self, obs: bool, critical: Any) -> Array:
-        """An interval that crosses the edge of the link's domain stops at the edge."""
-        margin = critical * (self.se_obs if obs else self.se_predictor)
-        ends = np.clip([self.predictor - margin, self.predictor + margin], *self.family.domain)
-        with np.errstate(divide="ignore"):
-            means = np.sort(self.family.link.inverse(ends).T, axis=1)
-        return np.where(np.isnan(self.predicted_mean)[:, None], np.nan, means)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        frame = super().summary_frame(alpha)
-        if not self.short_names:
-            return frame
-        short = frame.set_axis(["predicted", "se", "ci_lower", "ci_upper"], axis=1)
-        return pd.concat([frame, short], axis=1)
-
-
-def log_odds_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
-    """For a multinomial fit: each class's log odds against all others, then their standard errors."""
-    eta = np.column_stack([np.zeros(block.n), fit.predictor(block)])
-    classes, size = eta.shape[1], len(block.shift)
-    spread = covariance.spread(fit.root).reshape(classes - 1, size, -1)
-    spreads = np.array([block.dot(each) for each in spread])
-    out = np.empty((2, classes, block.n))
-    for j in range(classes):
-        others = np.where(np.arange(classes) == j, -np.inf, eta)
-        rest = np.logaddexp.reduce(others, axis=1)
-        slopes = (np.arange(classes) == j) - np.exp(others - rest[:, None])
-        error = np.linalg.norm(np.einsum("ik,kir->ir", slopes[:, 1:], spreads), axis=1)
-        out[:, j] = eta[:, j] - rest, error
-    return out.reshape(2 * classes, block.n).T
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ClassPrediction:
-    """The probabilities of several classes: arrays with a column for each.
-
-    Intervals are found for each class's `log_odds` and then mapped, so they stay inside (0, 1).
-    """
-
-    log_odds: Array
-    se_log_odds: Array
-    df: float
-    classes: list[Any]
-    row_labels: pd.Index | None
-
-    @property
-    def predicted_mean(self) -> Array:
-        """The probabilities."""
-        return _expit(self.log_odds)
-
-    @property
-    def se_mean(self) -> Array:
-        """Their standard errors."""
-        return self.se_log_odds * _expit(self.log_odds) * _expit(-self.log_odds)
-
-    predicted, se = predicted_mean, se_mean
-
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
-        """The limits, by row, class and side."""
-        if obs:
-            raise InferregError(_MEAN_ONLY)
-        margin = reference.critical(alpha, self.df) * self.se_log_odds
-        return _expit(np.stack([self.log_odds - margin, self.log_odds + margin], axis=-1))
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each row predicted. ``frame["mean"]``, and so on, has a column for each class."""
-        values = [
-            self.predicted_mean,
-            self.se_mean,
-            *np.moveaxis(self.conf_int(alpha=alpha), -1, 0),
-        ]
-        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        columns = pd.MultiIndex.from_product([names, self.classes])
-        return pd.DataFrame(np.hstack(values), self.row_labels, columns)
-
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
-
-
-def _expit(log_odds: Array) -> Array:
-    from inferreg.families.links import Logit
-
-    return Logit().inverse(log_odds)

@@ -1,13 +1,20 @@
 """What all models share: being made from arrays or from a formula."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from typing import Any, ClassVar, Self
 
+from numpy.typing import ArrayLike
+
+from inferreg.arguments import Data, Missing, PerRow
 from inferreg.console import printable
+from inferreg.core.curvature import check_rank
 from inferreg.core.fit import Fit
+from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MissingGroups, Request
@@ -27,7 +34,7 @@ def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @wraps(fit)
-    def wrapper(model: "Model", *arguments: Any, **options: Any) -> Any:
+    def wrapper(model: Model, *arguments: Any, **options: Any) -> Any:
         try:
             return fit(model, *arguments, **options)
         except MissingGroups as error:
@@ -48,14 +55,15 @@ def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
 class Model(ModelData):
     """A model and its data, ready to fit.
 
-    A subclass names its own arguments in `_configure`, which both constructors call.
+    A subclass writes `fit`. One with arguments of its own spells out both constructors, which
+    hand them to `_configure`.
     """
 
     classes: ClassVar[bool] = False
     """Whether the response may be labels, or two columns."""
 
-    absorbs: ClassVar[bool] = False
-    """Whether the formula may absorb effects."""
+    parts: ClassVar[tuple[str, ...]] = ()
+    """Which of a formula's optional parts it takes: "effects", "instruments" or "random"."""
 
     smooths: ClassVar[bool] = False
     """Whether the formula may hold penalised smooths."""
@@ -66,16 +74,56 @@ class Model(ModelData):
         if "fit" in vars(cls):
             cls.fit = steady()(_dropping_ungrouped(cls.fit))  # type: ignore[attr-defined]
 
-    def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
-        if options.get("subset") is not None:
-            raise TypeError("subset= needs a formula. Select the rows of endog and exog instead.")
-        self._adopt(from_arrays(endog, exog, self._request(**options)))
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(
+            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing)
+        )
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
-        """Make the model from a formula and a table."""
+    def from_formula(
+        cls,
+        formula: str,
+        data: Data,
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        subset: PerRow = None,
+        missing: Missing = "drop",
+    ) -> Self:
+        """Make the model from a formula and a table.
+
+        Parameters
+        ----------
+        formula, data, weights, freq_weights, offset, exposure, subset, missing
+            As for `ols`.
+
+        Returns
+        -------
+        The model, ready to fit.
+        """
+        return cls._of_formula(
+            formula, data, Request(weights, freq_weights, offset, exposure, subset, missing)
+        )
+
+    def _read_arrays(self, endog: Any, exog: Any, request: Request, **own: Any) -> None:
+        self._adopt(from_arrays(endog, exog, self._request(request, **own)))
+
+    @classmethod
+    def _of_formula(cls, formula: str, data: Any, request: Request, **own: Any) -> Self:
         model = cls.__new__(cls)
-        request = model._request(**options)
+        request = model._request(request, **own)
         if is_dask(data):
             from inferreg.data.dask.design import from_dask
 
@@ -84,30 +132,20 @@ class Model(ModelData):
             model._adopt(from_formula(formula, data, request))
         return model
 
-    def _request(
-        self,
-        *,
-        weights: Any = None,
-        freq_weights: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        subset: Any = None,
-        missing: str = "drop",
-        **own: Any,
-    ) -> Request:
-        self._drops_missing = missing == "drop"
-        try:
-            self._configure(**own)
-        except TypeError as error:
-            raise TypeError(
-                str(error).replace(self._configure.__qualname__, type(self).__name__)
-            ) from None
-        return Request(
-            weights, freq_weights, offset, exposure, subset, missing, self.classes, self.absorbs
-        )
+    @classmethod
+    def _of_design(cls, design: Design, **own: Any) -> Self:
+        model = cls.__new__(cls)
+        model._configure(Request(), **own)
+        model._adopt(design)
+        return model
 
-    def _configure(self) -> None:
-        """Check and keep the arguments that are the model's own."""
+    def _request(self, request: Request, **own: Any) -> Request:
+        self._drops_missing = request.missing == "drop"
+        return self._configure(replace(request, classes=self.classes, parts=self.parts), **own)
+
+    def _configure(self, request: Request) -> Request:
+        """Check and keep the model's own arguments, and say how its rows are to be read."""
+        return request
 
     def _adopt(self, design: Design) -> None:
         if not self.smooths:
@@ -124,7 +162,15 @@ class Model(ModelData):
 
     def _warn_of_aliasing(self, fit: Fit) -> None:
         if fit.null.size:
-            warn(" ".join(aliasing_notes(fit, self.schema.coding.names)))
+            warn(" ".join(aliasing_notes(fit.columns, fit.columns.names(self.schema.coding.names))))
+
+    def _least_squares(self) -> LinearFit:
+        """For a model that starts from least squares, which gives its rank and a basis."""
+        linear = least_squares(self.design.rows)
+        linear.check_fittable(self.endog_names)
+        check_rank(linear)
+        self._warn_of_aliasing(linear)
+        return linear
 
     def __repr__(self) -> str:
         name = printable(str(self.formula or self.endog_names))

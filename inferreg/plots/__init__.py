@@ -1,9 +1,12 @@
 """Plots of results. They need Matplotlib, and return its axes for further changes."""
 
-from inferreg.plots.estimates import coefficients, distribution, ellipse, quantile_process
-from inferreg.plots.fits import fit, roc, smooth
+from inferreg.models.gam.plot import smooth
+from inferreg.models.penalised.plot import path
+from inferreg.models.quantile.plot import quantile_process
+from inferreg.plots.estimates import coefficients, distribution, ellipse
+from inferreg.plots.fits import fit, roc
 from inferreg.plots.panels import added_variable, residuals
-from inferreg.plots.tuning import bias_variance, cv, path
+from inferreg.plots.tuning import bias_variance, cv
 
 __all__ = [
     "added_variable",

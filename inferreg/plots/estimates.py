@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.core.least_squares import least_squares
-from inferreg.covariance.choose import choose_covariance
-from inferreg.diagnostics.fitted import check_result
-from inferreg.errors import DataError, FitError
-from inferreg.inference.coefficients import Coefficients
+from inferreg.diagnostics.fitted import with_errors
 from inferreg.inference.hypotheses.restrictions import position
-from inferreg.plots import canvas
-from inferreg.tables.terms import parts
+from inferreg.report import canvas
+from inferreg.tables.terms import columns_of
 
 
 def coefficients(
@@ -34,18 +30,13 @@ def coefficients(
     >>> ir.plots.coefficients(res).get_xlabel()
     'Coefficient, with its 95% interval'
     """
-    if not isinstance(results, Mapping):
-        listed = results if isinstance(results, list | tuple) else [results]
-        results = {f"({i}) " * (len(listed) > 1): each for i, each in enumerate(listed, 1)}
-        results = {
-            key and key + getattr(each, "model_name", ""): each for key, each in results.items()
-        }
+    keys = list(results) if isinstance(results, Mapping) else None
+    columns = columns_of(list(results.values()) if keys else results, "plots.coefficients", alpha)
     series = []
-    for key, result in results.items():
-        if not hasattr(result, "tidy"):
-            check_result(result, "plots.coefficients")
-        for _, part, tidy in parts(result, alpha):
-            series.append((f"{key} {part}".strip(), tidy.set_index("term")))
+    for each in columns:
+        numbered = f"({each.number + 1}) {each.model_name}" * (columns[-1].number > 0)
+        label = f"{keys[each.number] if keys else numbered} {each.part}".strip()
+        series.append((label, each.estimates.set_index("term")))
     every = list(dict.fromkeys(name for _, tidy in series for name in tidy.index))
     if names is None:
         used = {name for _, tidy in series for name in tidy.index[tidy["estimate"].abs() > 0]}
@@ -73,16 +64,6 @@ def coefficients(
     )
 
 
-def _distribution_of(result: Any, job: str) -> Coefficients:
-    check_result(result, job)
-    if not hasattr(result, "coefficients"):
-        raise FitError(
-            f"{job} needs one fit with standard errors. Use res.refit() or res.debiased() after "
-            "shrinkage, and res[q] for one quantile of a process."
-        )
-    return result.coefficients
-
-
 def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
     """The density of `res.distribution(name)`, with the confidence interval shaded.
 
@@ -98,8 +79,8 @@ def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any 
     >>> ir.plots.distribution(res, "parent").get_xlabel()
     'Coefficient of parent'
     """
-    known = _distribution_of(result, "plots.distribution")
-    names = canvas.chosen(result, name)
+    known = with_errors(result, "plots.distribution").coefficients
+    names = canvas.chosen(name, result.names, result.fit.aliased)
     laws = [known.distribution(each) for each in names]
     intervals, drawn = known.estimates.conf_int(alpha), canvas.panel_for_each(names, ax, "term")
     for each, law, panel in zip(names, laws, drawn, strict=True):
@@ -128,7 +109,7 @@ def ellipse(result: Any, a: Any, b: Any, alpha: float = 0.05, *, ax: Any = None)
     >>> ir.plots.ellipse(res, "Intercept", "parent").get_ylabel()
     'Coefficient of parent'
     """
-    known = _distribution_of(result, "plots.ellipse")
+    known = with_errors(result, "plots.ellipse").coefficients
     curve, chosen = known.ellipse(a, b, alpha, 200), known.chosen([a, b])
     (left, right), (bottom, top) = known.estimates.conf_int(alpha)[chosen]
     ax, level = canvas.axes(ax), canvas.level(alpha)
@@ -139,54 +120,3 @@ def ellipse(result: Any, a: Any, b: Any, alpha: float = 0.05, *, ax: Any = None)
     ax.plot(*known.estimates.effect[chosen], "o", color="black", markersize=4, label="Estimate")
     across, up = (f"Coefficient of {known.names[j]}" for j in chosen)
     return canvas.titled(ax, across, up)
-
-
-def quantile_process(process: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
-    """A coefficient against the quantile, with its band, and the least-squares estimate.
-
-    A loaded process has no rows to fit least squares to, and is drawn without that line.
-
-    Parameters
-    ----------
-    process
-        The result of ``quantreg(...).fit(q=[...])``.
-    name
-        The coefficient. By default, a panel for each of the first twelve slopes.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> model = ir.quantreg("foodexp ~ income", ir.datasets.load("engel"))
-    >>> ir.plots.quantile_process(model.fit(q=[0.1, 0.5, 0.9])).get_xlabel()
-    'Quantile of foodexp'
-    """
-    if not hasattr(process, "test_equal_slopes"):
-        raise TypeError("plots.quantile_process takes the result of quantreg(...).fit(q=[...]).")
-    names = canvas.chosen(process, name)
-    columns = [position(each, process.names) for each in names]
-    order = np.argsort(process.q)
-    numbers = np.array([each.coefficients.estimates.numbers(alpha) for each in process])[order]
-    mean, quantiles = _least_squares(process, alpha), process.q[order]
-    drawn = canvas.panel_for_each(names, ax, "coefficient")
-    for j, panel in zip(columns, drawn, strict=True):
-        first = panel is drawn[0]
-        panel.fill_between(quantiles, *numbers[:, j, 4:].T, color=canvas.BLUE, alpha=0.2, lw=0)
-        label = f"Quantile fit, {canvas.level(alpha)} band" if first else None
-        panel.plot(quantiles, numbers[:, j, 0], "o-", color=canvas.BLUE, markersize=3, label=label)
-        if mean is not None:
-            panel.axhline(mean[j, 0], label="OLS" if first else None, **canvas.style(1))
-            panel.axhspan(*mean[j, 4:], color=canvas.VERMILION, alpha=0.1, linewidth=0)
-        across = f"Quantile of {process.schema.endog_name}"
-        canvas.titled(panel, across, f"Coefficient of {process.names[j]}")
-    return canvas.one_or_all(drawn)
-
-
-def _least_squares(process: Any, alpha: float) -> Any:
-    """The estimates of the mean, with errors that allow for the unequal spread being shown."""
-    try:
-        rows = process.design.rows
-    except DataError:
-        return None
-    fit = least_squares(rows)
-    covariance = choose_covariance(fit, process.design, "HC1")
-    return Coefficients(process.names, fit, covariance).estimates.numbers(alpha)

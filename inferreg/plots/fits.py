@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data.design import MemoryDesign
-from inferreg.diagnostics.fitted import in_memory
+from inferreg.data.block import as_proportions
+from inferreg.diagnostics.fitted import check_result, in_memory, with_errors
 from inferreg.errors import FitError, InferregError, listing
-from inferreg.families.response import as_proportions
 from inferreg.formula.values import as_floats, as_labels, kind_of
 from inferreg.inference.hypotheses.restrictions import position
-from inferreg.plots import canvas
 from inferreg.records import Array
+from inferreg.report import canvas
 
 _GRID = 120
 _BINS = 20
@@ -89,11 +88,10 @@ def fit(
         curve = np.asarray(predicted)
         up = _points(ax, result, observed, np.interp(observed, across, curve), bool(held), numeric)
         ax.plot(across, curve, "-" if numeric else "o", color=canvas.BLUE, label="Fit", zorder=3)
-        if hasattr(result, "get_prediction"):
-            # Absorbed effects have no robust errors, and so no band.
-            with suppress(FitError):
-                prediction = result.get_prediction(new, **options)
-                _bands(ax, prediction, across, alpha, obs and not result.schema.weighted, numeric)
+        # A penalised fit has no band, and nor have absorbed effects under a robust covariance.
+        with suppress(FitError):
+            prediction = with_errors(result, "A band").get_prediction(new, **options)
+            _bands(ax, prediction, across, alpha, obs and not result.schema.weighted, numeric)
     if not numeric:
         ax.set_xticks(across, map(canvas.plain, grid))
     return canvas.titled(ax, x, up, _held_text(held))
@@ -163,9 +161,12 @@ def _held_text(held: dict[Any, Any]) -> str:
 
 def _points(ax: Any, result: Any, x: Array, curve: Array, adjusted: bool, numeric: bool) -> str:
     """Draw the observations, and give the label of the response's axis."""
-    name, family = result.schema.endog_name, getattr(result.fit, "family", None)
-    residuals = np.asarray(getattr(result, "resid_response", result.resid))
-    if family is not None and family.name == "Binomial":
+    name, response, residuals = (
+        result.schema.endog_name,
+        result.fit.response,
+        np.asarray(result.resid),
+    )
+    if response.categorical:
         if numeric:
             cuts = np.nanquantile(
                 x[:: len(x) // 20_000 | 1],
@@ -182,7 +183,7 @@ def _points(ax: Any, result: Any, x: Array, curve: Array, adjusted: bool, numeri
         return f"Probability of {name}"
     if not numeric:
         x = x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
-    if adjusted and (family is None or family.name == "Gaussian"):
+    if adjusted and response.additive:
         canvas.cloud(ax, x, curve + residuals)
         return f"{name}, adjusted"
     canvas.cloud(ax, x, result.model.endog)
@@ -207,56 +208,13 @@ def _bands(ax: Any, prediction: Any, across: Array, alpha: float, obs: bool, num
 def _several_curves(
     ax: Any, result: Any, x: Array, across: Array, curves: pd.DataFrame, adjusted: bool
 ) -> str:
-    name, quantiles = result.schema.endog_name, hasattr(result, "q")
+    name, quantiles = result.schema.endog_name, not result.fit.response.several
     if quantiles:
         canvas.cloud(ax, x, result.model.endog)
-    labels = [f"q = {q:g}" for q in result.q] if quantiles else result.classes
+    labels = [f"q = {each:g}" if quantiles else each for each in result._outcomes]
     for i, label in enumerate(labels):
         ax.plot(across, curves.iloc[:, i], label=canvas.plain(label), **canvas.style(i))
     return name if quantiles else f"Probability of {name}"
-
-
-def smooth(
-    result: Any, name: Any = None, *, alpha: float = 0.05, residuals: bool = True, ax: Any = None
-) -> Any:
-    """A smooth term of an additive model, with its band, on the scale of the linear predictor.
-
-    Parameters
-    ----------
-    name
-        The term, as ``"s(x)"`` or ``"x"``. By default, a panel for each.
-    residuals
-        Whether to show the partial residuals, if the result has its data and is Gaussian.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> res = ir.gam("foodexp ~ s(income)", ir.datasets.load("engel")).fit()
-    >>> ir.plots.smooth(res).get_xlabel()
-    'income'
-    """
-    if not getattr(result, "smooths", None):
-        raise TypeError("plots.smooth takes the result of gam(...).fit() with an s(x) term.")
-    names = list(result.smooths) if name is None else [name]
-    curves = [result.smooth(each, alpha=alpha) for each in names]
-    drawn = canvas.panel_for_each(names, ax, "smooth")
-    for each, curve, panel in zip(names, curves, drawn, strict=True):
-        if (
-            residuals
-            and isinstance(result.design, MemoryDesign)
-            and result.fit.family.name == "Gaussian"
-        ):
-            canvas.cloud(panel, *result.partial_residuals(each)[["x", "residual"]].to_numpy().T)
-        term = next((t for t in result.smooths if t == each), None) or next(
-            t for t in result.smooths if result.smooth(t, points=2).index.name == curve.index.name
-        )
-        panel.plot(curve.index, curve["effect"], color=canvas.BLUE, zorder=3)
-        panel.fill_between(
-            curve.index, curve["lower"], curve["upper"], color=canvas.BLUE, alpha=0.25, lw=0
-        )
-        title = f"{term}: {result.edf[term]:.1f} df, {canvas.level(alpha)} band"
-        canvas.titled(panel, curve.index.name, f"Effect on {result.schema.endog_name}", title)
-    return canvas.one_or_all(drawn)
 
 
 def roc(results: Any, data: Any = None, *, ax: Any = None) -> Any:
@@ -275,8 +233,12 @@ def roc(results: Any, data: Any = None, *, ax: Any = None) -> Any:
     'AUC 0.889'
     """
     named = results if isinstance(results, Mapping) else {"": results}
-    if not all(hasattr(each, "roc") for each in named.values()):
-        raise TypeError("plots.roc takes the result of a binary model, such as logit(...).fit().")
+    for each in named.values():
+        check_result(each, "plots.roc")
+        if each.fit.response.several or not each.fit.response.categorical:
+            raise TypeError(
+                "plots.roc takes the result of a binary model, as from logit(...).fit()."
+            )
     curves = {name: each.roc(data) for name, each in named.items()}
     ax = canvas.axes(ax, 5)
     for i, (name, curve) in enumerate(curves.items()):

@@ -8,8 +8,8 @@ from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
 from inferreg.errors import FitError
 from inferreg.inference.hypotheses.restrictions import position
-from inferreg.plots import canvas
 from inferreg.records import Array
+from inferreg.report import canvas
 
 _QUANTILES = 600
 
@@ -108,7 +108,7 @@ def added_variable(result: Any, name: Any = None, *, ax: Any = None) -> Any:
         raise FitError(
             f"Added-variable plots are for least squares and GLMs, not {result.model_name}."
         )
-    fit, names = working.fit, canvas.chosen(result, name)
+    fit, names = working.fit, canvas.chosen(name, result.names, result.fit.aliased)
     drawn = canvas.panel_for_each(names, ax, "coefficient")
     for each, panel in zip(names, drawn, strict=True):
         j = position(each, result.names)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import pandas as pd
 
@@ -12,6 +12,12 @@ from inferreg.report.grid import Grid, Page
 from inferreg.report.numbers import significant
 
 
+class Summarised(Protocol):
+    """Anything with a report."""
+
+    def summary(self) -> "Report": ...
+
+
 class Displayable:
     """Gives the four formats, `print` and notebook display to a class that defines `summary`."""
 
@@ -19,27 +25,27 @@ class Displayable:
         """The tables and notes to show."""
         raise NotImplementedError
 
-    def as_text(self) -> str:
+    def as_text(self: Summarised) -> str:
         """Plain text, aligned for a terminal."""
         return text.render(self.summary())
 
-    def as_latex(self) -> str:
+    def as_latex(self: Summarised) -> str:
         """A LaTeX table. The document needs the booktabs package."""
         return latex.render(self.summary())
 
-    def as_html(self) -> str:
+    def as_html(self: Summarised) -> str:
         """An HTML fragment."""
         return printable_markup(html.render(self.summary()))
 
-    def as_markdown(self) -> str:
+    def as_markdown(self: Summarised) -> str:
         """Markdown with pipe tables."""
         return printable_markup(markdown.render(self.summary()))
 
-    def __repr__(self) -> str:
-        return self.as_text()
+    def __repr__(self: Summarised) -> str:
+        return text.render(self.summary())
 
-    def _repr_html_(self) -> str:
-        return self.as_html()
+    def _repr_html_(self: Summarised) -> str:
+        return printable_markup(html.render(self.summary()))
 
 
 class Report(Page, Displayable):

@@ -24,10 +24,8 @@ def aliasing_notes(fit: Fit, names: Sequence[Any]) -> list[str]:
         moved *= max(1e-9, 4 * fit.coordinates.rounding)
         others = [names[k] for k in np.flatnonzero(np.abs(weights) > moved).tolist() if k != j]
         cause = f"collinear with {listing(others)}" if others else "zero in every row used"
-        if fit.absorbs:
-            cause = (
-                f"collinear with {listing(others) + ' and ' if others else ''}the absorbed effects"
-            )
+        if absorbed := fit.projection.description:
+            cause = f"collinear with {listing(others) + ' and ' if others else ''}{absorbed}"
         notes.append(f"{str(names[j])!r} is aliased: it is {cause}, so its coefficient is NaN.")
     if len(columns) > _MOST_EXPLAINED:
         notes.append(f"Also aliased: {listing([names[j] for j in columns[_MOST_EXPLAINED:]])}.")

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
+from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference.frames import ReportFrame
 from inferreg.inference.hypotheses.nested import check_nested
@@ -46,11 +47,9 @@ def anova_lm(
     246.8
     """
     check_choice("typ", typ, _TYPES)
-    if not results or not all(hasattr(each, "_anova") for each in results):
-        raise InferregError(
-            "anova_lm takes fitted linear or likelihood models, as in anova_lm(res, typ=2). For "
-            "other models, use wald_test_terms."
-        )
+    if not results:
+        raise InferregError("anova_lm takes fitted models, as in anova_lm(res, typ=2).")
+    results = tuple(with_errors(each, "anova_lm") for each in results)
     options = {"test": test, "scale": scale, "robust": robust}
     given = {name: value for name, value in options.items() if value is not None}
     first, *others = results

@@ -1,7 +1,8 @@
 """What every result has: coefficients, predictions, a summary and saving."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Any
 
@@ -9,22 +10,23 @@ import numpy as np
 import pandas as pd
 
 from inferreg.core.fit import Fit
+from inferreg.core.response_map import Identity
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
-from inferreg.errors import InferregError, count, warn
-from inferreg.records import Array, record
-from inferreg.report import Displayable, Report, Table, integer, significant
+from inferreg.errors import FitError, InferregError, check_choice, count, warn
+from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
+from inferreg.records import Array, frozen
+from inferreg.report import Displayable, Report, Table, significant
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
+from inferreg.results.statistics import COUNTS, Statistic, TableColumn, values
 
-Facts = list[tuple[str, str]]
 
-
-@record("results")
-class Results(Displayable):
+@frozen
+class Results:
     """A fitted model.
 
     Attributes
@@ -41,6 +43,10 @@ class Results(Displayable):
     model_name: str
     fit: Fit
 
+    as_text, as_latex = Displayable.as_text, Displayable.as_latex
+    as_html, as_markdown = Displayable.as_html, Displayable.as_markdown
+    __repr__, _repr_html_ = Displayable.__repr__, Displayable._repr_html_
+
     @property
     def design(self) -> Design:
         return self.model.design
@@ -49,10 +55,10 @@ class Results(Displayable):
     def schema(self) -> Schema:
         return self.model.design.schema
 
-    @property
+    @cached_property
     def names(self) -> Sequence[Any]:
         """The names of the coefficients."""
-        return self.schema.coding.names
+        return self.fit.names(self.schema.coding.names)
 
     @cached_property
     def _index(self) -> pd.Index | None:
@@ -70,7 +76,8 @@ class Results(Displayable):
     @property
     def aliased(self) -> list[Any]:
         """The names of the columns that earlier ones explain fully."""
-        return [self.names[j] for j in np.flatnonzero(self.fit.aliased).tolist()]
+        names = self.fit.columns.names(self.schema.coding.names)
+        return [names[j] for j in np.flatnonzero(self.fit.columns.aliased).tolist()]
 
     @property
     def nobs(self) -> int:
@@ -84,8 +91,8 @@ class Results(Displayable):
 
     @property
     def k_constant(self) -> int:
-        """1 if the model has an intercept, written or implied, and otherwise 0."""
-        return int(self.schema.coding.constant is not None)
+        """1 if the model has an intercept, written, implied or absorbed, and otherwise 0."""
+        return self.fit.k_constant
 
     @property
     def df_resid(self) -> float:
@@ -94,8 +101,9 @@ class Results(Displayable):
 
     @property
     def df_model(self) -> float:
-        """The number of parameters apart from the intercept."""
-        return self.nobs - self.df_resid - self.k_constant
+        """The number of parameters apart from intercepts and auxiliary ones."""
+        others = sum(1 if each.auxiliary else self.k_constant for each in self.fit.blocks)
+        return self.nobs - self.df_resid - others
 
     @property
     def scale(self) -> float:
@@ -105,19 +113,25 @@ class Results(Displayable):
     @property
     def fittedvalues(self) -> Any:
         """The prediction for each row used."""
-        return self._per_row(partial(_mean, self.fit))
+        return self.predict()
 
     @property
     def resid(self) -> Any:
         """The response less the prediction, for each row used."""
-        return self._per_row(partial(_residual, self.fit))
+        return self._per_row(self.fit.residuals, self._outcomes)
 
     def _per_row(self, function: Callable[[Block], Array], columns: Any = None) -> Any:
         return self.design.wrap(self.design.rows.per_row(function), columns)
 
     @lazy_on_dask
     def predict(
-        self, exog: Any = None, transform: bool = True, *, offset: Any = None, exposure: Any = None
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Any:
         """Predict the response: one value for each row given, NaN where a predictor is missing.
 
@@ -128,47 +142,83 @@ class Results(Displayable):
             arrays. By default, the rows used in the fit.
         transform
             False if `exog` holds rows of the design although the model has a formula.
+        which
+            "mean", or "linear" for the linear predictor.
         offset, exposure
             For the new rows, if the model was given them as arrays.
         """
-        if exog is None:
-            return self._per_row(partial(_mean, self.fit))
-        new = self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
-        return new.wrap(self._on_new(new, partial(_mean, self.fit)))
-
-    def _on_new(self, new: Encoded, function: Callable[[Block], Array]) -> Array:
-        """A function's values on new rows, with NaN where the fit cannot predict."""
-        new.check_exposure(self.fit.mean)
-        values = new.rows.per_row(function)
-        if self.fit.null.size:
-            estimable = new.rows.per_row(partial(_estimable, self.fit))
-            if not estimable.all():
-                values[~estimable] = np.nan
-                warn(
-                    f"The prediction is not estimable, and so NaN, on {count(np.sum(~estimable), 'row')}"
-                    ": the collinearity among the training columns does not hold there."
-                )
-        return values
+        fit, outcomes = self._on_scale(which)
+        new = self._encode(exog, transform, offset, exposure)
+        return self._on_rows(new, fit, fit.predict, outcomes)
 
     @property
-    def _loss_name(self) -> str:
-        """What `_loss` measures. Models are ranked together only if it is the same."""
-        return "squared error"
+    def _outcomes(self) -> pd.Index | None:
+        """The labels of a prediction's columns, if it has several."""
+        if not self.fit.response.several:
+            return None
+        return pd.Index(self.schema.responses[0].levels, tupleize_cols=False)
 
-    def _loss(self, block: Block) -> Array:
-        """Each row's loss, without its weight: what cross-validation scores the model by."""
-        return _residual(self.fit, block) ** 2
+    def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
+        """The fit that predicts the mean or the linear predictors, and the labels of several."""
+        check_choice("which", which, ("mean", "linear"))
+        if which == "mean":
+            return self.fit, self._outcomes
+        positions = tuple(k for k, each in enumerate(self.fit.blocks) if not each.auxiliary)
+        names = pd.Index([each.name for each in self.fit.predictors], tupleize_cols=False)
+        several = len(names) > 1 or names[0] is not None
+        return replace(self.fit, response=Identity(positions, several)), names if several else None
 
-    def tidy(self) -> pd.DataFrame:
-        """A frame with a row for each coefficient."""
-        return pd.DataFrame({"term": list(self.names), "estimate": self.fit.params})
+    def _encode(self, exog: Any, transform: bool, offset: Any, exposure: Any) -> Encoded | None:
+        if exog is None:
+            return None
+        return self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
+
+    def _on_rows(
+        self, new: Encoded | None, fit: Fit, function: Callable[[Block], Array], columns: Any = None
+    ) -> Any:
+        """A function's values on the rows used, or on new ones with NaN where the fit cannot predict."""
+        if new is None:
+            return self._per_row(function, columns)
+        new.check_exposure(fit.response.mean)
+        found = new.rows.per_row(function)
+        if fit.response.outside and (lost := np.isnan(np.atleast_2d(found.T)[0]).sum()):
+            warn(f"The prediction is NaN on {count(lost, 'row')} {fit.response.outside}")
+        if (fit.null.size or fit.projection.rank) and not (
+            known := new.rows.per_row(fit.predictable)
+        ).all():
+            found[~known] = np.nan
+            cause = "the collinearity among the training columns does not hold there"
+            if fit.projection.rank:
+                cause = f"no rows of the fit connect those levels, or {cause}"
+            rows = count(np.sum(~known), "row")
+            warn(f"The prediction is not estimable, and so NaN, on {rows}: {cause}.")
+        return new.wrap(found, columns)
+
+    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
+        """A frame with a row for each coefficient, or with `exponentiate` for each ratio."""
+        numbers = self._numbers(alpha)
+        if exponentiate and self.fit.response.ratio_name:
+            numbers = as_ratios(numbers)
+        frame = pd.DataFrame(numbers, columns=TIDY_COLUMNS[: numbers.shape[1]])
+        frame.insert(0, "term", list(self.names))
+        return frame
+
+    def _numbers(self, alpha: float) -> Array:
+        """A row for each coefficient: its estimate, and any standard error, test and interval."""
+        return self.fit.params[:, None]
 
     def glance(self) -> pd.DataFrame:
         """A frame of one row, with the statistics of the whole fit."""
-        return pd.DataFrame([self._statistics()])
+        named = values((each for each in self._statistics() if each.name), self)
+        return pd.DataFrame([{each.name: value for each, value in named}])
 
-    def _statistics(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("nobs", "n_dropped", "df_model", "df_resid")}
+    def _statistics(self) -> Iterator[Statistic]:
+        """What `summary`, `glance` and `summary_col` report of the whole fit."""
+        yield from COUNTS
+
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        statistics = tuple(self._statistics())
+        yield TableColumn(self, self.model_name, self.schema, self.tidy(alpha), statistics)
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns on the rows used, with `fitted` and `resid`.
@@ -199,6 +249,8 @@ class Results(Displayable):
         title: str | None = None,
         alpha: float = 0.05,
         slim: bool = False,
+        *,
+        exponentiate: bool = False,
     ) -> Report:
         """The report: facts about the fit, the coefficients, and notes if there are any.
 
@@ -210,36 +262,32 @@ class Results(Displayable):
             One less the level of the intervals.
         slim
             Show only the first facts.
+        exponentiate
+            Show odds ratios or rate ratios, exp(coef).
         """
         if xname is not None and len(xname) != len(self.names):
             raise InferregError(f"xname needs a name for each of {len(self.names)} coefficients.")
-        left, right = self._facts()
-        left = [
-            ("Dep. Variable", yname or self.schema.endog_name),
-            ("Model", self.model_name),
-            *left,
-        ]
+        left = [("Dep. Variable", yname or self.schema.endog_name), ("Model", self.model_name)]
+        right: list[tuple[str, str]] = []
+        for each, value in values((each for each in self._statistics() if each.label), self):
+            (left if each.left else right).append((each.label, each.show(value)))
         facts = Table.from_pairs(*(side[:4] if slim else side for side in (left, right)))
-        tables = self._tables(self.names if xname is None else xname, alpha)
+        tables = self._tables(self.names if xname is None else xname, alpha, exponentiate)
         return Report(
             title or f"{self.model_name} Regression Results", [facts, *tables], self._notes()
         )
 
-    def _facts(self) -> tuple[Facts, Facts]:
-        """The two columns at the head of the summary."""
-        counts = {
-            "No. Observations": self.nobs,
-            "Df Residuals": self.df_resid,
-            "Df Model": self.df_model,
-        }
-        return [(name, integer(value)) for name, value in counts.items()], []
-
-    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
-        rows = [[str(n), significant(v)] for n, v in zip(names, self.fit.params, strict=True)]
-        return [Table(rows, ["", "coef"])]
+    def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
+        heading = self.fit.response.ratio_name if exponentiate else "coef"
+        pairs = zip(names, self.tidy(exponentiate=exponentiate)["estimate"], strict=True)
+        return [Table([[str(name), significant(value)] for name, value in pairs], ["", heading])]
 
     def _notes(self) -> list[str]:
         return [*self.schema.notes, *aliasing_notes(self.fit, self.names)]
+
+    def _with_errors(self, job: str) -> Any:
+        """The result with one set of standard errors that a job needs; or why there is none."""
+        raise FitError(f"{job} needs standard errors, which a {self.model_name} fit does not have.")
 
     def diagnose(self) -> Any:
         """What is wrong with the fit, most serious first, in plain words."""
@@ -258,15 +306,3 @@ class Results(Displayable):
 def index_of(names: tuple[Any, ...]) -> pd.Index:
     """Making an index of text takes as long as a small fit."""
     return pd.Index(names, tupleize_cols=False)
-
-
-def _mean(fit: Fit, block: Block) -> Array:
-    return fit.mean(fit.predictor(block))
-
-
-def _residual(fit: Fit, block: Block) -> Array:
-    return block.y - _mean(fit, block)
-
-
-def _estimable(fit: Fit, block: Block) -> Array:
-    return fit.estimable(block.matrix())

@@ -1,8 +1,9 @@
 """What a result has if its response is in classes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -11,32 +12,82 @@ from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
-from inferreg.errors import DataError, InferregError, check_fraction
-from inferreg.inference.classification import confusion, cost_matrix, decide
+from inferreg.errors import DataError, InferregError, NotApplicable, check_fraction
+from inferreg.inference.classification import ROC, confusion, cost_matrix, decide, roc_curve
 from inferreg.records import Array
-from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_on_dask
 
+if TYPE_CHECKING:
+    from inferreg.results.base import Results as _Results
+else:
+    _Results = object
 
-class Classifier(Results):
-    """Decisions from a fit's probabilities."""
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass
+class _Conditional:
+    """A method that a result has only if it has some other `member`."""
+
+    method: Any
+    member: str
+
+    def __get__(self, result: Any, owner: type | None = None) -> Any:
+        if result is not None:
+            getattr(result, self.member)
+        return self.method.__get__(result, owner)
+
+
+def requires(member: str) -> Callable[[Method], Method]:
+    """Make a method absent from any result that lacks a member."""
+    return cast(Any, partial(_Conditional, member=member))
+
+
+class Classifier(_Results):
+    """Decisions from a fit's probabilities, for results whose response can be in classes.
+
+    Where it is not, they are absent. In their tables, weights count as trials.
+    """
 
     @property
     def classes(self) -> list[Any]:
         """The classes' labels, the reference first."""
-        raise NotImplementedError
+        if not self.fit.response.categorical:
+            raise NotApplicable(
+                "Only a model of probabilities has classes. Use Binomial or mnlogit."
+            )
+        levels = self.schema.responses[0].levels if len(self.schema.responses) == 1 else None
+        return list(levels or (0, 1))
 
-    def _outcomes(self) -> Callable[[Block], Array]:
-        """A function that gives each row's weight in each class."""
-        raise NotImplementedError
+    @property
+    def _event(self) -> Any:
+        """The class whose probability is predicted, if there are two."""
+        if self.fit.response.several:
+            raise NotApplicable("An ROC curve needs one probability. Fit a logit of each class.")
+        return self.classes[1]
 
+    def _event_notes(self) -> list[str]:
+        if not self.fit.response.categorical or self.schema.responses[0].levels is None:
+            return []
+        return [f"The event is {self.schema.endog_name} = {self._event}."]
+
+    @requires("classes")
     @lazy_on_dask
-    def classify(self, exog: Any = None, costs: Any = None, **options: Any) -> Any:
+    def classify(
+        self,
+        exog: Any = None,
+        costs: Any = None,
+        *,
+        transform: bool = True,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Any:
         """The most probable class of each row, or the one of least expected cost.
 
         Parameters
         ----------
-        exog, **options
+        exog, transform, offset, exposure
             As for `predict`. A row with a missing predictor gets a missing class.
         costs
             ``costs[i][j]`` is the cost of choosing class j when the truth is class i, in the order
@@ -46,7 +97,7 @@ class Classifier(Results):
         labels = pd.Series(self.classes).to_numpy()
         if exog is None:
             return self._per_row(partial(_chosen, self.fit, matrix, labels))
-        predicted = self.predict(exog, **options)
+        predicted = self.predict(exog, transform, offset=offset, exposure=exposure)
         probabilities = _by_class(np.asarray(predicted))
         labels = labels[decide(matrix, probabilities)]
         if (unknown := np.isnan(probabilities[:, 0])).any():
@@ -54,6 +105,7 @@ class Classifier(Results):
             labels[unknown] = np.nan
         return label(labels, getattr(predicted, "index", None))
 
+    @requires("classes")
     def pred_table(self, threshold: float | None = None, *, costs: Any = None) -> Array:
         """Counts of the rows used by true class (row) and predicted class (column), as an array.
 
@@ -61,6 +113,7 @@ class Classifier(Results):
         """
         return self.confusion(threshold=threshold, costs=costs).to_numpy()
 
+    @requires("classes")
     def confusion(
         self, data: Any = None, *, threshold: float | None = None, costs: Any = None
     ) -> pd.DataFrame:
@@ -71,9 +124,30 @@ class Classifier(Results):
             check_fraction("threshold", threshold)
             costs = [[0, threshold], [1 - threshold, 0]]
         matrix = None if costs is None else cost_matrix(costs, self.classes)
-        counts = self._scored(data).reduce(partial(_confusion, self.fit, self._outcomes(), matrix))
+        counts = self._scored(data).reduce(partial(_confusion, self.fit, matrix))
         actual, predicted = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
         return pd.DataFrame(counts, actual, predicted)
+
+    @requires("_event")
+    def roc(self, data: Any = None) -> ROC:
+        """The ROC curve, with its `auc`, on the rows used or on other `data` with the response.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> data = {"y": [0, 0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5, 6]}
+        >>> print(f"{ir.logit('y ~ x', data).fit().roc().auc:.3f}")
+        0.889
+        """
+        rows = self._scored(data)
+        if data is None:
+            self.design.frame("An ROC curve")
+        return roc_curve(*rows.per_row(partial(_ranked, self.fit)).T)
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve on the rows used."""
+        return self.roc().auc
 
     def _scored(self, data: Any) -> Rows:
         """The rows used, or the complete rows of a table with the response."""
@@ -89,14 +163,18 @@ def _by_class(means: Array) -> Array:
 
 
 def _decisions(fit: Fit, costs: Array | None, block: Block) -> Array:
-    return decide(costs, _by_class(fit.mean(fit.predictor(block))))
+    return decide(costs, _by_class(fit.predict(block)))
 
 
 def _chosen(fit: Fit, costs: Array | None, labels: Array, block: Block) -> Array:
     return labels[_decisions(fit, costs, block)]
 
 
-def _confusion(
-    fit: Fit, outcomes: Callable[[Block], Array], costs: Array | None, block: Block
-) -> Array:
-    return confusion(_decisions(fit, costs, block), outcomes(block))
+def _confusion(fit: Fit, costs: Array | None, block: Block) -> Array:
+    return confusion(_decisions(fit, costs, block), fit.response.outcomes(block))
+
+
+def _ranked(fit: Fit, block: Block) -> Array:
+    eta, response = fit.predictor(block), fit.response
+    rising = np.where(response.jacobian(eta)[:, 0, 0] < 0, -eta, eta)
+    return np.column_stack([rising, response.mean(eta), response.outcomes(block)])

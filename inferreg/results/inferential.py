@@ -1,31 +1,43 @@
 """Results with a covariance, and so with standard errors, intervals and tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from inferreg.core.least_squares import LinearFit
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
-from inferreg.covariance.choose import choose_covariance
-from inferreg.data.block import Block
+from inferreg.covariance.specification import Offer, Specification
+from inferreg.covariance.standard import ASYMPTOTIC
+from inferreg.data.model_data import ModelData
 from inferreg.data.schema import label
-from inferreg.errors import InferregError
+from inferreg.errors import FitError, InferregError, check_choice
+from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import position, restrictions
-from inferreg.inference.prediction import Prediction, predictor_with_error
-from inferreg.records import UNSAVED, Array, record
+from inferreg.inference.hypotheses.significance import JointTest
+from inferreg.inference.prediction import Noise, Prediction, linked_with_error
+from inferreg.records import UNSAVED, Array, frozen
 from inferreg.report import Displayable, Report, Table
-from inferreg.results.base import Facts
-from inferreg.results.hypotheses import Hypotheses
+from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_intervals_on_dask
+from inferreg.results.statistics import Statistic, TableColumn
+
+if TYPE_CHECKING:
+    from inferreg.inference.hypotheses.pairwise import Pairwise
+    from inferreg.inference.hypotheses.terms import TermTests
+    from inferreg.inference.margins.effects import MarginalEffects, RowEffects
+    from inferreg.inference.resampling.bootstrap import Bootstrap
 
 
-@record("inferential-results")
-class InferentialResults(Hypotheses):
+_NO_ANOVA = "anova_lm is for least squares and maximum likelihood. Use wald_test_terms."
+
+
+@frozen
+class InferentialResults(Results):
     """A fitted model whose coefficients have a distribution.
 
     Attributes
@@ -36,6 +48,37 @@ class InferentialResults(Hypotheses):
 
     covariance: Covariance
     fit_options: dict[str, Any] = field(default_factory=dict, kw_only=True, metadata=UNSAVED)
+
+    @classmethod
+    def of(
+        cls, model: ModelData, name: str, fit: Fit, asked: Specification, **fit_options: Any
+    ) -> Self:
+        """The result of a fit, under the covariance that was asked for."""
+        covariance = cls._offer(fit).covariance(fit, model.design, asked)
+        return cls(model, name, fit, covariance, fit_options=fit_options)
+
+    @staticmethod
+    def _offer(fit: Any) -> Offer:
+        """The covariances that such a fit has."""
+        return ASYMPTOTIC
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The object behind every standard error, interval and test."""
+        return Coefficients(self.names, self.fit, self.covariance)
+
+    @cached_property
+    def _with_t(self) -> Coefficients:
+        """`coefficients` with finite degrees of freedom, for a test that asks for t or F."""
+        if self.use_t:
+            return self.coefficients
+        df = min(self.covariance.clusters.values(), default=self.df_resid + 1) - 1
+        return replace(self.coefficients, covariance=replace(self.covariance, df=df))
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use t and F distributions, rather than normal and χ² ones."""
+        return self.covariance.df < np.inf
 
     @property
     def cov_type(self) -> str:
@@ -64,15 +107,15 @@ class InferentialResults(Hypotheses):
         self, cov_type: str | None = None, use_t: bool | None = None, **cov_kwds: Any
     ) -> Self:
         """The same fit under another covariance, by default HC1. `cov_kwds` are as in `fit`."""
-        if "cluster" in cov_kwds:
-            cov_kwds["groups"] = cov_kwds.pop("cluster")
-        cov_type = cov_type or ("cluster" if "groups" in cov_kwds else "HC1")
-        return replace(self, covariance=self._covariance(cov_type, cov_kwds, use_t))
-
-    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
-        if use_t is None:
-            use_t = self.use_t or ("groups" in cov_kwds and not isinstance(self.fit, LinearFit))
-        return choose_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
+        cluster, use_t = (
+            cov_kwds.pop("cluster", None),
+            self.covariance.use_t if use_t is None else use_t,
+        )
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        asked = asked if asked.kind or asked.clustered else replace(asked, kind="HC1")
+        return replace(
+            self, covariance=self._offer(self.fit).covariance(self.fit, self.design, asked)
+        )
 
     @property
     def bse(self) -> Any:
@@ -89,9 +132,19 @@ class InferentialResults(Hypotheses):
         """Two-sided p-values for each coefficient being zero."""
         return self._by_name(self.coefficients.estimates.pvalues)
 
-    def conf_int(self, alpha: float = 0.05) -> Any:
-        """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits."""
-        return self._by_name(self.coefficients.estimates.conf_int(alpha))
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Any:
+        """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits.
+
+        A likelihood also has ``method="profile"``, for the values that a likelihood-ratio test does
+        not reject. Those need not be symmetric, and cover better in small samples.
+        """
+        methods = {"wald": self.coefficients.estimates.conf_int, **self._intervals()}
+        check_choice("method", method, methods)
+        return self._by_name(methods[method](alpha))
+
+    def _intervals(self) -> dict[str, Callable[[float], Array]]:
+        """Methods other than Wald's of finding intervals at an `alpha`."""
+        return {}
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the coefficients, of those in `column`, or of `r_matrix` times them."""
@@ -129,7 +182,7 @@ class InferentialResults(Hypotheses):
         """
         if sigma is None:
             return self.coefficients.distribution(name)
-        if not isinstance(self.fit, LinearFit):
+        if not self.fit.quadratic:
             raise InferregError("sigma= applies only to least squares. Leave it out.")
         if not 0 < sigma < np.inf:
             raise InferregError(f"sigma is a standard deviation and must be positive, not {sigma}.")
@@ -145,6 +198,119 @@ class InferentialResults(Hypotheses):
         curve = self.coefficients.ellipse(a, b, alpha, points)
         names = [self.names[position(name, self.names)] for name in (a, b)]
         return pd.DataFrame(curve, columns=names) if self.schema.labelled else curve
+
+    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Estimates:
+        """Test each of some linear hypotheses, Rβ = q.
+
+        Parameters
+        ----------
+        r_matrix
+            Text such as ``"x1 = x2, x3 = 0"``, a list of such texts, a matrix R, or a pair (R, q).
+        use_t
+            False for normal tails.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+        >>> print(f"{res.t_test('parent = 1').pvalue:.1e}")
+        3.4e-17
+        """
+        coefficients = self._with_t if use_t else self.coefficients
+        test = coefficients.t_test(restrictions(r_matrix, self.names))
+        return test if use_t or use_t is None else replace(test, df_denom=np.inf)
+
+    def f_test(self, r_matrix: Any) -> JointTest:
+        """Test linear hypotheses together, by F. They are written as for `t_test`."""
+        return self.wald_test(r_matrix, use_f=True)
+
+    def wald_test(
+        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
+    ) -> JointTest:
+        """Test linear hypotheses together: by F if `use_f`, which follows `use_t`, or else by χ².
+
+        The statistic is always a number; `scalar` is accepted as statsmodels scripts pass it.
+        """
+        hypothesis = restrictions(r_matrix, self.names)
+        self.coefficients.check_estimable(hypothesis)
+        use_f = self.use_t if use_f is None else use_f
+        return (self._with_t if use_f else self.coefficients).wald(hypothesis, use_f)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> "TermTests":
+        """Test, for each term, that all its coefficients are zero.
+
+        `skip_single` leaves out terms of one column, `extra_constraints` adds pairs of a name and
+        a hypothesis, and `combine_terms` adds a test of all terms that involve each variable.
+        """
+        from inferreg.inference.hypotheses.terms import term_tests
+
+        options = skip_single, extra_constraints or (), combine_terms or ()
+        return term_tests(self.coefficients, self.schema.coding, self.use_t, *options)
+
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | Sequence[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence[str] | None = None,
+    ) -> "Pairwise":
+        """Compare every two levels of a factor, with p-values adjusted for their number.
+
+        `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by",
+        or a list of these. The result is a frame, which is also its own `result_frame`.
+        """
+        from inferreg.inference.hypotheses.pairwise import pairwise
+
+        return pairwise(self.coefficients, self.schema, term_name, method, alpha, factor_labels)
+
+    def delta_method(self, fn: Callable[[Any], Any]) -> Estimates:
+        """Estimate a smooth function of `params`, with variance gᵀVg for its gradient g.
+
+        `fn` gives a number, or several as a sequence, Series or dict.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+        >>> fixed_point = res.delta_method(lambda b: b["Intercept"] / (1 - b["parent"]))
+        >>> fixed_point.conf_int().round(2)
+        array([[67.26, 68.12]])
+        """
+        from inferreg.inference.delta import delta_method
+
+        return delta_method(self.coefficients, lambda params: fn(self._by_name(params)))
+
+    def bootstrap(
+        self,
+        kind: str = "pairs",
+        reps: int = 1_999,
+        cluster: Any = None,
+        seed: Any = 0,
+        weights: str | None = None,
+    ) -> "Bootstrap":
+        """Resample the coefficients. The result has `samples`, `bse` and `conf_int`.
+
+        Parameters
+        ----------
+        kind
+            "pairs" resamples rows. For least squares, "residual" resamples residuals, and "wild"
+            multiplies them by random `weights`, as `wild_cluster_test` does.
+        cluster
+            Resample whole clusters. By default those of the fit, if any; False for none.
+        reps, seed
+            The number of draws, and their seed.
+        """
+        from inferreg.inference.resampling.bootstrap import bootstrap
+
+        cluster = self.covariance.options.get("groups") if cluster is None else cluster
+        options = kind, reps, None if cluster is False else cluster, seed, weights
+        return bootstrap(self.coefficients, self.design, self._by_name, *options)
 
     def power_coefficients(self) -> Estimates:
         """The coefficients of x, x², … and their errors, for a model with ``poly(x, k)``.
@@ -162,14 +328,42 @@ class InferentialResults(Hypotheses):
 
         return power_coefficients(self.coefficients, self.schema)
 
-    def get_margeff(self, at: str = "overall", **options: Any) -> Any:
-        """The effect of each variable on the prediction, with delta-method errors.
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: Mapping[Any, Any] | None = None,
+        dummy: bool = False,
+        count: bool = False,
+    ) -> "MarginalEffects | RowEffects":
+        """The derivative of the prediction in each number, and its change with each level of a factor.
 
-        See `inferreg.inference.margins.effects.marginal_effects` for the options.
+        A column is one variable however many terms use it, as an offset or exposure too. Standard
+        errors are by the delta method.
+
+        Parameters
+        ----------
+        at
+            "overall" averages the rows' effects, and "all" keeps each, without errors. "mean",
+            "median" and "zero" give the effect at that value of every variable.
+        method
+            "dydx"; or "eydx", "dyex" and "eyex" to take the log of the prediction, the variable or both.
+        atexog
+            Values at which to hold some variables, by name or by the position of a design's column.
+        dummy, count
+            For numbers that are 0 or 1, take the change from 0 to 1; for other whole numbers, half
+            the change from one less to one more, or to one more if the formula is undefined at one less.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> data = {"y": [1, 4, 9, 16, 26], "x": [1, 2, 3, 4, 5]}
+        >>> ir.ols("y ~ x + I(x**2)", data).fit().get_margeff().margeff.round(6)
+        array([6.2])
         """
         from inferreg.inference.margins.effects import marginal_effects
 
-        return marginal_effects(self.coefficients, self.design, at, **options)
+        return marginal_effects(self.coefficients, self.design, at, method, atexog, dummy, count)
 
     @lazy_intervals_on_dask
     def get_prediction(
@@ -178,6 +372,7 @@ class InferentialResults(Hypotheses):
         transform: bool = True,
         weights: Any = None,
         *,
+        which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
     ) -> Prediction:
@@ -186,32 +381,33 @@ class InferentialResults(Hypotheses):
         The arguments are those of `predict`, and the new rows' precision `weights`, which a
         weighted fit needs for its intervals for new observations.
         """
-        function = self._predictor_with_error()
-        if exog is None:
-            index = self.design.frame("get_prediction without new rows").index
-            values = self.design.rows.per_row(function)
-        else:
-            new = self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
-            index, values = new.index, np.asarray(new.wrap(self._on_new(new, function)))
-        predictor, error, df = values.T
+        (fit, outcomes), new = (
+            self._on_scale(which),
+            self._encode(exog, transform, offset, exposure),
+        )
+        index = new.index if new else self.design.frame("get_prediction without new rows").index
+        found = np.asarray(
+            self._on_rows(new, fit, partial(linked_with_error, fit, self.covariance))
+        )
+        linked, error, df = found.reshape(len(found), found.shape[1] // 3, 3).transpose(2, 0, 1)
+        if outcomes is None:
+            linked, error, df = linked[:, 0], error[:, 0], df[:, 0]
         df = self.covariance.df if np.all((df == self.covariance.df) | np.isnan(df)) else df
-        return Prediction(self.fit, predictor, error, df, self._noise(exog, weights, index), index)
+        noise = self._noise(exog, weights, index)
+        return Prediction(
+            fit.response, linked, error, df, noise, index, outcomes, self._short_names
+        )
 
-    def _predictor_with_error(self) -> Callable[[Block], Array]:
-        return partial(predictor_with_error, self.fit, self.covariance)
+    @property
+    def _short_names(self) -> bool:
+        """Whether statsmodels treats this as a discrete model, whose predictions have other names."""
+        return False
 
-    def _noise(self, exog: Any, weights: Any, index: Any) -> Callable[[], Array | float] | None:
+    def _noise(self, exog: Any, weights: Any, index: Any) -> Noise | None:
         """What gives the variance of new observations about their means, if the model has one."""
         if weights is not None:
             raise TypeError("weights= is for a linear model's intervals for new observations.")
         return None
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A frame with a row for each coefficient: its estimate, error, test and interval."""
-        columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
-        frame = pd.DataFrame(self.coefficients.estimates.numbers(alpha), columns=columns)
-        frame.insert(0, "term", list(self.names))
-        return frame
 
     def summary2(self, alpha: float = 0.05) -> "FrameSummary":
         """The summary, with its `tables` as frames of unrounded numbers."""
@@ -220,15 +416,38 @@ class InferentialResults(Hypotheses):
         coefficients = pd.DataFrame(estimates.numbers(alpha), list(self.names), columns)
         return FrameSummary(report, [pd.DataFrame(report.tables[0].rows), coefficients])
 
-    def _facts(self) -> tuple[Facts, Facts]:
-        left, right = super()._facts()
-        return [*left, ("Covariance Type", self.cov_type)], right
+    def _with_errors(self, job: str) -> Self:
+        return self
 
-    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
-        return [replace(self.coefficients.estimates, names=names).table(alpha)]
+    def _anova(self, typ: int, *args: Any, **options: Any) -> Any:
+        """The table of `anova_lm` for this model's terms."""
+        raise FitError(_NO_ANOVA)
+
+    def _compare(self, others: Sequence[Any], *args: Any, **options: Any) -> Any:
+        """That for this model and others of its kind, which are nested."""
+        raise FitError(_NO_ANOVA)
+
+    def _numbers(self, alpha: float) -> Array:
+        return self.coefficients.estimates.numbers(alpha)
+
+    def _statistics(self) -> Iterator[Statistic]:
+        yield from super()._statistics()
+        yield Statistic.fact("Covariance Type", self.cov_type, left=True)
+
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        errors = {"nonrobust": "classical", "cluster": "clustered"}.get(
+            self.cov_type, self.cov_type
+        )
+        ways = tuple(way for way in self.covariance.clusters if way != "groups")
+        for column in super()._table_columns(alpha):
+            yield replace(column, errors=errors, clusters=ways)
+
+    def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
+        ratio = self.fit.response.ratio_name if exponentiate else ""
+        return [replace(self.coefficients.estimates, names=names).table(alpha, ratio)]
 
     def _notes(self) -> list[str]:
-        return [*super()._notes(), *self.covariance.notes]
+        return [*super()._notes(), *self.covariance.notes, *self.fit.notes]
 
 
 class FrameSummary(Displayable):

@@ -62,9 +62,6 @@ class _Call:
         signature = inspect.signature(method)
         given = signature.bind(*args, **keywords).arguments
         result, data = (given.pop(name) for name in list(signature.parameters)[:2])
-        for name, parameter in signature.parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                given |= given.pop(name, {})
         frame, options = for_prediction(result.schema, data, given)
         return cls(_bare(result, result.schema), method.__name__, frame, options)
 

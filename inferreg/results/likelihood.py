@@ -1,40 +1,101 @@
 """What every fit by maximum likelihood has: deviances, likelihood-ratio tests and profiles."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from inferreg.core.fit import Fit
-from inferreg.core.newton import Objective, Point, minimise
-from inferreg.errors import FitError, check_choice
+from inferreg.core.likelihood import LikelihoodFit
+from inferreg.diagnostics.fitted import with_errors
+from inferreg.errors import FitError, NotApplicable, check_choice
 from inferreg.inference import reference
-from inferreg.inference.estimates import Estimates
-from inferreg.inference.hypotheses.profile import Refit, profile_intervals
-from inferreg.records import Array, record
-from inferreg.report import Report, Table, fixed, pvalue, significant
-from inferreg.results.base import Facts
-from inferreg.results.deviance import DevianceResults
+from inferreg.inference.hypotheses.profile import profile_intervals
+from inferreg.records import Array, stored
+from inferreg.report import pvalue, significant
+from inferreg.results.statistics import AIC, BIC, DEVIANCE, LLF, NULL_DEVIANCE, PRSQUARED, Statistic
+
+if TYPE_CHECKING:
+    from inferreg.results.inferential import InferentialResults as _Results
+else:
+    _Results = object
 
 
-@record("likelihood-results")
-class LikelihoodResults(DevianceResults):
-    """A model fitted by maximum likelihood.
+class Likelihood(_Results):
+    """What follows from a `LikelihoodFit`, with or without a penalty.
 
-    Its null model keeps any offset, and has an intercept only if the model has one.
+    The null model keeps any offset, and has an intercept only if the model has one.
     """
 
-    @property
-    def _runs(self) -> int:
-        """The number of linear predictors."""
-        return len(self.fit.params) // len(self.schema.coding.names)
+    fit: LikelihoodFit
 
     @property
-    def df_model(self) -> float:
-        """The number of coefficients apart from intercepts."""
-        return self.nobs - self.df_resid - self.k_constant * self._runs
+    def converged(self) -> bool:
+        """True: a fit that does not converge raises `FitError`."""
+        return True
+
+    @property
+    def mle_retvals(self) -> dict[str, Any]:
+        """`converged`, and the number of `iterations` on all the rows."""
+        return {"converged": self.converged, "iterations": self.fit.iterations}
+
+    @property
+    def mu(self) -> Any:
+        """The fitted means. As in statsmodels, they carry no labels."""
+        return self.design.rows.per_row(self.fit.predict)
+
+    @property
+    def resid_response(self) -> Any:
+        """The same as `resid`."""
+        return self.resid
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a perfect fit, at a dispersion of 1."""
+        return self.fit.deviance
+
+    @property
+    def resid_pearson(self) -> Any:
+        """(y − μ)·√(w/V(μ)), for each row used."""
+        return self._per_row(partial(self.fit.residuals, kind="pearson"), self._outcomes)
+
+    @property
+    def resid_deviance(self) -> Any:
+        """The root of each row's deviance, with the sign of y − μ if there is one mean."""
+        return self._per_row(partial(self.fit.residuals, kind="deviance"))
+
+    resid_dev = resid_deviance
+
+    @stored
+    def null_deviance(self) -> float:
+        """The deviance of the null model; NaN if that has no valid means."""
+        return self.fit.null_deviance(self.design)
+
+    @stored
+    def _llf(self) -> float:
+        return self.fit.log_likelihood(self.design)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood. A discrete family whose dispersion is not 1 has none."""
+        if self.fit.quasi:
+            raise NotApplicable("A quasi-likelihood fit has no llf, aic or bic. Use its deviance.")
+        return self._llf
+
+    @property
+    def aic(self) -> float:
+        """2p − 2 log L. As in statsmodels, and unlike R, a dispersion is not counted in p."""
+        return 2 * self.fit.n_parameters - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """p log n − 2 log L."""
+        return math.log(self.nobs) * self.fit.n_parameters - 2 * self.llf
+
+
+class MaximumLikelihood(Likelihood):
+    """What a fit without a penalty adds: likelihood-ratio tests, pseudo-R²s and profile intervals."""
 
     @property
     def llnull(self) -> float:
@@ -63,7 +124,7 @@ class LikelihoodResults(DevianceResults):
         if kind == "deviance":
             return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
         if kind == "mcf":
-            if not hasattr(self, "llf"):
+            if self.fit.quasi:
                 raise FitError("A quasi-likelihood fit has no McFadden's R². Use kind='deviance'.")
             return 1 - self.llf / self.llnull
         gain, most = (-math.expm1(-each / self.nobs) for each in self._gains)
@@ -74,30 +135,19 @@ class LikelihoodResults(DevianceResults):
         """Twice the log-likelihood that the fit gains on the null model, and that a perfect one would."""
         return self.llr, self.null_deviance / self.scale
 
-    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Any:
-        """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits.
+    def _intervals(self) -> dict[str, Callable[[float], Array]]:
+        return {"profile": self._profile}
 
-        With ``method="profile"`` they hold the values that a likelihood-ratio test does not
-        reject. Those need not be symmetric, and cover better in small samples.
-        """
-        check_choice("method", method, ("wald", "profile"))
-        if method == "wald" or self.scale == 0:
-            return super().conf_int(alpha)
+    def _profile(self, alpha: float) -> Array:
+        if self.scale == 0:
+            return self.coefficients.estimates.conf_int(alpha)
         self._require_classical("A profile interval", "method='wald'")
-        objective, critical = self._objective(), reference.critical(alpha, self.covariance.df)
-        refit = self._restricted(objective)
-        return self._by_name(
-            profile_intervals(self.fit, self.names, objective.directions, refit, critical)
+        objective, critical = (
+            self.fit.objective(self.design),
+            reference.critical(alpha, self.covariance.df),
         )
-
-    def _objective(self) -> Objective:
-        raise NotImplementedError
-
-    def _restricted(self, objective: Any) -> Refit:
-        def refit(theta: Array, free: Array) -> tuple[Array, Point]:
-            return minimise(objective, theta, 30, 1e-10, free)[:2]
-
-        return refit
+        refit = self.fit.restricted(objective)
+        return profile_intervals(self.fit, self.names, objective.directions, refit, critical)
 
     def _require_classical(self, job: str, remedy: str) -> None:
         if self.cov_type != "nonrobust":
@@ -115,34 +165,24 @@ class LikelihoodResults(DevianceResults):
 
         if self.scale == 0 and scale is None:
             raise FitError("The fit is exact: with no error left, there is nothing to test.")
-        return DevianceTest.chosen(self.scale, self._scale_df, test, scale)
-
-    @property
-    def _scale_df(self) -> float | None:
-        """The degrees of freedom of the dispersion, if it was estimated."""
-        return None
-
-    @property
-    def _columns(self) -> Fit:
-        """A fit of one linear predictor on the design."""
-        return self.fit
-
-    def _deviance_within(self, columns: Array) -> float:
-        """The least deviance among some orthonormal columns, given in the basis of `_columns`."""
-        raise NotImplementedError
+        return DevianceTest.chosen(
+            self.scale, self.df_resid if self.fit.estimated_scale else None, test, scale
+        )
 
     def _anova(self, typ: int, test: str | None = None, scale: float | None = None) -> Any:
         from inferreg.inference.hypotheses.likelihood_ratio import term_table
         from inferreg.inference.hypotheses.terms import term_hypotheses
 
         def within(columns: Array) -> float:
-            whole = columns.shape[1] == self._columns.rank
-            return self.deviance if whole else self._deviance_within(columns)
+            whole = columns.shape[1] == self.fit.columns.rank
+            return self.deviance if whole else self.fit.deviance_within(self.design, columns)
 
         self._check_comparable(self)
-        hypotheses = term_hypotheses(self._columns, self.schema.coding, typ)
+        hypotheses = term_hypotheses(self.fit.columns, self.schema.coding, typ)
         judge = self._deviance_test(test, scale)
-        return term_table(hypotheses, within, self._runs, self.nobs, typ, judge, self._test_notes())
+        return term_table(
+            hypotheses, within, len(self.fit.predictors), self.nobs, typ, judge, self._test_notes()
+        )
 
     def _compare(
         self, others: Sequence[Self], test: str | None = None, scale: float | None = None
@@ -165,76 +205,15 @@ class LikelihoodResults(DevianceResults):
         """The likelihood-ratio test of a model nested in this one: χ², its p-value and its df."""
         from inferreg.results.anova import anova_lm
 
-        if restricted._parameters >= self._parameters:
+        if with_errors(restricted, "compare_lr_test").fit.n_parameters >= self.fit.n_parameters:
             raise FitError("Call compare_lr_test on the larger model, and pass the smaller one.")
         row = anova_lm(restricted, self, test="Chisq").iloc[1]
         return float(row["chi2"]), float(row["Pr(>Chi)"]), float(row["df"])
 
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        slim: bool = False,
-        *,
-        exponentiate: bool = False,
-    ) -> Report:
-        """The report. With `exponentiate` it shows odds ratios or rate ratios, exp(coef).
-
-        The other arguments are those of every `summary`.
-        """
-        report = super().summary(yname, xname, title, alpha, slim)
-        if not exponentiate:
-            return report
-        estimates = replace(self.coefficients.estimates, names=xname or self.names)
-        table = _Ratios(**{k: getattr(estimates, k) for k in ("names", "effect", "sd", "df_denom")})
-        ratios = table.table(alpha)
-        ratios = Table(ratios.rows, ["", self._ratio_name, *ratios.header[2:]])
-        return Report(report.title, [report.tables[0], ratios], report.notes)
-
-    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> Any:
-        """A frame with a row for each coefficient, or with `exponentiate` for each ratio."""
-        frame = super().tidy(alpha)
-        if exponentiate:
-            _ = self._ratio_name
-            frame.iloc[:, 1:] = _as_ratios(frame.iloc[:, 1:].to_numpy())
-        return frame
-
-    @property
-    def _ratio_name(self) -> str:
-        """What exp(coef) is; an error if it means nothing."""
-        raise NotImplementedError
-
-    def _statistics(self) -> dict[str, Any]:
-        names = ["llf", "llnull", "llr", "llr_pvalue", "prsquared", "aic", "bic"]
-        names += ["deviance", "null_deviance", "scale"]
-        return super()._statistics() | {n: getattr(self, n) for n in names if hasattr(self, n)}
-
-    def _facts(self) -> tuple[Facts, Facts]:
-        left, _ = super()._facts()
-        right: Facts = [("Pseudo R-squared", fixed(self.prsquared, 4))]
-        if self.df_model and self.cov_type == "nonrobust" and self.scale and hasattr(self, "llr"):
-            right += [("LR chi2", significant(self.llr)), ("LLR p-value", pvalue(self.llr_pvalue))]
-        right += [
-            ("Deviance", significant(self.deviance, 5)),
-            ("Null Deviance", significant(self.null_deviance, 5)),
-        ]
-        if hasattr(self, "llf"):
-            likelihood = {"Log-Likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-            right += [(name, fixed(value, 2)) for name, value in likelihood.items()]
-        return left, right
-
-
-def _as_ratios(numbers: Array) -> Array:
-    """`Estimates.numbers` for exp(coef): the errors by the delta method, and the same tests."""
-    numbers = numbers.copy()
-    with np.errstate(over="ignore"):
-        numbers[:, [0, 4, 5]] = np.exp(numbers[:, [0, 4, 5]])
-        numbers[:, 1] *= numbers[:, 0]
-    return numbers
-
-
-class _Ratios(Estimates):
-    def numbers(self, alpha: float) -> Array:
-        return _as_ratios(super().numbers(alpha))
+    def _likelihood_statistics(self) -> Iterator[Statistic]:
+        tested = self.df_model and self.cov_type == "nonrobust" and self.scale
+        yield PRSQUARED
+        yield Statistic("llr", "LR chi2").shown(tested)
+        yield Statistic("llr_pvalue", "LLR p-value", pvalue).shown(tested)
+        yield from (DEVIANCE, NULL_DEVIANCE, LLF.but(usual=True), AIC.but(usual=True), BIC)
+        yield Statistic("llnull")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferreg.data.block import Block
+from inferreg.data.block import Block, as_proportions
 from inferreg.data.design import MemoryDesign
 from inferreg.data.folds import fold_of
 from inferreg.data.schema import effect_key
@@ -23,12 +23,10 @@ from inferreg.errors import (
     listing,
     warn,
 )
-from inferreg.families.response import as_proportions
 from inferreg.models.base import Model
-from inferreg.models.quantile.process import QuantileProcess
 from inferreg.progress import progress
 from inferreg.records import Array
-from inferreg.report import Displayable, Report, Table
+from inferreg.report import Displayable, Report, Table, canvas
 from inferreg.results.base import Results
 
 Loss = Callable[[Array, Array], Any]
@@ -98,6 +96,15 @@ class CrossValidation(Displayable):
         if "difference" in self.table and len(self.table) > 1:
             note += f" The least loss is that of {self.best}."
         return Report("Cross-Validation", [Table.from_frame(self.table)], [note, *self.notes])
+
+    def _draw_losses(self, ax: Any) -> Any:
+        table = self.table
+        ax, rows = canvas.axes(ax, 1.4 + 0.35 * len(table)), np.arange(len(table))
+        ax.errorbar(table["loss"], rows, xerr=table["se"], fmt="o", color=canvas.BLUE)
+        canvas.guide(ax.axvline, table["loss"].min())
+        ax.set_yticks(rows, map(canvas.plain, table.index))
+        ax.set_ylim(len(table) - 0.5, -0.5)
+        return canvas.titled(ax, "Cross-validated loss, ± one standard error", "")
 
 
 _INCOMPARABLE = (
@@ -320,10 +327,8 @@ def _held_out(
 ) -> tuple[Array, str]:
     """The loss of each held-out row, NaN where it cannot be predicted; and the loss's name."""
     whole = entry.model.design
-    if loss is not None and isinstance(result, QuantileProcess):
-        raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
     if loss is None:
-        name, function = result._loss_name, result._loss
+        name, function = result.fit.loss_name, result.fit.loss
     else:
         name, given = _LOSSES[loss] if isinstance(loss, str) else (_name_of(loss), loss)
         function = partial(_given_loss, result, given)
@@ -352,11 +357,13 @@ def _predictable(result: Results, block: Block) -> Array:
         *([block.y] if schema.responses[0].levels else []),
     ]
     known = reduce(np.logical_and, (each >= 0 for each in codes), np.ones(block.n, dtype=bool))
-    return known & result.fit.estimable(block.matrix()) if result.fit.null.size else known
+    return known & result.fit.predictable(block) if result.fit.null.size else known
 
 
 def _given_loss(result: Results, loss: Loss, block: Block) -> Array:
-    prediction = result.fit.mean(result.fit.predictor(block))
+    prediction = result.fit.predict(block)
+    if prediction.ndim > 1 and not result.fit.response.several:
+        raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
     if prediction.ndim > 1 and any(loss is _LOSSES[name][1] for name in ("squared", "absolute")):
         raise InferregError(
             "With several classes, use the model's own loss or 'misclassification'."

@@ -1,39 +1,49 @@
-"""Save a result to a file, and load it. The format is described in docs/saving.md."""
+"""Save a result to a file, and load it."""
 
 import importlib
 import json
+import os
 import pkgutil
+import shutil
 import uuid
 import zipfile
 from collections.abc import Mapping
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from inferreg.errors import InferregError
 from inferreg.records import Array
-from inferreg.report import Displayable
-from inferreg.storage.codec import Decoder, Encoder
+from inferreg.storage.decoder import Decoder, UnknownKind
+from inferreg.storage.encoder import Encoder
+from inferreg.storage.validation import require
+from inferreg.storage.version1 import Version1
 
 FORMAT = "inferreg"
-VERSION = 1
+VERSION = 2
+_DECODERS = {1: Version1, VERSION: Decoder}
 _MANIFEST = "manifest.json"
+_MOST_GROWTH, _SMALL = 20, 2**24
+"""A file that someone has compressed may unpack to this many times its size, plus these bytes."""
 
 
 def save(result: Any, path: str | PathLike[str]) -> None:
-    """Write to a new file beside `path` and then rename it, so that `path` is never half written."""
-    encoder, path = Encoder(), Path(path)
+    """Write beside the file that `path` leads to and then rename, so that it is never half written."""
+    encoder, target = Encoder(), Path(path).resolve()
     manifest = {"format": FORMAT, "version": VERSION, "result": encoder.encode(result)}
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with zipfile.ZipFile(draft, "x") as archive:
+            if target.exists():
+                shutil.copymode(target, draft)
             archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
             for number, array in enumerate(encoder.arrays):
                 with archive.open(f"{number}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -54,14 +64,20 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
     -------
     The result. It prints, tests and predicts, but has no residuals or other rows of data.
     """
-    # Importing a results class registers the records that it is made of.
-    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
-        importlib.import_module(module.name)
+    _import_families()
     with open(path, "rb") as file:
         try:
-            return _read(zipfile.ZipFile(file), functions or {})
-        except _NewerFormat as error:
-            raise InferregError(f"{path} {error}") from None
+            return _read(file, functions or {})
+        except _NewerFormat as version:
+            raise InferregError(
+                f"{path} has format version {version}, from a newer inferreg; this one reads up to "
+                f"version {VERSION}. Upgrade inferreg."
+            ) from None
+        except UnknownKind as concept:
+            raise InferregError(
+                f"{path} holds a {str(concept)[:60]!r}, which is not known here. Upgrade inferreg; "
+                "for a model of your own, import its module first."
+            ) from None
         except Exception as error:
             raise InferregError(
                 f"{path} is not a result saved by inferreg, or it is truncated or damaged. "
@@ -73,22 +89,33 @@ class _NewerFormat(Exception):
     pass
 
 
-def _read(archive: zipfile.ZipFile, functions: Mapping[str, Any]) -> Any:
+@cache
+def _import_families() -> None:
+    """Importing a family registers the concepts that it adds to the format."""
+    for module in pkgutil.walk_packages(
+        [str(Path(__file__).parents[1] / "models")], "inferreg.models."
+    ):
+        if module.name.endswith(".model"):
+            importlib.import_module(module.name)
+
+
+def _read(file: IO[bytes], functions: Mapping[str, Any]) -> Any:
+    archive = zipfile.ZipFile(file)
+
+    @cache
     def array(number: int) -> Array:
         with archive.open(f"{number}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
+            found = np.lib.format.read_array(member, allow_pickle=False)
+        require(found.dtype.kind in "biufUmM" and found.itemsize, "array")
+        require(max(found.shape, default=0) <= unpacked, "array")
+        return found
 
-    if sum(member.file_size - member.compress_size for member in archive.infolist()) > 2**30:
-        raise ValueError("a small file would unpack to a large one")
+    unpacked = sum(member.file_size for member in archive.infolist())
+    require(unpacked <= _MOST_GROWTH * os.fstat(file.fileno()).st_size + _SMALL, "size")
     manifest = json.loads(archive.read(_MANIFEST))
-    if manifest["format"] != FORMAT:
-        raise ValueError("foreign format")
+    require(manifest["format"] == FORMAT, "format")
     if manifest["version"] > VERSION:
-        raise _NewerFormat(
-            f"has format version {manifest['version']}, from a newer inferreg; this one reads up "
-            f"to version {VERSION}. Upgrade inferreg."
-        )
-    result = Decoder(array, functions).decode(manifest["result"])
-    if not isinstance(result, Displayable):
-        raise TypeError("not a result")
+        raise _NewerFormat(manifest["version"])
+    result = _DECODERS[manifest["version"]](array, functions).decode(manifest["result"])
+    require(callable(result.save), "result")
     return result

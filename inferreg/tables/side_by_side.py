@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,11 @@ import pandas as pd
 
 from inferreg.errors import InferregError, check_choice
 from inferreg.report import Number, Report, Table, fixed, integer, pvalue, significant
+from inferreg.results.statistics import SHARED, Statistic
 from inferreg.tables.terms import Column, columns_of, effect_rows, ordered_terms, term_label
 
 _STARS = (0.1, 0.05, 0.01)
 _BELOW = {"se": "Standard errors", "t": "Test statistics", "p": "P-values", None: ""}
-
-_STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "nobs": ("N", "{:,}".format),
-    "rsquared": ("R²", fixed),
-    "rsquared_adj": ("Adj. R²", fixed),
-    "rsquared_within": ("Within R²", fixed),
-    "prsquared": ("Pseudo R²", fixed),
-    "llf": ("Log-likelihood", lambda value: fixed(value, 2)),
-    "aic": ("AIC", lambda value: fixed(value, 2)),
-    "bic": ("BIC", lambda value: fixed(value, 2)),
-    "deviance": ("Deviance", lambda value: fixed(value, 2)),
-    "fvalue": ("F", significant),
-    "scale": ("Scale", significant),
-    "lam": ("λ", significant),
-    "df_resid": ("Residual df", integer),
-}
 
 
 def summary_col(
@@ -102,7 +88,7 @@ def summary_col(
     check_choice("below", below, _BELOW)
     if isinstance(results, Mapping):
         results, model_names = list(results.values()), _names(model_names) or list(results)
-    columns = columns_of(results)
+    columns = columns_of(results, "summary_col")
     levels = sorted(_STARS if stars is True else filter(None, np.ravel(stars)), reverse=True)
     labels = {str(key): str(value) for key, value in (rename or {}).items()}
 
@@ -118,7 +104,7 @@ def summary_col(
     foot += _smooths(columns, labels)
     foot += _statistics(columns, statistics, include_r2)
     foot += _information(columns, info_dict or {})
-    if any(kinds := [_covariance(column.result, labels) for column in columns]):
+    if any(kinds := [_covariance(column, labels) for column in columns]):
         foot.append(["Std. errors", *kinds])
 
     lines = [f"{_BELOW[below]} in parentheses."] if below and any(kinds) else []
@@ -147,7 +133,7 @@ def _headings(columns: list[Column], given: Sequence[str]) -> list[str]:
 def _head(columns: list[Column], labels: dict[str, str]) -> list[list[str]]:
     """The rows that say what each column is. The model is named unless all are the same OLS."""
     responses = [column.schema.endog_name for column in columns]
-    models = [column.result.model_name for column in columns]
+    models = [column.model_name for column in columns]
     rows = [["Response", *(labels.get(name, name) for name in responses)]]
     if set(models) != {"OLS"}:
         rows.append(["Model", *models])
@@ -169,10 +155,10 @@ def _body(
     for term in terms:
         found = rows.setdefault(label := term_label(term, labels), [None] * len(columns))
         for j, column in enumerate(columns):
-            if term in column.estimates:
+            if term in column.by_term:
                 if found[j] is not None:
                     raise InferregError(f"Two terms of one model are both renamed {label!r}.")
-                found[j] = column.estimates[term]
+                found[j] = column.by_term[term]
     for label, found in rows.items():
         upper, lower = zip(
             *(_cells(row, float_format, levels, below) for row in found), strict=True
@@ -217,44 +203,40 @@ def _rounded(estimate: float, error: float, float_format: str | None) -> tuple[s
 
 def _smooths(columns: list[Column], labels: dict[str, str]) -> Iterator[list[str]]:
     """A row for each smooth term, with its effective degrees of freedom."""
-    edfs: list[Any] = [c.result.edf if hasattr(c.result, "smooths") else {} for c in columns]
-    for name in dict.fromkeys(name for own in edfs for name in own.keys()):  # noqa: SIM118
-        cells = (fixed(own[name], 2) if name in own else "" for own in edfs)
+    for name in dict.fromkeys(name for column in columns for name in column.edf):
+        cells = (fixed(each.edf[name], 2) if name in each.edf else "" for each in columns)
         yield [f"{labels.get(name, name)}, edf", *cells]
-
-
-def _usual(result: Any) -> tuple[str, ...]:
-    """The statistics by which this kind of model is judged."""
-    if hasattr(result, "lam"):
-        return "nobs", "rsquared", "lam"
-    if hasattr(result, "rsquared"):
-        return "nobs", "rsquared", "rsquared_adj", "rsquared_within"
-    return "nobs", "prsquared", "llf", "aic"
 
 
 def _statistics(
     columns: list[Column], wanted: Sequence[str] | None, include_r2: bool
 ) -> Iterator[list[str]]:
-    for name in _STATISTICS if wanted is None else _names(wanted):
-        values = [
-            getattr(column.result, name, None)
-            if wanted is not None or name in _usual(column.result)
+    """The rows that were asked for, or else each model's usual ones."""
+    declared = [{each.name: each for each in column.statistics} for column in columns]
+    known: dict[str, Statistic] = {}
+    for each in chain(SHARED, *(column.statistics for column in columns)):
+        known.setdefault(each.name, each)
+    for name in known if wanted is None else _names(wanted):
+        statistic = known.get(name, Statistic(name))
+        found = [
+            own.get(name, statistic).of(column.result)
+            if wanted is not None or (name in own and own[name].usual)
             else None
-            for column in columns
+            for column, own in zip(columns, declared, strict=True)
         ]
-        label, show = _STATISTICS.get(name, (name, significant))
-        if all(value is None for value in values):
+        if all(value is None for value in found):
             if wanted is not None:
                 raise InferregError(f"None of the models has the statistic {name!r}.")
         elif include_r2 or "rsquared" not in name:
-            yield [label, *("" if value is None else show(value) for value in values)]
+            show = statistic.brief or statistic.show
+            yield [statistic.short or name, *("" if x is None else show(x) for x in found)]
 
 
 def _information(columns: list[Column], info: Mapping[str, Any]) -> Iterator[list[str]]:
     """The user's rows. As in statsmodels, a dict under a kind of model is for that kind alone."""
     rows: dict[str, list[str]] = {}
     for j, column in enumerate(columns):
-        own = info.get(column.result.model_name)
+        own = info.get(column.model_name)
         for label, function in (own if isinstance(own, Mapping) else info).items():
             if not isinstance(function, Mapping):
                 rows.setdefault(label, [""] * len(columns))[j] = _applied(function, column.result)
@@ -271,10 +253,6 @@ def _applied(function: Callable[[Any], Any], result: Any) -> str:
     return integer(value) if float(value).is_integer() else significant(value)
 
 
-def _covariance(result: Any, labels: dict[str, str]) -> str:
-    if not hasattr(result, "covariance"):
-        return "debiased" if hasattr(result, "bse") else ""
-    name = {"nonrobust": "classical", "cluster": "clustered"}.get(result.cov_type, result.cov_type)
-    if by := [labels.get(way, way) for way in result.covariance.clusters if way != "groups"]:
-        return f"{name} ({', '.join(by)})"
-    return name
+def _covariance(column: Column, labels: dict[str, str]) -> str:
+    by = ", ".join(labels.get(way, way) for way in column.clusters)
+    return f"{column.errors} ({by})" if by else column.errors

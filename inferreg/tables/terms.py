@@ -2,68 +2,45 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from inferreg.data.schema import Schema
 from inferreg.errors import InferregError, listing, nearest
-from inferreg.formula.coding import Coding
-from inferreg.models.penalised.debiased import DebiasedResults
-from inferreg.results.base import Results
+from inferreg.results.statistics import TableColumn, Tabulable
 
 _CONSTANTS = ("Intercept", "const")
 
 
-@dataclass(frozen=True)
-class Column:
-    """A result's estimates, or those of one of its quantiles or classes, by term."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Column(TableColumn):
+    """A column, with the `number` of its result among those given."""
 
-    result: Any
     number: int
-    part: str
-    estimates: dict[str, dict[str, Any]]
 
-    @property
-    def schema(self) -> Schema:
-        """The result's schema. Debiased coefficients have only their names."""
-        return getattr(self.result, "schema", None) or Schema(
-            None, "", Coding.of_matrix(self.result.names), np.zeros(0)
-        )
+    @cached_property
+    def by_term(self) -> dict[str, dict[str, Any]]:
+        return {str(row["term"]): row for row in self.estimates.to_dict("records")}
 
 
-def columns_of(results: Any) -> list[Column]:
+def columns_of(results: Any, job: str, alpha: float = 0.05) -> list[Column]:
     """The columns that one result, or a list of them, fills."""
-    results = [results] if hasattr(results, "tidy") or not np.iterable(results) else list(results)
-    if not results:
-        raise InferregError("summary_col needs at least one result.")
-    columns = []
-    for number, result in enumerate(results):
-        if not isinstance(result, Results | DebiasedResults):
+    single = isinstance(results, Tabulable) or not np.iterable(results)
+    if not (results := [results] if single else list(results)):
+        raise InferregError(f"{job} needs at least one result.")
+    for result in results:
+        if not isinstance(result, Tabulable):
             raise TypeError(
-                f"summary_col takes fitted inferreg results, not {type(result).__name__}. "
+                f"{job} takes fitted inferreg results, not {type(result).__name__}. "
                 "Call .fit() on each model."
             )
-        columns += [
-            Column(each, number, part, {str(row["term"]): row for row in tidy.to_dict("records")})
-            for each, part, tidy in parts(result)
-        ]
-    return columns
-
-
-def parts(result: Any, alpha: float = 0.05) -> Iterator[tuple[Any, str, pd.DataFrame]]:
-    """The columns that a result fills: whose statistics, what is special, and the estimates."""
-    for each in getattr(result, "results", [result]):
-        tidy = each.tidy(alpha=alpha) if hasattr(each, "bse") else each.tidy()
-        if hasattr(each, "smooths"):
-            # A smooth's coefficients mean little one by one.
-            tidy = tidy[~tidy["term"].str.contains(r"(?:^|:)s\(.*\)\[\d+\]")]
-        if "outcome" in tidy:
-            for outcome, rows in tidy.groupby("outcome", sort=False):
-                yield each, str(outcome), rows
-        else:
-            yield each, f"q = {each.q:g}" if hasattr(each, "q") else "", tidy
+    return [
+        Column(**vars(column), number=number)
+        for number, result in enumerate(results)
+        for column in result._table_columns(alpha)
+    ]
 
 
 def _plain(name: str) -> str:
@@ -86,7 +63,7 @@ def ordered_terms(
     columns: list[Column], first: list[str], hidden: list[str], only: bool
 ) -> list[str]:
     """The terms to show: those asked for first, then the rest as they come, the constant last."""
-    every = list(dict.fromkeys(term for column in columns for term in column.estimates))
+    every = list(dict.fromkeys(term for column in columns for term in column.by_term))
     meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
     for column in columns if first or hidden else ():
         for names, own in _spans(column.schema):

@@ -120,7 +120,8 @@ class Draw:
 
     def refuses(self, member, *conditions):
         declared = {*REFUSED.get(member, ()), *self.case.refuses.get(member, ())}
-        return not declared.isdisjoint([*vars(self).values(), *conditions])
+        both = [f"{condition} {self.covariance}" for condition in conditions]
+        return not declared.isdisjoint([*vars(self).values(), *conditions, *both])
 
 
 def supported(choice):

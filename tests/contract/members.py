@@ -76,6 +76,9 @@ MEMBERS = QUESTIONS | FOLLOW_UPS
 REFUSED = {
     **dict.fromkeys(["augment", "get_influence", "diagnose", "roc", "cross_validate"], ("dask",)),
     "bootstrap": ("dask", "two-way"),
+    **dict.fromkeys(
+        ["f_test", "wald_test_terms", "t_test_pairwise", "get_prediction"], ("loaded CR2",)
+    ),
 }
 """The levels of `cross.AXES` under which every model refuses a member."""
 

@@ -84,4 +84,9 @@ def test_file_opens_whole(path, tmp_path):
     assert_answers(result, stored)
     assert all((result.as_latex(), result.as_html(), result.as_markdown()))
     result.save(tmp_path / "again")
+    if path.parent.name == "v1" and "cr2" in path.stem:
+        # What other tests need under CR2 gives away rows, and is no longer written.
+        stored = {
+            question: stored[question] for question in ("params", "bse", "pvalues", "summary")
+        }
     assert_answers(load(tmp_path / "again"), stored)

@@ -168,7 +168,7 @@ def test_rank_without_a_factorisation(effects, fill, monkeypatch):
     monkeypatch.setattr(effects_system, "_DIRECT_CORE", 25)
     monkeypatch.setattr(effects_system, "_FILL_PER_ENTRY", fill)
     iterated = ir.ols(f"y ~ x | {effects}", data).fit()
-    assert not iterated.fit.system.direct
+    assert not iterated.fit.projection.known.system.direct
     assert_close([iterated.params, iterated.bse], [direct.params, direct.bse])
 
 

@@ -82,7 +82,7 @@ def test_many_blocks_and_a_wide_factor():
 
 
 def test_the_rough_leverage_of_large_effects_is_close(monkeypatch):
-    monkeypatch.setattr(working, "_EXACT_LEVERAGE_NUMBERS", 0)
+    monkeypatch.setattr("inferreg.core.absorption.effects._EXACT_LEVERAGE_NUMBERS", 0)
     data = table(3_000).assign(worker=np.arange(3_000) // 6)
     result = ir.ols("y ~ x | worker + firm", data, weights="w").fit()
     rough, exact = (

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from inferreg.core.absorption.effects import Factors
+from inferreg.core.absorption.factors import Factors
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.data.block import Block
 from inferreg.data.grouped import GroupSums

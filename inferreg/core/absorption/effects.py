@@ -1,188 +1,231 @@
-"""A least-squares fit with absorbed effects."""
+"""Absorbed effects, as the projection that a fit holds."""
 
+from collections.abc import Callable
 from dataclasses import field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from inferreg.core.least_squares import LinearFit
+from inferreg.core.absorption.factors import Factors, Sweep
+from inferreg.core.absorption.system import EffectsSystem
+from inferreg.core.projection import Clusters, RowWise
 from inferreg.data.block import Block
-from inferreg.data.grouped import Grouping
-from inferreg.data.products import from_stacked, stacked
-from inferreg.errors import DataError
-from inferreg.formula.coding import Coding
-from inferreg.records import UNSAVED, Array, record
+from inferreg.data.grouped import GroupSums
+from inferreg.data.rows import Rows
+from inferreg.data.schema import Schema
+from inferreg.errors import FitError, NoRows, count
+from inferreg.limits import require_memory
+from inferreg.records import UNSAVED, Array, frozen, record
 
-if TYPE_CHECKING:
-    from inferreg.core.absorption.system import EffectsSystem
-
-_BASIS_NUMBERS, _GATHERED_NUMBERS = 4_000_000, 60_000
-
-
-@record("absorbed-factors")
-class Factors:
-    """The absorbed factors. Their levels are numbered in one run, factor after factor."""
-
-    groupings: tuple[Grouping, ...]
-
-    @cached_property
-    def starts(self) -> Array:
-        """Where each factor's levels start, and last the number of levels."""
-        return np.cumsum([0, *(grouping.size for grouping in self.groupings)])
-
-    def span(self, factor: int) -> slice:
-        """Where one factor's levels are."""
-        return slice(*self.starts[factor : factor + 2].tolist())
-
-    def levels(self, block: Block) -> list[Array]:
-        """For each factor, each row's level."""
-        levels = []
-        for grouping, start in zip(self.groupings, self.starts, strict=False):
-            codes = grouping.codes(block)
-            if grouping.cells is not None and codes.min(initial=0) < 0:
-                raise DataError(
-                    "Some rows have a combination of absorbed levels that the fit did not see, "
-                    "so its effect is unknown. Drop those rows."
-                )
-            levels.append(codes + start if start else codes)
-        return levels
-
-    def total(self, effects: Array, block: Block) -> Array:
-        """Each row's sum of effects, given one for each level or several rows of them."""
-        first, *rest = (effects.take(levels, axis=-1) for levels in self.levels(block))
-        return sum(rest, first)
+_BASIS_NUMBERS, _SOLVED_NUMBERS, _EXACT_LEVERAGE_NUMBERS = 4e6, 2e6, 2e7
+_MOST_IN_BASIS, _MOST_TABULATED = 2_000, 1_000
 
 
-@record("sweep")
-class Sweep:
-    """The projection of a design's columns and target on the absorbed factors' dummies.
+@frozen
+class Tables:
+    """What the rows told of the levels. It would give away rows that are alone, so it is not saved.
 
-    Attributes
-    ----------
-    coding
-        That of swept blocks.
-    shift, y_shift
-        Rough means, which are subtracted first.
-    table
-        For each level, its effect on each shifted column and last on the target.
+    A level is `informative` if it has a row that is not a singleton: a row that is alone in one
+    of its levels, or would be once other singletons were removed.
     """
 
-    factors: Factors
-    coding: Coding
-    shift: Array
-    y_shift: float
-    table: Array
-
-    def centred(self, block: Block) -> Block:
-        """The block less the rough means."""
-        return block.with_(shift=self.shift, y_shift=self.y_shift)
-
-    def __call__(self, block: Block) -> Block:
-        """The block with the effects swept out of every column."""
-        columns = stacked(self.centred(block))
-        step = max(_GATHERED_NUMBERS // len(columns), 64)
-        for levels in self.factors.levels(block):
-            for start in range(0, block.n, step):
-                rows = slice(start, start + step)
-                columns[:, rows] -= self.table.take(levels[rows], axis=0).T
-        return from_stacked(columns, self.coding, block)
+    sweep: Sweep
+    system: EffectsSystem
+    informative: Array
 
 
-@record("absorbed-fit")
-class AbsorbedFit(LinearFit):
-    """A fit of the swept target on the swept columns. Its methods take blocks as they come.
+@record("absorbed-effects")
+class Absorption(RowWise):
+    """The effects of factors, swept out of every column.
 
     Attributes
     ----------
     effects
-        That of each level on the shifted target, beside the shifted columns.
+        That of each level on the target less `y_shift`, beside the columns less `shift`.
     free_effects
         Rows of effects that sum to zero on every row of the data, and so are not identified.
+    null_effects
+        For each direction in which the slopes are not identified, the effects that it equals.
     sizes
         The root mean square of each shifted column.
-    within_tss
-        The sum of squares of the swept target.
-    informative
-        Whether each level has a row that is not a singleton. A singleton is a row that is alone
-        in one of its levels, or would be once other singletons were removed.
-    n_singletons
-        How many there are.
     """
 
-    absorbs: ClassVar[bool] = True
-
-    sweep: Sweep
+    factors: Factors
+    shift: Array
+    y_shift: float
     effects: Array
     free_effects: Array
+    null_effects: Array
     sizes: Array
-    within_tss: float
-    informative: Array
-    n_singletons: int
-    system: "EffectsSystem | None" = field(default=None, metadata=UNSAVED)
+    rank: int = 0
+    n_singletons: int = 0
+    known: Tables | None = field(default=None, metadata=UNSAVED)
+
+    description = "the absorbed effects"
 
     @property
-    def factors(self) -> Factors:
-        return self.sweep.factors
-
-    @property
-    def effects_rank(self) -> int:
-        """The degrees of freedom that the effects use."""
-        return round(self.nobs - self.df_resid - self.rank)
-
-    def regressors(self, block: Block) -> Block:
-        return self.sweep(block)
-
-    def predictor(self, block: Block, theta: Array | None = None) -> Array:
-        effects = self.factors.total(self.effects, block)
-        return super().predictor(self.sweep.centred(block), theta) + effects + self.sweep.y_shift
-
-    def residuals(self, block: Block) -> Array:
-        effects = self.factors.total(self.effects, block)
-        return super().residuals(self.sweep.centred(block)) - effects
-
-    def scores(self, block: Block) -> tuple[Array, Array]:
-        scores, leverage = super().scores(block)
-        return scores, leverage + self.effects_leverage(block)
-
-    def singletons(self, block: Block) -> Array:
-        """Which rows are singletons."""
-        return self.factors.total(~self.informative, block)
-
-    def effects_basis(self, block: Block) -> list[Any]:
-        """The rows' dummies in an orthonormal basis: see `EffectsSystem.basis`."""
-        from scipy import sparse
-
-        if self.system is None:
-            raise DataError(
+    def _tables(self) -> Tables:
+        if self.known is None:
+            raise NoRows(
                 "This needs the cross-tabulation of the absorbed factors, and a loaded result "
                 "holds none. Fit the model again."
             )
-        levels = np.column_stack(self.factors.levels(block))
-        ends = np.arange(block.n + 1) * levels.shape[1]
-        shape = (block.n, len(self.effects))
-        return self.system.basis(
-            sparse.csr_array((np.ones(levels.size), levels.ravel(), ends), shape)
-        )
+        return self.known
 
-    def effects_variance(self, block: Block) -> Array:
-        """dᵀ(DᵀWD)⁻d for each row's dummies d."""
+    def __call__(self, block: Block) -> Block:
+        return self._tables.sweep(block)
+
+    def gradient(self, block: Block) -> Block:
+        return self(block)
+
+    def centred(self, block: Block) -> Block:
+        return block.with_(shift=self.shift, y_shift=self.y_shift)
+
+    def predictor(self, block: Block, theta: Array) -> Array:
+        effects = self.factors.total(self.effects, block)
+        return self.centred(block).dot(theta) + effects + self.y_shift
+
+    def residuals(self, block: Block, theta: Array) -> Array:
+        effects = self.factors.total(self.effects, block)
+        return super().residuals(self.centred(block), theta) - effects
+
+    def applied(self, block: Block, columns: Array) -> Array:
+        weights = 1.0 if block.weights is None else block.weights
+        for _ in range(2):
+            weighted = columns * weights
+            sums = (GroupSums(weighted, g.codes(block), g.size) for g in self.factors.groupings)
+            squares = np.vecdot(weighted, columns)
+            effects = self._tables.system.solve(self.factors.joined(sums), squares)
+            columns = columns - self.factors.total(np.ascontiguousarray(effects.T), block)
+        return columns
+
+    def predictable(self, block: Block, null: Array) -> Array:
+        known: Any = (np.abs(self.factors.total(self.free_effects, block)) < 1e-6).all(axis=0)
+        if null.size:
+            centred = self.centred(block)
+            size = (np.abs(centred.matrix()) + self.sizes) @ np.abs(null)
+            left = centred.dot(null) - self.factors.total(self.null_effects, block).T
+            known &= (np.abs(left) <= 1e-7 * size).all(axis=1)
+        return known
+
+    def singletons(self, block: Block) -> Array:
+        return self.factors.total(~self._tables.informative, block)
+
+    def example(self, block: Block, rng: np.random.Generator) -> Array:
+        return self.factors.total(rng.normal(size=len(self.effects)), block)
+
+    def _in_basis(self, block: Block) -> list[Any]:
+        """The rows' dummies in an orthonormal basis: see `EffectsSystem.basis`."""
+        levels = np.column_stack(self.factors.levels(block))
+        ends, shape = np.arange(block.n + 1) * levels.shape[1], (block.n, len(self.effects))
+        dummies = sparse.csr_array((np.ones(levels.size), levels.ravel(), ends), shape)
+        return self._tables.system.basis(dummies)
+
+    def variance(self, block: Block) -> Array:
+        """dᵀ(DᵀWD)⁻d for each row's dummies d, which are orthogonal to the swept columns."""
         others = len(self.effects) - max(grouping.size for grouping in self.factors.groupings)
-        step, variance = max(_BASIS_NUMBERS // (others + 1), 1_000), np.zeros(block.n)
+        step, variance = max(int(_BASIS_NUMBERS) // (others + 1), 1_000), np.zeros(block.n)
         for rows in (slice(start, start + step) for start in range(0, block.n, step)):
-            for part in self.effects_basis(block.take(rows)):
+            for part in self._in_basis(block.take(rows)):
                 variance[rows] += (part * part).sum(axis=1)
         return variance
 
-    def effects_leverage(self, block: Block) -> Array:
-        """The part of each row's leverage that is due to the effects."""
-        variance = self.effects_variance(block)
-        return variance if block.weights is None else variance * block.weights
+    def leverage(self, block: Block, weights: Array | None, rough: bool = False) -> Array | float:
+        """If `rough`, that of the largest factor is exact, and the rest is shared by weight."""
+        largest = max(self.factors.groupings, key=lambda grouping: grouping.size)
+        rest = self.rank - largest.size
+        if not rough or rest * block.n <= _EXACT_LEVERAGE_NUMBERS:
+            return super().leverage(block, weights)
+        codes, weights = largest.codes(block), np.ones(block.n) if weights is None else weights
+        own = weights / np.bincount(codes, weights)[codes]
+        left = weights * (1 - own)
+        return own + left * (rest / left.sum())
 
-    def predictable(self, block: Block) -> Array:
-        """Whether each row's prediction is the same for every best fit."""
-        known: Any = (np.abs(self.factors.total(self.free_effects, block)) < 1e-6).all(axis=0)
-        if self.null.size:
-            size = (np.abs(self.sweep.centred(block).matrix()) + self.sizes) @ np.abs(self.null)
-            known &= (np.abs(self.sweep(block).dot(self.null)) <= 1e-7 * size).all(axis=1)
-        return known
+    def basis(self, rows: Rows, block: Block, clusters: Clusters) -> list[Array]:
+        """Without weights, the largest factor needs no columns if it is nested in the clusters."""
+        sizes = np.diff(self.factors.starts)
+        skipped = block.weights is None and sizes.argmax() in self.factors.nested(rows, clusters)
+        levels = sizes.sum() - skipped * sizes.max()
+        if levels > _MOST_IN_BASIS:
+            raise FitError(
+                f"CR2 would need a column for each of {levels:,} absorbed levels, and the limit is "
+                f"{_MOST_IN_BASIS:,}. Only the largest factor is exempt, if it is nested in the "
+                "clusters and there are no weights. Use cov_type='cluster' or wild_cluster_test."
+            )
+        require_memory(4 * block.n * levels, "CR2 with these effects", "Use cov_type='cluster'.")
+        *parts, core = self._in_basis(block)
+        return [*(part.toarray() for part in parts[skipped:]), core]
+
+    def nested_rank(self, rows: Rows, clusters: Clusters) -> int:
+        """As in R's fixest, k then has a constant, and each other factor's levels less one."""
+        if not (nested := self.factors.nested(rows, clusters)):
+            return 0
+        spans = (
+            self.factors.span(i) for i in range(len(self.factors.groupings)) if i not in nested
+        )
+        counted = 1 + sum(np.count_nonzero(self._tables.informative[span]) - 1 for span in spans)
+        return max(self.rank - self.n_singletons - int(counted), 0)
+
+    def survives(self, rows: Rows, clusters: Clusters) -> bool:
+        return len(self.factors.nested(rows, clusters)) == len(self.factors.groupings)
+
+    def reprojection(
+        self, rows: Rows, clusters: Clusters, sides: Callable[[Block], Array]
+    ) -> Callable[[Array], list[Array]] | None:
+        if self.survives(rows, clusters):
+            return None
+        block = rows.collect("The wild cluster bootstrap with absorbed effects")
+        ((name, size),), levels, columns = (
+            clusters.items(),
+            self.factors.levels(block),
+            sides(block),
+        )
+        places = np.concatenate(levels), np.tile(block.extras[name], len(levels))
+        tables = [
+            sparse.csr_array((np.tile(values, len(levels)), places), (len(self.effects), size))
+            for values in columns
+        ]
+        squares, solve = np.vecdot(columns, columns / block.row_weights), self._tables.system.solve
+
+        def solved(signs: Array) -> list[Array]:
+            parts = int(len(signs) * len(self.effects) // _SOLVED_NUMBERS) + 1
+            runs = np.array_split(signs, min(parts, len(signs)))
+            return [
+                np.vstack(
+                    [solve(table @ run.T, np.full(len(run), ss)).T @ tables[1] for run in runs]
+                )
+                for table, ss in zip(tables, squares, strict=True)
+            ]
+
+        if size > _MOST_TABULATED:
+            return solved
+        matrices = solved(np.eye(size))
+        return lambda signs: [np.dot(signs, matrix) for matrix in matrices]
+
+    def by_term(self, schema: Schema, theta: Array) -> dict[str, pd.Series]:
+        """Each term's effects by level, beside the unshifted columns."""
+        levels, effects = {each.code: each.levels for each in schema.effects}, self.effects.copy()
+        effects[self.factors.span(0)] += self.y_shift - self.shift @ theta
+        found = {}
+        for i, term in enumerate(schema.absorbed):
+            labels = [pd.Index(levels[code], name=code, tupleize_cols=False) for code in term]
+            grouping, index, name = self.factors.groupings[i], labels[0], ":".join(term)
+            if grouping.cells is not None:
+                codes = np.unravel_index(grouping.cells, grouping.sizes)
+                index = pd.MultiIndex(labels, codes, names=term)
+            found[name] = pd.Series(effects[self.factors.span(i)], index, name=name)
+        return found
+
+    def notes(self, schema: Schema) -> list[str]:
+        """What a summary says of the effects."""
+        terms = zip(schema.absorbed, self.factors.groupings, strict=True)
+        listed = ", ".join(f"{':'.join(term)} ({count(g.size, 'level')})" for term, g in terms)
+        notes = [f"Absorbed effects: {listed}, which use {count(self.rank, 'degree')} of freedom."]
+        if self.n_singletons:
+            notes.append(
+                f"{count(self.n_singletons, 'singleton row')}, which the effects fit exactly, "
+                "left out of the counts of rows and clusters in robust standard errors."
+            )
+        return notes

@@ -1,5 +1,6 @@
 """Least squares with the effects of factors absorbed, from cross-tabulations and grouped sums."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -9,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from inferreg.core.absorption import connections
-from inferreg.core.absorption.effects import AbsorbedFit, Factors, Sweep
+from inferreg.core.absorption.effects import Absorption, Tables
+from inferreg.core.absorption.factors import Factors, Sweep
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.core.factorise import (
     Factorisation,
@@ -19,7 +21,8 @@ from inferreg.core.factorise import (
     stored_noise,
     tolerated_loss,
 )
-from inferreg.core.fit import Coordinates
+from inferreg.core.least_squares import LinearFit
+from inferreg.core.parameters import Coordinates
 from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, Grouping, GroupSums, Tally
 from inferreg.data.moments import weight_totals
@@ -33,25 +36,29 @@ _SWEEP_NOISE, _DATA_NOISE = 1e-13, 2e-15
 """Sweeping leaves errors within these shares of a shifted column's length and of its mean's."""
 
 
-def absorb(rows: Rows, schema: Schema) -> AbsorbedFit:
+Terms = Sequence[Mapping[str, int]]
+"""For each absorbed term, its factors' keys in `Block.extras` and their numbers of levels."""
+
+
+def absorbed_terms(schema: Schema) -> Terms:
+    """Those after the bar of a formula."""
+    sizes = {variable.code: len(variable.levels or ()) for variable in schema.effects}
+    return [{effect_key(code): sizes[code] for code in term} for term in schema.absorbed]
+
+
+def absorb(rows: Rows, terms: Terms) -> LinearFit:
     """Fit the rows' columns together with a dummy for each level of the absorbed factors.
 
     One pass gives the cross-products, the sums in each level and the cross-tabulations, from
     which the cross-products of the swept columns follow. If that subtraction would cost digits,
     the columns are swept a second time and their cross-products taken directly.
     """
-    sizes = {variable.code: len(variable.levels or ()) for variable in schema.effects}
-    factors = Factors(
-        tuple(
-            Grouping.of(rows, {effect_key(code): sizes[code] for code in term})
-            for term in schema.absorbed
-        )
-    )
+    factors = Factors(tuple(Grouping.of(rows, sizes) for sizes in terms))
     with one_blas_thread():
-        return _absorb(rows, factors)
+        return _absorb(rows, factors, terms)
 
 
-def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
+def _absorb(rows: Rows, factors: Factors, terms: Terms) -> LinearFit:
     sample = rows.sample(512)
     shift = rows.shift + sample.tdot(np.full(sample.n, 1 / sample.n))
     for piece in rows.coding.sparse_pieces:
@@ -62,7 +69,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         (gram, sums), totals, margins, tallies = rows.reduce(partial(_first_pass, sweeping))
     nobs, weight, log_weights = totals
     check_range(rows, gram.diagonal())
-    sums, (level_weights, counts) = _joined(sums), _joined(margins).T
+    sums, (level_weights, counts) = factors.joined(sums), factors.joined(margins).T
     tables = _cross_tabulations(factors, tallies)
     system = _system(factors, tables, level_weights)
 
@@ -78,7 +85,7 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
     solved = _if_accurate(rows, within, squares)
     if solved is None or not solved.clear_of(floor):
         left, again = rows.mapped(replace(sweeping, table=table)).reduce(partial(_moments, factors))
-        table = table + system.solve(_joined(again), left.diagonal())
+        table = table + system.solve(factors.joined(again), left.diagonal())
         swept = rows.mapped(replace(sweeping, table=table))
         within = swept.reduce(_gram)
         solved = factorise(swept, within, weight, floor)
@@ -95,8 +102,20 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         for ss in (solved.rss, within[-1, -1], squares[-1] - total**2 / weight)
     )
     theta, df_resid = solved.solution, round(nobs) - rank - solved.root.shape[1]
-    return AbsorbedFit(
-        coordinates=Coordinates.of(rows),
+    projection = Absorption(
+        factors,
+        shift,
+        y_shift,
+        effects=connections.normalised(factors, components, table @ np.append(-theta, 1)),
+        free_effects=free_effects,
+        null_effects=solved.null.T @ table[:, :-1].T,
+        sizes=(norms + 1e-7 * levels + 1e8 * stored) / weight**0.5,
+        rank=int(rank),
+        n_singletons=int(n_singletons),
+        known=Tables(replace(sweeping, table=table), system, informative),
+    )
+    return LinearFit(
+        coordinates=Coordinates.unshifted(rows),
         params=np.where(solved.aliased, np.nan, theta),
         theta=theta,
         root=solved.root,
@@ -110,29 +129,10 @@ def _absorb(rows: Rows, factors: Factors) -> AbsorbedFit:
         centred_tss=centred_tss,
         raw_tss=float(raw_tss),
         log_weights=float(log_weights),
-        sweep=replace(sweeping, table=table),
-        effects=connections.normalised(factors, components, table @ np.append(-theta, 1)),
-        free_effects=free_effects,
-        sizes=(norms + 1e-7 * levels + 1e8 * stored) / weight**0.5,
         within_tss=within_tss,
-        informative=informative,
-        n_singletons=n_singletons,
-        system=system,
+        projection=projection,
+        solver=partial(absorb, terms=terms),
     )
-
-
-def sweep(fit: AbsorbedFit, block: Block, columns: Array) -> Array:
-    """Other columns, each a row of an array, less the effects. `block` must hold all the rows."""
-    assert fit.system is not None
-    weights = 1.0 if block.weights is None else block.weights
-    for _ in range(2):
-        sums = [
-            GroupSums(columns * weights, grouping.codes(block), grouping.size)
-            for grouping in fit.factors.groupings
-        ]
-        effects = fit.system.solve(_joined(sums), np.einsum("ij,ij->i", columns * weights, columns))
-        columns = columns - fit.factors.total(np.ascontiguousarray(effects.T), block)
-    return columns
 
 
 def _first_pass(sweeping: Sweep, block: Block) -> tuple[Any, ...]:
@@ -163,11 +163,6 @@ def _gram(block: Block) -> Array:
 def _rss(theta: Array, block: Block) -> float:
     residuals = block.target - block.dot(theta)
     return float(np.dot(residuals, residuals * (1.0 if block.weights is None else block.weights)))
-
-
-def _joined(sums: Any) -> Array:
-    """A row for each level of each factor."""
-    return np.ascontiguousarray(np.vstack([each.total().T for each in sums]))
 
 
 def _cross_tabulations(factors: Factors, tallies: tuple[Tally, ...]) -> dict[tuple[int, int], Any]:

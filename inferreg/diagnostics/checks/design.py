@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from inferreg.core.factorise import invert_upper
-from inferreg.covariance.scores import has_one_predictor
 from inferreg.diagnostics.collinear import Geometry, geometry, inflation, unit_triangle
 from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
 from inferreg.diagnostics.fitted import identified, refit, with_intercepts
@@ -58,7 +57,7 @@ def collinear(result: Any) -> Iterator[Finding | str]:
             f"{involved[0]} (VIF {worst:,.0f})."
         )
         weakest = 0.0
-        if has_one_predictor(result.fit):
+        if result.fit.single_index:
             weakest = np.abs(result.coefficients.estimates.tvalue[columns]).min()
         if worst < _EXTREME_VIF and weakest >= _PRECISE:
             yield f"{evidence} There are enough rows to estimate its effect well even so."
@@ -160,7 +159,7 @@ def _dependencies(
 def reversed_by_controls(working: Working) -> Iterator[str]:
     """Remark on the clearest coefficient whose sign is the opposite of the predictor's alone."""
     result, fit = working.result, working.fit
-    if fit.absorbs and not fit.within_tss:
+    if fit.within_tss == 0:
         return
     shape = geometry(result, "diagnose")
     groups = _columns_by_variable(result, shape)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.covariance.choose import choose_covariance
+from inferreg.covariance.specification import Specification
+from inferreg.covariance.standard import WITH_T
 from inferreg.data.rows import spread
 from inferreg.diagnostics.checks.shape import Bend, bends
 from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
@@ -100,7 +101,9 @@ def _most_changed_error(working: Working) -> tuple[str, float]:
     """The slope whose standard error HC3 changes most, and by what factor."""
     result = working.result
     robust = Coefficients(
-        result.names, working.fit, choose_covariance(working.fit, working.design, "HC3")
+        result.names,
+        working.fit,
+        WITH_T.covariance(working.fit, working.design, Specification.of("HC3")),
     )
     ratios = np.nan_to_num(robust.errors / result.coefficients.errors, nan=1.0)
     constant = result.schema.coding.constant

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.core.fit import Fit
-from inferreg.core.least_squares import LinearFit
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.schema import effect_key
@@ -16,7 +14,6 @@ from inferreg.errors import FitError, count
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
 
-_NULL = "the smaller model holds"
 _SAMPLED_ROWS = 5_000
 _COMPARED_ROWS = 2_000
 
@@ -35,25 +32,6 @@ class Comparison(JointTest):
         return 3
 
 
-def f_test(large: LinearFit, small: LinearFit) -> Comparison:
-    """The F test of the restrictions that turn one fit into the other."""
-    size = small.df_resid - large.df_resid
-    statistic = _gain(large, small) * large.df_resid / size
-    return Comparison("F Test", _NULL, statistic, size, large.df_resid)
-
-
-def likelihood_ratio_test(large: LinearFit, small: LinearFit) -> Comparison:
-    """Their likelihood-ratio test, under normal errors."""
-    statistic = large.nobs * math.log1p(_gain(large, small))
-    return Comparison("Likelihood-Ratio Test", _NULL, statistic, small.df_resid - large.df_resid)
-
-
-def _gain(large: LinearFit, small: LinearFit) -> float:
-    if large.rss == 0:
-        raise FitError("The larger fit is exact: with no error left, there is nothing to test.")
-    return max(small.rss - large.rss, 0.0) / large.rss
-
-
 def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit) -> None:
     """Refuse two fits unless they share rows, response and weights, and one contains the other."""
     if first_fit.nobs != second_fit.nobs:
@@ -64,7 +42,7 @@ def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit)
     if first_fit.df_resid < second_fit.df_resid:
         first, first_fit, second, second_fit = second, second_fit, first, first_fit
     marks = [design.rows.numbered().reduce(_fingerprint) % 2**64 for design in (first, second)]
-    logs = [getattr(fit, "log_weights", 0.0) for fit in (first_fit, second_fit)]
+    logs = [fit.projection.log_determinant for fit in (first_fit, second_fit)]
     if marks[0] != marks[1] or not math.isclose(*logs, rel_tol=1e-9, abs_tol=1e-9):
         raise FitError(
             "The models were fitted on different rows, responses or weights. Fit both to the same "
@@ -113,23 +91,23 @@ def _spans(large: Design, large_fit: Fit, small: Design, small_fit: Fit) -> bool
     size = _SAMPLED_ROWS + 3 * len(large.rows.shift)
     outer, inner = (
         design.rows.collect("Comparing these models")
-        if large_fit.absorbs
+        if large_fit.projection.rank
         else design.rows.sample(size)
         for design in (large, small)
     )
-    rng, columns = np.random.default_rng(0), _standardised(inner.matrix(), small_fit.absorbs)
+    rng, columns = (
+        np.random.default_rng(0),
+        _standardised(inner.matrix(), small_fit.projection.rank > 0),
+    )
     target = columns @ rng.uniform(1, 2, columns.shape[1])
-    if isinstance(small_fit, AbsorbedFit):
-        target += small_fit.factors.total(rng.normal(size=len(small_fit.effects)), inner)
+    target += small_fit.projection.example(inner, rng)
     offsets = [np.zeros(b.n) if b.offset is None else b.offset for b in (inner, outer)]
     target += _standardised((offsets[0] - offsets[1])[:, None], False)[:, 0]
     length = np.linalg.norm(target)
     columns = outer.matrix()
-    if isinstance(large_fit, AbsorbedFit):
-        from inferreg.core.absorption.solver import sweep
-
-        target = sweep(large_fit, outer, target[None])[0]
-        columns = large_fit.regressors(outer).matrix()[:, ~large_fit.aliased]
+    if large_fit.projection.rank:
+        target = large_fit.projection.applied(outer, target[None])[0]
+        columns = large_fit.projection(outer).matrix()[:, ~large_fit.columns.aliased]
     columns = _standardised(columns, False)
     left = target - columns @ np.linalg.lstsq(columns, target, rcond=1e-14)[0]
     return bool(np.linalg.norm(left) <= 1e-6 * length)

@@ -56,12 +56,14 @@ def pairwise(
     if labels is not None and len(labels) != len(levels):
         raise InferregError(f"factor_labels needs a label for each of {listing(levels, 10)}.")
     levels, fit = levels if labels is None else labels, coefficients.fit
-    if len(fit.theta) != len(schema.coding.names):
+    if len(fit.predictors) > 1:
         raise InferregError("Pairwise contrasts need one linear predictor. Use t_test.")
     require_memory(len(levels) ** 2 * len(fit.theta) * 3, "Every pair of levels", "Use t_test.")
     earlier, later = np.triu_indices(len(levels), 1)
     matrix = np.zeros((len(later), len(fit.theta)))
-    matrix[:, term.start : term.stop] = coded[later] - coded[earlier]
+    matrix[:, fit.predictors[0].positions(np.arange(term.start, term.stop))] = (
+        coded[later] - coded[earlier]
+    )
     names = [f"{second}-{first}" for first, second in combinations(levels, 2)]
     tests = coefficients.linear(matrix, names)
     unknown = ~fit.estimable(fit.coordinates.contrasts(matrix))

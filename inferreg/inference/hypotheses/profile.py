@@ -1,22 +1,19 @@
 """Profile-likelihood intervals: the values that a likelihood-ratio test does not reject."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from inferreg.core.factorise import complement
 from inferreg.core.fit import Fit
-from inferreg.core.newton import NotConverged, Point
+from inferreg.core.likelihood import Refit
+from inferreg.core.newton import NotConverged, OutOfRange
 from inferreg.errors import listing, warn
-from inferreg.models.glm.edge import OutOfRange
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array
-
-Refit: TypeAlias = Callable[[Array, Array], tuple[Array, Point]]
-"""From a starting θ and the directions left free, to the best θ and the objective there."""
 
 _MOST_STEPS = 60
 

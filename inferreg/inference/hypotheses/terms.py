@@ -108,25 +108,28 @@ def _unweighted(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Arr
         yield _orthonormal(rows @ loadings[columns]), loadings[:0]
 
 
-def _own_part(fit: Fit, coding: Coding, terms: Sequence[CodedTerm], runs: int = 1) -> Array:
+def _own_part(fit: Fit, coding: Coding, terms: Sequence[CodedTerm]) -> Array:
     """Rows on the terms' columns, that span what the model loses when the terms leave its formula.
 
     That is their estimable part, less any margin that the other terms would then take over: in
     ``0 + a + b`` the columns of a hold the constant, which ``0 + b`` has too.
     """
-    rows = estimable_part(fit, _in_runs(coding, _columns(terms), runs))
+    rows = estimable_part(fit, _positions(fit, terms))
     shared = [each for term in terms for each in _shared_margins(coding, term, terms)]
     if not shared or not len(rows):
         return rows
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    directions = np.kron(np.eye(runs), np.hstack(shared)[_columns(terms)])
+    margins, columns = np.hstack(shared), _columns(terms)
+    own = [margins[each.used(columns)] for each in fit.predictors]
+    directions = np.vstack([np.kron(np.eye(len(own))[k], each) for k, each in enumerate(own)])
+    directions = directions[:, directions.any(axis=0)]
     vectors, values, _ = np.linalg.svd(rows @ (directions / np.linalg.norm(directions, axis=0)))
     return vectors[:, np.count_nonzero(values > 1e-10) :].T @ rows
 
 
-def _in_runs(coding: Coding, columns: Array, runs: int) -> Array:
-    """A model with several linear predictors has a run of the design's columns for each."""
-    return (np.arange(runs)[:, None] * len(coding.names) + columns).ravel()
+def _positions(fit: Fit, terms: Sequence[CodedTerm]) -> Array:
+    """Where the terms' coefficients are in θ, in each linear predictor that has them."""
+    return np.concatenate([each.positions(_columns(terms)) for each in fit.blocks])
 
 
 def _shared_margins(
@@ -277,10 +280,10 @@ def term_tests(
                 f"No term involves {name!r}. They are {listing(list(sets)[:-1], 10)}."
             )
     size = len(coefficients.fit.theta)
-    runs, hypotheses = size // max(len(coding.names), 1), {}
+    hypotheses = {}
     for name, members in sets.items():
-        columns = _in_runs(coding, _columns(members), runs)
-        part = _own_part(coefficients.fit, coding, members, runs)
+        columns = _positions(coefficients.fit, members)
+        part = _own_part(coefficients.fit, coding, members)
         matrix = np.zeros((len(part), size))
         matrix[:, columns] = part
         hypotheses[name] = Restrictions(matrix, np.zeros(len(part)), [name])

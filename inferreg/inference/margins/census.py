@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.response_map import ResponseMap
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
-from inferreg.families.response import as_proportions
 from inferreg.inference.margins.scenario import JOB, Input, Scenario
 from inferreg.records import Array
 
 
-def row_weights(block: Block, trials: bool) -> Array:
-    """Each row's part in an average. Repeats and trials count, and precision does not."""
-    weights = as_proportions(block).weights if trials else block.counts
+def row_weights(block: Block, response: ResponseMap) -> Array:
+    """Each row's part in an average."""
+    weights = response.frequencies(block)
     return np.ones(block.n) if weights is None else weights
 
 
@@ -83,15 +83,15 @@ class Census:
         return self.total / self.weight if at == "mean" or self.empty_at_zero else 0.0
 
 
-def census(design: Design, trials: bool, at: str, counted: bool) -> tuple[Census, ...]:
+def census(design: Design, response: ResponseMap, at: str, counted: bool) -> tuple[Census, ...]:
     """Each input's census. Only if `counted` is it told whether numbers are binary or whole."""
-    return design.reduce_with_frame(partial(_census, design.schema, trials, at, counted), JOB)
+    return design.reduce_with_frame(partial(_census, design.schema, response, at, counted), JOB)
 
 
 def _census(
-    schema: Schema, trials: bool, at: str, counted: bool, block: Block, source: Source
+    schema: Schema, response: ResponseMap, at: str, counted: bool, block: Block, source: Source
 ) -> tuple[Census, ...]:
-    scenario, weights = Scenario.of(schema, block, source), row_weights(block, trials)
+    scenario, weights = Scenario.of(schema, block, source), row_weights(block, response)
     weight = weights.sum()
 
     def of(item: Input) -> Census:

@@ -16,7 +16,6 @@ from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedDesign
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, FormulaError, check_choice, listing, warn
-from inferreg.families.glm import Binomial
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.margins.census import Census, census, row_weights
@@ -97,37 +96,13 @@ class RowEffects:
 def marginal_effects(
     coefficients: Coefficients,
     design: Design,
-    at: str = "overall",
-    method: str = "dydx",
-    atexog: Mapping[Any, Any] | None = None,
-    dummy: bool = False,
-    count: bool = False,
+    at: str,
+    method: str,
+    atexog: Mapping[Any, Any] | None,
+    dummy: bool,
+    count: bool,
 ) -> MarginalEffects | RowEffects:
-    """The derivative of the prediction in each number, and its change with each level of a factor.
-
-    A column is one variable however many terms use it, as an offset or exposure too. Standard
-    errors are by the delta method.
-
-    Parameters
-    ----------
-    at
-        "overall" averages the rows' effects, and "all" keeps each, without errors. "mean",
-        "median" and "zero" give the effect at that value of every variable.
-    method
-        "dydx"; or "eydx", "dyex" and "eyex" to take the log of the prediction, the variable or both.
-    atexog
-        Values at which to hold some variables, by name or by the position of a design's column.
-    dummy, count
-        For numbers that are 0 or 1, take the change from 0 to 1; for other whole numbers, half
-        the change from one less to one more, or to one more if the formula is undefined at one less.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> data = {"y": [1, 4, 9, 16, 26], "x": [1, 2, 3, 4, 5]}
-    >>> ir.ols("y ~ x + I(x**2)", data).fit().get_margeff().margeff.round(6)
-    array([6.2])
-    """
+    """The derivative of the prediction in each number, and its change with each level of a factor."""
     check_choice("at", at, _PLACES)
     check_choice("method", method, _METHODS)
     fit, columns = coefficients.fit, None
@@ -137,9 +112,7 @@ def marginal_effects(
         fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
     if at in ("all", "median"):
         design.frame(f"{JOB}(at={at!r})")
-    several = fit.predictor(design.rows.sample(1)).ndim > 1
-    trials = several or isinstance(getattr(fit, "family", None), Binomial)
-    counts = census(design, trials, at, dummy or count)
+    counts = census(design, fit.response, at, dummy or count)
     settings = _settings(counts, design.schema.coding.names, at, atexog or {})
     placed = {item.name for item, _ in settings}
     steps = [
@@ -149,7 +122,7 @@ def marginal_effects(
     ]
     if not steps:
         raise FitError(_NO_VARIABLE)
-    plan = _Plan(fit, design.schema, steps, settings, method, several, trials, counts[0].weight)
+    plan = _Plan(fit, design.schema, steps, settings, method, counts[0].weight)
     if at in ("overall", "all"):
         measured = design.reduce_with_frame(partial(plan.over_rows, at == "all"), JOB)
     else:
@@ -260,8 +233,6 @@ class _Plan:
     steps: list[tuple[Input, Step]]
     settings: list[tuple[Input, Any]]
     method: str
-    several: bool
-    trials: bool
     weight: float
 
     @np.errstate(all="ignore")
@@ -293,7 +264,7 @@ class _Plan:
         scenario = Scenario.of(self.schema, block, source)
         for item, value in self.settings:
             scenario = scenario.setting(item, value)
-        return scenario, row_weights(block, self.trials) / self.weight
+        return scenario, row_weights(block, self.fit.response) / self.weight
 
     def _probes(self, scenario: Scenario, item: Input, step: Step) -> Iterator[Probe]:
         """An input's slope; or the outcome at a base, and then at each value compared with that."""
@@ -315,7 +286,7 @@ class _Plan:
     def _measured(
         self, whole: Part, eta: Array, weights: Array | None, probes: Iterable[Iterable[Probe]]
     ) -> tuple[Measures, ...]:
-        surface = Surface(self.fit, whole, eta, weights, self.several, self.method.startswith("e"))
+        surface = Surface(self.fit, whole, eta, weights, self.method.startswith("e"))
         return tuple(
             tuple(map(surface.slope if step == "slope" else surface.level, own))
             for (_, step), own in zip(progress(self.steps, "Marginal effects"), probes, strict=True)

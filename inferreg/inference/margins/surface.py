@@ -31,63 +31,63 @@ class Probe(NamedTuple):
 
 def basis_and_predictor(fit: Fit, block: Block) -> tuple[Part, Array]:
     """The whole design as the solver saw it, and the predictors."""
-    whole = Part(fit.regressors(block).with_(offset=None), np.arange(len(block.shift)))
+    whole = Part(fit.projection.gradient(block).with_(offset=None), np.arange(len(block.shift)))
     return whole, fit.predictor(block).reshape(block.n, -1)
 
 
 class Surface:
     """The prediction, or its log, summed under `weights`; or for each row if those are None.
 
-    Predictors are n × K and outcomes n × J, where K and J are 1 unless there are `several` classes.
+    Predictors are n × K and outcomes n × J, for K parameter blocks.
     """
 
-    def __init__(
-        self, fit: Fit, whole: Part, eta: Array, weights: Array | None, several: bool, log: bool
-    ) -> None:
-        self.fit, self.whole, self.eta, self.weights = fit, whole, eta, weights
-        self.several, self.log = several, log
-        self.theta = fit.theta.reshape(-1, len(whole.columns)).T
+    def __init__(self, fit: Fit, whole: Part, eta: Array, weights: Array | None, log: bool) -> None:
+        self.fit, self.whole, self.eta, self.weights, self.log = fit, whole, eta, weights, log
+        # A column for each block. An auxiliary parameter does not move with the design.
+        self.theta = np.zeros((len(whole.columns), len(fit.blocks)))
+        for k, each in enumerate(fit.blocks):
+            if not each.auxiliary:
+                self.theta[:, k] = each.widened(fit.theta[each.span], len(whole.columns))
+        self.offsets = np.array([each.offset and not each.auxiliary for each in fit.blocks])
         self.here = self._shape(eta)
 
     def _times_theta(self, part: Part) -> Array:
         product, offset = part.block.dot(self.theta[part.columns]), part.block.offset
-        return product if offset is None else product + offset[:, None]
+        return product if offset is None else product + offset[:, None] * self.offsets
 
     def _mean(self, values: Array) -> Array:
         return values if self.weights is None else self.weights @ values
 
     def _gradient(self, part: Part, slopes: Array) -> Array:
-        """The mean over the rows of n × J × K `slopes` times the part's columns: J × Kp."""
-        out = np.zeros((*slopes.shape[1:], len(self.theta)))
-        if self.weights is not None and len(part.columns) and slopes.any():
-            weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
-            out[..., part.columns] = part.block.tdot(weighted).T.reshape(*out.shape[:2], -1)
-        return out.reshape(len(out), -1)
+        """The mean over the rows of n × J × K `slopes` times each block's columns in the part."""
+        out = np.zeros((slopes.shape[1], len(self.fit.theta)))
+        if self.weights is None or not len(part.columns) or not slopes.any():
+            return out
+        weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
+        sums = np.zeros((len(self.theta), *slopes.shape[1:]))
+        sums[part.columns] = part.block.tdot(weighted).reshape(-1, *slopes.shape[1:])
+        for k, each in enumerate(self.fit.blocks):
+            if not each.auxiliary:
+                out[:, each.span] = sums[each.used(self.whole.columns), :, k].T
+            elif part is self.whole:
+                out[:, each.start] = self.weights @ slopes[..., k]
+        return out
 
     def _shape(self, eta: Array) -> tuple[Array, Array, Array]:
         """The outcomes, their slopes in the predictors (n × J × K), and the means."""
-        mean = self.fit.mean(eta)
-        if self.several:
-            relative = np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:]
-            slopes = relative if self.log else mean[..., None] * relative
-        else:
-            slopes = np.broadcast_to(self.fit.mean_slope(eta), eta.shape)
-            slopes = (slopes / mean if self.log else slopes)[..., None]
-        return np.log(mean) if self.log else mean, slopes, mean
+        eta = self._as_given(eta)
+        mean = self.fit.response.mean(eta).reshape(len(eta), -1)
+        slopes = self.fit.response.jacobian(eta)
+        return (np.log(mean), slopes / mean[..., None], mean) if self.log else (mean, slopes, mean)
 
-    def _bend(self, change: Array, effects: Array) -> Array:
+    def _as_given(self, eta: Array) -> Array:
+        return eta[:, 0] if self.fit.single_index else eta
+
+    def _curvature(self, change: Array, effects: Array) -> Array:
         """The slopes in the predictors of the `effects` that a `change` in those has."""
-        _, slopes, mean = self.here
-        if self.several:
-            centred = change - (mean[:, 1:] * change).sum(axis=1, keepdims=True)
-            common = -(mean[:, 1:] * centred)[:, None]
-            if self.log:
-                return np.broadcast_to(common, slopes.shape)
-            relative = np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:]
-            return effects[..., None] * relative + mean[..., None] * common
-        family = getattr(self.fit, "family", None)
-        curvature = 0.0 if family is None else family.link.curvature(self.eta)
-        return (effects * (curvature - slopes[..., 0] if self.log else curvature))[..., None]
+        (_, slopes, mean), eta = self.here, self._as_given(self.eta)
+        second = self.fit.response.hessian(eta, change)
+        return second / mean[..., None] - effects[..., None] * slopes if self.log else second
 
     def slope(self, probe: Probe) -> tuple[Array, Array]:
         """The derivative of the outcome, and its gradient."""
@@ -95,7 +95,7 @@ class Surface:
         change = np.sum([self._times_theta(part) for part in parts], axis=0)
         change = change if factor is None else change * factor[:, None]
         effects = np.einsum("ijk,ik->ij", slopes, change)
-        gradient = self._gradient(self.whole, self._bend(change, effects))
+        gradient = self._gradient(self.whole, self._curvature(change, effects))
         scaled = slopes if factor is None else slopes * factor[:, None, None]
         return self._mean(effects), sum((self._gradient(part, scaled) for part in parts), gradient)
 

@@ -9,13 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.core.fit import Fit
-from inferreg.core.least_squares import LinearFit
-from inferreg.covariance.cluster import within_clusters
-from inferreg.covariance.scores import score_parts, scores_of
 from inferreg.data.design import Design
-from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_choice, check_fraction, count, warn
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.resampling import schemes as resampling
@@ -136,7 +131,6 @@ class Bootstrap(Displayable):
 def bootstrap(
     coefficients: Coefficients,
     design: Design,
-    refit: Callable[[Rows], Fit],
     shaped: Callable[[Array], Any],
     kind: str,
     reps: int,
@@ -144,12 +138,12 @@ def bootstrap(
     seed: Any,
     weights: str | None,
 ) -> Bootstrap:
-    """Draw the coefficients. `refit` is used only where least squares offers no short cut."""
+    """Draw the coefficients. The fit is repeated only where least squares offers no short cut."""
     fit, loadings = coefficients.fit, coefficients.loadings
     _check(fit, kind, reps, cluster, weights)
     units = Units(design, cluster)
     require_memory(3 * units.block.n * fit.rank + reps * fit.rank, "A bootstrap", "Use fewer rows.")
-    scores, notes = units.sums(scores_of(fit, units.block)), []
+    scores, notes = units.sums(fit.scores(units.block).along(fit.root)), []
     if units.name is not None:
         notes.append(f"The units are the {units.size:,} clusters of {units.name}.")
     if kind == "wild":
@@ -160,12 +154,12 @@ def bootstrap(
         basis, residuals = _whitened(fit, units)
         residuals = (residuals - residuals.mean()) * np.sqrt(fit.nobs / fit.df_resid)
         draws = fit.params + resampling.residual(basis, residuals, reps, seed) @ loadings.T
-    elif isinstance(fit, LinearFit) and _keeps_its_sweep(fit, units):
+    elif fit.quadratic and fit.projection.survives(units.rows, units.clusters):
         draws = fit.params + resampling.pairs(units, *_whitened(fit, units), loadings, reps, seed)
     else:
-        draws = resampling.refits(units, refit, fit, reps, seed)
+        draws = resampling.refits(units, fit, reps, seed)
         if fit.rank and np.isnan(draws).all():
-            refit(units.rows)  # If the model cannot be refitted at all, this says why.
+            fit.refit(units.rows)  # If the model cannot be refitted at all, this says why.
             raise FitError("No resample could be fitted. Use more rows or fewer terms.")
     if failed := np.count_nonzero(np.isnan(draws[:, ~fit.aliased]).any(axis=1)):
         notes.append(
@@ -188,7 +182,7 @@ def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) ->
     check_reps(reps)
     if weights is not None and kind != "wild":
         raise TypeError("weights= names the random weights of kind='wild'.")
-    if kind != "pairs" and not isinstance(fit, LinearFit):
+    if kind != "pairs" and not fit.quadratic:
         raise InferregError(f"The {kind} bootstrap is for least squares. Use kind='pairs'.")
     if kind == "residual" and cluster is not None:
         raise InferregError(
@@ -199,15 +193,8 @@ def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) ->
 
 def _whitened(fit: Fit, units: Units) -> tuple[Array, Array]:
     """The orthonormal basis and the residuals, each times the root of the weights."""
-    regressors, residuals, weights = score_parts(fit, units.block)
+    regressors, residuals, weights = fit.scores(units.block)
     basis = regressors.dot(fit.root)
     if weights is None:
         return basis, residuals
     return basis * np.sqrt(weights)[:, None], residuals / np.sqrt(weights)
-
-
-def _keeps_its_sweep(fit: Fit, units: Units) -> bool:
-    """Whether any absorbed effects are the same in each resample, as they lie within clusters."""
-    if not isinstance(fit, AbsorbedFit):
-        return True
-    return units.name is not None and within_clusters(fit, units.rows, {units.name: units.size})

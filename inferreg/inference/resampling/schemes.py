@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.covariance.choose import one_way
+from inferreg.covariance.groups import one_way
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.grouped import GroupSums
 from inferreg.data.products import unfolded
-from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.rows import MemoryRows
 from inferreg.errors import InferregError
-from inferreg.inference.resampling.draws import batches, check_reps, resampled_counts, wild_weights
+from inferreg.inference.resampling.draws import batches, resampled_counts, wild_weights
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -42,6 +42,7 @@ class Units:
         if self.name is None:
             self.block = unfolded(self.block)
             self.size = self.block.n
+        self.clusters = {} if self.name is None else {self.name: self.size}
         self.codes = None if self.name is None else self.block.extras[self.name]
 
     def sums(self, values: Array) -> Array:
@@ -66,23 +67,14 @@ def _generators(reps: int, seed: Any) -> list[tuple[np.random.Generator]]:
     return [(rng,) for rng in generator(seed).spawn(reps)]
 
 
-def refitted(
-    design: Design, refit: Callable[[Rows], Fit], reps: int, cluster: Any, seed: Any
-) -> Array:
-    """The `params` of any model on resamples of rows or clusters; NaN where there are none."""
-    check_reps(reps)
-    units = Units(design, cluster)
-    return refits(units, refit, refit(units.rows), reps, seed)
-
-
-def refits(units: Units, refit: Callable[[Rows], Fit], fit: Fit, reps: int, seed: Any) -> Array:
-    """As `refitted`, given the units and the fit to all of them."""
+def refits(units: Units, fit: Fit, reps: int, seed: Any) -> Array:
+    """The `params` of the fit on resamples of its units; NaN where there are none."""
     contrasts = fit.coordinates.contrasts(np.eye(len(fit.params)))
 
     def one(rng: np.random.Generator) -> Array:
         drawn, counts = units.draw(rng)
         try:
-            found = refit(MemoryRows(_repeated(units.block.take(drawn), counts)))
+            found = fit.refit(MemoryRows(_repeated(units.block.take(drawn), counts)))
         except InferregError:
             return np.full(len(fit.params), np.nan)
         if found.rank == fit.rank:
@@ -94,10 +86,7 @@ def refits(units: Units, refit: Callable[[Rows], Fit], fit: Fit, reps: int, seed
 
 
 def _repeated(block: Block, counts: Array) -> Block:
-    return block.with_(
-        weights=counts if block.weights is None else counts * block.weights,
-        counts=counts if block.counts is None else counts * block.counts,
-    )
+    return block.with_(counts=counts if block.counts is None else counts * block.counts)
 
 
 def wild(scores: Array, kind: str, reps: int, seed: Any) -> Array:

@@ -6,27 +6,22 @@ numerator is linear in δ and its variance quadratic. Five numbers a draw theref
 every null value, as in Roodman, MacKinnon, Nielsen and Webb's "Fast and wild" (2019).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from inferreg.core.absorption.effects import AbsorbedFit
 from inferreg.core.fit import Fit
-from inferreg.covariance.choose import one_way
-from inferreg.covariance.cluster import clustered, within_clusters
-from inferreg.covariance.scores import score_parts
+from inferreg.covariance.cluster import clustered
+from inferreg.covariance.groups import one_way
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.grouped import ColumnSums
-from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_fraction, count
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.restrictions import restrictions
 from inferreg.inference.resampling.draws import (
-    BATCH_NUMBERS,
     batches,
     check_reps,
     wild_kind,
@@ -38,7 +33,6 @@ from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
 
 _TIE = 1e-9
-_MOST_TABULATED = 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,7 +143,12 @@ def wild_cluster_test(
             f"{restriction.labels[0]!r} has no clustered variance: it compares whole clusters that "
             "each have their own effect, or the fit is exact. Use finer clusters."
         )
-    sides, swept = (scores / spread, pulls), _resweeping(fit, rows, name, size, direction, spread)
+
+    def by_row(block: Block) -> Array:
+        _, residuals, column = _sides(fit, fit.root @ direction, block)
+        return np.array([residuals / spread, column])
+
+    sides, swept = (scores / spread, pulls), fit.projection.reprojection(rows, {name: size}, by_row)
     weights = wild_kind(weights, size)
     enumerated = weights == "rademacher" and size < 40 and 2**size <= reps
 
@@ -160,7 +159,7 @@ def wild_cluster_test(
         else:
             signs = wild_weights(task[1], weights, len(draws), size)
         numerators, errors = [], []
-        for side, lost in zip(sides, swept(signs), strict=True):
+        for side, lost in zip(sides, swept(signs) if swept else (0, 0), strict=True):
             change = np.dot(signs, side)
             numerators.append(change @ direction)
             errors.append(signs * (side @ direction) - np.dot(change, pulls.T) - lost)
@@ -186,51 +185,10 @@ def wild_cluster_test(
 
 def _sides(fit: Fit, theta: Array, block: Block) -> tuple[Block, Array, Array]:
     """The regressors; and, times the weights, the residuals and the column Ql."""
-    regressors, residuals, weights = score_parts(fit, block)
+    regressors, residuals, weights = fit.scores(block)
     return regressors, residuals, regressors.dot(theta) * (1.0 if weights is None else weights)
 
 
 def _cluster_sums(fit: Fit, theta: Array, name: str, size: int, block: Block) -> tuple[Any, ...]:
     regressors, *sides = _sides(fit, theta, block)
     return tuple(ColumnSums(regressors, s, block.extras[name], size) for s in sides)
-
-
-def _resweeping(
-    fit: Fit, rows: Rows, name: str, size: int, direction: Array, spread: float
-) -> Callable[[Array], list[Any]]:
-    """For draws of weights: what absorbing the effects anew takes from each cluster's score.
-
-    That is nothing if all the effects lie within clusters.
-    """
-    if not isinstance(fit, AbsorbedFit) or within_clusters(fit, rows, {name: size}):
-        return lambda signs: [0.0, 0.0]
-    from scipy import sparse
-
-    block, system = rows.collect("The wild cluster bootstrap with absorbed effects"), fit.system
-    assert system is not None
-    levels, (_, residuals, column) = (
-        fit.factors.levels(block),
-        _sides(fit, fit.root @ direction, block),
-    )
-    places = np.concatenate(levels), np.tile(block.extras[name], len(levels))
-    tables = [
-        sparse.csr_array((np.tile(values, len(levels)), places), (len(fit.effects), size))
-        for values in (residuals / spread, column)
-    ]
-    squares = [fit.rss / spread**2, 1.0]
-
-    def solved(signs: Array) -> list[Array]:
-        runs = np.array_split(
-            signs, min(len(signs) * len(fit.effects) // (4 * BATCH_NUMBERS) + 1, len(signs))
-        )
-        return [
-            np.vstack(
-                [system.solve(table @ run.T, np.full(len(run), ss)).T @ tables[1] for run in runs]
-            )
-            for table, ss in zip(tables, squares, strict=True)
-        ]
-
-    if size > _MOST_TABULATED:
-        return solved
-    matrices = solved(np.eye(size))
-    return lambda signs: [np.dot(signs, matrix) for matrix in matrices]

@@ -1,19 +1,50 @@
 """The multinomial logit."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from inferreg.core.fit import Coordinates
+from numpy.typing import ArrayLike
+
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.core.parameters import Coordinates
+from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import DataError, FitError, FormulaError, count, listing
 from inferreg.models.base import Model
-from inferreg.models.categorical.results import MultinomialResults, check_cov_type
+from inferreg.models.categorical.results import MultinomialResults
 from inferreg.models.categorical.solver import fit_multinomial
 from inferreg.models.glm.options import check_method, starting_theta
-from inferreg.results.deviance import likelihood_covariance
 
 _MOST_CLASSES = 200
+
+
+def mnlogit(
+    formula: str,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> MNLogit:
+    """The multinomial logit from a formula: log(pₖ / p₀) = xβₖ for each class k but the first.
+
+    The response holds labels or numbers. The reference is the first in sorted order, or in a
+    categorical's own. The other arguments are those of `ols`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> data = {"mode": ["bus", "car", "car", "train"]}
+    >>> ir.mnlogit("mode ~ 1", data).fit().predict().head(1).round(6)
+        bus  car  train
+    0  0.25  0.5   0.25
+    """
+    request = Request(weights, freq_weights, subset=subset, missing=missing)
+    return MNLogit._of_formula(formula, data, request)
 
 
 class MNLogit(Model):
@@ -23,17 +54,27 @@ class MNLogit(Model):
     ----------
     endog, exog
         Each row's class, and the design matrix. No intercept is added: see `add_constant`.
-    **options
+    weights, freq_weights, missing
         As for `mnlogit`.
     """
 
+    from_formula = staticmethod(mnlogit)  # type: ignore[assignment]
+
     classes = True
 
-    def _request(self, **options: Any) -> Request:
-        for name in ("offset", "exposure"):
-            if name in options:
-                raise TypeError(f"MNLogit has a predictor for each class, and takes no {name}.")
-        return replace(super()._request(**options), labels=True)
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(endog, exog, Request(weights, freq_weights, missing=missing))
+
+    def _configure(self, request: Request) -> Request:
+        return replace(request, labels=True)
 
     def fit(
         self,
@@ -51,15 +92,14 @@ class MNLogit(Model):
     ) -> MultinomialResults:
         """Fit the model. The arguments are as for `GLM.fit`, without Firth's method."""
         check_method(method, maxiter)
-        check_cov_type(cov_type)
-        rows, classes = self.design.rows, self._count_classes()
-        start = starting_theta(start_params, Coordinates.of(rows), classes - 1)
+        rows, classes = self.design.rows, self._classes()
+        start = starting_theta(start_params, Coordinates.of(rows), len(classes) - 1)
         fit = fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
-        self._warn_of_aliasing(fit.columns)
-        covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
-        return MultinomialResults(self, "MNLogit", fit, covariance)
+        self._warn_of_aliasing(fit)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        return MultinomialResults.of(self, "MNLogit", fit, asked)
 
-    def _count_classes(self) -> int:
+    def _classes(self) -> tuple[Any, ...]:
         name, levels = self.endog_names, self.schema.responses[0].levels or ()
         if self.schema.offsets:
             raise FormulaError("mnlogit has a predictor for each class, and takes no offset().")
@@ -73,21 +113,4 @@ class MNLogit(Model):
                 f"{name} has {count(len(levels), 'distinct value')}, such as {listing(levels[:3])}: "
                 f"too many to be classes. Merge them into {_MOST_CLASSES} at most, or use ols."
             )
-        return len(levels)
-
-
-def mnlogit(formula: str, data: Any, **options: Any) -> MNLogit:
-    """The multinomial logit from a formula: log(pₖ / p₀) = xβₖ for each class k but the first.
-
-    The response holds labels or numbers. The reference is the first in sorted order, or in a
-    categorical's own. The other arguments are those of `ols`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> data = {"mode": ["bus", "car", "car", "train"]}
-    >>> ir.mnlogit("mode ~ 1", data).fit().predict().head(1).round(6)
-        bus  car  train
-    0  0.25  0.5   0.25
-    """
-    return MNLogit.from_formula(formula, data, **options)
+        return levels

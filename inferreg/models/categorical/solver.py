@@ -1,84 +1,166 @@
 """The multinomial logit. θ holds a run of p coefficients for each class but the first."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from inferreg.core.fit import Coordinates, Fit
-from inferreg.core.newton import Basis, Point, Solution, glides_for
+from inferreg.core.fit import Fit
+from inferreg.core.likelihood import LikelihoodFit
+from inferreg.core.newton import Basis, Point, Solution, glides_for, turned
+from inferreg.core.parameters import ONE_PREDICTOR, Coordinates, ParameterBlock
+from inferreg.core.response_map import ResponseMap
+from inferreg.core.scores import Scores
 from inferreg.core.separation import EXTREME, Search, finite_minimum
 from inferreg.data.block import Block
+from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
+from inferreg.families.links import Logit
 from inferreg.formula.variable import Variable
 from inferreg.limits import require_memory
 from inferreg.models.glm.pilot import pilot_rows
 from inferreg.models.glm.start import Columns, piloted, settles_rank, weighted_columns
 from inferreg.parallel import one_blas_thread
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, frozen, record
 
 _STACKED_NUMBERS = 100_000
 _MOST_STACKED = 32
 
 
-@record("multinomial-fit")
-class MultinomialFit(Fit):
-    """A multinomial logit's fit. Predictors and means have a column for each class.
+@record("softmax")
+class Softmax(ResponseMap):
+    """The probabilities of all classes, from the log odds of each against the first."""
+
+    classes: int
+
+    several = True
+
+    @property
+    def categorical(self) -> bool:
+        return True
+
+    @property
+    def ratio_name(self) -> str:
+        return "odds ratio"
+
+    def mean(self, eta: Array) -> Array:
+        return _probabilities(eta.T)[0].T
+
+    def jacobian(self, eta: Array) -> Array:
+        mean = self.mean(eta)
+        return mean[..., None] * (np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:])
+
+    def hessian(self, eta: Array, change: Array) -> Array:
+        mean, moved = self.mean(eta), np.einsum("ijk,ik->ij", self.jacobian(eta), change)
+        relative = np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:]
+        return moved[..., None] * relative - mean[..., None] * moved[:, None, 1:]
+
+    def on_link(self, eta: Array) -> tuple[Array, Array]:
+        """Each class's log odds against all the others."""
+        eta = np.column_stack([np.zeros(len(eta)), eta])
+        own = np.eye(eta.shape[1], dtype=bool)
+        others = np.where(own, -np.inf, eta[:, None])
+        rest = np.logaddexp.reduce(others, axis=2)
+        return eta - rest, (own - np.exp(others - rest[..., None]))[..., 1:]
+
+    def from_link(self, values: Array) -> Array:
+        return Logit().inverse(values)
+
+    def from_link_slope(self, values: Array) -> Array:
+        return Logit().inverse_deriv(values)
+
+    def loss(self, block: Block, eta: Array) -> Array:
+        """−2 log of the probability of each row's own class."""
+        return _losses(block.y, *_probabilities(eta.T)[1:])
+
+    def frequencies(self, block: Block) -> Array | None:
+        return block.weights
+
+    def outcomes(self, block: Block) -> Array:
+        return np.equal.outer(block.y, np.arange(self.classes)) * block.row_weights[:, None]
+
+
+@frozen
+class MultinomialFit(LikelihoodFit):
+    """A multinomial logit's fit, with a block of coefficients for each class but the first.
 
     Attributes
     ----------
-    columns
-        The design's own rank and basis, as a fit with one predictor and no effects.
     totals
         The weight of each class.
-    constant, careful, deviance, iterations
+    basis
+        A root for the design's own columns.
+    careful
         As in `GLMFit`.
     """
 
-    columns: Fit
     totals: Array
-    constant: Array | None
-    careful: bool
-    deviance: float
-    iterations: int
+    basis: Array
+    careful: bool = field(default=False, kw_only=True, metadata=UNSAVED)
+
+    @cached_property
+    def columns(self) -> Fit:
+        size, runs, own = len(self.basis), len(self.blocks), self.coordinates
+        first = slice(len(own.shift) // runs), slice(size)
+        return Fit.like(
+            self,
+            coordinates=replace(own, shift=own.shift[first], constant=own.constant[first]),
+            params=self.params[:size],
+            theta=self.theta[:size],
+            root=self.basis,
+            null=self.null[:size, : self.null.shape[1] // runs],
+            blocks=ONE_PREDICTOR,
+        )
+
+    @property
+    def loss_name(self) -> str:
+        return "multinomial deviance" if len(self.blocks) > 1 else "Binomial deviance"
 
     def predictor(self, block: Block, theta: Array | None = None) -> Array:
-        """The log odds of each class but the first, against the first."""
         return _predictors(block, self.theta if theta is None else theta).T
 
-    def mean(self, predictor: Array) -> Array:
-        """The probabilities of all classes."""
-        return _probabilities(predictor.T)[0].T
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        """1 for a row's own class and 0 for the others, less the probabilities; or another kind."""
+        if kind == "deviance":
+            return np.sqrt(self.loss(block) * block.row_precision)
+        shares = self.predict(block).T
+        residuals = _residuals(block.y, shares)
+        if kind == "pearson":
+            residuals *= np.sqrt(block.row_precision / np.maximum(shares, 1e-300))
+        return residuals.T
 
-    def residuals(self, block: Block) -> Array:
-        """1 for a row's own class and 0 for the others, less the probabilities."""
-        return _residuals(block.y, _probabilities(self.predictor(block).T)[0]).T
+    def scores(self, block: Block) -> Scores:
+        return Scores.of_predictors(self.blocks, block, _terms(self.theta, block)[1])
 
-    def loss(self, block: Block) -> Array:
-        """−2 log of the probability of each row's own class."""
-        return _losses(block.y, *_probabilities(self.predictor(block).T)[1:])
+    def refit(self, rows: Rows) -> "MultinomialFit":
+        return fit_multinomial(rows, self._labels, self.theta)
 
-    def scores(self, block: Block) -> tuple[Array, Array]:
-        """As for any fit, but with zeros for leverage, of which a row here has a whole matrix."""
-        residuals = self.residuals(block).T[1:] * (1 if block.weights is None else block.weights)
-        scores = (residuals[:, None] * block.matrix().T).reshape(-1, block.n)
-        return np.dot(self.root.T, scores).T, np.zeros(block.n)
+    @property
+    def _labels(self) -> list[Any]:
+        return [None, *(each.name for each in self.blocks)]
 
-    def estimable(self, contrasts: Array) -> Array:
-        """As for any fit; rows of the design itself are taken too."""
-        runs = contrasts.reshape(-1, len(self.columns.theta))
-        each = self.columns.estimable(runs).reshape(
-            len(contrasts), contrasts.shape[1] // len(runs.T)
-        )
-        return np.logical_and.reduce(each, axis=1)
+    def null_deviance(self, design: Design) -> float:
+        """That at the classes' shares; without an intercept, at equal probabilities."""
+        return self._flat_deviance(bool(self.k_constant))
 
-    def objective(self, rows: Rows) -> "ClassDeviance":
-        """The deviance, for refits under restrictions."""
-        basis = Basis(self.columns.root, self.careful)
-        return ClassDeviance(rows, self.totals, basis, self.columns.aliased)
+    def _flat_deviance(self, intercept: bool) -> float:
+        shares = self.totals / self.totals.sum() if intercept else 1 / len(self.totals)
+        return -2 * float(np.sum(self.totals * np.log(shares)))
+
+    def objective(self, design: Design) -> "ClassDeviance":
+        basis = Basis(self.basis, self.careful)
+        return ClassDeviance(design.rows, self.totals, basis, self.columns.aliased)
+
+    def deviance_within(self, design: Design, columns: Array) -> float:
+        if not columns.shape[1]:
+            return self._flat_deviance(False)
+        rows = design.rows.mapped(partial(turned, self.basis @ columns))
+        return fit_multinomial(rows, self._labels).deviance
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,16 +224,16 @@ class ClassDeviance:
 
 def fit_multinomial(
     rows: Rows,
-    classes: int,
+    labels: Sequence[Any],
     start: Array | None = None,
     maxiter: int = 100,
     variables: tuple[Variable, ...] = (),
 ) -> MultinomialFit:
-    """Maximise the likelihood of a response whose values are 0 to `classes` − 1.
+    """Maximise the likelihood of a response whose values are positions among the `labels`.
 
     The design's `variables` serve to name the groups that lack a class.
     """
-    size, runs = len(rows.shift), classes - 1
+    size, classes, runs = len(rows.shift), len(labels), len(labels) - 1
     job = f"A multinomial fit of {classes:,} classes on {size:,} columns"
     require_memory(10 * (classes * size) ** 2, job, "Merge classes or levels.")
     with one_blas_thread():
@@ -166,7 +248,6 @@ def fit_multinomial(
         _for_each(runs, one.shift), _for_each(runs, one.constant), one.rounding
     )
     blank = np.where(columns.aliased, np.nan, 0.0)
-    design = Fit(one, blank, np.zeros(size), columns.basis.root, columns.null, 1.0, nobs, 0)
     return MultinomialFit(
         coordinates=coordinates,
         params=coordinates.to_user(theta) + np.tile(blank, runs),
@@ -176,7 +257,11 @@ def fit_multinomial(
         dispersion=1.0,
         nobs=nobs,
         df_resid=nobs - root.shape[1],
-        columns=replace(design, df_resid=nobs - design.rank),
+        blocks=tuple(
+            ParameterBlock(each, k * size, (k + 1) * size) for k, each in enumerate(labels[1:])
+        ),
+        response=Softmax(classes),
+        basis=columns.basis.root,
         totals=totals,
         constant=columns.constant,
         careful=columns.basis.careful,

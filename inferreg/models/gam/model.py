@@ -1,6 +1,8 @@
 """Generalised additive models."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import fields, replace
 from numbers import Real
@@ -8,28 +10,66 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.covariance.specification import Specification
 from inferreg.data.build import from_formula, response_columns
-from inferreg.data.design import Design
+from inferreg.data.design import Design, Request
 from inferreg.data.matrix import read_matrix
 from inferreg.data.schema import label
 from inferreg.errors import DataError, FitError, InferregError, check_choice, count, listing
-from inferreg.families.glm import Binomial, Family, Gaussian, as_family
+from inferreg.families.glm import Family, as_family
 from inferreg.families.response import read_response
 from inferreg.formula.parse import quote
 from inferreg.models.base import Model
-from inferreg.models.gam.results import (
-    ArraySchema,
-    BinomialGAMResults,
-    GAMResults,
-    smooth_covariance,
-)
+from inferreg.models.gam.results import ArraySchema, GAMResults
 from inferreg.models.gam.smooths import smooth_terms
 from inferreg.models.gam.solver import fit_gam
 from inferreg.models.glm.options import check_method
 from inferreg.records import Array
 
 _FEWEST_SMOOTHED_VALUES = 10
+
+
+def gam(
+    formula: str,
+    data: Data,
+    *,
+    family: Family | None = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> GAM:
+    """A generalised additive model from a formula: g(E y) = Xβ + Σfⱼ(xⱼ).
+
+    The fit minimises the deviance plus Σλⱼ∫fⱼ″², with each λⱼ chosen by REML.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"y ~ s(x1) + s(x2) + z"``. A smooth is ``s(x, k=10, bs="tp")``, where k bounds
+        its flexibility and `bs` is "tp", "cr" or the cyclic "cc". ``g + s(x):g`` has a curve for
+        each level of g.
+    data
+        A table in memory.
+    family
+        One of `inferreg.families`; Gaussian by default.
+    weights, freq_weights, offset, exposure, subset, missing
+        As for `glm`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.gam("foodexp ~ s(income)", ir.datasets.load("engel")).fit().edf.round(1)
+    s(income)    4.5
+    Name: edf, dtype: float64
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return GAM._of_formula(formula, data, request, family=family)
 
 
 class GAM(Model):
@@ -40,7 +80,7 @@ class GAM(Model):
     endog, exog
         The response and the predictors. The curves' common level β₀ is always in the model, and
         stands for any constant column.
-    family, **options
+    family, weights, freq_weights, offset, exposure, missing
         As for `gam`.
     smooth
         The names or positions of the columns to smooth; the others enter linearly. By default,
@@ -55,6 +95,8 @@ class GAM(Model):
     array([0.84, 0.91])
     """
 
+    from_formula = staticmethod(gam)
+
     classes = True
     smooths = True
     family: Family
@@ -63,9 +105,21 @@ class GAM(Model):
     """For a model made from arrays: the names of `exog`'s columns, and whether it had labels."""
 
     def __init__(
-        self, endog: Any, exog: Any, family: Any = None, *, smooth: Any = None, **options: Any
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike,
+        family: Family | None = None,
+        *,
+        smooth: Sequence[str | int] | str | int | None = None,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
     ) -> None:
-        request = self._request(family=family, **options)
+        request = self._request(
+            Request(weights, freq_weights, offset, exposure, missing=missing), family=family
+        )
         matrix, names, index, dtypes = read_matrix(exog)
         sizes = [len(np.unique(column[~np.isnan(column)])) for column in matrix]
         if names is None:
@@ -92,8 +146,9 @@ class GAM(Model):
         )
         self._adopt(from_formula(formula, data | responses, request, dict))
 
-    def _configure(self, family: Any = None) -> None:
+    def _configure(self, request: Request, family: Any = None) -> Request:
         self.family = as_family(family)
+        return request
 
     def _adopt(self, design: Design) -> None:
         smooth_terms(design.schema)
@@ -144,11 +199,8 @@ class GAM(Model):
                 "the error. Use more rows, fewer terms or a smaller k."
             )
         self._warn_of_aliasing(fit)
-        covariance = smooth_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
-        kind = BinomialGAMResults if isinstance(self.family, Binomial) else GAMResults
-        again = {"smoothing": copy(smoothing), "maxiter": maxiter}
-        details = not self.family.discrete, self.family == Gaussian()
-        return kind(self, "GAM", fit, covariance, *details, fit_options=again)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        return GAMResults.of(self, "GAM", fit, asked, smoothing=copy(smoothing), maxiter=maxiter)
 
 
 def _columns_to_smooth(smooth: Any, names: list[Any], sizes: list[int]) -> list[Any]:
@@ -180,31 +232,3 @@ def _given_smoothing(smoothing: Any, names: list[str]) -> Array:
             )
         given[names.index(name)] = value
     return given
-
-
-def gam(formula: str, data: Any, **options: Any) -> GAM:
-    """A generalised additive model from a formula: g(E y) = Xβ + Σfⱼ(xⱼ).
-
-    The fit minimises the deviance plus Σλⱼ∫fⱼ″², with each λⱼ chosen by REML.
-
-    Parameters
-    ----------
-    formula
-        Such as ``"y ~ s(x1) + s(x2) + z"``. A smooth is ``s(x, k=10, bs="tp")``, where k bounds
-        its flexibility and `bs` is "tp", "cr" or the cyclic "cc". ``g + s(x):g`` has a curve for
-        each level of g.
-    data
-        A table in memory.
-    family
-        One of `inferreg.families`; Gaussian by default.
-    **options
-        As for `glm`: `weights`, `freq_weights`, `offset`, `exposure`, `subset` and `missing`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> ir.gam("foodexp ~ s(income)", ir.datasets.load("engel")).fit().edf.round(1)
-    s(income)    4.5
-    Name: edf, dtype: float64
-    """
-    return GAM.from_formula(formula, data, **options)

@@ -1,19 +1,24 @@
 """The results of an additive model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from inferreg.covariance.base import Covariance
+from inferreg.covariance.specification import Estimator, Offer, Specification
+from inferreg.covariance.standard import ESTIMATORS, SANDWICHES
 from inferreg.data.design import Design
 from inferreg.data.matrix import new_matrix
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
-from inferreg.errors import InferregError, listing, warn
+from inferreg.errors import InferregError, NoRows, NotApplicable, listing, warn
+from inferreg.families import Family
 from inferreg.families.glm import Gaussian
 from inferreg.models.gam.smooths import (
     SmoothTerm,
@@ -23,13 +28,26 @@ from inferreg.models.gam.smooths import (
     smooth_test,
 )
 from inferreg.models.gam.solver import GAMFit
-from inferreg.models.linear.results import observation_noise
 from inferreg.records import Array, record, stored
 from inferreg.report import Table, fixed, pvalue, significant
-from inferreg.results.base import Facts
-from inferreg.results.binomial import BinaryClassifier
-from inferreg.results.deviance import likelihood_covariance
-from inferreg.results.family import FamilyResults
+from inferreg.results.classifier import Classifier
+from inferreg.results.inferential import InferentialResults
+from inferreg.results.likelihood import Likelihood
+from inferreg.results.noise import observation_noise
+from inferreg.results.statistics import (
+    AIC,
+    BIC,
+    DEVIANCE,
+    DEVIANCE_EXPLAINED,
+    LLF,
+    NULL_DEVIANCE,
+    RSQUARED,
+    RSQUARED_ADJ,
+    SCALE,
+    Statistic,
+    TableColumn,
+    decimals,
+)
 
 
 @record("array-schema")
@@ -46,40 +64,55 @@ class ArraySchema(Schema):
         return replace(super().encode(columns, **options), index=index)
 
 
-def smooth_covariance(
-    fit: GAMFit,
-    design: Design,
-    cov_type: str | None,
-    cov_kwds: Any,
-    cluster: Any,
-    use_t: bool | None,
-) -> Covariance:
-    """The Bayesian covariance φ(ZᵀWZ + S)⁻¹, or a sandwich with the same allowance for bias.
+def _with_bias(estimator: Estimator, fit: Any, design: Design, spec: Specification) -> Covariance:
+    """A sandwich with the Bayesian covariance's allowance for bias.
 
-    That allowance is the φS in the meat ZᵀWZφ + φS. A sandwich replaces only the first part.
+    That covariance is φ(ZᵀWZ + S)⁻¹, whose meat is ZᵀWZφ + φS. A sandwich replaces the first part.
     """
-    if str(cov_type).lower() == "cr2":
-        raise InferregError("CR2 assumes an unpenalised fit. For a gam, use cov_type='cluster'.")
-    if use_t is None and not fit.family.discrete:
-        use_t = True
-    covariance = likelihood_covariance(fit, design, cov_type, cov_kwds, cluster, use_t)
-    if covariance.name == "nonrobust":
-        return covariance
+    covariance = estimator.function(fit, design, spec)
     bias = (fit.root.T * np.sqrt(fit.dispersion * fit.penalty))[:, fit.penalty > 0]
     return replace(covariance, factor=np.hstack([covariance.factor, bias]))
 
 
-@record("gam-results")
-class GAMResults(FamilyResults):
+def _no_cr2(*_: Any) -> Covariance:
+    raise InferregError("CR2 assumes an unpenalised fit. For a gam, use cov_type='cluster'.")
+
+
+_ESTIMATORS = (
+    ESTIMATORS
+    | {name: each._replace(function=partial(_with_bias, each)) for name, each in SANDWICHES.items()}
+    | {"CR2": Estimator(_no_cr2, ("groups",))}
+)
+
+
+@record("gam")
+class GAMResults(Likelihood, Classifier, InferentialResults):
     """An additive model. Errors and bands are Bayesian, and allow for the bias of smoothing.
 
     `params` holds the coefficients of the smooths' columns too, which mean little one by one.
     The counts of parameters in `df_model`, `df_resid`, `aic` and `bic` are effective ones.
-    `normal` is whether the response is the linear predictor plus normal errors.
     """
 
     fit: GAMFit
-    normal: bool = False
+
+    @staticmethod
+    def _offer(fit: GAMFit) -> Offer:
+        return Offer(_ESTIMATORS, use_t=not fit.family.discrete)
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return self.fit.family
+
+    @property
+    def resid_working(self) -> Any:
+        """(y − μ)·g′(μ), on the scale of the linear predictor."""
+        return self._per_row(partial(self.fit.residuals, kind="working"))
+
+    @property
+    def pearson_chi2(self) -> float:
+        """The sum of the squared Pearson residuals."""
+        return self.fit.pearson
 
     @cached_property
     def _terms(self) -> list[SmoothTerm]:
@@ -111,7 +144,7 @@ class GAMResults(FamilyResults):
     def rsquared(self) -> float:
         """1 − RSS/TSS. Only a Gaussian model has it."""
         if not isinstance(self.family, Gaussian):
-            raise AttributeError("Only a Gaussian model has an R². Use deviance_explained.")
+            raise NotApplicable("Only a Gaussian model has an R². Use deviance_explained.")
         return self.deviance_explained
 
     @property
@@ -141,9 +174,15 @@ class GAMResults(FamilyResults):
             {"edf": self.edf, "ref_df": ranks, "statistic": statistics, "pvalue": pvalues}
         )
 
-    def wald_test_terms(self, *args: Any, **options: Any) -> Any:
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> Any:
         """Test each term, as for any model; a term that is one curve has its `smooth_tests` row."""
-        tests = super().wald_test_terms(*args, **options)
+        tests = super().wald_test_terms(skip_single, extra_constraints, combine_terms)
         table, own = tests.table.astype(float), self.smooth_tests()
         names = own.index.intersection(table.index)
         own = own.loc[names, ["statistic", "pvalue", "ref_df"]]
@@ -200,39 +239,38 @@ class GAMResults(FamilyResults):
         frame = pd.DataFrame({"x": term.arguments(self.design), "residual": residuals}, index)
         return frame.dropna()
 
-    def _covariance(self, cov_type: str, cov_kwds: dict[str, Any], use_t: Any) -> Covariance:
-        return smooth_covariance(self.fit, self.design, cov_type, cov_kwds, None, use_t)
-
     def _noise(self, exog: Any, weights: Any, index: Any) -> Any:
-        if self.normal:
+        if self.family == Gaussian():
             return observation_noise(self, exog, weights, index)
         return super()._noise(exog, weights, index)
 
-    def _statistics(self) -> dict[str, Any]:
-        names = ("deviance", "null_deviance", "deviance_explained", "rsquared", "rsquared_adj")
-        present = [name for name in (*names, "llf", "aic", "bic", "scale") if hasattr(self, name)]
-        return super()._statistics() | {name: getattr(self, name) for name in present}
+    def _statistics(self) -> Iterator[Statistic]:
+        yield from super()._statistics()
+        yield Statistic.fact("Family (Link)", self.fit.response.description, left=True)
+        yield from (DEVIANCE_EXPLAINED, RSQUARED.shown(False), RSQUARED_ADJ.but(show=decimals(4)))
+        yield from (DEVIANCE, NULL_DEVIANCE.shown(False), SCALE)
+        yield from (each.but(usual=not self.fit.response.additive) for each in (LLF, AIC))
+        yield BIC
 
-    def _facts(self) -> tuple[Facts, Facts]:
-        left, _ = super()._facts()
-        right: Facts = [("Deviance Explained", fixed(self.deviance_explained, 4))]
-        if hasattr(self, "rsquared"):
-            right.append(("Adj. R-squared", fixed(self.rsquared_adj, 4)))
-        likelihood = {"Log-Likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-        right += [("Deviance", significant(self.deviance, 5)), ("Scale", significant(self.scale))]
-        right += [(name, fixed(value, 2)) for name, value in likelihood.items()]
-        return [*left, ("Family (Link)", f"{self.family.name} ({self.family.link.name})")], right
+    @property
+    def _parametric(self) -> Array:
+        """Which columns are not a smooth's, whose coefficients mean little one by one."""
+        return ~np.isin(range(len(self.names)), [j for term in self._terms for j in term.columns])
 
-    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
-        (every,) = super()._tables(names, alpha)
-        hidden = {column for term in self._terms for column in term.columns.tolist()}
-        tables = [replace(every, rows=[r for j, r in enumerate(every.rows) if j not in hidden])]
-        letter, tests = "F" if self.use_t else "chi2", self.smooth_tests()
-        rows = [
-            [name, fixed(edf, 2), fixed(rank, 2), significant(statistic), pvalue(p)]
-            for name, edf, rank, statistic, p in tests.itertuples(name=None)
-        ]
-        tables.append(Table(rows, ["smooth", "edf", "ref. df", letter, "p-value"]))
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        for column in super()._table_columns(alpha):
+            yield replace(column, estimates=column.estimates[self._parametric], edf=dict(self.edf))
+
+    def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
+        (every,) = super()._tables(names, alpha, exponentiate)
+        tables = [replace(every, rows=list(compress(every.rows, self._parametric)))]
+        with suppress(NoRows):
+            letter, tests = "F" if self.use_t else "chi2", self.smooth_tests()
+            rows = [
+                [name, fixed(edf, 2), fixed(rank, 2), significant(statistic), pvalue(p)]
+                for name, edf, rank, statistic, p in tests.itertuples(name=None)
+            ]
+            tables.append(Table(rows, ["smooth", "edf", "ref. df", letter, "p-value"]))
         return [table for table in tables if table.rows]
 
     def _notes(self) -> list[str]:
@@ -245,9 +283,4 @@ class GAMResults(FamilyResults):
             f"{listing(full)}: nearly all of the basis is in use, so it may be too small. Try a "
             "larger k, as in s(x, k=20)."
         )
-        return super()._notes() + [note] * bool(full)
-
-
-@record("binomial-gam-results")
-class BinomialGAMResults(BinaryClassifier, GAMResults):
-    """An additive model of the probability of an event."""
+        return [*self._event_notes(), *super()._notes(), *[note] * bool(full)]

@@ -94,7 +94,7 @@ def smooth_grams(fit: GAMFit, rows: Rows, terms: Sequence[SmoothTerm]) -> list[A
 
 
 def _gram(fit: GAMFit, block: Block) -> Array:
-    return block.with_(shift=np.zeros_like(block.shift)).gram(fit.working(block)[1])
+    return block.with_(shift=np.zeros_like(block.shift)).gram(fit.scores(block).weights)
 
 
 def smooth_test(

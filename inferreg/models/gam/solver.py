@@ -1,7 +1,7 @@
 """Penalised likelihood, with smoothing parameters that maximise the restricted likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from inferreg.core.newton import NotConverged, Solution, minimise
 from inferreg.core.separation import finite_minimum
 from inferreg.data.block import Block
-from inferreg.errors import FitError
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, NotApplicable
 from inferreg.families.glm import Family, Gaussian
 from inferreg.families.response import Response
 from inferreg.limits import require_memory
@@ -20,7 +21,7 @@ from inferreg.models.glm.solver import GLMFit, conclude
 from inferreg.models.glm.start import find_start
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
-from inferreg.records import Array, record
+from inferreg.records import Array, frozen
 
 _STIFFEST, _LOOSEST = 1e6, 1e-10
 """Bounds on λ, as multiples of the information in a smooth's strongest and typical column."""
@@ -34,7 +35,7 @@ _SEPARATED = (
 )
 
 
-@record("gam-fit")
+@frozen
 class GAMFit(GLMFit):
     """A fit that minimises the deviance plus θᵀSθ. Its root is that of (ZᵀWZ + S)⁻¹.
 
@@ -51,6 +52,9 @@ class GAMFit(GLMFit):
         """Each column's effective degrees of freedom: the diagonal of I − (ZᵀWZ + S)⁻¹S."""
         shrunk = np.einsum("ij,ij->i", self.root, self.root) * self.penalty
         return np.maximum(~self.aliased - shrunk, 0)
+
+    def refit(self, rows: Rows) -> GLMFit:
+        raise NotApplicable("There is no bootstrap for a GAM. Its bands allow for the smoothing.")
 
 
 def fit_gam(
@@ -87,8 +91,7 @@ def fit_gam(
         fit = conclude(
             objective, found, theta, solution.iterations, False, known if family.canonical else None
         )
-    parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
-    fit = GAMFit(**parts, penalty=members @ np.exp(rho))
+    fit = GAMFit.like(fit, penalty=members @ np.exp(rho))
     # So slight a penalty leaves a smooth free, unless the information itself has drained away.
     for columns, slight in zip(groups, np.isnan(given) & (rho < lower + 7), strict=True):
         if slight and point.extreme and fit.edf[columns].sum() < len(columns) - 1:

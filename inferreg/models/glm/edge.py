@@ -16,6 +16,7 @@ import numpy as np
 from inferreg.core.newton import (
     TOLERANCE,
     NotConverged,
+    OutOfRange,
     Point,
     Solution,
     descend,
@@ -37,10 +38,6 @@ _FLAT = 1e-5
 """Information below this, in a roughly orthonormal basis, is none."""
 
 _PLAIN_STEPS, _MOST_CUTS = 10, 100
-
-
-class OutOfRange(NotConverged):
-    """No coefficients that a restriction allows keep every mean valid."""
 
 
 class _Walls(NamedTuple):

@@ -4,6 +4,7 @@ It solves Σ(u + h·μ″/2μ′)·z = 0, for each row's score u and leverage h.
 that is the minimum of the deviance less the log determinant of the information.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def fit_firth(
         columns, theta = find_start(response, family, None, start)
         objective = Deviance(response, family, columns.basis, columns.aliased)
         theta, _, iterations = solve_adjusted(objective, theta, maxiter)
-        return conclude(objective, columns, theta, iterations, observed)
+        return replace(conclude(objective, columns, theta, iterations, observed), firth=True)
 
 
 def solve_adjusted(

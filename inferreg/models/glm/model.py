@@ -1,25 +1,67 @@
 """Generalised linear models, with logistic, probit and Poisson regression among them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inferreg import families
-from inferreg.core.fit import Coordinates
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.core.parameters import Coordinates
+from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import FitError, InferregError, check_choice, count
 from inferreg.families.glm import Family, as_family
 from inferreg.families.response import read_response
 from inferreg.models.base import Model
 from inferreg.models.glm.firth import fit_firth
-from inferreg.models.glm.options import check_method, starting_theta
+from inferreg.models.glm.options import check_method, precision_weights, starting_theta
 from inferreg.models.glm.overdispersion import fit_negative_binomial
 from inferreg.models.glm.results import GLMResults
 from inferreg.models.glm.solver import GLMFit, fit_glm
-from inferreg.results.binomial import BinomialResults
-from inferreg.results.deviance import likelihood_covariance
+
+
+def glm(
+    formula: str,
+    data: Data,
+    *,
+    family: Family | None = None,
+    var_weights: PerRow = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> GLM:
+    """A generalised linear model from a formula: g(E y) = xβ + offset, with Var y = φ·V(E y)/w.
+
+    Parameters
+    ----------
+    formula, data, freq_weights, offset, exposure, subset, missing
+        As for `ols`.
+    family
+        One of `inferreg.families`, with its link g. The default is Gaussian. A binomial response
+        is 0 or 1, Boolean, two labels, a proportion, or ``successes + failures``.
+    weights, var_weights
+        Two names for the precision weights w. For a proportion they are the numbers of trials.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> family = ir.families.Gamma(ir.families.links.Log())
+    >>> res = ir.glm("foodexp ~ log(income)", ir.datasets.load("engel"), family=family).fit()
+    >>> print(f"{res.params['log(income)']:.3f}")
+    0.863
+    """
+    request = Request(
+        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+    )
+    return GLM._of_formula(formula, data, request, family=family)
 
 
 class GLM(Model):
@@ -29,7 +71,7 @@ class GLM(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    family, **options
+    family, weights, freq_weights, offset, exposure, missing
         As for `glm`.
 
     Examples
@@ -40,24 +82,35 @@ class GLM(Model):
     array([2., 2., 6., 6.])
     """
 
+    from_formula = staticmethod(glm)
+
     classes = True
     family: Family
 
     _name: ClassVar[str] = "GLM"
     _information: ClassVar[str] = "expected"
 
-    def __init__(self, endog: Any, exog: Any = None, family: Any = None, **options: Any) -> None:
-        super().__init__(endog, exog, **options, **({} if family is None else {"family": family}))
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        family: Family | None = None,
+        *,
+        var_weights: PerRow = None,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        request = Request(
+            precision_weights(weights, var_weights), freq_weights, offset, exposure, missing=missing
+        )
+        self._read_arrays(endog, exog, request, family=family)
 
-    def _request(self, *, var_weights: Any = None, **options: Any) -> Request:
-        if var_weights is not None:
-            if options.get("weights") is not None:
-                raise TypeError("var_weights is another name for weights. Pass one of them.")
-            options["weights"] = var_weights
-        return super()._request(**options)
-
-    def _configure(self, family: Any = None) -> None:
+    def _configure(self, request: Request, family: Any = None) -> Request:
         self.family = as_family(family)
+        return request
 
     def fit(
         self,
@@ -103,22 +156,22 @@ class GLM(Model):
         check_choice("information", information, (None, "expected", "observed"))
         observed = (information or self._information) == "observed" and not self.family.canonical
         family, response = self.family, read_response(self.design, self.family)
-        start, alpha_se = starting_theta(start_params, Coordinates.of(response.rows)), None
+        start = starting_theta(start_params, Coordinates.of(response.rows))
         if firth:
             fit = fit_firth(response, family, start, maxiter, information == "observed")
         elif isinstance(family, families.NegativeBinomial) and family.alpha is None:
-            fit, alpha_se = fit_negative_binomial(response, family, start, maxiter, observed)
+            fit = fit_negative_binomial(response, family, start, maxiter, observed)
         else:
             fit = fit_glm(response, family, start=start, maxiter=maxiter, observed=observed)
         scale = "X2" if scale is None and not family.discrete else scale
         if scale is not None:
-            fit = replace(fit, dispersion=_dispersion(fit, scale))
+            fit = replace(
+                fit, dispersion=_dispersion(fit, scale), estimated_scale=isinstance(scale, str)
+            )
         self._warn_of_aliasing(fit)
-        covariance = likelihood_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
-        kind = BinomialResults if isinstance(family, families.Binomial) else GLMResults
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
         again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
-        details = isinstance(scale, str), "Firth" if firth else "MLE", alpha_se
-        return kind(self, self._name, fit, covariance, *details, fit_options=again)
+        return GLMResults.of(self, self._name, fit, asked, **again)
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
@@ -126,7 +179,7 @@ class GLM(Model):
         """The elastic net on the per-observation scale, without standardising."""
         from inferreg.models.penalised.model import fit_regularized
 
-        return fit_regularized(self, method, alpha, L1_wt, **options)
+        return fit_regularized(self, self.family, method, alpha, L1_wt, **options)
 
 
 def _dispersion(fit: GLMFit, scale: str | float) -> float:
@@ -146,11 +199,32 @@ def _dispersion(fit: GLMFit, scale: str | float) -> float:
 class _NamedGLM(GLM):
     """A model whose name settles its family."""
 
-    def __init__(self, endog: Any, exog: Any = None, offset: Any = None, **options: Any) -> None:
-        Model.__init__(self, endog, exog, offset=offset, **options)
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        offset: PerRow = None,
+        *,
+        var_weights: PerRow = None,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(
+            endog,
+            exog,
+            Request(
+                precision_weights(weights, var_weights),
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+            ),
+        )
 
-    def _configure(self) -> None:  # type: ignore[override]
-        """It takes no arguments of its own."""
+    def _configure(self, request: Request, family: Any = None) -> Request:
+        return request
 
     def fit_regularized(
         self,
@@ -172,53 +246,18 @@ class _NamedGLM(GLM):
         return super().fit_regularized(method or "elastic_net", alpha, ratio, **options)
 
 
-class Logit(_NamedGLM):
-    """Logistic regression on arrays. The arguments are those of `GLM`, without a family."""
-
-    family, _name = families.Binomial(), "Logit"
-
-
-class Probit(_NamedGLM):
-    """Probit regression on arrays. The arguments are those of `GLM`, without a family."""
-
-    family, _name = families.Binomial(families.links.Probit()), "Probit"
-    _information = "observed"
-
-
-class Poisson(_NamedGLM):
-    """Poisson regression on arrays. The arguments are those of `GLM`, without a family."""
-
-    family, _name = families.Poisson(), "Poisson"
-
-
-def glm(formula: str, data: Any, **options: Any) -> GLM:
-    """A generalised linear model from a formula: g(E y) = xβ + offset, with Var y = φ·V(E y)/w.
-
-    Parameters
-    ----------
-    formula, data, freq_weights, subset, missing
-        As for `ols`.
-    family
-        One of `inferreg.families`, with its link g. The default is Gaussian. A binomial response
-        is 0 or 1, Boolean, two labels, a proportion, or ``successes + failures``.
-    weights, var_weights
-        Two names for the precision weights w. For a proportion they are the numbers of trials.
-    offset, exposure
-        Added to the linear predictor, the exposure as its log. Given as a column's name, they are
-        read from new rows in prediction.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> family = ir.families.Gamma(ir.families.links.Log())
-    >>> res = ir.glm("foodexp ~ log(income)", ir.datasets.load("engel"), family=family).fit()
-    >>> print(f"{res.params['log(income)']:.3f}")
-    0.863
-    """
-    return GLM.from_formula(formula, data, **options)
-
-
-def logit(formula: str, data: Any, **options: Any) -> Logit:
+def logit(
+    formula: str,
+    data: Data,
+    *,
+    var_weights: PerRow = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> Logit:
     """Logistic regression from a formula: log(p / (1 − p)) = xβ. See `glm` for the arguments.
 
     True, or the second of two labels, is the event.
@@ -230,10 +269,32 @@ def logit(formula: str, data: Any, **options: Any) -> Logit:
     >>> ir.logit("passed ~ hours", data).fit().classify({"hours": [2, 5]}).tolist()
     ['no', 'yes']
     """
-    return Logit.from_formula(formula, data, **options)
+    request = Request(
+        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+    )
+    return Logit._of_formula(formula, data, request)
 
 
-def probit(formula: str, data: Any, **options: Any) -> Probit:
+class Logit(_NamedGLM):
+    """Logistic regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    from_formula = staticmethod(logit)  # type: ignore[assignment]
+
+    family, _name = families.Binomial(), "Logit"
+
+
+def probit(
+    formula: str,
+    data: Data,
+    *,
+    var_weights: PerRow = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> Probit:
     """Probit regression from a formula: p = Φ(xβ). See `glm` for the arguments.
 
     Examples
@@ -243,10 +304,33 @@ def probit(formula: str, data: Any, **options: Any) -> Probit:
     >>> print(f"{ir.probit('y ~ x', data).fit().predict({'x': [3.5]})[0]:.2f}")
     0.50
     """
-    return Probit.from_formula(formula, data, **options)
+    request = Request(
+        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+    )
+    return Probit._of_formula(formula, data, request)
 
 
-def poisson(formula: str, data: Any, **options: Any) -> Poisson:
+class Probit(_NamedGLM):
+    """Probit regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    from_formula = staticmethod(probit)  # type: ignore[assignment]
+
+    family, _name = families.Binomial(families.links.Probit()), "Probit"
+    _information = "observed"
+
+
+def poisson(
+    formula: str,
+    data: Data,
+    *,
+    var_weights: PerRow = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> Poisson:
     """Poisson regression from a formula: log E y = xβ + offset. See `glm` for the arguments.
 
     Examples
@@ -257,4 +341,15 @@ def poisson(formula: str, data: Any, **options: Any) -> Poisson:
     >>> print(f"{res.tidy(exponentiate=True).estimate[1]:.1f}")
     3.0
     """
-    return Poisson.from_formula(formula, data, **options)
+    request = Request(
+        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+    )
+    return Poisson._of_formula(formula, data, request)
+
+
+class Poisson(_NamedGLM):
+    """Poisson regression on arrays. The arguments are those of `GLM`, without a family."""
+
+    from_formula = staticmethod(poisson)  # type: ignore[assignment]
+
+    family, _name = families.Poisson(), "Poisson"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.core.fit import Coordinates
+from inferreg.core.parameters import Coordinates
 from inferreg.errors import InferregError, check_choice
 from inferreg.records import Array
 
@@ -28,3 +28,10 @@ def starting_theta(start_params: Any, coordinates: Coordinates, runs: int = 1) -
     if params.shape not in ((size * runs,), (size, runs)) or np.isinf(params).any():
         raise InferregError(f"start_params needs a number for each of {size * runs} coefficients.")
     return coordinates.to_solver(np.nan_to_num(params).reshape(size, runs, order="F")).T.ravel()
+
+
+def precision_weights(weights: Any, var_weights: Any) -> Any:
+    """The weights, under either of their names."""
+    if weights is not None and var_weights is not None:
+        raise TypeError("var_weights is another name for weights. Pass one of them.")
+    return var_weights if weights is None else weights

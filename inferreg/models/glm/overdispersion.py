@@ -11,6 +11,7 @@ from inferreg.data.block import Block
 from inferreg.errors import count
 from inferreg.families.glm import NegativeBinomial, Poisson, PoissonLimit
 from inferreg.families.response import Response
+from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.solver import GLMFit, fit_glm
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -24,8 +25,8 @@ def fit_negative_binomial(
     start: Array | None = None,
     maxiter: int = 100,
     observed: bool = False,
-) -> tuple[GLMFit, float]:
-    """The fit at the best α, and the standard error of α, which is NaN if α is zero.
+) -> GLMFit:
+    """The fit at the best α, with the standard error of α, which is NaN if α is zero.
 
     α and the coefficients are asymptotically independent, so taking turns converges quickly.
     """
@@ -37,7 +38,7 @@ def fit_negative_binomial(
         likelihoods = response.rows.reduce(partial(_likelihoods, fit))
         alpha = (0.0, *_TRIAL_ALPHAS)[np.argmax(likelihoods)]
     if not alpha:
-        return replace(fit, family=PoissonLimit(family.link)), math.nan
+        return replace(fit, response=Mean(PoissonLimit(family.link)), alpha_se=math.nan)
     # Halving this bracket guards the Newton steps on log α.
     position, low, high = math.log(alpha), -math.inf, math.inf
     last = None
@@ -50,7 +51,7 @@ def fit_negative_binomial(
         bend, last = secant if secant > 0 else curvature, (position, slope)
         step = slope / bend if bend > abs(slope) / 2 else math.copysign(2, slope)
         if min(abs(step), high - low) < 1e-9 and curvature > 0:
-            return fit, family.alpha / curvature**0.5
+            return replace(fit, alpha_se=family.alpha / curvature**0.5)
         low, high = (position, high) if slope > 0 else (low, position)
         position = position + step if low < position + step < high else (low + high) / 2
     raise NotConverged(
@@ -66,7 +67,7 @@ def _total(block: Block, *values: Array) -> Array:
 
 def _excess_variance(fit: GLMFit, block: Block) -> Array:
     """Twice the score of α at zero, and twice its information."""
-    mu = fit.mean(fit.predictor(block))
+    mu = fit.predict(block)
     return _total(block, (block.y - mu) ** 2 - block.y, mu * mu)
 
 
@@ -83,7 +84,7 @@ def _derivatives(fit: GLMFit, size: float, block: Block) -> Array:
     """The log-likelihood's slope in log α, and minus its second derivative. `size` is 1/α."""
     from scipy.special import digamma, zeta
 
-    y, mu = block.y, fit.mean(fit.predictor(block))
+    y, mu = block.y, fit.predict(block)
     values, codes = np.unique(y, return_inverse=True)
     first = (digamma(values + size) - digamma(size))[codes]
     second = (zeta(2, values + size) - zeta(2, size))[codes]

@@ -42,4 +42,4 @@ def _thinned(gaps: Array, block: Block) -> list[Block]:
     turns = np.arange(block.n) * 0.6180339887
     kept = np.flatnonzero((turns - np.floor(turns)) * gap < 1)
     part, gap = block.take(kept), gap[kept] / gaps.min()
-    return [part.with_(weights=gap if part.weights is None else gap * part.weights)]
+    return [part.with_(precision=gap * part.row_precision)]

@@ -1,51 +1,73 @@
 """The results of generalised linear models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from inferreg.data.block import Block
-from inferreg.data.rows import Rows
-from inferreg.errors import FitError, InferregError
-from inferreg.families import links
-from inferreg.families.glm import Binomial, NegativeBinomial, Poisson
-from inferreg.families.response import as_proportions, survey
-from inferreg.inference.hypotheses.profile import Refit
-from inferreg.models.glm.edge import Region
-from inferreg.models.glm.firth import fit_firth, solve_adjusted
-from inferreg.models.glm.objective import Deviance
+from inferreg.errors import FitError, NotApplicable
+from inferreg.families import Family
+from inferreg.families.glm import NegativeBinomial, Poisson
+from inferreg.families.response import survey
 from inferreg.models.glm.overdispersion import fit_negative_binomial
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.records import Array, record, stored
 from inferreg.report import significant
-from inferreg.results.base import Facts
-from inferreg.results.family import FamilyResults
-from inferreg.results.likelihood import LikelihoodResults
+from inferreg.results.classifier import Classifier
+from inferreg.results.inferential import InferentialResults
+from inferreg.results.likelihood import MaximumLikelihood
+from inferreg.results.statistics import SCALE, Statistic
 
 
-@record("glm-results")
-class GLMResults(FamilyResults, LikelihoodResults):
-    """A generalised linear model.
+@record("glm")
+class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
+    """A generalised linear model. That of a binomial response also classifies."""
 
-    Attributes
-    ----------
-    method
-        "MLE", or "Firth".
-    alpha_se
-        The standard error of a negative binomial's ``family.alpha``, if that was estimated.
-        It is NaN if the estimate is zero.
-    """
+    fit: GLMFit
 
-    method: str = "MLE"
-    alpha_se: float | None = None
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return self.fit.family
+
+    @property
+    def resid_working(self) -> Any:
+        """(y − μ)·g′(μ), on the scale of the linear predictor."""
+        return self._per_row(partial(self.fit.residuals, kind="working"))
+
+    @property
+    def pearson_chi2(self) -> float:
+        """The sum of the squared Pearson residuals."""
+        return self.fit.pearson
+
+    @property
+    def _short_names(self) -> bool:
+        """Whether it is `logit`, `probit` or `poisson`, which statsmodels treats apart from `glm`."""
+        return self.model_name in ("Logit", "Probit", "Poisson")
+
+    @property
+    def method(self) -> str:
+        """How it was fitted: "MLE", or "Firth"."""
+        return "Firth" if self.fit.firth else "MLE"
+
+    @property
+    def estimated_scale(self) -> bool:
+        """Whether the dispersion was estimated."""
+        return self.fit.estimated_scale
+
+    @property
+    def alpha_se(self) -> float | None:
+        """The standard error of a negative binomial's ``family.alpha``, if that was estimated."""
+        return self.fit.alpha_se
 
     @property
     def fittedvalues(self) -> Any:
         """The means; but as in statsmodels, Xβ for `logit`, `probit` and `poisson`. See `mu`."""
-        return self._per_row(partial(_index, self.fit)) if self._named_model else self.predict()
+        return self._per_row(partial(_index, self.fit)) if self._short_names else self.predict()
 
     @property
     def normalized_cov_params(self) -> Any:
@@ -60,39 +82,41 @@ class GLMResults(FamilyResults, LikelihoodResults):
     @property
     def _free_alpha(self) -> bool:
         """Whether the likelihood is maximised over a negative binomial's α too."""
-        return self.alpha_se is not None and not self._quasi
+        return self.alpha_se is not None and not self.fit.quasi
 
     @stored
     def _refitted_llnull(self) -> float | None:
         """`llnull`, if the null model has a dispersion or an α of its own to estimate."""
-        if self._quasi or not (self.estimated_scale or self._free_alpha):
+        if self.fit.quasi or not (self.estimated_scale or self._free_alpha):
             return None
-        response = null_response(self._response, bool(self.k_constant))
+        response = null_response(survey(self.design.proportions), bool(self.k_constant))
         try:
             if self._free_alpha:
-                fit = fit_negative_binomial(response, NegativeBinomial(self.family.link))[0]
+                fit = fit_negative_binomial(response, NegativeBinomial(self.family.link))
             else:
                 fit = fit_glm(response, self.family)
         except FitError:
             return math.nan
         by_deviance = str(self.fit_options.get("scale")).lower() == "dev"
-        return self._likelihood(fit, fit.deviance / fit.df_resid if by_deviance else fit.dispersion)
+        if by_deviance:
+            fit = replace(fit, dispersion=fit.deviance / fit.df_resid)
+        return fit.log_likelihood(self.design)
 
     @property
     def llnull(self) -> float:
         """The `llf` of the null model's own fit, with its own dispersion or α if those are free."""
         if self._refitted_llnull is not None:
             return self._refitted_llnull
-        if self.method == "Firth":
+        if self.fit.firth:
             return self.llf - (self.null_deviance - self.deviance) / 2
         return super().llnull
 
     @stored
     def _penalised_llr(self) -> float | None:
-        if self.method != "Firth" or not self.family.canonical:
+        if not self.fit.firth or not self.family.canonical:
             return None
-        objective, constant = self._objective(), self.fit.constant
-        refit = self._restricted(objective)
+        objective, constant = self.fit.objective(self.design), self.fit.constant
+        refit = self.fit.restricted(objective)
         free, theta = np.zeros((self.fit.rank, 0)), np.zeros_like(self.fit.theta)
         best = refit(self.fit.theta, free)[1].value
         if constant is not None:
@@ -103,28 +127,28 @@ class GLMResults(FamilyResults, LikelihoodResults):
     @property
     def llr(self) -> float:
         """The likelihood-ratio χ² against the null model; for Firth's fit, the penalised one."""
-        if self.method == "Firth":
+        if self.fit.firth:
             if self._penalised_llr is None:
-                raise AttributeError("Under this link Firth's fit maximises no likelihood.")
+                raise NotApplicable("Under this link Firth's fit maximises no likelihood.")
             return self._penalised_llr / self.scale
         if self.scale == 0:
             return math.nan
         if self._free_alpha and self._refitted_llnull is not None and self.df_model:
             return max(2 * (self.llf - self._refitted_llnull), 0.0)
-        if self._concentrated and self.df_model:
+        if self.fit.concentrated and self.df_model:
             return self.nobs * max(math.log(self.null_deviance / self.deviance), 0.0)
         return super().llr
 
     @property
     def prsquared(self) -> float:
         """McFadden's pseudo-R²; with a dispersion, the share of the deviance explained."""
-        if self.family.discrete and not self._quasi:
+        if self.family.discrete and not self.fit.quasi:
             return super().prsquared
         return self.pseudo_rsquared("deviance")
 
     @property
     def _gains(self) -> tuple[float, float]:
-        if self._quasi and not self.scale:
+        if self.fit.quasi and not self.scale:
             return math.inf, math.inf
         if self._refitted_llnull is None:
             return super()._gains
@@ -132,44 +156,15 @@ class GLMResults(FamilyResults, LikelihoodResults):
         # As a dispersion shrinks, a perfect fit's density grows without limit.
         return gain, math.inf if self.estimated_scale else gain + self.deviance
 
-    @property
-    def _parameters(self) -> float:
-        return super()._parameters + (self.alpha_se is not None)
-
     def get_influence(self) -> Any:
         """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
         from inferreg.diagnostics.influence import Influence
 
         return Influence(self)
 
-    def _objective(self) -> Deviance:
-        return self.fit.objective(self._response)
-
-    def _restricted(self, objective: Deviance) -> Refit:
-        if self.family.edges:
-            return Region(objective).refit
-        if self.method != "Firth":
-            return super()._restricted(objective)
-        if not self.family.canonical:
-            raise FitError("Under this link Firth's fit has no likelihood to profile. Use logit.")
-        return lambda theta, free: solve_adjusted(objective, theta, 200, free)[:2]
-
-    def _refit(self, rows: Rows) -> GLMFit:
-        response = survey(rows.mapped(as_proportions))
-        if self.method == "Firth":
-            return fit_firth(response, self.family, self.fit.theta, 100, False)
-        return fit_glm(response, self.family, start=self.fit.theta)
-
-    def _deviance_within(self, columns: Array) -> float:
-        return self.fit.deviance_within(self._response, columns)
-
-    @property
-    def _scale_df(self) -> float | None:
-        return self.df_resid if self.estimated_scale else None
-
     def _check_comparable(self, other: Self) -> None:
         super()._check_comparable(other)
-        if other.method == "Firth":
+        if other.fit.firth:
             raise FitError(
                 "Firth's fit does not minimise the deviance, so deviances do not test it. Use "
                 "conf_int(method='profile') or wald_test_terms."
@@ -191,7 +186,7 @@ class GLMResults(FamilyResults, LikelihoodResults):
         for each in every:
             each._check_comparable(each)
             each._deviance_test(test)
-            counts = isinstance(each.family, Poisson | NegativeBinomial) and not each._quasi
+            counts = isinstance(each.family, Poisson | NegativeBinomial) and not each.fit.quasi
             if not counts or each.family.link != self.family.link:
                 raise FitError(
                     "A negative binomial fit contains only Poisson and negative binomial fits "
@@ -208,31 +203,15 @@ class GLMResults(FamilyResults, LikelihoodResults):
         held = "alpha is held at its estimate. To estimate it in each model, compare their fits."
         return super()._test_notes() + [held] * self._free_alpha
 
-    @property
-    def _ratio_name(self) -> str:
-        if isinstance(self.family.link, links.Logit):
-            return "odds ratio"
-        if isinstance(self.family.link, links.CLogLog):
-            return "hazard ratio"
-        if not isinstance(self.family.link, links.Log):
-            raise InferregError(
-                f"Under the {self.family.link.name} link, exp(coef) is not a ratio. Use the logit "
-                "or log link, or get_margeff."
-            )
-        if isinstance(self.family, Binomial):
-            return "risk ratio"
-        return "rate ratio" if self.family.discrete else "mean ratio"
-
-    def _facts(self) -> tuple[Facts, Facts]:
-        left, right = super()._facts()
-        left.append(("Family (Link)", f"{self.family.name} ({self.family.link.name})"))
-        if self.estimated_scale or self.scale != 1:
-            left.append(("Scale", significant(self.scale)))
-        return left, right
+    def _statistics(self) -> Iterator[Statistic]:
+        yield from super()._statistics()
+        yield Statistic.fact("Family (Link)", self.fit.response.description, left=True)
+        yield SCALE.but(left=True).shown(self.estimated_scale or self.scale != 1)
+        yield from self._likelihood_statistics()
 
     def _notes(self) -> list[str]:
-        notes = super()._notes()
-        if self.method == "Firth":
+        notes = [*self._event_notes(), *super()._notes()]
+        if self.fit.firth:
             notes.append("The estimates are Firth's, with reduced bias.")
         if self.alpha_se is not None and math.isnan(self.alpha_se):
             notes.append(

@@ -1,89 +1,137 @@
 """Generalised linear models by maximum likelihood."""
 
+import math
 from contextlib import suppress
 from dataclasses import field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from inferreg.core.fit import Coordinates, Fit
+from inferreg.core.likelihood import LikelihoodFit, Refit
 from inferreg.core.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
-from inferreg.data.block import Block
+from inferreg.core.parameters import Coordinates
+from inferreg.core.scores import Scores
+from inferreg.data.block import TRIALS, Block, as_proportions
+from inferreg.data.design import Design
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError
+from inferreg.errors import FitError, count
+from inferreg.families import Gaussian
 from inferreg.families.glm import Family
-from inferreg.families.response import Response, as_proportions
+from inferreg.families.response import Response, survey
 from inferreg.formula.coding import Coding
 from inferreg.limits import require_memory
-from inferreg.models.glm.edge import valid_minimum
+from inferreg.models.glm.edge import Region, valid_minimum
+from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.objective import Deviance, predictor, squared_pearson, weighted_terms
 from inferreg.models.glm.start import Columns, find_start
 from inferreg.parallel import one_blas_thread
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, frozen
 
 _TOLERATED_LOSS = 1e6
 _ROUNDING = 1e-14
 """The relative error in a mean that rounding, and the last Newton step, can leave."""
 
 
-@record("glm-fit")
-class GLMFit(Fit):
+@frozen
+class GLMFit(LikelihoodFit):
     """A generalised linear model's fit. Its methods take blocks as the design holds them.
 
     Attributes
     ----------
-    deviance, pearson
-        The deviance, without any penalty, and Pearson's χ². Both are zero for an exact fit.
+    pearson
+        Pearson's χ². It and the deviance are zero for an exact fit.
     response_mean
         The weighted mean of the response.
-    iterations
-        The Newton steps taken on all the rows.
-    constant
-        Coefficients of the solver's columns that give a column of ones, if any do.
     observed
         Whether the bread inverts the observed information, and not the expected.
     careful
         Whether the design is too ill-conditioned for plain cross-products.
     on_edge
         The number of rows whose mean is at a limit of its range, which holds the estimate back.
+    firth
+        Whether it is Firth's estimate, and not that of maximum likelihood.
+    alpha_se
+        The standard error of a negative binomial's α, if that was estimated; NaN if α is zero.
     """
 
-    family: Family
-    deviance: float
+    response: Mean = field(kw_only=True)
     pearson: float
     response_mean: float
-    iterations: int
-    constant: Array | None
     observed: bool
-    careful: bool
+    careful: bool = field(default=False, kw_only=True, metadata=UNSAVED)
     on_edge: int = field(default=0, kw_only=True)
+    firth: bool = field(default=False, kw_only=True)
+    alpha_se: float | None = field(default=None, kw_only=True)
+
+    reweighted = True
+
+    @property
+    def family(self) -> Family:
+        return self.response.family
+
+    @property
+    def quasi(self) -> bool:
+        return self.family.discrete and (self.estimated_scale or self.dispersion != 1)
+
+    @property
+    def concentrated(self) -> bool:
+        """Whether the likelihood is taken at RSS/n, as it is for least squares."""
+        return self.estimated_scale and self.family == Gaussian()
+
+    @property
+    def n_parameters(self) -> float:
+        return super().n_parameters + (self.alpha_se is not None)
+
+    @property
+    def expected(self) -> "GLMFit":
+        return replace(self, observed=False) if self.observed else self
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.dispersion == 0:
+            notes.append("The fit is exact: with no error left, there is nothing to test.")
+        if self.on_edge:
+            notes.append(
+                f"The maximum is on the edge: the mean of {count(self.on_edge, 'row')} is at "
+                f"a limit of its range under the {self.family.link.name} link. Standard errors and "
+                "tests do not allow for that. Use conf_int(method='profile'), or a link with no edge."
+            )
+        return notes
 
     @property
     def exact(self) -> bool:
         return self.pearson == 0
 
-    def mean(self, predictor: Array) -> Array:
-        """The mean; NaN for a predictor outside the link's domain, which only new rows can be."""
-        return self.family.link.inverse(self._inside(predictor))
+    def scores(self, block: Block) -> Scores:
+        terms = weighted_terms(
+            self.family, as_proportions(block), self.predictor(block), self.observed
+        )
+        return Scores(self.projection(block), terms.score, terms.information)
 
-    def mean_slope(self, predictor: Array) -> Array:
-        return self.family.link.inverse_deriv(self._inside(predictor))
+    def refit(self, rows: Rows) -> "GLMFit":
+        from inferreg.models.glm.firth import fit_firth
 
-    def _inside(self, predictor: Array) -> Array:
-        low, high = self.family.domain
-        if high - low == np.inf and low == -high:
-            return predictor
-        return np.where((predictor > low) & (predictor < high), predictor, np.nan)
+        response = survey(rows.mapped(as_proportions))
+        if self.firth:
+            return fit_firth(response, self.family, self.theta, 100, False)
+        return fit_glm(response, self.family, start=self.theta)
 
-    def working(self, block: Block) -> tuple[Array, Array]:
-        eta = self.predictor(block)
-        return weighted_terms(self.family, as_proportions(block), eta, self.observed)[1:]
+    def log_likelihood(self, design: Design) -> float:
+        scale = self.deviance / self.nobs if self.concentrated else self.dispersion
+        if not scale > 0:
+            return math.inf
+        saturated = design.proportions.reduce(partial(_saturated, self.family, scale))
+        return saturated - self.deviance / scale / 2
 
-    def loss(self, block: Block) -> Array:
-        """Each row's unit deviance; infinite where the mean is out of range."""
-        eta = self._inside(self.predictor(block))
-        loss = self.family.unit_deviance(as_proportions(block).y, eta)
-        return np.where(np.isnan(eta), np.inf, loss)
+    def null_deviance(self, design: Design) -> float:
+        rows, schema = design.proportions, design.schema
+        if self.constant is None:
+            return deviance_at(rows, self.family, 0.0)
+        if schema.offsets or schema.offset_arguments or self.response_mean <= 0:
+            return deviance_within(survey(rows), self.family, self.constant[:, None])
+        return deviance_at(rows, self.family, float(self.family.link(self.response_mean)))
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
         """Residuals of a kind: "response", "working", "pearson" or "deviance".
@@ -92,7 +140,7 @@ class GLMFit(Fit):
         """
         eta, block = self.predictor(block), as_proportions(block)
         if kind == "response":
-            return block.y - self.mean(eta)
+            return block.y - self.response.mean(eta)
         terms = self.family.terms(block.y, eta)
         with np.errstate(over="ignore"):
             if kind == "working":
@@ -101,30 +149,35 @@ class GLMFit(Fit):
                 np.maximum(terms.deviance, 0) if kind == "deviance" else squared_pearson(terms)
             )
         sign = np.sign(terms.score) * (1 if self.family.link.rising else -1)
-        return np.sqrt(squares * block.precision) * sign
+        return np.sqrt(squares * block.row_precision) * sign
 
-    def objective(self, response: Response) -> Deviance:
+    def objective(self, design: Design) -> Deviance:
         """The deviance, for refits under restrictions: in the fit's own basis, unless `on_edge`."""
-        basis = Basis(self.root, self.careful)
+        response, basis = survey(design.proportions), Basis(self.root, self.careful)
         # On the edge, the root all but lacks any direction that has no variance.
         if self.on_edge:
             basis = find_start(response, self.family, None, self.theta)[0].basis
         return Deviance(response, self.family, basis, self.aliased)
 
-    def in_basis(self, theta: Array) -> Array:
-        """The combination of the root's columns that gives θ."""
-        return np.linalg.solve(self.root[~self.aliased], theta[~self.aliased])
+    def restricted(self, objective: Any) -> Refit:
+        from inferreg.models.glm.firth import solve_adjusted
 
-    def deviance_within(self, response: Response, columns: Array) -> float:
-        """The least deviance among orthonormal combinations of the root's columns."""
-        span = self.root @ columns
-        if self.on_edge:
-            return deviance_within(response, self.family, span)
-        # The estimate's projection is a start that is usually a few steps from the answer.
-        with suppress(NotConverged), one_blas_thread():
-            near = span @ (self.in_basis(self.theta) @ columns)
-            return minimise(self.objective(response), near, 12, 1e-10, columns).point.value
-        return deviance_within(response, self.family, span)
+        if self.family.edges:
+            return Region(objective).refit
+        if not self.firth:
+            return super().restricted(objective)
+        if not self.family.canonical:
+            raise FitError("Under this link Firth's fit has no likelihood to profile. Use logit.")
+        return lambda theta, free: solve_adjusted(objective, theta, 200, free)[:2]
+
+    def deviance_within(self, design: Design, columns: Array) -> float:
+        span, objective = self.root @ columns, self.objective(design)
+        if not self.on_edge:
+            # The estimate's projection is a start that is usually a few steps from the answer.
+            with suppress(NotConverged), one_blas_thread():
+                near = span @ (self.in_basis(self.theta) @ columns)
+                return minimise(objective, near, 12, 1e-10, columns).point.value
+        return deviance_within(objective.response, self.family, span)
 
 
 def fit_glm(
@@ -186,9 +239,10 @@ def conclude(
         root=root,
         null=columns.null,
         dispersion=1.0 if family.discrete else pearson / df_resid if df_resid > 0 else np.nan,
+        estimated_scale=not family.discrete,
         nobs=response.nobs,
         df_resid=df_resid,
-        family=family,
+        response=Mean(family),
         deviance=deviance,
         pearson=pearson,
         response_mean=response.mean,
@@ -261,3 +315,11 @@ def _deviance_at(family: Family, level: float, block: Block) -> float:
         return np.nan
     with np.errstate(all="ignore"):
         return float(weighted_terms(family, block, eta).deviance.sum())
+
+
+def _saturated(family: Family, scale: float, block: Block) -> float:
+    """Weights on a row of successes and failures repeat it; on any other they are its precision."""
+    weights = block.row_weights
+    precision = block.extras.get(TRIALS, block.row_precision)
+    each = family.saturated(block.y, precision, scale)
+    return float(np.dot(each, weights / np.where(precision > 0, precision, 1)))

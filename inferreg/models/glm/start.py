@@ -149,7 +149,7 @@ def _first_step(family: Family, centre: float, block: Block) -> tuple[Array, Arr
 
 
 def _first_weights(family: Family, centre: float, block: Block) -> Block:
-    return block.with_(weights=_first_step(family, centre, block)[0])
+    return block.reweighted(_first_step(family, centre, block)[0])
 
 
 def _first_moments(family: Family, centre: float, block: Block) -> tuple[Any, Array]:

@@ -1,5 +1,6 @@
 """Tables of the analysis of variance, for one linear model or for a nested sequence."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,9 +13,11 @@ from inferreg.formula.coding import Coding
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
+from inferreg.inference.hypotheses.nested import Comparison
 from inferreg.inference.hypotheses.terms import TermHypothesis, term_hypotheses
 from inferreg.records import Array
 
+_NULL = "the smaller model holds"
 _MEANINGS = {
     1: "Each term is tested after those above it.",
     2: "Each term is tested after all the others that do not contain it.",
@@ -59,8 +62,8 @@ def term_table(
         frame.insert(0, "sum_sq", frame.pop("sum_sq"))
     if fit.null.size:
         notes.append("Some columns are aliased: each line tests only what can be estimated.")
-    if fit.absorbs:
-        notes.append("Every term is tested after the absorbed effects.")
+    if fit.projection.rank:
+        notes.append(f"Every term is tested after {fit.projection.description}.")
     if covariance.name != "nonrobust":
         notes += ["F is the Wald statistic, not a ratio of mean squares.", *covariance.notes]
     return ReportFrame.of(frame, f"Analysis of Variance (Type {'I' * typ})", notes)
@@ -104,3 +107,22 @@ def model_table(
     ]
     notes = [f"Model {i}: {formula}" for i, formula in enumerate(formulas) if formula]
     return ReportFrame.of(pd.DataFrame(columns), "Analysis of Variance", notes)
+
+
+def f_test(large: LinearFit, small: LinearFit) -> Comparison:
+    """The F test of the restrictions that turn one fit into the other."""
+    size = small.df_resid - large.df_resid
+    statistic = _gain(large, small) * large.df_resid / size
+    return Comparison("F Test", _NULL, statistic, size, large.df_resid)
+
+
+def likelihood_ratio_test(large: LinearFit, small: LinearFit) -> Comparison:
+    """Their likelihood-ratio test, under normal errors."""
+    statistic = large.nobs * math.log1p(_gain(large, small))
+    return Comparison("Likelihood-Ratio Test", _NULL, statistic, small.df_resid - large.df_resid)
+
+
+def _gain(large: LinearFit, small: LinearFit) -> float:
+    if large.rss == 0:
+        raise FitError("The larger fit is exact: with no error left, there is nothing to test.")
+    return max(small.rss - large.rss, 0.0) / large.rss

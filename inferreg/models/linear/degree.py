@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.covariance.base import classical
+from inferreg.covariance.specification import Specification
 from inferreg.data.snapshot import snapshot
 from inferreg.errors import FitError, FormulaError, check_choice, count, listing, warn
 from inferreg.formula.parse import Formula, parse, quote
 from inferreg.formula.transforms import whole_number
 from inferreg.models.linear.leave_one_out import nested_press
-from inferreg.models.linear.model import OLS, check_fittable
+from inferreg.models.linear.model import OLS
 from inferreg.models.linear.nested import nested_least_squares
 from inferreg.models.linear.results import LinearResults
 from inferreg.records import Array
-from inferreg.report import Displayable, Report, Table, fixed, integer, significant
+from inferreg.report import Displayable, Report, Table, canvas, fixed, integer, significant
 
 _COLUMNS_PER_DEGREE = {"poly": 1, "fourier": 2, "spline": 1}
 _DEFAULT_DEGREE = 10
@@ -71,6 +71,14 @@ class DegreeSelection(Displayable):
         if self.degree == len(table):
             notes.append("That is the largest degree tried. A larger max_degree may do better.")
         return Report("Choice of Degree", [Table(rows, header)], notes)
+
+    def _draw_losses(self, ax: Any) -> Any:
+        ax, loss = canvas.axes(ax), self.table["loo_mse"]
+        ax.plot(loss.index, loss, "o-", color=canvas.BLUE)
+        ax.axvline(self.degree, label=f"Best: {self.degree}", **canvas.style(1))
+        ax.xaxis.get_major_locator().set_params(integer=True)
+        canvas.log_if_wide(ax, loss.to_numpy())
+        return canvas.titled(ax, "Degree", "Leave-one-out mean squared error")
 
 
 def select_degree(
@@ -189,7 +197,7 @@ def _compare(model: OLS, columns: Array, step: int) -> tuple[pd.DataFrame, int, 
     degrees, rows = np.arange(1, len(columns) // step + 1), model.design.rows
     nested = nested_least_squares(rows, columns, degrees * step)
     fit, records = nested.fit, []
-    check_fittable(fit, model.endog_names)
+    fit.check_fittable(model.endog_names)
     (press, lost), notes = nested_press(nested, rows), []
     if lost:
         cause = (
@@ -202,7 +210,7 @@ def _compare(model: OLS, columns: Array, step: int) -> tuple[pd.DataFrame, int, 
         warn(notes[-1])
     for rank, rss, total in zip(nested.ranks.tolist(), nested.rss, press, strict=True):
         part = replace(fit, rss=float(rss), df_resid=fit.nobs - rank)
-        each = LinearResults(model, "OLS", part, classical(part, part.df_resid))
+        each = LinearResults.of(model, "OLS", part, Specification())
         records.append(
             (
                 rank,

@@ -1,26 +1,60 @@
 """Generalised least squares, with a covariance of the errors that is known up to its scale."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Data, Missing, PerRow
 from inferreg.core.least_squares import LinearFit
-from inferreg.covariance.base import Covariance
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.source import match_index
 from inferreg.errors import DataError, FormulaError, count
 from inferreg.models.linear.model import OLS
-from inferreg.models.linear.results import LinearResults
 from inferreg.models.linear.whitening import (
     WHITENED,
-    WhitenedFit,
     generalised_least_squares,
-    lower_factor,
 )
 from inferreg.records import Array
-from inferreg.results.gls import GLSResults
+
+
+def gls(
+    formula: str,
+    data: Data,
+    sigma: ArrayLike | None = None,
+    *,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> GLS:
+    """Generalised least squares from a formula.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, offset, exposure, subset, missing
+        As for `ols`.
+    sigma
+        The errors' covariance Σ, up to a factor: a matrix with a row and a column for each row of
+        the data, or a variance for each row. Rows that are dropped are dropped from it too.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> engel = ir.datasets.load("engel")
+    >>> res = ir.gls("foodexp ~ income", engel, sigma=engel.income**2).fit()
+    >>> print(f"{res.params['income']:.3f}")
+    0.574
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return GLS._of_formula(formula, data, request, sigma=sigma)
 
 
 class GLS(OLS):
@@ -30,7 +64,7 @@ class GLS(OLS):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    sigma, **options
+    sigma, weights, freq_weights, offset, exposure, missing
         As for `gls`.
 
     Examples
@@ -41,12 +75,32 @@ class GLS(OLS):
     array([3.2])
     """
 
-    def __init__(self, endog: Any, exog: Any = None, sigma: Any = None, **options: Any) -> None:
-        super().__init__(endog, exog, sigma=sigma, **options)
+    from_formula = staticmethod(gls)
 
-    def _request(self, *, sigma: Any = None, **options: Any) -> Request:
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(
+            endog,
+            exog,
+            Request(weights, freq_weights, offset, exposure, missing=missing),
+            sigma=sigma,
+        )
+
+    def _configure(self, request: Request, sigma: Any = None) -> Request:
         self._matrix: Any = None
-        weighted = [name for name in ("weights", "freq_weights") if options.get(name) is not None]
+        weighted = [
+            name for name in ("weights", "freq_weights") if getattr(request, name) is not None
+        ]
         if np.ndim(sigma) == 2 and np.shape(sigma)[1] > 1:
             if weighted:
                 raise TypeError(f"A matrix sigma leaves no room for {weighted[0]}=. Pass one.")
@@ -56,8 +110,8 @@ class GLS(OLS):
         elif sigma is not None:
             if "weights" in weighted:
                 raise TypeError("sigma holds the inverses of the weights. Pass one or the other.")
-            options["weights"] = _precisions(sigma)
-        return super()._request(**options)
+            return replace(request, weights=_precisions(sigma))
+        return request
 
     def _adopt(self, design: Design) -> None:
         super()._adopt(design)
@@ -68,7 +122,7 @@ class GLS(OLS):
         design.rows.collect("GLS with a matrix sigma")
         assert isinstance(design, MemoryDesign)
         self._fit, columns = generalised_least_squares(
-            design.rows, lower_factor(self._on_rows_used(design))
+            design.rows, partial(self._on_rows_used, design)
         )
         every = np.zeros((len(columns), design.source.n))
         every[:, slice(None) if design.kept is None else design.kept] = columns
@@ -101,10 +155,9 @@ class GLS(OLS):
     def _solve(self) -> LinearFit:
         return super()._solve() if self._matrix is None else self._fit
 
-    def _results(self, fit: LinearFit, covariance: Covariance) -> LinearResults:
-        if isinstance(fit, WhitenedFit):
-            return GLSResults(self, "GLS", fit, covariance)
-        return replace(super()._results(fit, covariance), model_name="GLS")
+    @property
+    def _name(self) -> str:
+        return "GLS"
 
     def fit_regularized(self, *arguments: Any, **options: Any) -> Any:
         """The elastic net, if the errors are uncorrelated."""
@@ -121,25 +174,3 @@ def _precisions(variances: Any) -> Any:
     if np.any(variances <= 0):
         raise DataError("sigma holds variances, which must be positive.")
     return 1 / variances
-
-
-def gls(formula: str, data: Any, sigma: Any = None, **options: Any) -> GLS:
-    """Generalised least squares from a formula.
-
-    Parameters
-    ----------
-    formula, data, **options
-        As for `ols`.
-    sigma
-        The errors' covariance Σ, up to a factor: a matrix with a row and a column for each row of
-        the data, or a variance for each row. Rows that are dropped are dropped from it too.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> engel = ir.datasets.load("engel")
-    >>> res = ir.gls("foodexp ~ income", engel, sigma=engel.income**2).fit()
-    >>> print(f"{res.params['income']:.3f}")
-    0.574
-    """
-    return GLS.from_formula(formula, data, sigma=sigma, **options)

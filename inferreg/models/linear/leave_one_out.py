@@ -25,14 +25,17 @@ def nested_press(nested: Nested, rows: Rows) -> tuple[Array, int]:
 
 
 def _press(fit: LinearFit, block: Block) -> float:
-    slack = 1 - fit.scores(block)[1] / (1 if block.counts is None else block.counts)
-    return _squares(fit.residuals(block), slack, block.weights)
+    regressors, residuals = fit.projection.regression(block, fit.centred)
+    basis = regressors.dot(fit.root)
+    variance = np.einsum("ij,ij->i", basis, basis) + fit.projection.variance(block)
+    slack = 1 - variance * block.row_precision
+    return _squares(residuals, slack, block.weights)
 
 
 def _nested_press(nested: Nested, block: Block) -> Array:
     basis, ranks = block.dot(nested.fit.root).T, nested.ranks
     residuals, slack, totals = block.target.copy(), np.ones(block.n), list[float]()
-    precision, scratch = None if block.weights is None else block.precision, np.empty(block.n)
+    precision, scratch = block.precision, np.empty(block.n)
     for start, stop in zip([0, *ranks[:-1]], ranks, strict=True):
         for column, effect in zip(basis[start:stop], nested.effects[start:stop], strict=True):
             residuals -= np.multiply(column, effect, out=scratch)

@@ -1,16 +1,19 @@
 """Ordinary and weighted least squares."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
-from inferreg.core.absorption.effects import AbsorbedFit
+from numpy.typing import ArrayLike
+
+from inferreg.arguments import Data, Missing, PerRow
 from inferreg.core.least_squares import LinearFit, least_squares
-from inferreg.covariance.base import Covariance
-from inferreg.covariance.choose import choose_covariance
-from inferreg.errors import FitError, check_choice, count
+from inferreg.covariance.specification import Specification
+from inferreg.data.design import Request
+from inferreg.errors import FitError, check_choice
 from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
-from inferreg.results.absorbed import AbsorbedResults
 
 
 class OLS(Model):
@@ -20,7 +23,7 @@ class OLS(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    **options
+    weights, freq_weights, offset, exposure, missing
         As for `ols`.
 
     Examples
@@ -30,7 +33,7 @@ class OLS(Model):
     array([0.7, 2.2])
     """
 
-    absorbs = True
+    parts = ("effects",)
 
     def fit(
         self,
@@ -58,24 +61,21 @@ class OLS(Model):
         """
         check_choice("method", method, ("pinv", "qr"))
         fit = self._solve()
-        check_fittable(fit, self.endog_names)
+        fit.check_fittable(self.endog_names)
         self._warn_of_aliasing(fit)
-        use_t = True if use_t is None else use_t
-        covariance = choose_covariance(fit, self.design, cov_type, cov_kwds, cluster, use_t)
-        return self._results(fit, covariance)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        return LinearResults.of(self, self._name, fit, asked)
+
+    @property
+    def _name(self) -> str:
+        return "WLS" if self.schema.weighted else "OLS"
 
     def _solve(self) -> LinearFit:
         if not self.schema.absorbed:
             return least_squares(self.design.rows)
-        from inferreg.core.absorption.solver import absorb
+        from inferreg.core.absorption.solver import absorb, absorbed_terms
 
-        return absorb(self.design.rows, self.schema)
-
-    def _results(self, fit: LinearFit, covariance: Covariance) -> LinearResults:
-        name = "WLS" if self.schema.weighted else "OLS"
-        if isinstance(fit, AbsorbedFit):
-            return AbsorbedResults(self, name, fit, covariance)
-        return LinearResults(self, name, fit, covariance)
+        return absorb(self.design.rows, absorbed_terms(self.schema))
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
@@ -85,22 +85,7 @@ class OLS(Model):
 
         if self.schema.absorbed:
             raise FitError("A penalised fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")
-        return fit_regularized(self, method, alpha, L1_wt, **options)
-
-
-def check_fittable(fit: LinearFit, response: str) -> None:
-    """Refuse a fit that leaves no error to estimate, or has nothing to explain."""
-    if fit.df_resid <= 0:
-        size = fit.nobs - fit.df_resid if fit.absorbs else len(fit.params)
-        raise FitError(
-            f"With {count(fit.nobs, 'row')} and {count(size, 'column')}, no degrees "
-            "of freedom are left to estimate the error. Use more rows, fewer terms, or ridge."
-        )
-    if (fit.raw_tss if fit.constant is None and not fit.absorbs else fit.centred_tss) == 0:
-        raise FitError(
-            f"The response {response} is constant on the rows used, so there is "
-            "nothing to explain. Check the column and any filter."
-        )
+        return fit_regularized(self, None, method, alpha, L1_wt, **options)
 
 
 class WLS(OLS):
@@ -112,15 +97,37 @@ class WLS(OLS):
         The response and the design matrix. No intercept is added: see `add_constant`.
     weights
         Precision weights, proportional to the inverse of each row's variance.
-    **options
+    freq_weights, offset, exposure, missing
         As for `ols`.
     """
 
-    def __init__(self, endog: Any, exog: Any = None, weights: Any = None, **options: Any) -> None:
-        super().__init__(endog, exog, weights=weights, **options)
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        weights: PerRow = None,
+        *,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(
+            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing)
+        )
 
 
-def ols(formula: str, data: Any, **options: Any) -> OLS:
+def ols(
+    formula: str,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> OLS:
     """Least squares from a formula.
 
     Parameters
@@ -132,6 +139,9 @@ def ols(formula: str, data: Any, **options: Any) -> OLS:
     weights, freq_weights
         Precision weights, and counts of repeated rows: a column's name, a Series (matched by
         index) or an array.
+    offset, exposure
+        Added to the linear predictor, the exposure as its log. Given as a column's name, they are
+        read from new rows in prediction.
     subset
         The rows to use: True or False for each, or labels of the index.
     missing
@@ -145,10 +155,21 @@ def ols(formula: str, data: Any, **options: Any) -> OLS:
     parent        0.646
     dtype: float64
     """
-    return OLS.from_formula(formula, data, **options)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return OLS._of_formula(formula, data, request)
 
 
-def wls(formula: str, data: Any, **options: Any) -> WLS:
+def wls(
+    formula: str,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> WLS:
     """Weighted least squares from a formula. The arguments are those of `ols`.
 
     Examples
@@ -159,4 +180,5 @@ def wls(formula: str, data: Any, **options: Any) -> WLS:
     >>> print(f"{res.params['income']:.3f}")
     0.574
     """
-    return WLS.from_formula(formula, data, **options)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return WLS._of_formula(formula, data, request)

@@ -76,7 +76,7 @@ def _residuals(
     mask.check_finite(mask.kept())
     terms = _nuisance_terms(on, [name for name in source.names if name not in names])
     incomplete = None if mask.kept() is None else np.isnan(values).any(axis=0)
-    request = Request(weights, freq_weights, absorbs=True, excluded=incomplete)
+    request = Request(weights, freq_weights, parts={"effects"}, excluded=incomplete)
     design = from_formula(f"{quote(names[0])} ~ {terms}", source, request)
     refuse_smooths(design.schema.every_variable)
     if design.schema.offsets:
@@ -89,13 +89,13 @@ def _residuals(
     noise = 1e-13 * np.linalg.norm(values, axis=1) + 2e-15 * sizes
     noise += sizes * [2 * stored_rounding(source.column(name).dtype) for name in names]
     if design.schema.absorbed:
-        from inferreg.core.absorption.solver import absorb, sweep
+        from inferreg.core.absorption.solver import absorb, absorbed_terms
 
-        fit = absorbed = absorb(design.rows, design.schema)
-        values = sweep(absorbed, block, values)
+        fit = absorb(design.rows, absorbed_terms(design.schema))
+        values = fit.projection.applied(block, values)
     else:
         fit = least_squares(design.rows)
-    regressors, weight = fit.regressors(block), 1.0 if block.weights is None else block.weights
+    regressors, weight = fit.projection(block), 1.0 if block.weights is None else block.weights
     for column in values:
         # The second projection removes the rounding errors of the first.
         for _ in range(2):

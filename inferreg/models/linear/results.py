@@ -1,24 +1,40 @@
 """The results of least squares."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+import pandas as pd
 
 from inferreg.core.least_squares import LinearFit
-from inferreg.data.block import Block
-from inferreg.data.mask import numbers
-from inferreg.data.source import Source
-from inferreg.errors import DataError, FitError, InferregError, warn
+from inferreg.covariance.specification import Offer
+from inferreg.covariance.standard import WITH_T
+from inferreg.errors import FitError, InferregError, NotApplicable, check_fraction, warn
+from inferreg.inference import reference
+from inferreg.inference.hypotheses.restrictions import Restrictions
+from inferreg.inference.prediction import Noise
+from inferreg.models.linear.leave_one_out import press
 from inferreg.models.linear.simple_form import SimpleForm
+from inferreg.models.linear.whitening import Whitening
 from inferreg.records import Array, record, stored
-from inferreg.results.base import Results
-from inferreg.results.goodness import GoodnessOfFit
+from inferreg.results.inferential import InferentialResults
+from inferreg.results.noise import observation_noise
+from inferreg.results.statistics import (
+    AIC,
+    BIC,
+    F_PVALUE,
+    FVALUE,
+    LLF,
+    RSQUARED,
+    RSQUARED_ADJ,
+    RSQUARED_WITHIN,
+    Statistic,
+)
 
 if TYPE_CHECKING:
+    from inferreg.core.absorption.effects import Absorption
     from inferreg.inference.frames import ReportFrame
     from inferreg.inference.hypotheses.nested import Comparison
     from inferreg.inference.resampling.wild_cluster import WildClusterTest
@@ -38,24 +54,187 @@ def _robust_covariance(kind: str) -> property:
     return property(covariance, doc=f"The {kind} covariance, as an array.")
 
 
-@record("linear-results")
-class LinearResults(GoodnessOfFit):
-    """A linear model fitted by least squares. With weights, every sum of squares is weighted."""
+@record("least-squares")
+class LinearResults(InferentialResults):
+    """A linear model fitted by least squares. With weights, every sum of squares is weighted.
+
+    With absorbed effects its statistics are those of the fit with a dummy for each level, except
+    that `params` has only the slopes, and `fvalue` tests only those. With correlated errors, sums
+    of squares are those of the whitened rows.
+    """
 
     fit: LinearFit
 
     HC0_se, HC1_se, HC2_se, HC3_se = map(_robust_errors, ("HC0", "HC1", "HC2", "HC3"))
     cov_HC0, cov_HC1, cov_HC2, cov_HC3 = map(_robust_covariance, ("HC0", "HC1", "HC2", "HC3"))
 
+    @staticmethod
+    def _offer(fit: LinearFit) -> Offer:
+        return WITH_T
+
     @property
-    def resid(self) -> Any:
-        """The response less the fitted value, for each row used."""
-        return self._per_row(self.fit.residuals)
+    def ssr(self) -> float:
+        """The residual sum of squares, RSS."""
+        return self.fit.rss
+
+    @property
+    def centered_tss(self) -> float:
+        """The sum of squares of the response about its mean."""
+        return self.fit.centred_tss
+
+    @property
+    def uncentered_tss(self) -> float:
+        """The sum of squares of the response about zero."""
+        return self.fit.raw_tss
+
+    @property
+    def _tss(self) -> float:
+        return self.centered_tss if self.k_constant else self.uncentered_tss
+
+    @property
+    def ess(self) -> float:
+        """The explained sum of squares: about the mean, or about zero if there is no constant."""
+        return max(self._tss - self.ssr, 0.0) if self.df_model else 0.0
+
+    @property
+    def mse_resid(self) -> float:
+        """RSS/(n − p), the same as `scale`."""
+        return self.scale
+
+    @property
+    def mse_model(self) -> float:
+        """`ess` over `df_model`."""
+        return self.ess / self.df_model if self.df_model else math.nan
+
+    @property
+    def mse_total(self) -> float:
+        """The total sum of squares over its degrees of freedom."""
+        return self._tss / (self.nobs - self.k_constant)
+
+    @property
+    def rsquared(self) -> float:
+        """1 − RSS/TSS, where TSS is about the mean, or about zero if there is no constant."""
+        return self.ess / self._tss
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R² with each sum of squares divided by its degrees of freedom."""
+        return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / self.df_resid
+
+    @property
+    def scale_mle(self) -> float:
+        """RSS/n, the maximum-likelihood estimate of σ²."""
+        return self.ssr / self.nobs
+
+    def scale_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The interval for σ², from RSS/σ² ~ χ²(n − p). It relies on normal errors."""
+        check_fraction("alpha", alpha)
+        lower, upper = (
+            self.ssr / reference.chi2_critical(tail, self.df_resid)
+            for tail in (alpha / 2, 1 - alpha / 2)
+        )
+        return lower, upper
+
+    @property
+    def llf(self) -> float:
+        """The maximum of the normal log-likelihood."""
+        if self.ssr == 0:
+            return math.inf
+        return (self.fit.log_weights - self.nobs * (math.log(2 * math.pi * self.scale_mle) + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        """2p − 2 log L. As in statsmodels, and unlike R, σ² is not counted in p."""
+        return 2 * (self.nobs - self.df_resid) - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """p log n − 2 log L."""
+        return math.log(self.nobs) * (self.nobs - self.df_resid) - 2 * self.llf
+
+    @property
+    def _effects(self) -> "Absorption":
+        if not self.schema.absorbed:
+            raise NotApplicable(
+                "The model absorbs no effects. Name them after a bar: 'y ~ x | firm'."
+            )
+        return cast("Absorption", self.fit.projection)
+
+    @property
+    def df_absorbed(self) -> int:
+        """The degrees of freedom that absorbed effects use: their levels, less the redundant ones."""
+        return self._effects.rank
+
+    @property
+    def n_singletons(self) -> int:
+        """The number of rows that absorbed effects fit exactly, as each is alone in a level."""
+        return self._effects.n_singletons
+
+    @property
+    def rsquared_within(self) -> float:
+        """1 − RSS/TSS, where TSS is what absorbed effects alone leave of the response."""
+        total = self._effects and self.fit.within_tss
+        return self._gain_from_slopes[0] / total if total else math.nan
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each absorbed term, the effect of each level.
+
+        A row's effects and its columns times `params` add up to its fitted value. The first term
+        holds the overall level. In each later term the first level is zero, in every set of levels
+        that rows connect; effects in different sets cannot be compared.
+        """
+        return self._effects.by_term(self.schema, self.fit.theta)
+
+    @property
+    def _gain_from_slopes(self) -> tuple[float, float]:
+        """The sum of squares that the slopes explain, and its degrees of freedom."""
+        if self.fit.within_tss is None:
+            return self.ess, self.df_model
+        return max(self.fit.within_tss - self.ssr, 0.0) if self.fit.rank else 0.0, self.fit.rank
+
+    @stored
+    def _overall_test(self) -> tuple[float, float] | str:
+        """F and its p-value for the model being no better than a constant, or why there are none."""
+        gain, size = self._gain_from_slopes
+        if self.ssr == 0:
+            return "The fit is exact: with no error left, there is nothing to test."
+        if not size:
+            return ""
+        if self.cov_type == "nonrobust":
+            statistic = gain / size / self.scale
+            return statistic, reference.f_tail(statistic, size, self.df_resid)
+        try:
+            test = self._with_t.wald(self._slopes(), use_f=True)
+        except FitError as error:
+            return f"No F-statistic. {error}"
+        return test.statistic, test.pvalue
+
+    def _slopes(self) -> Restrictions:
+        """Restrictions that leave the coefficients free only to give a constant."""
+        kept = np.flatnonzero(~self.fit.aliased)
+        matrix = np.eye(len(self.names))[kept]
+        if self.fit.constant is not None:
+            constant = self.fit.constant[kept]
+            pivot = np.argmax(np.abs(constant) / np.linalg.norm(self.fit.root[kept], axis=1))
+            matrix[:, kept[pivot]] -= constant / constant[pivot]
+            matrix = np.delete(matrix, pivot, axis=0)
+        return Restrictions(matrix, np.zeros(len(matrix)), ["every slope = 0"])
+
+    @property
+    def fvalue(self) -> float:
+        """F for all coefficients but the intercept being zero, under the chosen covariance."""
+        return math.nan if isinstance(self._overall_test, str) else self._overall_test[0]
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of `fvalue`."""
+        return math.nan if isinstance(self._overall_test, str) else self._overall_test[1]
 
     @property
     def wresid(self) -> Any:
         """The residuals times the roots of their precision weights."""
-        return self._per_row(partial(_whitened_residuals, self.fit))
+        return self._per_row(partial(self.fit.residuals, kind="pearson"))
 
     @property
     def resid_pearson(self) -> Any:
@@ -92,13 +271,13 @@ class LinearResults(GoodnessOfFit):
         >>> print(f"{pvalue:.3f}")
         0.031
         """
-        from inferreg.inference.hypotheses.nested import f_test
+        from inferreg.models.linear.anova import f_test
 
         return f_test(self.fit, self._restricted(restricted))
 
     def compare_lr_test(self, restricted: "LinearResults") -> "Comparison":
         """The likelihood-ratio test n·log(RSS₀/RSS) ~ χ²(q), used as `compare_f_test` is."""
-        from inferreg.inference.hypotheses.nested import likelihood_ratio_test
+        from inferreg.models.linear.anova import likelihood_ratio_test
 
         return likelihood_ratio_test(self.fit, self._restricted(restricted))
 
@@ -179,11 +358,14 @@ class LinearResults(GoodnessOfFit):
         )
 
     @stored
+    def _press(self) -> float | None:
+        """With absorbed effects it can be costly, and so is not saved."""
+        return None if self.schema.absorbed else press(self.fit, self.design.rows)
+
+    @cached_property
     def press(self) -> float:
         """The sum of squared leave-one-out prediction errors."""
-        from inferreg.models.linear.leave_one_out import press
-
-        return press(self.fit, self.design.rows)
+        return press(self.fit, self.design.rows) if self._press is None else self._press
 
     def get_influence(self) -> Any:
         """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
@@ -207,6 +389,8 @@ class LinearResults(GoodnessOfFit):
         >>> print(f"{form.slope:.4f} = {form.xy_cov:.4f} / {form.x_var:.4f}")
         0.6463 = 2.0624 / 3.1911
         """
+        if self._correlated:
+            raise FitError("simple_form needs uncorrelated errors. Use ols or wls.")
         constant = self.schema.coding.constant
         if (
             len(self.names) != 2
@@ -235,42 +419,28 @@ class LinearResults(GoodnessOfFit):
             scale=self.scale,
         )
 
-    def _noise(self, exog: Any, weights: Any, index: Any) -> Callable[[], Array | float]:
+    @property
+    def _correlated(self) -> bool:
+        return isinstance(self.fit.projection, Whitening)
+
+    def _noise(self, exog: Any, weights: Any, index: Any) -> Noise | None:
+        """With correlated errors a new row's variance is σ²/weight, which only the user knows."""
+        if self._correlated and weights is None:
+            return None
         return observation_noise(self, exog, weights, index)
 
+    def _statistics(self) -> Iterator[Statistic]:
+        yield from super()._statistics()
+        yield Statistic("sigma", "Residual Std. Error", left=True, read=lambda res: res.scale**0.5)
+        for each in (RSQUARED, RSQUARED_ADJ):
+            yield each if self.k_constant else each.but(label=f"{each.label} (uncentered)")
+        yield RSQUARED_WITHIN
+        yield from (each.shown(not math.isnan(FVALUE.of(self) or 0)) for each in (FVALUE, F_PVALUE))
+        yield from (LLF, AIC, BIC)
 
-def observation_noise(
-    result: Results, exog: Any, weights: Any, index: Any
-) -> Callable[[], Array | float]:
-    """What gives σ²/w for the rows of a prediction, taking w from the data where it can."""
-    schema = result.schema
-    if weights is None and schema.weighted:
-        if exog is None:
-            weights = result.design.rows.per_row(attrgetter("precision"))
-        elif schema.formula and schema.weight_column in Source(exog).names:
-            weights = schema.weight_column
-    return partial(_noise, result.scale, schema.weighted, exog, weights, index)
-
-
-def _whitened_residuals(fit: LinearFit, block: Block) -> Array:
-    return fit.residuals(block) * np.sqrt(block.precision)
-
-
-def _noise(scale: float, weighted: bool, exog: Any, weights: Any, index: Any) -> Array | float:
-    """σ²/w for new rows."""
-    if weights is None:
-        if weighted:
-            warn(
-                "The fit is weighted, but the new rows have no weights: intervals for new "
-                "observations take them to be 1. Pass weights= to get_prediction."
-            )
-        return scale
-    if not isinstance(weights, str) and np.ndim(weights) == 0:
-        values = np.array(weights, dtype=float)
-    else:
-        n = len(weights if index is None else index)
-        source = Source(exog) if isinstance(weights, str) else Source.of_length(n, index)
-        values = numbers(source.per_row(weights, "weights"), "weights")
-    if (values <= 0).any():
-        raise DataError("The weights of new rows must be positive.")
-    return scale / values
+    def _notes(self) -> list[str]:
+        effects = self._effects.notes(self.schema) if self.schema.absorbed else []
+        if effects:
+            effects[0] += " The F-statistic tests the other terms."
+        reason = Statistic("_overall_test").of(self)
+        return [*effects, *super()._notes(), *[reason] * (isinstance(reason, str) and reason != "")]

@@ -1,38 +1,51 @@
 """Generalised least squares: ordinary least squares on rows multiplied by L⁻¹, where LLᵀ = Σ."""
 
-import dataclasses
+from collections.abc import Callable
+from dataclasses import field, replace
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
-from inferreg.core.fit import Coordinates
 from inferreg.core.least_squares import LinearFit, least_squares
+from inferreg.core.parameters import Coordinates
+from inferreg.core.projection import RowWise
 from inferreg.data.block import Block
 from inferreg.data.products import dense_coding, from_stacked, stacked
 from inferreg.data.rows import MemoryRows
 from inferreg.errors import DataError
 from inferreg.formula.coding import Coding
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, record
 
 WHITENED = "whitened columns"
 """The key in `Block.extras` of L⁻¹ times the shifted columns and the target."""
 
 
-@record("whitened-fit")
-class WhitenedFit(LinearFit):
-    """A fit to whitened rows. Its residuals and scores are theirs; its predictions are not."""
+@record("whitening")
+class Whitening(RowWise):
+    """Multiplication by L⁻¹. Scores are those of the whitened rows; predictions are not."""
 
-    coding: Coding
+    log_determinant: float = 0.0
+    coding: Coding | None = field(default=None, metadata=UNSAVED)
+    sigma: Callable[[], Array] | None = field(default=None, metadata=UNSAVED)
 
-    def regressors(self, block: Block) -> Block:
+    def __call__(self, block: Block) -> Block:
+        assert self.coding is not None
         return from_stacked(block.extras[WHITENED], self.coding, block)
 
-    def residuals(self, block: Block) -> Array:
-        return super().residuals(self.regressors(block))
+    def applied(self, block: Block, columns: Array) -> Array:
+        assert self.sigma is not None
+        return _solved(lower_factor(self.sigma()), columns)
+
+
+def _solved(lower: Array, columns: Array) -> Array:
+    from scipy.linalg import solve_triangular
+
+    return solve_triangular(lower, columns.T, lower=True, check_finite=False).T
 
 
 def lower_factor(sigma: Array) -> Array:
     """L, for a matrix that must be a covariance."""
+    from scipy.linalg import cholesky
+
     diagonal = sigma.diagonal()
     if np.isfinite(sigma).all() and (diagonal > 0).all():
         scale = np.sqrt(diagonal)
@@ -56,19 +69,22 @@ def lower_factor(sigma: Array) -> Array:
 def whiten(block: Block, lower: Array) -> tuple[Array, Array, Array]:
     """L⁻¹ times the columns and the target; times ones; and times the unshifted target."""
     columns = np.vstack([stacked(block), np.ones(block.n)])
-    columns = solve_triangular(lower, columns.T, lower=True, check_finite=False).T
+    columns = _solved(lower, columns)
     return columns[:-1], columns[-1], columns[-2] + block.y_shift * columns[-1]
 
 
-def generalised_least_squares(rows: MemoryRows, lower: Array) -> tuple[WhitenedFit, Array]:
+def generalised_least_squares(
+    rows: MemoryRows, sigma: Callable[[], Array]
+) -> tuple[LinearFit, Array]:
     """The fit, and the whitened columns that its methods expect in `Block.extras`."""
     block, coding = rows.collect("GLS"), dense_coding(rows.coding)
+    lower = lower_factor(sigma())
     columns, ones, response = whiten(block, lower)
     if coding.rounding is not None:
         # Rounding errors are not correlated as the columns are, so whitening scales them apart.
         errors = coding.rounding * np.linalg.norm(block.raw() / lower.diagonal()[:, None], axis=0)
         lengths = np.linalg.norm(columns[:-1], axis=1)
-        coding = dataclasses.replace(coding, rounding=errors / np.where(lengths, lengths, 1))
+        coding = replace(coding, rounding=errors / np.where(lengths, lengths, 1))
     inner = least_squares(MemoryRows(from_stacked(columns, coding, block)))
     constant = rows.coding.constant
     level = 0.0 if constant is None else constant * rows.y_shift
@@ -79,14 +95,16 @@ def generalised_least_squares(rows: MemoryRows, lower: Array) -> tuple[WhitenedF
     theta, coordinates = inner.centred + level, Coordinates.of(rows)
     deviations = columns[-1] - ones * (ones @ columns[-1]) / (ones @ ones)
     raw_tss, centred_tss = float(response @ response), float(deviations @ deviations)
-    fields = {field.name: getattr(inner, field.name) for field in dataclasses.fields(inner)}
-    fields |= {
-        "coordinates": coordinates,
-        "params": np.where(inner.aliased, np.nan, coordinates.to_user(theta)),
-        "theta": theta,
-        "constant": constant,
-        "centred_tss": centred_tss if centred_tss > 1e-30 * raw_tss else 0.0,
-        "raw_tss": raw_tss,
-        "log_weights": -2 * float(np.log(lower.diagonal()).sum()),
-    }
-    return WhitenedFit(**fields, coding=coding), columns
+    log_determinant = -float(np.log(lower.diagonal()).sum())
+    fit = replace(
+        inner,
+        coordinates=coordinates,
+        params=np.where(inner.aliased, np.nan, coordinates.to_user(theta)),
+        theta=theta,
+        constant=constant,
+        centred_tss=centred_tss if centred_tss > 1e-30 * raw_tss else 0.0,
+        raw_tss=raw_tss,
+        log_weights=2 * log_determinant,
+        projection=Whitening(log_determinant, coding, sigma),
+    )
+    return fit, columns

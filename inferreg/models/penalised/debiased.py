@@ -1,16 +1,20 @@
 """Intervals and tests after a penalised fit."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from inferreg.data.schema import label
-from inferreg.inference.estimates import Estimates
+from inferreg.data.schema import Schema, label
+from inferreg.formula.coding import Coding
+from inferreg.inference.estimates import TIDY_COLUMNS, Estimates
 from inferreg.records import Array, record
 from inferreg.report import Displayable, Report
+from inferreg.results.statistics import NOBS, TableColumn
 
 
-@record("debiased-results")
+@record("debiased")
 class DebiasedResults(Displayable):
     """Coefficients with the penalty's bias removed, and their standard errors.
 
@@ -65,13 +69,18 @@ class DebiasedResults(Displayable):
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A frame with a row for each coefficient: its estimate, error, test and interval."""
-        columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
-        numbers = dict(zip(columns, self._estimates.numbers(alpha).T, strict=True))
+        numbers = dict(zip(TIDY_COLUMNS, self._estimates.numbers(alpha).T, strict=True))
         return pd.DataFrame({"term": list(self.names), **numbers})
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The table of estimates, errors, tests and intervals."""
         return self._estimates.summary(alpha)
+
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        schema = Schema(None, "", Coding.of_matrix(self.names), np.zeros(0))
+        yield TableColumn(
+            self, self.model_name, schema, self.tidy(alpha), (NOBS,), errors="debiased"
+        )
 
     def save(self, path: Any) -> None:
         """Write the result to a file that `inferreg.load` opens."""

@@ -1,21 +1,23 @@
 """A penalised fit, and the fit without a penalty that it is measured against."""
 
+from dataclasses import field
 from functools import partial
 
 import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.core.least_squares import least_squares
-from inferreg.data.block import Block
+from inferreg.data.block import Block, as_proportions
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count, listing
 from inferreg.families import Family, Gaussian
-from inferreg.families.response import as_proportions, survey
+from inferreg.families.response import survey
+from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.records import Array, record
+from inferreg.records import Array, frozen
 
 
-@record("penalised-fit")
+@frozen
 class PenalisedFit(Fit):
     """The minimum of the deviance plus λ times the `penalty`. It has no `root`.
 
@@ -29,7 +31,7 @@ class PenalisedFit(Fit):
         The largest miss of the optimality conditions, as a share of λ.
     """
 
-    family: Family
+    response: Mean = field(kw_only=True)
     penalty: Penalty
     lam: float
     deviance: float
@@ -37,11 +39,9 @@ class PenalisedFit(Fit):
     edf: float
     violation: float
 
-    def mean(self, predictor: Array) -> Array:
-        return self.family.link.inverse(predictor)
-
-    def mean_slope(self, predictor: Array) -> Array:
-        return self.family.link.inverse_deriv(predictor)
+    @property
+    def family(self) -> Family:
+        return self.response.family
 
 
 def unit_deviances(family: Family, thetas: Array, block: Block) -> Array:

@@ -1,28 +1,34 @@
 """Ridge, the lasso and the elastic net."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from inferreg.data.block import Block
-from inferreg.data.design import Design
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.data.block import Block, as_proportions
+from inferreg.data.build import from_arrays
+from inferreg.data.design import Design, Request
 from inferreg.data.folds import fold_of
 from inferreg.data.matrix import is_sparse
 from inferreg.data.seal import steady
 from inferreg.data.selection import columns_of, select
 from inferreg.data.sparse import from_sparse
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
-from inferreg.families.glm import Binomial, Gaussian, as_family
-from inferreg.families.response import as_proportions, read_response
+from inferreg.families import Family
+from inferreg.families.glm import Gaussian, as_family
+from inferreg.families.response import read_response
 from inferreg.models.base import Model
+from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.descent import Solutions
 from inferreg.models.penalised.fit import PenalisedFit, unpenalised
 from inferreg.models.penalised.path import Selection, ShrinkagePath
 from inferreg.models.penalised.results import (
-    BinomialPenalisedResults,
-    BinomialRidgeResults,
     PenalisedResults,
     RidgeResults,
 )
@@ -38,6 +44,58 @@ _SEARCH_OPTIONS = (
 """What statsmodels scripts pass to steer its search, and an exact solver has no use for."""
 
 
+def elastic_net(
+    formula: str,
+    data: Data,
+    *,
+    l1_ratio: float | None = None,
+    standardize: bool = True,
+    family: Family | None = None,
+    unpenalized: Sequence[str | int] | str | None = (),
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> ElasticNet:
+    """The elastic net from a formula: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
+
+    The intercept is never penalised. For another family, the deviance stands in for RSS.
+
+    Parameters
+    ----------
+    l1_ratio
+        r, by default 0.5. Ridge has 0 and the lasso 1.
+    standardize
+        Whether the penalty sees each coefficient times its column's standard deviation (with
+        divisor n), which is the default. Coefficients are always reported in the data's units.
+    family
+        Such as ``ir.families.Binomial()``; by default Gaussian.
+    unpenalized
+        Terms or columns that are always in the model, and are not shrunk.
+    weights, freq_weights, offset, exposure, subset, missing
+        As for `ols`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.elastic_net("child ~ parent", ir.datasets.load("galton")).fit(bound=0.375)
+    >>> print(f"{res.params['parent']:.3f}")
+    0.280
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return ElasticNet._of_formula(
+        formula,
+        data,
+        request,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        family=family,
+        unpenalized=unpenalized,
+    )
+
+
 class ElasticNet(Model):
     """The elastic net on arrays: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
 
@@ -46,7 +104,7 @@ class ElasticNet(Model):
     endog, exog
         The response, and the design: an array, a frame or a SciPy sparse matrix. No intercept is
         added: see `add_constant`. A constant column is not penalised.
-    **options
+    l1_ratio, standardize, family, unpenalized, weights, freq_weights, offset, exposure, missing
         As for `elastic_net`.
 
     Examples
@@ -57,23 +115,43 @@ class ElasticNet(Model):
     array([1.857, 1.429])
     """
 
+    from_formula = staticmethod(elastic_net)
+
     classes = True
     fixed_ratio: ClassVar[float | None] = None
 
-    def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
-        if is_sparse(exog) and options.get("subset") is None:
-            self._adopt(from_sparse(endog, exog, self._request(**options)))
-        else:
-            super().__init__(endog, exog, **options)
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        *,
+        l1_ratio: float | None = None,
+        standardize: bool = True,
+        family: Family | None = None,
+        unpenalized: Sequence[str | int] | str | None = (),
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        request = self._request(
+            Request(weights, freq_weights, offset, exposure, missing=missing),
+            l1_ratio=l1_ratio,
+            standardize=standardize,
+            family=family,
+            unpenalized=unpenalized,
+        )
+        self._adopt((from_sparse if is_sparse(exog) else from_arrays)(endog, exog, request))
 
     def _configure(
         self,
-        *,
+        request: Request,
         l1_ratio: float | None = None,
         standardize: bool = True,
         family: Any = None,
         unpenalized: Any = (),
-    ) -> None:
+    ) -> Request:
         default = 0.5 if self.fixed_ratio is None else self.fixed_ratio
         self.l1_ratio = _number("l1_ratio", default if l1_ratio is None else l1_ratio, 1)
         if self.fixed_ratio not in (None, self.l1_ratio):
@@ -82,6 +160,7 @@ class ElasticNet(Model):
             )
         self.standardize, self.family = bool(standardize), as_family(family)
         self.unpenalized = () if unpenalized is None else unpenalized
+        return request
 
     def _adopt(self, design: Design) -> None:
         super()._adopt(design)
@@ -171,8 +250,6 @@ class ElasticNet(Model):
     def _results(self, fit: PenalisedFit, selection: Selection | None = None) -> PenalisedResults:
         self._warn_of_aliasing(fit)
         kind = PenalisedResults if self.l1_ratio else RidgeResults
-        if isinstance(self.family, Binomial):
-            kind = BinomialPenalisedResults if self.l1_ratio else BinomialRidgeResults
         return kind(self, self._name, fit, selection)
 
     def _select(
@@ -208,7 +285,7 @@ class ElasticNet(Model):
             deal = partial(_dealt_fold, key, size, folds, seed)
             fold_of(np.arange(1), size, folds, seed)  # Refuses a bad number before any work.
         mean, se = cross_validate(solver, rows.mapped(as_proportions), deal, folds, lams)
-        loss = "squared error" if self.family == Gaussian() else f"{self.family.name} deviance"
+        loss = Mean(self.family).loss_name
         return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))
 
     @steady()
@@ -248,30 +325,99 @@ class ElasticNet(Model):
 
     def _without_penalty(self, design: Design) -> Model:
         """Least squares, or the GLM of this family, on a design."""
-        from inferreg import GLM, OLS
+        from inferreg.models.glm.model import GLM
+        from inferreg.models.linear.model import OLS
 
         if self.family == Gaussian():
-            return _on_design(OLS, design)
-        return _on_design(GLM, design, family=self.family)
+            return OLS._of_design(design)
+        return GLM._of_design(design, family=self.family)
+
+
+def lasso(
+    formula: str,
+    data: Data,
+    *,
+    l1_ratio: float | None = None,
+    standardize: bool = True,
+    family: Family | None = None,
+    unpenalized: Sequence[str | int] | str | None = (),
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> Lasso:
+    """The lasso from a formula: minimise RSS + λ Σ|βⱼ|. The arguments are those of `elastic_net`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(lam=1000).selected
+    ['parent']
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return Lasso._of_formula(
+        formula,
+        data,
+        request,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        family=family,
+        unpenalized=unpenalized,
+    )
 
 
 class Lasso(ElasticNet):
     """The lasso on arrays: minimise RSS + λ Σ|βⱼ|. The arguments are those of `ElasticNet`."""
 
+    from_formula = staticmethod(lasso)
+
     fixed_ratio = 1.0
+
+
+def ridge(
+    formula: str,
+    data: Data,
+    *,
+    l1_ratio: float | None = None,
+    standardize: bool = True,
+    family: Family | None = None,
+    unpenalized: Sequence[str | int] | str | None = (),
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> Ridge:
+    """Ridge from a formula: minimise RSS + λ Σβⱼ². The arguments are those of `elastic_net`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ridge("child ~ parent", ir.datasets.load("galton")).fit(lam=928)
+    >>> print(f"{res.params['parent']:.3f} on {res.df_model:.1f} degrees of freedom")
+    0.323 on 0.5 degrees of freedom
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return Ridge._of_formula(
+        formula,
+        data,
+        request,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        family=family,
+        unpenalized=unpenalized,
+    )
 
 
 class Ridge(ElasticNet):
     """Ridge on arrays: minimise RSS + λ Σβⱼ². The arguments are those of `ElasticNet`."""
 
+    from_formula = staticmethod(ridge)
+
     fixed_ratio = 0.0
-
-
-def _on_design(kind: type[Model], design: Design, **own: Any) -> Any:
-    model = kind.__new__(kind)
-    model._configure(**own)
-    model._adopt(design)
-    return model
 
 
 def _number(name: str, value: Any, most: float = math.inf) -> float:
@@ -298,62 +444,15 @@ def _dealt_fold(key: str, size: int, folds: int, seed: int | None, block: Block)
     return fold_of(block.extras[key], size, folds, seed)
 
 
-def elastic_net(formula: str, data: Any, **options: Any) -> ElasticNet:
-    """The elastic net from a formula: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
-
-    The intercept is never penalised. For another family, the deviance stands in for RSS.
-
-    Parameters
-    ----------
-    l1_ratio
-        r, by default 0.5. Ridge has 0 and the lasso 1.
-    standardize
-        Whether the penalty sees each coefficient times its column's standard deviation (with
-        divisor n), which is the default. Coefficients are always reported in the data's units.
-    family
-        Such as ``ir.families.Binomial()``; by default Gaussian.
-    unpenalized
-        Terms or columns that are always in the model, and are not shrunk.
-    **options
-        As for `ols`, and `offset` and `exposure`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> res = ir.elastic_net("child ~ parent", ir.datasets.load("galton")).fit(bound=0.375)
-    >>> print(f"{res.params['parent']:.3f}")
-    0.280
-    """
-    return ElasticNet.from_formula(formula, data, **options)
-
-
-def lasso(formula: str, data: Any, **options: Any) -> Lasso:
-    """The lasso from a formula: minimise RSS + λ Σ|βⱼ|. The arguments are those of `elastic_net`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(lam=1000).selected
-    ['parent']
-    """
-    return Lasso.from_formula(formula, data, **options)
-
-
-def ridge(formula: str, data: Any, **options: Any) -> Ridge:
-    """Ridge from a formula: minimise RSS + λ Σβⱼ². The arguments are those of `elastic_net`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> res = ir.ridge("child ~ parent", ir.datasets.load("galton")).fit(lam=928)
-    >>> print(f"{res.params['parent']:.3f} on {res.df_model:.1f} degrees of freedom")
-    0.323 on 0.5 degrees of freedom
-    """
-    return Ridge.from_formula(formula, data, **options)
-
-
 def fit_regularized(
-    model: Model, method: str, alpha: Any, L1_wt: float, *, refit: bool = False, **options: Any
+    model: Model,
+    family: Family | None,
+    method: str,
+    alpha: Any,
+    L1_wt: float,
+    *,
+    refit: bool = False,
+    **options: Any,
 ) -> PenalisedResults:
     """Minimise deviance/2n + α Σ[(1 − L1_wt)βⱼ²/2 + L1_wt·|βⱼ|] for a linear model or a GLM.
 
@@ -375,8 +474,8 @@ def fit_regularized(
     if len(alphas) not in (1, size):
         raise InferregError(f"alpha must be one number, or one for each of {size} columns.")
     share = _number("L1_wt", L1_wt, 1)
-    own = {"l1_ratio": 2 * share / (1 + share), "family": getattr(model, "family", None)}
-    net = _on_design(ElasticNet, model.design, standardize=False, **own)
+    own = {"l1_ratio": 2 * share / (1 + share), "family": family}
+    net = ElasticNet._of_design(model.design, standardize=False, **own)
     net._factors *= alphas / (alphas.max() or 1)
     solver = net._solver()
     fit = solver.fit(solver.problem.moments.weight * alphas.max() * (1 + share))

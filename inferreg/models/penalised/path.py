@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.schema import Schema
-from inferreg.errors import FitError
+from inferreg.errors import FitError, NotApplicable
 from inferreg.models.penalised.descent import Solutions
 from inferreg.models.penalised.solver import Solver
 from inferreg.records import Array, record
-from inferreg.report import Displayable, Report, Table, significant
+from inferreg.report import Displayable, Report, Table, canvas, significant
 
 _SHOWN = 12
 
@@ -67,7 +67,7 @@ class ShrinkagePath(Displayable):
         try:
             full = self._solver.penalty.size(self._solver.unpenalised.theta)
         except FitError as error:
-            raise AttributeError(f"There is no shrinkage factor. {error}") from None
+            raise NotApplicable(f"There is no shrinkage factor. {error}") from None
         return self.bound / full if full else np.ones(len(self.lams))
 
     @cached_property
@@ -125,7 +125,7 @@ class Selection(Displayable):
     def lam_1se(self) -> float:
         """The largest λ whose error is within one standard error of the least."""
         if self.se is None:
-            raise AttributeError("The one-standard-error rule needs folds: use criterion='cv'.")
+            raise NotApplicable("The one-standard-error rule needs folds: use criterion='cv'.")
         return float(self.lams[np.argmax(self.mean <= (self.mean + self.se)[self._best])])
 
     @property
@@ -149,6 +149,24 @@ class Selection(Displayable):
         chosen = [self._best, int(np.argmax(self.lams == self.lam))]
         note = f"The criterion is {self.measure}. The lam chosen is {significant(self.lam)}."
         return _abridged(f"Choice of lam by {self.method}", self.table, chosen, [note])
+
+    def _draw_losses(self, ax: Any) -> Any:
+        ax, shown = canvas.axes(ax), self.lams > 0
+        lams, mean = self.lams[shown], self.mean[shown]
+        ax.set_xscale("log")
+        ax.plot(lams, mean, color=canvas.BLUE)
+        marks = {"Minimum": self.lam_min}
+        if self.se is not None:
+            se, label = self.se[shown], "± one standard error"
+            ax.fill_between(
+                lams, mean - se, mean + se, color=canvas.BLUE, alpha=0.2, lw=0, label=label
+            )
+            marks["One-standard-error rule"] = self.lam_1se
+        for i, (label, lam) in enumerate(marks.items(), 1):
+            if lam > 0:
+                ax.axvline(lam, label=f"{label}: λ = {lam:.3g}", **canvas.style(i))
+        measure = self.measure.removeprefix("the ")
+        return canvas.titled(ax, "λ", measure[:1].upper() + measure[1:])
 
 
 def _abridged(title: str, table: pd.DataFrame, also: list[int], notes: list[str]) -> Report:

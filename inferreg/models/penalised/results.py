@@ -1,40 +1,47 @@
 """The results of ridge, the lasso and the elastic net."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.data.block import Block
-from inferreg.data.matrix import is_sparse
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
 from inferreg.data.selection import SelectedDesign, columns_of
-from inferreg.data.sparse import encode_sparse
-from inferreg.errors import FitError, InferregError, count, listing
+from inferreg.errors import FitError, InferregError, NotApplicable, count, listing
 from inferreg.families import Gaussian
-from inferreg.families.response import as_proportions
 from inferreg.limits import require_memory
 from inferreg.models.penalised.debias import by_inverse, by_nodewise
 from inferreg.models.penalised.debiased import DebiasedResults
-from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised, unit_deviances
+from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised
 from inferreg.models.penalised.path import Selection
 from inferreg.models.penalised.problems import problem_of
 from inferreg.models.penalised.spectrum import Spectrum
 from inferreg.records import Array, record, stored
-from inferreg.report import Table, fixed, integer, significant
-from inferreg.results.base import Facts, Results
-from inferreg.results.binomial import BinaryClassifier
-from inferreg.results.lazy import lazy_on_dask
+from inferreg.report import Table, integer
+from inferreg.results.base import Results
+from inferreg.results.classifier import Classifier
+from inferreg.results.statistics import (
+    DEVIANCE,
+    DEVIANCE_EXPLAINED,
+    DF_MODEL,
+    DF_RESID,
+    N_DROPPED,
+    NOBS,
+    RSQUARED,
+    Statistic,
+    decimals,
+)
 
 _MOST_WITH_ZEROS = 40
 
 
-@record("penalised-results")
-class PenalisedResults(Results):
+@record("penalised")
+class PenalisedResults(Classifier, Results):
     """A model fitted under a penalty. Its coefficients are biased by design, and have no tests."""
 
     fit: PenalisedFit
@@ -62,7 +69,7 @@ class PenalisedResults(Results):
 
     @property
     def _rows(self) -> Rows:
-        return self.design.rows.mapped(as_proportions)
+        return self.design.proportions
 
     @stored
     def _full_bound(self) -> float | str:
@@ -77,14 +84,14 @@ class PenalisedResults(Results):
     def shrinkage(self) -> float:
         """s = t(λ)/t(0). It is absent if the fit without a penalty is not unique."""
         if isinstance(self._full_bound, str):
-            raise AttributeError(f"There is no shrinkage factor. {self._full_bound}")
+            raise NotApplicable(f"There is no shrinkage factor. {self._full_bound}")
         return self.bound / self._full_bound if self._full_bound else 1.0
 
     @property
     def cv(self) -> Selection:
         """The error at each λ that was tried. It is absent if λ was given."""
         if self.selection is None:
-            raise AttributeError("lam was given, and not chosen. A bare fit() cross-validates.")
+            raise NotApplicable("This fit was given its penalty. A bare fit() cross-validates.")
         return self.selection
 
     @property
@@ -128,36 +135,13 @@ class PenalisedResults(Results):
     def ssr(self) -> float:
         """The residual sum of squares, of a Gaussian response."""
         if self.family != Gaussian():
-            raise AttributeError("Sums of squares are for a Gaussian response. See deviance.")
+            raise NotApplicable("Sums of squares are for a Gaussian response. See deviance.")
         return self.deviance
 
     @property
     def rsquared(self) -> float:
         """1 − RSS/TSS on the rows used, of a Gaussian response."""
         return 1 - self.ssr / self.null_deviance
-
-    @property
-    def resid(self) -> Any:
-        """The response less the predicted mean, for each row used."""
-        return self._per_row(partial(_residuals, self.fit))
-
-    @lazy_on_dask
-    def predict(
-        self, exog: Any = None, transform: bool = True, *, offset: Any = None, exposure: Any = None
-    ) -> Any:
-        """Predict the mean, as `Results.predict` does. `exog` may also be a sparse matrix."""
-        if not is_sparse(exog):
-            return super().predict(exog, transform, offset=offset, exposure=exposure)
-        new = encode_sparse(self.schema, exog, offset, exposure)
-        return new.wrap(self._on_new(new, partial(_mean, self.fit)))
-
-    @property
-    def _loss_name(self) -> str:
-        name = self.family.name
-        return super()._loss_name if name == "Gaussian" else f"{name} deviance"
-
-    def _loss(self, block: Block) -> Array:
-        return unit_deviances(self.family, self.fit.theta[None], block)[0]
 
     def debiased(self, terms: Any = None) -> DebiasedResults:
         """Coefficients with the penalty's bias removed, and intervals and tests for them.
@@ -217,47 +201,33 @@ class PenalisedResults(Results):
         selected = SelectedDesign.of(design, columns, note)
         return self.model._without_penalty(selected).fit(**options)  # type: ignore[attr-defined]
 
-    def _statistics(self) -> dict[str, Any]:
-        names = ("lam", "l1_ratio", "bound", "shrinkage", "deviance", "rsquared", "kkt_violation")
-        own = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return super()._statistics() | own | {"n_selected": len(self.selected)}
-
-    def _facts(self) -> tuple[Facts, Facts]:
-        fit, linear = self.fit, self.family == Gaussian()
-        left = [] if linear else [("Family", f"{fit.family.name} ({fit.family.link.name})")]
-        left.append(("No. Observations", integer(self.nobs)))
-        if not math.isnan(self.edf):
-            left.append(("Df Model", fixed(self.df_model, 2 * (self.l1_ratio < 1))))
-        if self.l1_ratio:
-            left.append(("Selected", integer(len(self.selected))))
-        explained = "R-squared" if linear else "Deviance Explained"
-        right: Facts = [
-            ("Lambda", significant(self.lam)),
-            (explained, fixed(self.deviance_explained, 4)),
-        ]
+    def _statistics(self) -> Iterator[Statistic]:
+        linear, ratio = self.family == Gaussian(), self.l1_ratio
+        yield Statistic.fact("Family", self.fit.response.description, left=True).shown(not linear)
+        yield from (NOBS, N_DROPPED, DF_RESID.shown(False), DEVIANCE.shown(False))
+        yield DF_MODEL.but(show=decimals(2 * (ratio < 1))).shown(not math.isnan(self.edf))
+        selected = Statistic(
+            "n_selected", "Selected", integer, True, read=lambda res: len(res.selected)
+        )
+        yield selected.shown(ratio)
+        yield Statistic("kkt_violation", "KKT Violation", _violation, left=True)
+        yield Statistic("lam", "Lambda", short="λ", usual=True)
+        yield RSQUARED.but(show=decimals(4)) if linear else DEVIANCE_EXPLAINED
         if self.selection is not None:
-            right.append(("Chosen By", self.selection.method))
-        if 0 < self.l1_ratio < 1:
-            right.append(("L1 Ratio", significant(self.l1_ratio)))
-        right.append(("Bound", significant(self.bound)))
-        if hasattr(self, "shrinkage"):
-            right.append(("Shrinkage", significant(self.shrinkage)))
-        kkt = "< 1e-08" if self.kkt_violation < 1e-8 else f"{self.kkt_violation:.0e}"
-        return [*left, ("KKT Violation", kkt)], right
+            yield Statistic.fact("Chosen By", self.selection.method)
+        yield Statistic("l1_ratio", "L1 Ratio").shown(0 < ratio < 1)
+        yield from (Statistic("bound", "Bound"), Statistic("shrinkage", "Shrinkage"))
 
     @property
     def _shown(self) -> Array:
         return self._in_model | self.fit.aliased | (len(self.names) <= _MOST_WITH_ZEROS)
 
-    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
-        params = self.fit.params
-        rows = [
-            [str(names[j]), significant(params[j])] for j in np.flatnonzero(self._shown).tolist()
-        ]
-        return [Table(rows, ["", "coef"])]
+    def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
+        (every,) = super()._tables(names, alpha, exponentiate)
+        return [replace(every, rows=list(compress(every.rows, self._shown)))]
 
     def _notes(self) -> list[str]:
-        notes, chosen = super()._notes(), self.selection
+        notes, chosen = [*self._event_notes(), *super()._notes()], self.selection
         if hidden := np.count_nonzero(~self._shown):
             notes.append(f"Not shown: {count(hidden, 'coefficient')} of zero.")
         if self.fit.penalty.free.sum() > self.k_constant:
@@ -270,13 +240,22 @@ class PenalisedResults(Results):
             "The penalty biases the coefficients. For intervals and tests, use debiased().",
         ]
 
+    def _with_errors(self, job: str) -> Any:
+        raise FitError(
+            f"{job} needs standard errors, and residuals without the bias that a {self.model_name} "
+            "fit adds on purpose. Use res.refit(), or fit the model without a penalty."
+        )
 
-@record("ridge-results")
+    def _draw_losses(self, ax: Any) -> Any:
+        return self.cv._draw_losses(ax)
+
+
+@record("ridge")
 class RidgeResults(PenalisedResults):
     """A ridge fit, which unlike the lasso is smooth in the response and has a covariance."""
 
     @stored
-    def _spread(self) -> Array | None:
+    def _covariance_factor(self) -> Array | None:
         """S, with SSᵀ the covariance; None if the design is too large."""
         fit = self.fit
         spectrum = Spectrum(problem_of(self._rows, fit.family), fit.penalty, fit.theta)
@@ -290,28 +269,16 @@ class RidgeResults(PenalisedResults):
 
         It is their spread about their own biased mean, at this λ, and so gives no valid tests.
         """
-        if self._spread is None:
+        if self._covariance_factor is None:
             raise FitError("The design is too large for ridge's covariance. Use fewer columns.")
         coding = self.schema.coding
         chosen = np.arange(len(self.names)) if column is None else columns_of(coding, column)
         require_memory(len(chosen) ** 2, "The covariance", "Choose some terms with column=.")
         index = pd.Index(self.names)[chosen] if self.schema.labelled else None
-        return label(self._spread[chosen] @ self._spread[chosen].T, index, index)
+        return label(
+            self._covariance_factor[chosen] @ self._covariance_factor[chosen].T, index, index
+        )
 
 
-@record("binomial-penalised-results")
-class BinomialPenalisedResults(BinaryClassifier, PenalisedResults):
-    """A lasso or elastic net for the probability of an event."""
-
-
-@record("binomial-ridge-results")
-class BinomialRidgeResults(BinaryClassifier, RidgeResults):
-    """A ridge fit for the probability of an event."""
-
-
-def _mean(fit: PenalisedFit, block: Block) -> Array:
-    return fit.mean(fit.predictor(block))
-
-
-def _residuals(fit: PenalisedFit, block: Block) -> Array:
-    return as_proportions(block).y - _mean(fit, block)
+def _violation(value: float) -> str:
+    return "< 1e-08" if value < 1e-8 else f"{value:.0e}"

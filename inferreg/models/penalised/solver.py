@@ -6,13 +6,15 @@ from functools import cache
 
 import numpy as np
 
-from inferreg.core.fit import Coordinates, Fit
+from inferreg.core.fit import Fit
 from inferreg.core.newton import inverse_root
+from inferreg.core.parameters import Coordinates
 from inferreg.data.rows import Rows
 from inferreg.data.selection import select
 from inferreg.errors import DataError, FitError, listing
 from inferreg.families import Family, Gaussian
 from inferreg.families.response import survey
+from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.descent import TOLERANCE, Descent, Solutions, fit_within
 from inferreg.models.penalised.fit import PenalisedFit, pearson, unique_unpenalised, unpenalised
 from inferreg.models.penalised.penalty import Penalty, Recipe
@@ -226,7 +228,8 @@ class Solver:
             dispersion=float(dispersion),
             nobs=nobs,
             df_resid=float(nobs - edf),
-            family=self.family,
+            constant=self.rows.coding.constant,
+            response=Mean(self.family),
             penalty=penalty,
             lam=float(lam),
             deviance=float(deviance),

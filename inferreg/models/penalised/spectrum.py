@@ -123,6 +123,6 @@ def _root(gram: Array) -> Array:
 
 def _press(basis: Array, inverses: Array, effects: Array, block: Block) -> Array:
     turned = block.dot(basis)
-    slack = 1 - np.dot(inverses, turned.T**2) * block.precision
+    slack = 1 - np.dot(inverses, turned.T**2) * block.row_precision
     errors = (block.target - np.dot(effects, turned.T)) / np.maximum(slack, 1e-100)
     return np.where(slack.min(axis=1) > 1e-11, np.dot(errors**2, block.row_weights), np.inf)

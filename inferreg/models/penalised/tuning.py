@@ -91,7 +91,7 @@ def _products_by_fold(deal: Dealer, folds: int, block: Block) -> tuple[CrossProd
 
 def _without(deal: Dealer, fold: int, block: Block) -> Block:
     weights = (deal(block) != fold) * (1.0 if block.weights is None else block.weights)
-    return block.with_(weights=weights)
+    return block.reweighted(weights)
 
 
 def _loss(family: Family, thetas: Array, deal: Dealer, fold: int, block: Block) -> Array:

@@ -1,20 +1,20 @@
 """From the options of a quantile fit to its covariances."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from inferreg.core.curvature import Weights
 from inferreg.core.factorise import upper_factor
-from inferreg.core.fit import Fit
 from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.base import Covariance
+from inferreg.covariance.specification import Estimator, Offer, Specification
+from inferreg.covariance.standard import SANDWICHES
 from inferreg.data.design import Design
-from inferreg.data.rows import Rows
-from inferreg.errors import InferregError, check_choice, count, listing, warn
+from inferreg.errors import check_choice, count, warn
 from inferreg.inference.resampling.draws import check_reps
 from inferreg.inference.resampling.schemes import Units, refits
 from inferreg.models.quantile import density
@@ -22,33 +22,21 @@ from inferreg.models.quantile.sandwich import sandwiches, stacked
 from inferreg.models.quantile.solver import QuantileFit, quantile_fits, quantile_text
 from inferreg.seeds import generator
 
-_OPTIONS = {
-    "nid": ("bandwidth",),
-    "kernel": ("bandwidth", "kernel"),
-    "iid": ("bandwidth", "kernel"),
-    "cluster": ("groups", "bandwidth", "use_correction", "df_correction"),
-    "bootstrap": ("groups", "reps", "seed"),
-}
 _FEWEST_BEYOND = 5
 _LEAST_DRAWN = 0.75
 """A level of one row or cluster is in 63% of resamples, and has the same value in each."""
 
 
 @dataclass(frozen=True, eq=False)
-class QuantileErrors:
-    """The kind of covariance that was asked for, and its options."""
+class QuantileCovariance(Specification):
+    """A settled specification, and how to find it for one quantile or several."""
 
-    kind: str
-    options: Mapping[str, Any]
-    use_t: bool
+    @classmethod
+    def settled(cls, asked: Specification) -> Self:
+        """The specification with its options checked, before any fit."""
+        return cls(**vars(OFFER.settle(asked)))
 
     def __post_init__(self) -> None:
-        check_choice("cov_type", self.kind, _OPTIONS)
-        if unknown := [name for name in self.options if name not in _OPTIONS[self.kind]]:
-            known = listing(_OPTIONS[self.kind])
-            raise TypeError(f"cov_type={self.kind!r} takes {known}, not {listing(unknown)}.")
-        if self.kind == "cluster" and self.options.get("groups") is None:
-            raise InferregError("cov_type='cluster' needs the clusters: pass cluster='firm'.")
         check_choice("bandwidth", self._rule, density.BANDWIDTHS)
         check_choice("kernel", self._kernel, density.KERNELS)
         check_reps(self._reps)
@@ -78,16 +66,15 @@ class QuantileErrors:
         design: Design,
         *,
         linear: LinearFit | None = None,
-        neighbours: Sequence[QuantileFit] = (),
     ) -> list[Covariance]:
-        """Each fit's covariance. The least-squares fit or those of the `neighbours` save time."""
+        """Each fit's covariance. The least-squares fit saves time."""
         rows, wanted = design.rows, self.neighbours([fit.q for fit in fits], fits[0].nobs)
         if self.kind == "bootstrap":
             found = self._bootstrapped(fits, design)
         else:
             densities: list[Weights]
             if wanted:
-                pairs = neighbours or quantile_fits(rows, wanted, linear)
+                pairs = fits[0].neighbours or quantile_fits(rows, wanted, linear)
                 densities = [
                     partial(density.by_differences, lower, upper)
                     for lower, upper in zip(pairs[::2], pairs[1::2], strict=True)
@@ -98,7 +85,7 @@ class QuantileErrors:
                 kernel = self.options.get("kernel")
                 densities = [density.common(fit, rows, self._rule, kernel) for fit in fits]
             options = {name: value for name, value in self.options.items() if name != "bandwidth"}
-            found = sandwiches(self.kind, fits, design, densities, options, self.use_t)
+            found = sandwiches(str(self.kind), fits, design, densities, options, bool(self.use_t))
         return [
             _checked(fit, replace(covariance, options=dict(self.options)))
             for fit, covariance in zip(fits, found, strict=True)
@@ -107,8 +94,7 @@ class QuantileErrors:
     def _bootstrapped(self, fits: Sequence[QuantileFit], design: Design) -> list[Covariance]:
         """From the same resamples for every quantile, so that the factors stack to a joint one."""
         first, units = fits[0], Units(design, self.options.get("groups"))
-        refit, seed = partial(_refit, [fit.q for fit in fits]), self.options.get("seed", 0)
-        draws = refits(units, refit, stacked(fits), self._reps, seed)
+        draws = refits(units, stacked(fits), self._reps, self.options.get("seed", 0))
         drawn = np.maximum(np.count_nonzero(~np.isnan(draws), axis=0), 2)
         spread = np.nan_to_num(draws - np.nansum(draws, axis=0) / drawn) / np.sqrt(drawn - 1)
 
@@ -118,21 +104,17 @@ class QuantileErrors:
         )
         rare = in_basis[:, kept & (drawn[: len(kept)] < _LEAST_DRAWN * self._reps)]
         unknown = np.linalg.qr(rare)[0] if rare.size else None
-        clusters = {} if units.name is None else {units.name: units.size}
-        df = (units.size - 1 if clusters else first.df_resid) if self.use_t else np.inf
+        clusters = units.clusters
+        df = self.df(units.size - 1 if clusters else first.df_resid)
         what = f"the {units.size:,} clusters of {units.name}" if clusters else "the rows"
         notes = (f"Standard errors are from {count(self._reps, 'resample')} of {what}.",)
         factor = upper_factor(
             np.hstack([part @ in_basis.T for part in np.hsplit(spread, len(fits))])
         )
         return [
-            Covariance(self.kind, part, df, unknown, notes, clusters)
+            Covariance("bootstrap", part, df, unknown, notes, clusters)
             for part in np.split(factor.T, len(fits))
         ]
-
-
-def _refit(quantiles: Sequence[float], rows: Rows) -> Fit:
-    return stacked(quantile_fits(rows, quantiles))
 
 
 def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
@@ -159,4 +141,20 @@ def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
             "those rows are tied. Merge rare levels, or use a less extreme quantile."
         )
     warn(note)
-    return replace(covariance, notes=(*covariance.notes, note))
+    return covariance.noting(note)
+
+
+def _of_one(fit: Any, design: Design, spec: Specification) -> Covariance:
+    return QuantileCovariance(**vars(spec)).covariances([fit], design)[0]
+
+
+OFFER = Offer(
+    {
+        "nid": Estimator(_of_one, ("bandwidth",)),
+        "kernel": Estimator(_of_one, ("bandwidth", "kernel")),
+        "iid": Estimator(_of_one, ("bandwidth", "kernel")),
+        "cluster": Estimator(_of_one, ("bandwidth", *SANDWICHES["cluster"].options), True),
+        "bootstrap": Estimator(_of_one, ("groups", "reps", "seed")),
+    },
+    use_t=True,
+)

@@ -53,7 +53,7 @@ def neighbours(rule: str, q: float, n: int) -> tuple[float, float]:
 
 def squared_weights(block: Block) -> Array:
     """The weights of the scores' variance: each copy of a row has its precision weight squared."""
-    return block.precision**2 * _counts(block)
+    return block.row_precision**2 * _counts(block)
 
 
 def _counts(block: Block) -> Array:
@@ -61,7 +61,7 @@ def _counts(block: Block) -> Array:
 
 
 def _weighted_residuals(fit: QuantileFit, block: Block) -> tuple[Array, Array]:
-    return fit.residuals(block) * block.precision, _counts(block)
+    return fit.residuals(block) * block.row_precision, _counts(block)
 
 
 def by_differences(lower: QuantileFit, upper: QuantileFit, block: Block) -> Array:
@@ -110,7 +110,7 @@ def common(fit: QuantileFit, rows: Rows, rule: str, kernel: str | None) -> Weigh
 
 
 def _total_density(weights: Weights, block: Block) -> float:
-    return float(np.sum(weights(block) / block.precision**2))
+    return float(np.sum(weights(block) / block.row_precision**2))
 
 
 def _common_weights(density: float, block: Block) -> Array:

@@ -1,27 +1,33 @@
 """Quantile and median regression."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.covariance.specification import Specification
+from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
-from inferreg.models.quantile.covariance import QuantileErrors
+from inferreg.models.base import Model
+from inferreg.models.quantile.covariance import QuantileCovariance
 from inferreg.models.quantile.process import QuantileProcess
-from inferreg.models.quantile.results import QuantRegResults, uniqueness_notes
-from inferreg.models.quantile.solver import quantile_fits
-from inferreg.models.refined import RefinedModel, covariance_options
+from inferreg.models.quantile.results import QuantRegResults
+from inferreg.models.quantile.solver import quantile_fits, uniqueness_notes
 
 
-class QuantReg(RefinedModel):
+class QuantReg(Model):
     """Quantile regression on arrays: minimise Σ w·ρ(y − xβ), where ρ(r) = r·(q − [r < 0]).
 
     Parameters
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    **options
+    weights, freq_weights, offset, exposure, missing
         As for `quantreg`.
 
     Examples
@@ -45,7 +51,7 @@ class QuantReg(RefinedModel):
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Any = None,
         use_t: bool | None = None,
-    ) -> Any:
+    ) -> QuantRegResults | QuantileProcess:
         """Fit the model exactly.
 
         Parameters
@@ -80,9 +86,12 @@ class QuantReg(RefinedModel):
             raise TypeError("Pass cov_type= or vcov=, not both.")
         if vcov == "iid":
             cov_type = vcov
-        options = covariance_options(cov_kwds, groups=cluster, bandwidth=bandwidth, kernel=kernel)
-        implied = "cluster" if "groups" in options else "kernel" if "kernel" in options else "nid"
-        errors = QuantileErrors(str(cov_type or implied).lower(), options, use_t in (None, True))
+        asked = Specification.of(
+            cov_type, cov_kwds, use_t, cluster, bandwidth=bandwidth, kernel=kernel
+        )
+        if not (asked.kind or asked.clustered) and "kernel" in asked.options:
+            asked = replace(asked, kind="kernel")
+        errors = QuantileCovariance.settled(asked)
 
         linear = self._least_squares()
         neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
@@ -91,12 +100,11 @@ class QuantReg(RefinedModel):
         for note in uniqueness_notes(fits):
             warn(note)
         if not np.ndim(q):
-            (covariance,) = errors.covariances(fits, self.design, neighbours=found[1:])
-            return QuantRegResults(self, "QuantReg", fits[0], covariance, fit_options={"q": q})
-        later = partial(errors.covariances, fits, linear=linear)
-        process = QuantileProcess(self, "QuantReg", fits[0], tuple(fits), later)
-        if "groups" in options:
-            # The groups are the caller's own object, which may change before it is next read.
+            fit = replace(fits[0], neighbours=tuple(found[1:]))
+            return QuantRegResults.of(self, "QuantReg", fit, asked, q=q)
+        process = QuantileProcess.of(self, fits, partial(errors.covariances, fits, linear=linear))
+        if asked.clustered:
+            # Rows whose cluster is missing must be found now, to be dropped.
             _ = process.results
         return process
 
@@ -112,7 +120,17 @@ def _quantiles(q: Any) -> list[float]:
     return values.tolist()
 
 
-def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:
+def quantreg(
+    formula: str,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> QuantReg:
     """Quantile regression from a formula. The arguments are those of `ols`.
 
     Each row's loss is multiplied by its weight, so `weights` should fall with the spread of a
@@ -125,4 +143,5 @@ def quantreg(formula: str, data: Any, **options: Any) -> QuantReg:
     >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
     0.5602 ± 0.0283
     """
-    return QuantReg.from_formula(formula, data, **options)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return QuantReg._of_formula(formula, data, request)

@@ -3,57 +3,103 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.errors import FitError
+from inferreg.data.model_data import ModelData
+from inferreg.errors import FitError, NoRows, check_choice
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.significance import JointTest
-from inferreg.models.quantile.results import QuantRegResults, uniqueness_notes
+from inferreg.models.quantile.results import QuantRegResults
 from inferreg.models.quantile.sandwich import joint_covariance, stacked
-from inferreg.models.quantile.solver import QuantileFit, check_loss, quantile_text
-from inferreg.records import UNSAVED, Array, record, stored
+from inferreg.models.quantile.solver import QuantileFit, check_loss, quantile_text, uniqueness_notes
+from inferreg.records import UNSAVED, Array, frozen, record, stored
 from inferreg.report import Table
-from inferreg.results.base import Facts, Results
+from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_on_dask
+from inferreg.results.statistics import Statistic, TableColumn
+
+
+@frozen
+class ProcessFit(Fit):
+    """The fit at the first of some `quantiles`, which predicts at them all.
+
+    `thetas` and `estimates` are `theta` and `params` with a column for each.
+    """
+
+    quantiles: Array
+    thetas: Array
+    estimates: Array
+    rearrange: bool = field(default=True, metadata=UNSAVED)
+
+    def predict(self, block: Block, theta: Array | None = None) -> Array:
+        values = block.dot(self.thetas)
+        if block.offset is not None:
+            values += block.offset[:, None]
+        if self.rearrange:
+            values[:, np.argsort(self.quantiles)] = np.sort(values, axis=1)
+        return values
+
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        return block.y[:, None] - self.predict(block)
+
+    def loss(self, block: Block) -> Array:
+        return check_loss(self.quantiles, self.residuals(block)).mean(axis=1)
+
+    @property
+    def loss_name(self) -> str:
+        return f"mean check loss at {quantile_text(self.quantiles)}"
 
 
 @record("quantile-process")
 class QuantileProcess(Results):
-    """Fits at several quantiles. Tables have a column for each, and ``[q]`` is one's result.
+    """Fits at several quantiles. Tables have a column for each, and ``[q]`` is one's result."""
 
-    Attributes
-    ----------
-    fits
-        The solver's records, in the order asked for. They share the rows and the rank of `fit`.
-    find_covariances
-        Gives their covariances, which take twice as long as they did, when first needed.
-    """
-
-    fit: QuantileFit
-    fits: tuple[QuantileFit, ...]
-    find_covariances: Callable[[Design], list[Covariance]] | None = field(
+    fit: ProcessFit
+    _pending: tuple[Sequence[QuantileFit], Callable[[Design], list[Covariance]]] | None = field(
         default=None, metadata=UNSAVED
     )
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelData,
+        fits: Sequence[QuantileFit],
+        covariances: Callable[[Design], list[Covariance]],
+    ) -> Self:
+        """The process of some fits. Their covariances take longer, and wait until they are needed."""
+        thetas, estimates = (
+            np.array(each).T for each in zip(*((f.theta, f.params) for f in fits), strict=True)
+        )
+        quantiles = np.array([each.q for each in fits])
+        fit = ProcessFit.like(fits[0], quantiles=quantiles, thetas=thetas, estimates=estimates)
+        return cls(model, "QuantReg", fit, (fits, covariances))
 
     @property
     def q(self) -> Array:
         """The quantiles."""
-        return np.array([fit.q for fit in self.fits])
+        return self.fit.quantiles.copy()
 
     @stored
     def results(self) -> tuple[QuantRegResults, ...]:
         """The result at each quantile."""
-        assert self.find_covariances is not None
+        if self._pending is None:
+            raise NoRows("The file lacks the fits at each quantile. Fit the model again.")
+        fits, covariances = self._pending
         return tuple(
             QuantRegResults(self.model, self.model_name, fit, covariance, fit_options={"q": fit.q})
-            for fit, covariance in zip(self.fits, self.find_covariances(self.design), strict=True)
+            for fit, covariance in zip(fits, covariances(self.design), strict=True)
         )
+
+    @property
+    def _fits(self) -> list[QuantileFit]:
+        return [each.fit for each in self.results]
 
     def __getitem__(self, q: float) -> QuantRegResults:
         matches = np.flatnonzero(np.abs(self.q - q) < 1e-14)
@@ -65,29 +111,24 @@ class QuantileProcess(Results):
         return iter(self.results)
 
     def __len__(self) -> int:
-        return len(self.fits)
+        return len(self.q)
 
     @property
     def _listed(self) -> str:
         return quantile_text(self.q)
 
     @property
-    def _columns(self) -> pd.Index:
+    def _outcomes(self) -> pd.Index:
         return pd.Index(self.q, name="q")
 
     def _side_by_side(self, name: str) -> Any:
         values = np.column_stack([getattr(result, name) for result in self.results])
-        return self._by_name(values, self._columns)
-
-    @property
-    def k_constant(self) -> int:
-        """1 if the columns span a constant, even without an intercept, and otherwise 0."""
-        return int(self.fit.constant is not None)
+        return self._by_name(values, self._outcomes)
 
     @property
     def params(self) -> Any:
         """The coefficients, with a column for each quantile."""
-        return self._by_name(np.column_stack([fit.params for fit in self.fits]), self._columns)
+        return self._by_name(self.fit.estimates, self._outcomes)
 
     @property
     def bse(self) -> Any:
@@ -107,7 +148,7 @@ class QuantileProcess(Results):
     @property
     def prsquared(self) -> pd.Series:
         """The pseudo-R¹ at each quantile."""
-        return pd.Series([result.prsquared for result in self.results], self._columns)
+        return pd.Series([result.prsquared for result in self.results], self._outcomes)
 
     @property
     def cov_type(self) -> str:
@@ -117,8 +158,8 @@ class QuantileProcess(Results):
     @cached_property
     def _joint(self) -> Coefficients:
         covariance = joint_covariance(self.q.tolist(), [each.covariance for each in self.results])
-        names = [(fit.q, name) for fit in self.fits for name in self.names]
-        return Coefficients(names, stacked(self.fits), covariance)
+        names = [(fit.q, name) for fit in self._fits for name in self.names]
+        return Coefficients(names, stacked(self._fits), covariance)
 
     def _by_pair(self, values: Array, square: bool = False) -> Any:
         if not self.schema.labelled:
@@ -149,7 +190,7 @@ class QuantileProcess(Results):
         >>> print(f"{model.fit(q=[0.25, 0.5, 0.75]).test_equal_slopes().statistic:.2f}")
         15.56
         """
-        kept, size = ~self.fit.aliased, len(self.fits)
+        kept, size = ~self.fit.aliased, len(self._fits)
         in_basis = partial(np.linalg.solve, self.fit.root[kept])
         if names is not None:
             first = self.results[0].coefficients
@@ -162,22 +203,12 @@ class QuantileProcess(Results):
             raise FitError("A test of equal slopes needs at least two quantiles and one slope.")
         contrasts = np.linalg.qr(np.ones((size, 1)), "complete")[0][:, 1:]
         loadings = np.kron(contrasts, slopes).T
-        apart = in_basis(np.column_stack([fit.theta - self.fit.theta for fit in self.fits])[kept])
+        apart = in_basis(np.column_stack([fit.theta - self.fit.theta for fit in self._fits])[kept])
         null = f"the slopes are equal at q = {self._listed}"
         test = self._joint.wald_in_basis(loadings, loadings @ apart.T.ravel(), null, use_f=True)
         if test.df_denom == self.df_resid:
             return replace(test, df_denom=size * self.nobs - test.df_num)
         return test
-
-    @property
-    def fittedvalues(self) -> Any:
-        """The predicted quantiles for each row used, which do not cross."""
-        return self.predict()
-
-    @property
-    def resid(self) -> Any:
-        """The response less `fittedvalues`."""
-        return self._per_row(partial(_residuals, self.fits), self._columns)
 
     @lazy_on_dask
     def predict(
@@ -185,38 +216,36 @@ class QuantileProcess(Results):
         exog: Any = None,
         transform: bool = True,
         *,
+        which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
         rearrange: bool = True,
     ) -> Any:
         """Predict each quantile: a row for each row given, and a column for each quantile.
 
-        Planes with unequal slopes cross somewhere. Each row's predictions are therefore sorted,
+        Fits with unequal slopes cross somewhere. Each row's predictions are therefore sorted,
         which never takes them farther from the true quantiles, unless `rearrange` is False.
         The other arguments are those of a single result's `predict`.
         """
-        function = partial(_quantiles, self.fits, rearrange)
-        if exog is None:
-            return self._per_row(function, self._columns)
-        new = self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
-        return new.wrap(self._on_new(new, function), self._columns)
+        check_choice("which", which, ("mean", "linear"))
+        fit, new = (
+            replace(self.fit, rearrange=rearrange),
+            self._encode(exog, transform, offset, exposure),
+        )
+        return self._on_rows(new, fit, fit.predict, self._outcomes)
 
-    @property
-    def _loss_name(self) -> str:
-        return f"mean check loss at {self._listed}"
-
-    def _loss(self, block: Block) -> Array:
-        return check_loss(self.q, _residuals(self.fits, block)).mean(axis=1)
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A frame with a row for each quantile and coefficient."""
-        frame = pd.concat([result.tidy(alpha) for result in self.results], ignore_index=True)
+        frame = pd.concat(
+            [result.tidy(alpha, exponentiate=exponentiate) for result in self.results],
+            ignore_index=True,
+        )
         frame.insert(0, "q", np.repeat(self.q, len(self.names)))
         return frame
 
     def glance(self) -> pd.DataFrame:
         """A frame with a row of statistics for each quantile."""
-        return pd.DataFrame([result._statistics() for result in self.results])
+        return pd.concat([result.glance() for result in self.results], ignore_index=True)
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns on the rows used, or all of `data`, with each predicted quantile."""
@@ -226,36 +255,30 @@ class QuantileProcess(Results):
             data, {f"fitted_{quantile_text([q])}": columns[:, j] for j, q in enumerate(self.q)}
         )
 
-    def _facts(self) -> tuple[Facts, Facts]:
-        return [("Covariance Type", self.cov_type)], super()._facts()[0]
+    def _statistics(self) -> Iterator[Statistic]:
+        yield Statistic.fact("Covariance Type", self.cov_type, left=True)
+        yield from (each.but(left=False) for each in super()._statistics())
 
-    def _tables(self, names: Sequence[Any], alpha: float) -> list[Table]:
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        return (column for each in self.results for column in each._table_columns(alpha))
+
+    def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
         """One table, in which each coefficient has a row for each quantile."""
-        tables = [result.coefficients.estimates.table(alpha) for result in self.results]
+        tables = [result._tables(names, alpha, exponentiate)[0] for result in self.results]
         rows = [
             ["" if i else str(name), quantile_text([fit.q]), *table.rows[j][1:]]
             for j, name in enumerate(names)
-            for i, (fit, table) in enumerate(zip(self.fits, tables, strict=True))
+            for i, (fit, table) in enumerate(zip(self._fits, tables, strict=True))
         ]
         return [Table(rows, ["", "q", *tables[0].header[1:]])]
 
     def _notes(self) -> list[str]:
         errors = dict.fromkeys(note for each in self.results for note in each.covariance.notes)
-        return [*super()._notes(), *errors, *uniqueness_notes(self.fits)]
+        return [*super()._notes(), *errors, *uniqueness_notes(self._fits)]
+
+    def _with_errors(self, job: str) -> Any:
+        raise FitError(f"{job} needs one fit with standard errors. Use res[q] for one quantile.")
 
     def diagnose(self) -> Any:
         """What is wrong with the fit nearest the median, most serious first, in plain words."""
         return self.results[np.argmin(np.abs(self.q - 0.5))].diagnose()
-
-
-def _quantiles(fits: Sequence[QuantileFit], rearrange: bool, block: Block) -> Array:
-    values = block.dot(np.column_stack([fit.theta for fit in fits]))
-    if block.offset is not None:
-        values += block.offset[:, None]
-    if rearrange:
-        values[:, np.argsort([fit.q for fit in fits])] = np.sort(values, axis=1)
-    return values
-
-
-def _residuals(fits: Sequence[QuantileFit], block: Block) -> Array:
-    return block.y[:, None] - _quantiles(fits, True, block)

@@ -1,22 +1,25 @@
 """Covariances of quantile fits: H⁻¹MH⁻¹, where H is the design weighted by the density."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from inferreg.core.curvature import Curvature, Weights
-from inferreg.core.fit import Coordinates, Fit
+from inferreg.core.fit import Fit
+from inferreg.core.parameters import Coordinates, ParameterBlock
+from inferreg.core.scores import Scores
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.bread import sandwich
-from inferreg.covariance.choose import choose_covariance
+from inferreg.covariance.specification import Specification
+from inferreg.covariance.standard import WITH_T
 from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.data.rows import Rows
 from inferreg.models.quantile.density import squared_weights
-from inferreg.models.quantile.solver import QuantileFit
-from inferreg.records import Array
+from inferreg.models.quantile.solver import QuantileFit, quantile_fits
+from inferreg.records import frozen
 
 _NOTES = {
     "nid": "Standard errors allow for unequal spread (nid).",
@@ -39,23 +42,25 @@ def sandwiches(
         design.rows, [*densities, *[squared_weights] * weighted]
     )
     if kind == "cluster":
-        joint = choose_covariance(stacked(fits), design, kind, options, None, use_t)
+        joint = WITH_T.covariance(stacked(fits), design, Specification(kind, options, use_t))
         meats = [replace(joint, factor=part) for part in np.split(joint.factor, len(fits))]
     else:
         root = square_root(products[-1])[0] if weighted else np.eye(first.rank)
         df, notes = first.df_resid if use_t else np.inf, (_NOTES[kind],)
         meats = [Covariance(kind, root * (f.q - f.q**2) ** 0.5, df, notes=notes) for f in fits]
-    return list(map(sandwich, products, meats))
+    return list(map(Covariance.sandwiched, meats, products))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen
 class _Stacked(Fit):
     fits: Sequence[QuantileFit]
 
-    def scores(self, block: Block) -> tuple[Array, Array]:
-        basis = block.dot(self.fits[0].root)
-        scores = [basis * fit.working(block)[0][:, None] for fit in self.fits]
-        return np.hstack(scores), np.zeros(block.n)
+    def scores(self, block: Block) -> Scores:
+        slopes = [fit.scores(block).residuals for fit in self.fits]
+        return Scores.of_predictors(self.blocks, block, slopes)
+
+    def refit(self, rows: Rows) -> Fit:
+        return stacked(quantile_fits(rows, [fit.q for fit in self.fits]))
 
 
 def stacked(fits: Sequence[QuantileFit]) -> Fit:
@@ -63,6 +68,7 @@ def stacked(fits: Sequence[QuantileFit]) -> Fit:
     first, repeat = fits[0], partial(np.kron, np.eye(len(fits)))
     if len(fits) == 1:
         return first
+    size = len(first.theta)
     return _Stacked(
         coordinates=Coordinates(
             repeat(first.coordinates.shift),
@@ -76,6 +82,8 @@ def stacked(fits: Sequence[QuantileFit]) -> Fit:
         dispersion=1.0,
         nobs=first.nobs,
         df_resid=first.df_resid,
+        constant=first.constant,
+        blocks=tuple(ParameterBlock(fit.q, k * size, (k + 1) * size) for k, fit in enumerate(fits)),
         fits=fits,
     )
 

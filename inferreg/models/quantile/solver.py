@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import field
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from inferreg.core.curvature import check_rank
 from inferreg.core.fit import Fit
 from inferreg.core.least_squares import LinearFit, least_squares
+from inferreg.core.scores import Scores
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.formula.coding import Coding
@@ -16,7 +18,7 @@ from inferreg.models.quantile.band import band_size, exact_planes
 from inferreg.models.quantile.rows import QuantileRows
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
-from inferreg.records import Array, record
+from inferreg.records import UNSAVED, Array, frozen
 
 _THREADED_RANK = 150
 _MOST_AT_ONCE = 20
@@ -33,7 +35,7 @@ def quantile_text(quantiles: Iterable[float]) -> str:
     return ", ".join(f"{q:.15g}" for q in quantiles)
 
 
-@record("quantile-fit")
+@frozen
 class QuantileFit(Fit):
     """The fit of one quantile. Its `root` is that of least squares: covariances add the density.
 
@@ -43,18 +45,18 @@ class QuantileFit(Fit):
         The quantile.
     unique
         Whether no other coefficients have as small a loss.
-    constant
-        Coefficients of the solver's columns that give a column of ones, if any do.
     resolution
         The size of a residual that is only rounding error.
+    neighbours
+        The fits at the quantiles that its density is estimated from, if they were found with it.
     """
 
     q: float
     unique: bool
-    constant: Array | None
     resolution: float
+    neighbours: tuple["QuantileFit", ...] = field(default=(), metadata=UNSAVED)
 
-    def residuals(self, block: Block) -> Array:
+    def residuals(self, block: Block, kind: str = "response") -> Array:
         """The residuals, which are exactly zero for the rows on the plane."""
         return self.denoised(block.y - self.predictor(block), block)
 
@@ -72,10 +74,31 @@ class QuantileFit(Fit):
         distances[near[beyond <= 0]] = 0
         return distances
 
-    def working(self, block: Block) -> tuple[Array, Array | None]:
-        residuals = self.residuals(block)
+    def scores(self, block: Block) -> Scores:
+        residuals, weights = self.residuals(block), block.weights
         slopes = self.q * (residuals != 0) - (residuals < 0)
-        return slopes if block.weights is None else slopes * block.weights, block.weights
+        return Scores(block, slopes if weights is None else slopes * weights, weights)
+
+    def refit(self, rows: Rows) -> "QuantileFit":
+        return quantile_fits(rows, [self.q])[0]
+
+    def loss(self, block: Block) -> Array:
+        return check_loss(self.q, block.y - self.predictor(block))
+
+    @property
+    def loss_name(self) -> str:
+        return f"check loss at {quantile_text([self.q])}"
+
+    @property
+    def notes(self) -> list[str]:
+        return uniqueness_notes([self])
+
+
+def uniqueness_notes(fits: Sequence[QuantileFit]) -> list[str]:
+    """A sentence that names the quantiles whose solution is not unique, if there are any."""
+    tied = quantile_text(fit.q for fit in fits if not fit.unique)
+    note = f"The solution is not unique at q = {tied}: other coefficients have the same loss."
+    return [note] if tied else []
 
 
 def quantile_fits(
@@ -95,18 +118,13 @@ def quantile_fits(
             for solution in exact_planes(data, group)
         ]
     return [
-        QuantileFit(
-            coordinates=linear.coordinates,
+        QuantileFit.like(
+            linear,
             params=np.where(linear.aliased, np.nan, linear.coordinates.to_user(theta)),
             theta=theta,
-            root=linear.root,
-            null=linear.null,
             dispersion=1.0,
-            nobs=linear.nobs,
-            df_resid=linear.df_resid,
             q=float(q),
             unique=unique,
-            constant=linear.constant,
             resolution=1e-12 * data.spread,
         )
         for q, (theta, unique) in zip(quantiles, solutions, strict=True)
@@ -127,4 +145,4 @@ _INTERCEPT = Coding.of_matrix(["const"], np.ones(1))
 def _alone(values: Callable[[Block], tuple[Array, Array | None]], block: Block) -> Block:
     y, weights = values(block)
     ones = np.ones((1, block.n))
-    return Block(_INTERCEPT, [ones], y, np.zeros(1), weights=weights, extras=block.extras)
+    return Block(_INTERCEPT, [ones], y, np.zeros(1), precision=weights, extras=block.extras)

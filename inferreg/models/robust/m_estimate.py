@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from inferreg.core.curvature import Curvature, positive_inverse
+from inferreg.core.medians import typical
 from inferreg.data.block import Block
 from inferreg.families.norms import RobustNorm
-from inferreg.models.robust.scale import ScaleRule, typical
+from inferreg.models.robust.scale import ScaleRule
 from inferreg.progress import progress
 from inferreg.records import Array
 
@@ -28,7 +29,7 @@ class Estimate(NamedTuple):
 
 def root_precision(block: Block) -> Array | float:
     """What each residual is multiplied by, so that all have the same scale."""
-    return 1.0 if block.weights is None else np.sqrt(block.precision)
+    return 1.0 if block.precision is None else np.sqrt(block.precision)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,30 +1,67 @@
 """Robust regression by M- and MM-estimation."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Data, Missing, PerRow
+from inferreg.covariance.specification import Specification
+from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.families.norms import HuberT, RobustNorm, TukeyBiweight
-from inferreg.models.refined import RefinedModel, covariance_options
-from inferreg.models.robust.covariance import robust_covariance
-from inferreg.models.robust.results import RLMResults, doubts
+from inferreg.models.base import Model
+from inferreg.models.robust.results import RLMResults
 from inferreg.models.robust.solver import SCALE_RULES, RobustMethod, robust_fit
 from inferreg.records import Array
 
 _MM_NORM = TukeyBiweight(4.685061)
 
 
-class RLM(RefinedModel):
+def rlm(
+    formula: str,
+    data: Data,
+    *,
+    M: RobustNorm | None = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+) -> RLM:
+    """Robust regression from a formula.
+
+    Parameters
+    ----------
+    M
+        The loss, from `inferreg.norms`: by default Huber's, or for MM-estimates the biweight.
+    formula, data, weights, freq_weights, offset, exposure, subset, missing
+        As for `ols`.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.rlm("foodexp ~ income", ir.datasets.load("engel")).fit()
+    >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
+    0.537, least weight 0.12
+    """
+    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    return RLM._of_formula(formula, data, request, M=M)
+
+
+class RLM(Model):
     """Robust regression on arrays: minimise Σρ((y − xβ)/s), for a robust scale s.
 
     Parameters
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    M, **options
+    M, weights, freq_weights, offset, exposure, missing
         As for `rlm`.
 
     Examples
@@ -35,13 +72,29 @@ class RLM(RefinedModel):
     array([0.04, 0.98])
     """
 
-    def __init__(self, endog: Any, exog: Any = None, M: Any = None, **options: Any) -> None:
-        super().__init__(endog, exog, M=M, **options)
+    from_formula = staticmethod(rlm)
 
-    def _configure(self, M: RobustNorm | None = None) -> None:
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        M: RobustNorm | None = None,
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._read_arrays(
+            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing), M=M
+        )
+
+    def _configure(self, request: Request, M: RobustNorm | None = None) -> Request:
         if M is not None and not isinstance(M, RobustNorm):
             raise InferregError(f"M must be a norm, such as inferreg.norms.HuberT(), not {M!r}.")
         self._norm = M
+        return request
 
     @property
     def M(self) -> RobustNorm:
@@ -109,13 +162,12 @@ class RLM(RefinedModel):
             how = RobustMethod(method, self.M, rule, tol, maxiter, seed, start, start_scale)
 
         fit = robust_fit(self.design.rows.collect("rlm"), self._least_squares(), how)
-        for note in doubts(fit):
+        for note in fit.notes:
             warn(note)
-        options = covariance_options(cov_kwds, groups=cluster)
-        covariance = robust_covariance(fit, self.design, cov or cov_type, options, use_t)
+        asked = Specification.of(cov or cov_type, cov_kwds, use_t, cluster)
         again = {"method": method, "maxiter": maxiter, "tol": tol, "seed": seed}
         again |= {"scale_est": scale_est, "update_scale": update_scale, "start_scale": start_scale}
-        return RLMResults(self, "RLM", fit, covariance, fit_options=again)
+        return RLMResults.of(self, "RLM", fit, asked, **again)
 
     def _bounded_norm(self) -> RobustNorm:
         if self._norm is None or self._norm.redescending:
@@ -136,23 +188,3 @@ class RLM(RefinedModel):
                 f"start_params needs a finite number for each of {len(self.exog_names)} columns."
             )
         return np.nan_to_num(start)
-
-
-def rlm(formula: str, data: Any, **options: Any) -> RLM:
-    """Robust regression from a formula.
-
-    Parameters
-    ----------
-    M
-        The loss, from `inferreg.norms`: by default Huber's, or for MM-estimates the biweight.
-    formula, data, **options
-        As for `ols`.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> res = ir.rlm("foodexp ~ income", ir.datasets.load("engel")).fit()
-    >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
-    0.537, least weight 0.12
-    """
-    return RLM.from_formula(formula, data, **options)

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from inferreg.core.factorise import invert_upper, upper_factor
+from inferreg.core.medians import median
 from inferreg.data.block import Block
 from inferreg.data.rows import MemoryRows
 from inferreg.families.norms import RobustNorm
 from inferreg.formula.coding import Coding
 from inferreg.models.quantile.solver import quantile_fits
 from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
-from inferreg.models.robust.scale import S_NORM, median, s_scale, s_scale_factor
+from inferreg.models.robust.scale import S_NORM, s_scale, s_scale_factor
 from inferreg.records import Array
 from inferreg.seeds import generator
 
@@ -105,7 +106,7 @@ def _disputed(best: SEstimate, rival: SEstimate) -> int:
     basis = block.dot(problem.root)
     # The few outliers that come near the rival would mask the leverage of the others.
     core = rivals < rival.estimate.scale
-    leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis) * block.precision
+    leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis) * block.row_precision
     high = (2 * basis.shape[1] + 6) / (counts @ core)
     return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
 
@@ -227,7 +228,7 @@ def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:
     columns = problem.block.dot(lost).T * problem.stretch
     rows = np.flatnonzero(np.abs(columns).max(axis=0) > 1e-6 * np.abs(columns).max())
     coding, counts = Coding.of_matrix(range(len(columns))), problem.block.counts
-    block = Block(coding, [columns], residuals, np.zeros(len(columns)), weights=counts)
+    block = Block(coding, [columns], residuals, np.zeros(len(columns)), precision=counts)
     (middle,) = quantile_fits(MemoryRows(block, rows), [0.5])
     revived = Estimate(found.theta + lost @ middle.theta, found.scale)
     return problem.minimise(S_NORM, revived, s_scale, tol, 500)

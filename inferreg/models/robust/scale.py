@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.medians import median, typical
 from inferreg.families.norms import HuberT, TukeyBiweight
 from inferreg.records import Array
 
@@ -23,23 +24,6 @@ _NORMAL_QUARTILE = 0.6744897501960817
 _PROPOSAL = HuberT(1.345)
 _PROPOSAL_MEAN = 0.7101645482690485
 """The mean of that loss's ψ² when errors are standard normal."""
-
-
-def median(values: Array, counts: Array | None = None) -> float:
-    """The median of the values, each repeated by its count."""
-    if counts is None:
-        half = len(values) // 2
-        parted = np.partition(values, half)
-        return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
-    order = np.argsort(values)
-    ends = counts[order].cumsum()
-    return float(values[order[ends.searchsorted([ends[-1] / 2, (ends[-1] + 1) / 2])]].mean())
-
-
-def typical(values: Array) -> float:
-    """The median size of the values that are not zero."""
-    sizes = np.abs(values[values != 0])
-    return median(sizes) if len(sizes) else 0.0
 
 
 def mad(residuals: Array, counts: Array | None, free: float, guess: float) -> float:

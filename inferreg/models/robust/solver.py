@@ -4,16 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferreg.core.curvature import check_rank
+from inferreg.core.curvature import Curvature, check_rank
 from inferreg.core.fit import Fit
-from inferreg.core.least_squares import LinearFit
+from inferreg.core.least_squares import LinearFit, least_squares
+from inferreg.core.medians import median
+from inferreg.core.scores import Scores
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.errors import FitError, count
 from inferreg.families.norms import RobustNorm
 from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.models.robust.s_estimate import mm_estimate, s_estimate
-from inferreg.models.robust.scale import mad, median, proposal_two
+from inferreg.models.robust.scale import mad, proposal_two
 from inferreg.parallel import one_blas_thread
-from inferreg.records import Array, record
+from inferreg.records import Array, frozen, record
 
 SCALE_RULES = {"mad": mad, "huber": proposal_two}
 
@@ -32,9 +36,9 @@ class RobustMethod:
     start_scale: float | None = None
 
 
-@record("robust-fit")
+@frozen
 class RobustFit(Fit):
-    """A robust fit. Its `root` comes from the design alone: covariances add the loss's curvature.
+    """A robust fit. Its `root` comes from the design alone.
 
     Attributes
     ----------
@@ -42,8 +46,6 @@ class RobustFit(Fit):
         The robust estimate of the errors' standard deviation.
     initial, disputed
         For an MM-estimate: the coefficients of the S-estimate, and its number of disputed rows.
-    constant
-        Coefficients of the solver's columns that give a column of ones, if any do.
     resolution
         The size of a residual that is only rounding error.
     """
@@ -52,7 +54,6 @@ class RobustFit(Fit):
     scale: float
     initial: Array | None
     disputed: int
-    constant: Array | None
     resolution: float
     iterations: int
     converged: bool
@@ -65,9 +66,49 @@ class RobustFit(Fit):
         off = np.abs(residuals) > 1e3 * self.resolution + 1e-15 * np.abs(block.y)
         return np.where(off, np.copysign(1e300, residuals), 0.0)
 
-    def working(self, block: Block) -> tuple[Array, Array | None]:
+    def scores(self, block: Block) -> Scores:
         scores = self.scale * self.method.norm.psi(self.standardised(block)) * root_precision(block)
-        return scores if block.counts is None else scores * block.counts, block.weights
+        return Scores(
+            block, scores if block.counts is None else scores * block.counts, block.weights
+        )
+
+    def curvature(self, rows: Rows) -> Array:
+        return Curvature(self.root).of_rows(rows, [self._psi_derivs])[0]
+
+    def _psi_derivs(self, block: Block) -> Array:
+        derivs = self.method.norm.psi_deriv(self.standardised(block))
+        return derivs if block.weights is None else derivs * block.weights
+
+    def refit(self, rows: Rows) -> "RobustFit":
+        fit = robust_fit(rows.collect("rlm"), least_squares(rows), self.method)
+        if not fit.converged:
+            raise FitError(fit.notes[0])
+        return fit
+
+    def loss(self, block: Block) -> Array:
+        """2s²ρ(r/s), which is the squared error where that is small."""
+        standard = self.standardised(block.with_(precision=None, counts=None))
+        return 2 * self.scale**2 * self.method.norm.rho(standard)
+
+    @property
+    def loss_name(self) -> str:
+        return f"{self.method.norm} loss"
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence for each reason not to trust the fit."""
+        notes = []
+        if not self.converged:
+            notes.append(
+                "The fit did not converge, so its numbers are not final. Raise maxiter, or tol."
+            )
+        if self.disputed:
+            notes.append(
+                f"The fit rejects {count(self.disputed, 'row')} with wild predictors, although a very "
+                "different fit through them has a smaller loss. Check those predictors: if they are "
+                "right, the model is not linear over their range."
+            )
+        return notes
 
 
 def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustFit:
@@ -95,20 +136,16 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
             first = Estimate(start, scale)
             found = problem.minimise(method.norm, first, rule, method.tol, method.maxiter)
     theta = found.theta + level
-    return RobustFit(
-        coordinates=linear.coordinates,
+    return RobustFit.like(
+        linear,
         params=np.where(linear.aliased, np.nan, linear.coordinates.to_user(theta)),
         theta=theta,
         root=problem.root,
-        null=linear.null,
         dispersion=found.scale**2,
-        nobs=linear.nobs,
-        df_resid=linear.df_resid,
         method=method,
         scale=found.scale,
         initial=initial,
         disputed=disputed,
-        constant=linear.constant,
         resolution=problem.resolution,
         iterations=found.iterations,
         converged=found.converged and first.converged,

@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 import inferreg as ir
-from inferreg.inference.resampling import schemes as resampling
-from inferreg.inference.resampling import wild_cluster
+from inferreg.inference.resampling import schemes
 from inferreg.inference.resampling.draws import WILD_WEIGHTS, wild_weights
 from tests.panel import panel
 from tests.support import assert_close, table
@@ -43,7 +42,7 @@ def test_errors_approach_the_matching_covariance(options, covariance, weights):
 @pytest.mark.parametrize("width", [0, 60])
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + z | firm", "y ~ x + z | firm + b"])
 def test_each_draw_is_the_fit_to_some_resample(formula, width, monkeypatch):
-    monkeypatch.setattr(resampling, "_WIDEST_TABULATED", width)
+    monkeypatch.setattr(schemes, "_WIDEST_TABULATED", width)
     data = panel().assign(third=lambda d: d.firm % 3)
     fits = np.array(
         [
@@ -127,7 +126,7 @@ def by_refitting(data, rest, null):
     ("rest", "tabulated"), [("z", 9), ("z | year", 9), ("z | firm + year", 9), ("z | worker", 0)]
 )
 def test_wild_cluster_test_against_refits(rest, tabulated, monkeypatch):
-    monkeypatch.setattr(wild_cluster, "_MOST_TABULATED", tabulated)
+    monkeypatch.setattr("inferreg.core.absorption.effects._MOST_TABULATED", tabulated)
     data = panel()
     result = ir.wls(f"y ~ x + {rest}", data, weights="w").fit(cluster="year")
     test = result.wild_cluster_test("x = 0.4")

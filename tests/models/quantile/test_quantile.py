@@ -211,7 +211,7 @@ def test_equal_slopes_do_not_depend_on_the_coding():
 
 def test_cross_validation_uses_the_check_loss():
     res = FOOD.fit(0.25)
-    assert_close(res._loss(res.design.rows.collect("a test")).sum(), res.loss)
+    assert_close(res.fit.loss(res.design.rows.collect("a test")).sum(), res.loss)
 
 
 def test_statsmodels_keywords():

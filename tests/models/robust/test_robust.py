@@ -171,7 +171,7 @@ def test_the_squared_loss_gives_least_squares(options):
     ours = ir.rlm("y ~ x + g", table(), weights="w", M=ir.norms.LeastSquares()).fit(**options)
     theirs = ir.wls("y ~ x + g", table(), weights="w").fit(**options)
     assert_close(ours.cov_params(), theirs.cov_params())
-    assert_close(ours._loss(ours.design.rows.collect("a test")), theirs.resid**2)
+    assert_close(ours.fit.loss(ours.design.rows.collect("a test")), theirs.resid**2)
 
 
 def test_other_covariances_and_the_bootstrap():

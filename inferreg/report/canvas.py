@@ -183,9 +183,16 @@ def without_intercept(names: list[Any]) -> list[Any]:
     return [name for name in names if str(name).rpartition(":")[2] not in _CONSTANTS] or names
 
 
-def chosen(result: Any, name: Any) -> list[Any]:
+def chosen(name: Any, names: Sequence[Any], aliased: Array) -> list[Any]:
     """The coefficient that was named, or else the first few slopes that are not aliased."""
     if name is not None:
         return [name]
-    known = [each for each, out in zip(result.names, result.fit.aliased, strict=True) if not out]
+    known = [each for each, out in zip(names, aliased, strict=True) if not out]
     return without_intercept(known)[:_MOST_PANELS]
+
+
+def log_if_wide(ax: Any, values: Array) -> None:
+    """Use a log scale if one bad choice would otherwise flatten all the others."""
+    values = values[np.isfinite(values)]
+    if len(values) and values.max() > 20 * values.min() > 0:
+        ax.set_yscale("log")

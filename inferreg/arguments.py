@@ -1,0 +1,24 @@
+"""The types of what users pass and get back."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from inferreg.records import Array
+
+if TYPE_CHECKING:
+    from narwhals.typing import IntoFrame
+
+Data: TypeAlias = "pd.DataFrame | IntoFrame | Mapping[str, Any]"
+"""A pandas, Polars or Dask frame, an Arrow table, or a dict of columns."""
+
+PerRow: TypeAlias = "str | pd.Series | ArrayLike | None"
+"""A value for each row: a column's name, a Series that is matched by its index, or an array."""
+
+Missing: TypeAlias = Literal["drop", "raise", "none"]
+"""What to do with rows that have missing values."""
+
+Labelled: TypeAlias = "pd.Series | pd.DataFrame | Array"
+"""A pandas object, or an array if the model was made from arrays."""

@@ -1,0 +1,70 @@
+"""From the clusters that the user names to codes on the rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.column import as_column, copied
+from inferreg.data.dask import is_dask
+from inferreg.data.design import Design
+from inferreg.data.rows import Rows
+from inferreg.data.source import Source
+from inferreg.errors import FitError, InferregError, listing
+
+_MOST_WAYS = 4
+"""A longer list is taken to hold each row's cluster."""
+
+
+def clusters_of(design: Design, groups: Any) -> tuple[Rows, dict[str, int]]:
+    """The rows with cluster codes in `Block.extras`, and the number of clusters under each key."""
+    rows, sizes = design.grouped(group_specs(groups))
+    for name, size in sizes.items():
+        if size < 2:
+            raise FitError(f"{name!r} has one cluster in the rows used. Clustering needs several.")
+    return rows, sizes
+
+
+def one_way(design: Design, groups: Any, job: str) -> tuple[Rows, str, int]:
+    """The same for a `job` that takes one way of clustering: the rows, the key and the number."""
+    rows, sizes = clusters_of(design, groups)
+    if len(sizes) > 1:
+        raise InferregError(
+            f"{job} takes one way of clustering, not {listing(sizes)}. Choose the coarsest, or "
+            "use cov_type='cluster' for several."
+        )
+    return rows, *sizes.popitem()
+
+
+def group_specs(groups: Any) -> dict[str, Any]:
+    """Each way of clustering, by name: from names, Series, arrays, a list of these, or a frame."""
+    if isinstance(groups, dict):
+        return groups
+    if isinstance(groups, pd.DataFrame) or (is_dask(groups) and groups.ndim == 2):
+        ways = [column for _, column in groups.items()]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        ways = list(groups.T)
+    elif hasattr(groups, "columns") and not is_dask(groups):
+        return {name: column.array for name, column in Source(groups).columns().items()}
+    elif isinstance(groups, list | tuple) and 0 < len(groups) <= _MOST_WAYS:
+        ways = list(groups)
+    else:
+        ways = [groups]
+    names = [way if isinstance(way, str) else getattr(way, "name", None) for way in ways]
+    if None in names or len(set(names)) < len(names):
+        names = ["groups"] if len(ways) == 1 else [f"groups {i + 1}" for i in range(len(ways))]
+    return dict(zip(map(str, names), ways, strict=True))
+
+
+def snapshot(groups: Any) -> Any:
+    """The clusters, safe from the user's later edits: bootstraps and diagnostics read them again."""
+    if isinstance(groups, list | tuple):
+        return [*map(snapshot, groups)] if len(groups) <= _MOST_WAYS else list(groups)
+    if isinstance(groups, str | dict) or is_dask(groups):
+        return groups
+    if isinstance(groups, np.ndarray | pd.DataFrame):
+        return groups.copy()
+    if hasattr(groups, "columns"):
+        return {name: copied(column).array for name, column in Source(groups).columns().items()}
+    column = copied(as_column(groups, "cluster"))
+    return column if isinstance(groups, pd.Series) else column.array

@@ -1,0 +1,91 @@
+"""What the user asks of a covariance, and what a model offers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from inferreg.core.fit import Fit
+from inferreg.covariance.base import Covariance
+from inferreg.covariance.groups import group_specs, snapshot
+from inferreg.data.design import Design
+from inferreg.errors import InferregError, check_choice, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """A `kind` of covariance, its `options`, and whether tests use t. None leaves it to the model."""
+
+    kind: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    use_t: bool | None = None
+
+    @classmethod
+    def of(
+        cls,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        cluster: Any = None,
+        **keywords: Any,
+    ) -> Self:
+        """From the arguments of `fit`, where some options may have `keywords` of their own."""
+        options = dict(cov_kwds or {})
+        for name, value in {"groups": cluster, **keywords}.items():
+            if value is not None:
+                if name in options:
+                    raise TypeError(f"{name!r} is given twice: by a keyword, and in cov_kwds.")
+                options[name] = value
+        if options.get("groups") is not None:
+            options["groups"] = snapshot(options["groups"])
+        return cls(cov_type, options, use_t)
+
+    @property
+    def clustered(self) -> bool:
+        return self.options.get("groups") is not None
+
+    def df(self, finite: float) -> float:
+        """The reference degrees of freedom: these, unless tests use normal tails."""
+        return finite if self.use_t else np.inf
+
+
+class Estimator(NamedTuple):
+    """How to find a kind of covariance from a settled `Specification`, and the options it takes."""
+
+    function: Callable[[Fit, Design, Specification], Covariance]
+    options: tuple[str, ...] = ()
+    needs_clusters: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A model's `estimators` by name, the default first; and whether its tests use t by default."""
+
+    estimators: Mapping[str, Estimator]
+    use_t: bool
+
+    def settle(self, asked: Specification) -> Specification:
+        """The specification with nothing left open, once its options have been checked."""
+        kind = asked.kind or (
+            "cluster" if "groups" in asked.options else next(iter(self.estimators))
+        )
+        kind = {name.lower(): name for name in self.estimators}.get(str(kind).lower(), kind)
+        check_choice("cov_type", kind, self.estimators)
+        _, options, needs_clusters = self.estimators[kind]
+        if unknown := [name for name in asked.options if name not in options]:
+            known = listing(options) or "no options"
+            raise TypeError(f"cov_type={kind!r} takes {known}, not {listing(unknown)}.")
+        if needs_clusters and not asked.clustered:
+            raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
+        use_t = (self.use_t or asked.clustered) if asked.use_t is None else asked.use_t
+        return replace(asked, kind=kind, use_t=use_t)
+
+    def covariance(self, fit: Fit, design: Design, asked: Specification) -> Covariance:
+        """The covariance that was asked for."""
+        settled = self.settle(asked)
+        found = self.estimators[str(settled.kind)].function(fit, design, settled)
+        if asked.clustered:
+            notes = design.group_notes(group_specs(asked.options["groups"]))
+            found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))
+        return replace(found, options={**asked.options, **found.options}, use_t=asked.use_t)

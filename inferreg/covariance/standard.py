@@ -1,0 +1,99 @@
+"""The covariances that any fit has once it gives its scores."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.core.fit import Fit
+from inferreg.covariance.base import Covariance
+from inferreg.covariance.cluster import clustered
+from inferreg.covariance.groups import clusters_of, one_way
+from inferreg.covariance.hac import newey_west
+from inferreg.covariance.reduced_bias import reduced_bias
+from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
+from inferreg.covariance.specification import Estimator, Offer, Specification
+from inferreg.data.design import Design
+from inferreg.errors import FitError
+
+Meat = Callable[[Fit, Design, Specification], Covariance]
+"""Finds the variance of the total score, in the basis of the fit's root."""
+
+
+def _classical(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    return Covariance("nonrobust", fit.dispersion**0.5, spec.df(fit.df_resid))
+
+
+def _heteroskedastic(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    if LEVERAGE_POWERS[str(spec.kind)]:
+        _require_leverages(fit, spec)
+    return heteroskedastic(fit, design.rows, str(spec.kind), spec.df(fit.df_resid))
+
+
+def _autocorrelated(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    job = "A HAC covariance"
+    periods = design.rows.collect(job).take(design.time_order(job))
+    return newey_west(fit, periods, spec.df(fit.df_resid), **spec.options)
+
+
+def _clustered(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    options = dict(spec.options)
+    return clustered(fit, *clusters_of(design, options.pop("groups")), bool(spec.use_t), **options)
+
+
+def _reduced_bias(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    _require_leverages(fit, spec)
+    return reduced_bias(fit, *one_way(design, spec.options["groups"], "CR2"), bool(spec.use_t))
+
+
+def _require_leverages(fit: Fit, spec: Specification) -> None:
+    if not fit.single_index:
+        raise FitError(
+            f"This model has no {spec.kind} covariance, which needs one linear predictor and so "
+            "one leverage for each row. Use HC0, HC1 or cluster."
+        )
+
+
+def _sandwich(meat: Meat, fit: Fit, design: Design, spec: Specification) -> Covariance:
+    if fit.df_resid <= 0:
+        return _without_residuals(Covariance(str(spec.kind), 0.0, np.inf), fit)
+    return _without_noise(meat(fit, design, spec), fit).sandwiched(fit.curvature(design.rows))
+
+
+def _without_residuals(covariance: Covariance, fit: Fit) -> Covariance:
+    """No errors, for a family that says the response varies, but a fit that cannot show how much."""
+    note = (
+        f"The fit is exact: the {covariance.name} covariance has no residuals to work from, so "
+        "there are no tests. Use fewer terms, or the classical covariance."
+    )
+    return replace(covariance, factor=np.full((fit.rank, 1), np.nan), notes=(note,))
+
+
+def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
+    """Zero for a covariance that is only rounding error, which would make up significance."""
+    nothing = np.zeros((fit.rank, 1))
+    if fit.dispersion == 0:
+        return replace(covariance, factor=nothing)
+    if fit.exact:
+        return _without_residuals(covariance, fit)
+    if not fit.rank or np.linalg.norm(covariance.factor) ** 2 > 1e-18 * fit.dispersion:
+        return covariance
+    note = "The scores cancel, as when terms only compare whole clusters: there are no tests."
+    return replace(covariance, factor=nothing).noting(note)
+
+
+SANDWICHES = {
+    **dict.fromkeys(LEVERAGE_POWERS, Estimator(partial(_sandwich, _heteroskedastic))),
+    "HAC": Estimator(
+        partial(_sandwich, _autocorrelated), ("maxlags", "kernel", "weights_func", "use_correction")
+    ),
+    "cluster": Estimator(
+        partial(_sandwich, _clustered), ("groups", "use_correction", "df_correction"), True
+    ),
+    "CR2": Estimator(partial(_sandwich, _reduced_bias), ("groups",), True),
+}
+
+ESTIMATORS = {"nonrobust": Estimator(_classical), **SANDWICHES}
+
+WITH_T, ASYMPTOTIC = Offer(ESTIMATORS, use_t=True), Offer(ESTIMATORS, use_t=False)

@@ -1,0 +1,158 @@
+"""What must hold of all that a file gives, before any of it is used."""
+
+import math
+import types
+import typing
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from inferreg.core.absorption.effects import Absorption
+from inferreg.core.fit import Fit
+from inferreg.covariance.base import Covariance
+from inferreg.data.grouped import Grouping
+from inferreg.data.schema import Schema, effect_key
+from inferreg.formula.coding import Coding, Contrast
+from inferreg.records import Array
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"invalid {what}")
+
+
+def check_type(value: Any, hint: Any) -> None:
+    """Refuse a value that is not of the type that its field declares."""
+    require(_conforms(value, hint), f"{type(value).__name__} in place of {hint}")
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    if hint is Array:
+        return isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return any(_conforms(value, part) for part in parts)
+    if hint is float:
+        return isinstance(value, int | float)
+    if hint is Any or not isinstance(value, origin or hint):
+        return hint is Any
+    if origin is dict:
+        return all(_conforms(pair, tuple[*parts]) for pair in value.items())  # type: ignore[valid-type]
+    if origin is tuple and parts[-1] is not Ellipsis:
+        return len(value) == len(parts) and all(map(_conforms, value, parts))
+    return origin is None or parts[0] is Any or all(_conforms(item, parts[0]) for item in value)
+
+
+def _shaped(array: Array | None, *shape: int | None, finite: bool = True) -> bool:
+    """Whether an array, if there is one, has this shape, where None is any length."""
+    if array is None:
+        return True
+    fits = array.ndim == len(shape) and all(
+        n in (None, m) for n, m in zip(shape, array.shape, strict=True)
+    )
+    return fits and (not finite or bool(np.isfinite(array).all()))
+
+
+def _indexes(array: Array, size: int, least: int = 0) -> Any:
+    return array.ndim == 1 and array.dtype.kind == "i" and ((least <= array) & (array < size)).all()
+
+
+@singledispatch
+def check_record(value: Any) -> None:
+    """Refuse a record whose fields contradict each other."""
+
+
+@check_record.register
+def _(contrast: Contrast) -> None:
+    if contrast.positions is None:
+        require(
+            contrast.matrix is not None and _shaped(contrast.matrix, contrast.width, None),
+            "contrast",
+        )
+    else:
+        require(_indexes(contrast.positions, contrast.width, -1), "contrast")
+
+
+@check_record.register
+def _(coding: Coding) -> None:
+    size, end = len(coding.names), 0
+    for piece in coding.pieces:
+        require(piece.start == end <= piece.start + piece.width <= size, "columns")
+        require(len(piece.variables) == len(piece.contrasts), "columns")
+        end += piece.width
+    spans = sorted((term.start, term.stop) for term in coding.terms if term.start != term.stop)
+    require([0, *(stop for _, stop in spans)] == [*(start for start, _ in spans), size], "terms")
+    require(end == size or not coding.pieces, "columns")
+    require(_shaped(coding.constant, size) and _shaped(coding.rounding, size), "columns")
+
+
+@check_record.register
+def _(schema: Schema) -> None:
+    require(_shaped(schema.shift, len(schema.coding.names)), "shift")
+    require(schema.offset_arguments.keys() <= {"offset", "exposure"}, "offsets")
+    codes = {each.code for each in schema.effects if each.levels}
+    require(codes == {code for term in schema.absorbed for code in term}, "absorbed terms")
+
+
+@check_record.register
+def _(grouping: Grouping) -> None:
+    require(len(grouping.keys) == len(grouping.sizes) > 0 < min(grouping.sizes), "levels")
+    require(grouping.cells is None or _indexes(grouping.cells, math.prod(grouping.sizes)), "levels")
+
+
+def check_result(result: Any) -> None:
+    """Refuse a result whose parts do not fit together, or that cannot report and predict."""
+    fit, schema = result.fit, result.schema
+    _check_fit(fit, len(schema.shift))
+    if isinstance(fit.projection, Absorption) or schema.absorbed:
+        _check_effects(fit.projection, fit, schema)
+    if (covariance := vars(result).get("covariance")) is not None:
+        _check_covariance(covariance, fit.rank)
+    with np.errstate(all="ignore"):
+        result.summary()
+        result.glance()
+
+
+def _check_fit(fit: Fit, width: int) -> None:
+    size, end = len(fit.theta), 0
+    for each in fit.blocks:
+        require(each.columns is None or _indexes(each.columns, width), "parameter block")
+        start, end = end, end + len(each.names(range(width)))
+        require(
+            (each.start, each.stop) in ((start, end), (start, None if end == size else end)),
+            "parameter block",
+        )
+    require(
+        end == size and _shaped(fit.theta, size) and _shaped(fit.params, size, finite=False),
+        "parameters",
+    )
+    require(_shaped(fit.root, size, None) and fit.rank <= size, "root")
+    require(
+        _shaped(fit.null, size, int(fit.aliased.sum())) and _shaped(fit.constant, width), "aliasing"
+    )
+    shift, constant = fit.coordinates.shift, fit.coordinates.constant
+    require(_shaped(shift, None, size) and _shaped(constant, *shift.shape), "coordinates")
+    require(
+        0 < fit.nobs < 2**63 and not fit.df_resid > fit.nobs and not fit.dispersion < 0, "counts"
+    )
+
+
+def _check_effects(effects: Absorption, fit: Fit, schema: Schema) -> None:
+    sizes = {effect_key(each.code): len(each.levels or ()) for each in schema.effects}
+    terms: Sequence[Any] = [
+        {effect_key(c): sizes[effect_key(c)] for c in t} for t in schema.absorbed
+    ]
+    found = [dict(zip(each.keys, each.sizes, strict=True)) for each in effects.factors.groupings]
+    levels, width = int(effects.factors.starts[-1]), len(schema.shift)
+    require(found == terms and _shaped(effects.effects, levels) and effects.rank > 0, "effects")
+    require(_shaped(effects.free_effects, None, levels), "effects")
+    require(_shaped(effects.null_effects, fit.null.shape[1], levels), "effects")
+    require(_shaped(effects.shift, width) and _shaped(effects.sizes, width), "effects")
+
+
+def _check_covariance(covariance: Covariance, rank: int) -> None:
+    factor = np.asarray(covariance.factor)
+    require(not factor.ndim or _shaped(factor, rank, None, finite=False), "covariance")
+    require(_shaped(covariance.unknown, rank, None) and covariance.df >= 0, "covariance")
