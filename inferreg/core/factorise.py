@@ -37,7 +37,7 @@ class Factorisation(NamedTuple):
     solution: Array
     rss: float
     aliased: Array
-    careful: bool = False
+    ill_conditioned: bool = False
 
     def clear_of(self, noise: Array) -> bool:
         """Whether what each kept column adds to the earlier ones is more than their `noise`."""
@@ -74,8 +74,8 @@ def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0
         left = np.sqrt(rows.reduce(partial(_squares_along, quick.null)))
         if (left <= noise @ np.abs(quick.null)).all():
             return quick._replace(null=_without_noise(quick.null, norms, noise, quick.aliased))
-    careful = _by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
-    return careful._replace(null=_without_noise(careful.null, norms, noise, careful.aliased))
+    exact = _by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
+    return exact._replace(null=_without_noise(exact.null, norms, noise, exact.aliased))
 
 
 def check_range(rows: Rows, squares: Array) -> None:

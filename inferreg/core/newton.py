@@ -20,7 +20,7 @@ TOLERANCE = 1e-14
 
 _MOST_HALVINGS = 40
 _PATIENCE = 5
-_FEWEST_GLIDES = 3
+_FEWEST_BFGS_STEPS = 3
 
 
 class NotConverged(FitError):
@@ -65,7 +65,7 @@ class Objective(Protocol):
         """The value and the score alone."""
 
     @property
-    def glides(self) -> int:
+    def bfgs_steps(self) -> int:
         """How many calls of `slope` are worth making to spare one of `at`."""
 
     def unit(self, point: Point) -> float:
@@ -86,25 +86,25 @@ class Solution(NamedTuple):
 class Basis:
     """A `root` that makes the design's columns roughly orthonormal.
 
-    Cross-products are taken of the design and then turned, unless that would lose digits: a
-    `careful` basis turns the rows first.
+    Cross-products are taken of the design and then rotated, unless that would lose digits: an
+    `ill_conditioned` basis rotates the rows first.
     """
 
     root: Array
-    careful: bool = False
+    ill_conditioned: bool = False
 
     def view(self, block: Block) -> Block:
         """The block whose products `vector` and `matrix` expect."""
-        return turned(self.root, block) if self.careful else block
+        return rotated(self.root, block) if self.ill_conditioned else block
 
     def vector(self, product: Array) -> Array:
-        return product if self.careful else product @ self.root
+        return product if self.ill_conditioned else product @ self.root
 
     def matrix(self, gram: Array) -> Array:
-        return gram if self.careful else self.root.T @ gram @ self.root
+        return gram if self.ill_conditioned else self.root.T @ gram @ self.root
 
 
-def turned(directions: Array, block: Block) -> Block:
+def rotated(directions: Array, block: Block) -> Block:
     """The block with the design Z·`directions`."""
     size = directions.shape[1]
     return block.with_(
@@ -172,10 +172,12 @@ def minimise(
         value, slack = point.value, 1e-7 * unit + 1e-13 * point.value
         # On a narrow design, a guess is better replaced than improved. And from within 1e-6, the
         # next Newton step is the last.
-        glides = 0 if guessed and objective.glides <= _FEWEST_GLIDES else objective.glides
-        if glides and not safe and decrement > 1e-6 * unit:
-            theta, value, step = _glide(
-                objective, theta, value, turn, effects, glides, tolerance * unit, slack
+        bfgs_steps = (
+            0 if guessed and objective.bfgs_steps <= _FEWEST_BFGS_STEPS else objective.bfgs_steps
+        )
+        if bfgs_steps and not safe and decrement > 1e-6 * unit:
+            theta, value, step = _bfgs(
+                objective, theta, value, turn, effects, bfgs_steps, tolerance * unit, slack
             )
         found = descend(objective, theta, step, value + slack)
         if found is None:
@@ -191,13 +193,13 @@ def _factorised(point: Point, free: Array | None) -> tuple[Array, Array | None]:
     return point.score @ free, inverse_root(free.T @ point.information @ free)
 
 
-def _glide(
+def _bfgs(
     objective: Objective,
     theta: Array,
     value: float,
     turn: Array,
     score: Array,
-    glides: int,
+    bfgs_steps: int,
     goal: float,
     slack: float,
 ) -> tuple[Array, float, Array]:
@@ -207,7 +209,7 @@ def _glide(
     """
     root, move, decrement = objective.directions @ turn, score, float(score @ score)
     inverse = np.eye(len(score))
-    for _ in range(glides):
+    for _ in range(bfgs_steps):
         reached, slope = objective.slope(theta + root @ move)
         if not reached <= value + slack:
             return theta, value, root @ move / 2
@@ -224,12 +226,12 @@ def _glide(
     return theta, value, root @ move
 
 
-def glides_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
-    """`Objective.glides` for a sum over rows. On few rows the cost is Python's, and none pays."""
+def bfgs_steps_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
+    """`Objective.bfgs_steps` for a sum over rows. On few rows the cost is Python's, and none pays."""
     width = len(rows.coding.dense_columns) * predictors
-    if basis.careful or rows.n * width < 200_000:
+    if basis.ill_conditioned or rows.n * width < 200_000:
         return 0
-    return min(max(width // 8, _FEWEST_GLIDES), 20)
+    return min(max(width // 8, _FEWEST_BFGS_STEPS), 20)
 
 
 def descend(

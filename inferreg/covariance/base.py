@@ -42,13 +42,13 @@ class Covariance:
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     use_t: bool | None = field(default=None, metadata=UNSAVED)
 
-    def spread(self, loadings: Array) -> Array:
+    def factor_of(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""
-        spread = loadings @ self.factor if np.ndim(self.factor) else loadings * self.factor
+        cov_factor = loadings @ self.factor if np.ndim(self.factor) else loadings * self.factor
         if self.unknown is not None:
             along = np.linalg.norm(loadings @ self.unknown, axis=1)
-            spread[along > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
-        return spread
+            cov_factor[along > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
+        return cov_factor
 
     def dof(self, loadings: Array) -> Array | float:
         """Degrees of freedom for a test of each of those combinations."""

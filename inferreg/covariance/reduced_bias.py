@@ -95,10 +95,10 @@ class ReducedBias(Covariance):
 
     def _satterthwaite(self, loadings: Array) -> Array:
         """(tr S)²/tr S², where S = diag(pᵀp) − (Uᵀp)ᵀK(Uᵀp) has a row for each cluster."""
-        adjusted, images, turned = self._images(loadings)
+        adjusted, images, rotated = self._images(loadings)
         own = np.concatenate([np.einsum("grs,grs->gs", each, each) for each in adjusted])
-        shared = np.einsum("gms,gms->gs", images, turned)
-        left, right = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (images, turned))
+        shared = np.einsum("gms,gms->gs", images, rotated)
+        left, right = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (images, rotated))
         products = left @ right.mT if left.shape[1] < left.shape[2] else left.mT @ right
         squares = np.sum(own * (own - 2 * shared), axis=0) + np.einsum(
             "sij,sji->s", products, products
@@ -116,20 +116,20 @@ class ReducedBias(Covariance):
             return 1.0, float(np.min(self.dof(loadings)))
         own, shared, _, _ = self._joint_parts(loadings)
         values, vectors = np.linalg.eigh(np.sum(own - shared, axis=0))
-        own, shared, images, turned = self._joint_parts((vectors / np.sqrt(values)).T @ loadings)
+        own, shared, images, rotated = self._joint_parts((vectors / np.sqrt(values)).T @ loadings)
         # The total variance of the standardised covariance's entries is the sum, over pairs of
         # clusters, of tr(S²) + (tr S)² for their block S, which is `own` − imagesᵀ·turned.
         traces = [np.einsum("gss->g", each) for each in (own, shared)]
         variance = np.sum(own * (own - 2 * shared)) + traces[0] @ (traces[0] - 2 * traces[1])
-        left, right = (each.reshape(len(each), -1) for each in (images, turned))
+        left, right = (each.reshape(len(each), -1) for each in (images, rotated))
         if len(images) <= images.shape[1]:
             for image in images:
-                blocks = image.T @ turned
+                blocks = image.T @ rotated
                 variance += np.sum(blocks * blocks.mT) + np.sum(np.einsum("gss->g", blocks) ** 2)
         else:
             for a in range(images.shape[1]):
                 first = (images[:, a].T @ left).reshape(size, -1, size)
-                second = (turned[:, a].T @ right).reshape(size, -1, size)
+                second = (rotated[:, a].T @ right).reshape(size, -1, size)
                 variance += np.sum(first * (second + second.transpose(2, 1, 0)))
         df = size * (size + 1) / variance
         if df <= size - 1:
@@ -140,9 +140,9 @@ class ReducedBias(Covariance):
         return float((df - size + 1) / df), float(df - size + 1)
 
     def _joint_parts(self, loadings: Array) -> tuple[Array, Array, Array, Array]:
-        adjusted, images, turned = self._images(loadings)
+        adjusted, images, rotated = self._images(loadings)
         own = np.concatenate([each.mT @ each for each in adjusted])
-        return own, images.mT @ turned, images, turned
+        return own, images.mT @ rotated, images, rotated
 
 
 def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> Covariance:

@@ -13,7 +13,7 @@ from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
 from inferreg.data.mask import as_numbers
 from inferreg.data.notes import check_levels, respelling_notes
-from inferreg.data.sample import Sample, Tally, Values
+from inferreg.data.sample import RowCounts, Sample, Values
 from inferreg.data.schema import SECOND_RESPONSE, effect_key
 from inferreg.data.source import Source
 from inferreg.data.totals import MOST_COLUMNS
@@ -129,7 +129,7 @@ class Layout:
         return sample.weigh(block)
 
     def fields(
-        self, values: Mapping[Key, Values], request: Request, tally: Tally, notes: list[str]
+        self, values: Mapping[Key, Values], request: Request, tally: RowCounts, notes: list[str]
     ) -> dict[str, Any]:
         """Check the levels, and give the formula's part of the schema, with more `notes`."""
         formula, notes = self.formula, list(notes)

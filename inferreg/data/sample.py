@@ -21,7 +21,7 @@ Values = Array | Labels
 Rebuild = Callable[[Request, MemoryDesign, Array], Design]
 
 
-class Tally(NamedTuple):
+class RowCounts(NamedTuple):
     """How many rows were read, kept and missing; and by variable, missing and undefined."""
 
     n: int
@@ -30,8 +30,8 @@ class Tally(NamedTuple):
     missing_in: dict[str, int]
     undefined_in: dict[str, int]
 
-    def merged(self, other: "Tally") -> "Tally":
-        return Tally(
+    def merged(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
             self.n + other.n,
             self.n_kept + other.n_kept,
             self.n_missing + other.n_missing,
@@ -39,7 +39,7 @@ class Tally(NamedTuple):
             Counter(self.undefined_in) + Counter(other.undefined_in),
         )
 
-    def in_order(self, names: list[str]) -> "Tally":
+    def in_order(self, names: list[str]) -> "RowCounts":
         """The same counts, listed as one table would have them whichever rows came first."""
         missing_in, undefined_in = (
             {name: counts[name] for name in names if name in counts}
@@ -73,12 +73,12 @@ class Sample:
             )
         self.offset = with_offsets(None, source, self.mask, request.offset, request.exposure)
 
-    def close(self) -> tuple[Array | None, Tally]:
+    def close(self) -> tuple[Array | None, RowCounts]:
         """The positions of the rows kept so far, and the counts of those that are not."""
         mask, kept = self.mask, self.mask.kept()
         mask.check_finite(kept)
         n_kept = mask.n if kept is None else len(kept)
-        return kept, Tally(mask.n, n_kept, mask.n_missing, mask.missing_in, self.undefined_in)
+        return kept, RowCounts(mask.n, n_kept, mask.n_missing, mask.missing_in, self.undefined_in)
 
     def training(self, arguments: list[Array], kept: Array | None) -> TrainingArrays:
         """A transform's arguments on the rows kept."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from inferreg.errors import InferregError
 from inferreg.families import links
-from inferreg.families.links import Link, ProbabilityLink, Specification
+from inferreg.families.links import Choice, Link, ProbabilityLink
 from inferreg.records import Array, frozen, record
 
 _LARGEST_LOG = 230.0
@@ -47,7 +47,7 @@ class Edge(NamedTuple):
 
 
 @frozen
-class Family(Specification):
+class Family(Choice):
     """A distribution for the response, with a link.
 
     Attributes

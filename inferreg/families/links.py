@@ -11,7 +11,7 @@ from inferreg.records import Array, record
 Tails: TypeAlias = tuple[Array, Array, Array, Array]
 
 
-class Specification:
+class Choice:
     """A choice that is no more than its class and arguments, and prints as it is typed."""
 
     def __eq__(self, other: object) -> bool:
@@ -25,7 +25,7 @@ class Specification:
         return f"{type(self).__name__}({arguments})"
 
 
-class Link(Specification):
+class Link(Choice):
     """A link. Calling it on a mean gives the linear predictor."""
 
     def __call__(self, mu: Any) -> Array:

@@ -55,7 +55,7 @@ def read_response(design: Design, family: Family) -> Response:
             )
         if design.rows.reduce(_least_count, min) < 0:
             raise DataError(f"{schema.endog_name} are counts, but one is negative. Check them.")
-    response, (least, most) = _survey(rows)
+    response, (least, most) = _totals_and_ends(rows)
     _check_range(schema.endog_name, family, least, most)
     # Equal counts over unequal exposures still differ in rate.
     varies = bool(schema.offsets or schema.offset_arguments) or family.discrete
@@ -67,12 +67,12 @@ def read_response(design: Design, family: Family) -> Response:
     return response._replace(variables=() if schema.is_matrix else schema.variables)
 
 
-def survey(rows: Rows) -> Response:
+def response_totals(rows: Rows) -> Response:
     """The totals of rows whose response is known to suit the family."""
-    return _survey(rows)[0]
+    return _totals_and_ends(rows)[0]
 
 
-def _survey(rows: Rows) -> tuple[Response, Array]:
+def _totals_and_ends(rows: Rows) -> tuple[Response, Array]:
     (nobs, weight, total, squares, nonzero), ends = rows.reduce(_totals, _merge)
     mean, mean_square = (float(each / (weight or 1)) for each in (total, squares))
     return Response(rows, round(nobs), float(weight), mean, mean_square, int(nonzero)), ends

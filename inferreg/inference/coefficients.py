@@ -43,16 +43,16 @@ class Coefficients:
         return loadings @ loadings.T
 
     @cached_property
-    def spread(self) -> Array:
+    def cov_factor(self) -> Array:
         """S such that SSᵀ is the covariance, with rows of NaN where that is not known."""
-        spread = self.covariance.spread(self.loadings)
-        spread[self.fit.aliased] = np.nan
-        return spread
+        cov_factor = self.covariance.factor_of(self.loadings)
+        cov_factor[self.fit.aliased] = np.nan
+        return cov_factor
 
     @cached_property
     def errors(self) -> Array:
         """The standard errors."""
-        return np.sqrt(np.einsum("ij,ij->i", self.spread, self.spread))
+        return np.sqrt(np.einsum("ij,ij->i", self.cov_factor, self.cov_factor))
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -74,7 +74,7 @@ class Coefficients:
     def linear(self, matrix: Array, names: Sequence[Any], **details: Any) -> Estimates:
         """R·β with standard errors. `details` are the other attributes of `Estimates`."""
         effect, loadings = self.combine(matrix)
-        sd = np.linalg.norm(self.covariance.spread(loadings), axis=1)
+        sd = np.linalg.norm(self.covariance.factor_of(loadings), axis=1)
         return Estimates(names, effect, sd, self.covariance.dof(loadings), **details)
 
     def check_estimable(self, hypothesis: Restrictions) -> None:
@@ -113,12 +113,12 @@ class Coefficients:
 
     def wald_in_basis(self, loadings: Array, gap: Array, null: str, use_f: bool) -> JointTest:
         """The Wald test that combinations with orthonormal `loadings`, now at `gap`, are zero."""
-        spread, size = self.covariance.spread(loadings), len(gap)
-        if np.isnan(spread).any():
+        cov_factor, size = self.covariance.factor_of(loadings), len(gap)
+        if np.isnan(cov_factor).any():
             raise FitError(
                 "There is no joint test, since a coefficient in it has no standard error."
             )
-        vectors, values, _ = np.linalg.svd(spread, full_matrices=False)
+        vectors, values, _ = np.linalg.svd(cov_factor, full_matrices=False)
         rank = int(np.sum(values > 1e-7 * values.max(initial=0)))
         if rank < size:
             raise FitError(
@@ -152,14 +152,14 @@ class Coefficients:
 
         single = names is not None and np.ndim(names) == 0
         chosen = self.chosen([names] if single else names)
-        centre, spread = self.fit.params[chosen], self.spread[chosen]
+        centre, cov_factor = self.fit.params[chosen], self.cov_factor[chosen]
         df = float(np.min(self.covariance.dof(self.loadings[chosen])))
         if single:
             place = {"loc": centre[0], "scale": self.errors[chosen[0]]}
             return stats.t(df, **place) if df < np.inf else stats.norm(**place)
         from inferreg.inference.joint import joint_distribution
 
-        return joint_distribution(centre, spread, df)
+        return joint_distribution(centre, cov_factor, df)
 
     def ellipse(self, first: Any, second: Any, alpha: float, points: int) -> Array:
         """Points around the boundary of the joint confidence region of two coefficients."""
@@ -169,7 +169,7 @@ class Coefficients:
         factor, df = self.covariance.joint_test(np.linalg.qr(self.loadings[chosen].T)[0].T)
         radius = np.sqrt(2 * reference.f_critical(alpha, 2, df) / factor)
         angles = np.linspace(0, 2 * np.pi, points)
-        triangle = upper_factor(self.spread[chosen].T)
+        triangle = upper_factor(self.cov_factor[chosen].T)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : len(triangle)]
         return self.fit.params[chosen] + radius * circle @ triangle
 

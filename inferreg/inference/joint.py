@@ -10,13 +10,13 @@ from inferreg.errors import FitError
 from inferreg.records import Array
 
 
-def joint_distribution(centre: Array, spread: Array, df: float) -> Any:
-    """The frozen distribution with this centre and the scale matrix `spread`·`spread`ᵀ.
+def joint_distribution(centre: Array, cov_factor: Array, df: float) -> Any:
+    """The frozen distribution with this centre and the scale matrix `cov_factor`·`cov_factor`ᵀ.
 
     Given that matrix, SciPy takes eigenvalues below 2e-10 of the largest for zero, which is
     wrong for coefficients in different units. So it is given a triangular factor instead.
     """
-    triangle = upper_factor(spread.T)
+    triangle = upper_factor(cov_factor.T)
     if len(triangle) < len(centre) or not triangle.diagonal().all():
         raise FitError("These coefficients' covariance is singular. Ask for fewer of them.")
     lower = triangle.T * np.sign(triangle.diagonal())

@@ -29,8 +29,8 @@ def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
             "predictions have no standard errors. Use predict, the classical covariance, or dummies."
         )
     for j, loadings in enumerate(fit.jacobian(block, fit.root, slopes)):
-        spread = covariance.spread(loadings)
-        variance = np.einsum("ij,ij->i", spread, spread)
+        cov_factor = covariance.factor_of(loadings)
+        variance = np.einsum("ij,ij->i", cov_factor, cov_factor)
         if fit.projection.rank:
             variance += fit.dispersion * fit.projection.variance(block) * slopes[:, j, 0] ** 2
         out[:, j, 1], out[:, j, 2] = np.sqrt(variance), covariance.dof(loadings)

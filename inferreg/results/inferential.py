@@ -152,12 +152,12 @@ class InferentialResults(Results):
         if r_matrix is not None:
             hypothesis = restrictions(r_matrix, self.names)
             coefficients.check_estimable(hypothesis)
-            spread = self.covariance.spread(coefficients.combine(hypothesis.matrix)[1])
-            return spread @ spread.T
+            cov_factor = self.covariance.factor_of(coefficients.combine(hypothesis.matrix)[1])
+            return cov_factor @ cov_factor.T
         if column is None:
-            return self._by_name(coefficients.spread @ coefficients.spread.T, self._index)
+            return self._by_name(coefficients.cov_factor @ coefficients.cov_factor.T, self._index)
         chosen = [position(name, self.names) for name in np.atleast_1d(column).tolist()]
-        matrix = coefficients.spread[chosen] @ coefficients.spread[chosen].T
+        matrix = coefficients.cov_factor[chosen] @ coefficients.cov_factor[chosen].T
         index = None if self._index is None else self._index[chosen]
         return label(matrix, index, index) if np.ndim(column) else matrix[0, 0]
 

@@ -22,7 +22,7 @@ from inferreg.data.dask.reader import (
     recoded,
 )
 from inferreg.data.dask.rows import DaskRows, refuse
-from inferreg.data.dask.survey import Survey, as_frame, check_row_wise, survey
+from inferreg.data.dask.scan import Scan, as_frame, check_row_wise, scan
 from inferreg.data.design import Design, Request, check_groups
 from inferreg.data.layout import Key, Layout, Scope
 from inferreg.data.rows import MemoryRows
@@ -156,7 +156,7 @@ def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scop
         raise DataError("On a Dask frame, subset must be True or False for each row.")
     used = [name for variable in layout.variables.values() for name in variable.columns]
     partitions = Partitions(data, [*used, *arguments.values()])
-    reader, found = survey(Reader(layout, replace(request, **arguments)), partitions)
+    reader, found = scan(Reader(layout, replace(request, **arguments)), partitions)
 
     # The few rows picked stand for the frame in the steps that a table in memory goes through.
     layout, sample = reader.layout, Sample(Source(found.miniature()), reader.request)
@@ -181,7 +181,7 @@ def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scop
     return DaskDesign(schema, rows, data, request)
 
 
-def _on_driver(layout: Layout, key: Key, source: Source, found: Survey) -> Values:
+def _on_driver(layout: Layout, key: Key, source: Source, found: Scan) -> Values:
     """A variable on the rows picked, with the checks that no one partition could make."""
     variable = layout.variables[key]
     values = variable.evaluate(source, pause, key[1], quiet=True).values

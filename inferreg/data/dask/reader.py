@@ -13,7 +13,7 @@ from inferreg.data.dask import is_dask
 from inferreg.data.design import Request
 from inferreg.data.layout import Key, Layout
 from inferreg.data.rows import block_length
-from inferreg.data.sample import Sample, Tally, Values
+from inferreg.data.sample import RowCounts, Sample, Values
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, InferregError
 from inferreg.formula.coding import Coding
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     values: dict[Key, Values]
     arguments: dict[Key, list[Array]]
     kept: Array | None
-    tally: Tally
+    tally: RowCounts
 
 
 @dataclass(frozen=True, eq=False)

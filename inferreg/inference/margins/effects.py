@@ -49,7 +49,7 @@ class MarginalEffects(Estimates):
     heading: str
     index: pd.Index
     outcomes: int
-    spread: Array
+    cov_factor: Array
 
     def _shaped(self, values: Array) -> Array:
         return values if self.outcomes == 1 else values.reshape(self.outcomes, -1).T
@@ -72,7 +72,7 @@ class MarginalEffects(Estimates):
     @property
     def margeff_cov(self) -> Array:
         """Their covariance, in the order of `summary_frame`."""
-        return self.spread @ self.spread.T
+        return self.cov_factor @ self.cov_factor.T
 
     def header(self, alpha: float) -> list[str]:
         return [self.heading, *super().header(alpha)[1:]]
@@ -173,18 +173,18 @@ def _tested(
         )
         warn(notes[-1])
     loadings = gradient @ fit.root
-    spread = np.where(known[:, None], covariance.spread(loadings), np.nan)
+    cov_factor = np.where(known[:, None], covariance.factor_of(loadings), np.nan)
     return MarginalEffects(
         names,
         np.where(known, effect, np.nan),
-        np.linalg.norm(spread, axis=1),
+        np.linalg.norm(cov_factor, axis=1),
         covariance.dof(loadings),
         title=f"Marginal Effects on {design.schema.endog_name}",
         notes=tuple(notes),
         heading=_METHODS[method],
         index=index,
         outcomes=outcomes,
-        spread=spread,
+        cov_factor=cov_factor,
     )
 
 

@@ -172,7 +172,10 @@ def wild_cluster_test(
     terms = np.hstack(
         list(parallel_map(part, progress(batches(reps, 4 * size, seed), "Bootstrap")))
     )
-    sd = float(np.linalg.norm(clustered(fit, rows, {name: size}).spread(direction[None]))) * length
+    sd = (
+        float(np.linalg.norm(clustered(fit, rows, {name: size}).factor_of(direction[None])))
+        * length
+    )
     drawn = (
         f"All {reps:,} patterns of signs"
         if enumerated

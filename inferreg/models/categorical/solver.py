@@ -11,7 +11,7 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.core.likelihood import LikelihoodFit
-from inferreg.core.newton import Basis, Point, Solution, glides_for, turned
+from inferreg.core.newton import Basis, Point, Solution, bfgs_steps_for, rotated
 from inferreg.core.parameters import ONE_PREDICTOR, Coordinates, ParameterBlock
 from inferreg.core.response_map import ResponseMap
 from inferreg.core.scores import Scores
@@ -24,7 +24,7 @@ from inferreg.families.links import Logit
 from inferreg.formula.variable import Variable
 from inferreg.limits import require_memory
 from inferreg.models.glm.pilot import pilot_rows
-from inferreg.models.glm.start import Columns, piloted, settles_rank, weighted_columns
+from inferreg.models.glm.start import DesignRank, piloted, settles_rank, weighted_columns
 from inferreg.parallel import one_blas_thread
 from inferreg.records import UNSAVED, Array, frozen, record
 
@@ -95,13 +95,13 @@ class MultinomialFit(LikelihoodFit):
         The weight of each class.
     basis
         A root for the design's own columns.
-    careful
+    ill_conditioned
         As in `GLMFit`.
     """
 
     totals: Array
     basis: Array
-    careful: bool = field(default=False, kw_only=True, metadata=UNSAVED)
+    ill_conditioned: bool = field(default=False, kw_only=True, metadata=UNSAVED)
 
     @cached_property
     def columns(self) -> Fit:
@@ -153,13 +153,13 @@ class MultinomialFit(LikelihoodFit):
         return -2 * float(np.sum(self.totals * np.log(shares)))
 
     def objective(self, design: Design) -> "ClassDeviance":
-        basis = Basis(self.basis, self.careful)
+        basis = Basis(self.basis, self.ill_conditioned)
         return ClassDeviance(design.rows, self.totals, basis, self.columns.aliased)
 
     def deviance_within(self, design: Design, columns: Array) -> float:
         if not columns.shape[1]:
             return self._flat_deviance(False)
-        rows = design.rows.mapped(partial(turned, self.basis @ columns))
+        rows = design.rows.mapped(partial(rotated, self.basis @ columns))
         return fit_multinomial(rows, self._labels).deviance
 
 
@@ -194,8 +194,8 @@ class ClassDeviance:
         return float(value), (score @ self.basis.root).ravel()
 
     @property
-    def glides(self) -> int:
-        return glides_for(self.rows, self.basis, len(self.totals) - 1)
+    def bfgs_steps(self) -> int:
+        return bfgs_steps_for(self.rows, self.basis, len(self.totals) - 1)
 
     def _information(self, pairs: Array) -> Array:
         """The information from Σ w·pⱼpₖ·zzᵀ for each pair of classes, with no cancellation."""
@@ -264,13 +264,15 @@ def fit_multinomial(
         basis=columns.basis.root,
         totals=totals,
         constant=columns.constant,
-        careful=columns.basis.careful,
+        ill_conditioned=columns.basis.ill_conditioned,
         deviance=point.value,
         iterations=iterations,
     )
 
 
-def _start(rows: Rows, sizes: Array, totals: Array, given: Array | None) -> tuple[Columns, Array]:
+def _start(
+    rows: Rows, sizes: Array, totals: Array, given: Array | None
+) -> tuple[DesignRank, Array]:
     """The design's rank, and θ: as given, from a sample, or from the classes' shares."""
     odds, found = np.log(totals[1:] / totals[0]), None
     pilot = None if given is not None else pilot_rows(rows, sizes, len(odds))

@@ -107,16 +107,16 @@ def smooth_test(
     """
     used = ~fit.aliased[term.columns]
     columns, covariance = term.columns[used], coefficients.covariance
-    spread = coefficients.spread[columns]
+    cov_factor = coefficients.cov_factor[columns]
     inverse = fit.root[columns] @ fit.root.T
     rank = max(len(columns) - float(inverse**2 @ fit.penalty @ fit.penalty[columns]), 1.0)
-    if np.isnan(spread).any():
+    if np.isnan(cov_factor).any():
         return rank, np.nan, np.nan
     gram = gram[np.ix_(used, used)]
     norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
     curve = (vectors * np.sqrt(np.maximum(values, 0))).T * norms
-    axes, errors, _ = np.linalg.svd(curve @ spread, full_matrices=False)
+    axes, errors, _ = np.linalg.svd(curve @ cov_factor, full_matrices=False)
     rank = min(rank, float(np.sum(errors > 1e-7 * errors[0])))
     if not rank:
         return 1.0, np.nan, np.nan

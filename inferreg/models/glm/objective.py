@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.core.newton import Basis, Point, Solution, glides_for
+from inferreg.core.newton import Basis, Point, Solution, bfgs_steps_for
 from inferreg.core.separation import EXTREME, Search
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
@@ -62,8 +62,8 @@ class Deviance:
         return self._penalised(theta, value, score @ self.basis.root)
 
     @property
-    def glides(self) -> int:
-        return glides_for(self.rows, self.basis)
+    def bfgs_steps(self) -> int:
+        return bfgs_steps_for(self.rows, self.basis)
 
     def _penalised(self, theta: Array, value: float, score: Array) -> tuple[float, Array]:
         if self.penalty is not None:

@@ -12,7 +12,7 @@ from inferreg.data.block import Block
 from inferreg.errors import FitError, NotApplicable
 from inferreg.families import Family
 from inferreg.families.glm import NegativeBinomial, Poisson
-from inferreg.families.response import survey
+from inferreg.families.response import response_totals
 from inferreg.models.glm.overdispersion import fit_negative_binomial
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.records import Array, record, stored
@@ -89,7 +89,7 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
         """`llnull`, if the null model has a dispersion or an α of its own to estimate."""
         if self.fit.quasi or not (self.estimated_scale or self._free_alpha):
             return None
-        response = null_response(survey(self.design.proportions), bool(self.k_constant))
+        response = null_response(response_totals(self.design.proportions), bool(self.k_constant))
         try:
             if self._free_alpha:
                 fit = fit_negative_binomial(response, NegativeBinomial(self.family.link))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from inferreg.core.likelihood import LikelihoodFit, Refit
-from inferreg.core.newton import Basis, NotConverged, Point, inverse_root, minimise, turned
+from inferreg.core.newton import Basis, NotConverged, Point, inverse_root, minimise, rotated
 from inferreg.core.parameters import Coordinates
 from inferreg.core.scores import Scores
 from inferreg.data.block import TRIALS, Block, as_proportions
@@ -18,13 +18,13 @@ from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count
 from inferreg.families import Gaussian
 from inferreg.families.glm import Family
-from inferreg.families.response import Response, survey
+from inferreg.families.response import Response, response_totals
 from inferreg.formula.coding import Coding
 from inferreg.limits import require_memory
 from inferreg.models.glm.edge import Region, valid_minimum
 from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.objective import Deviance, predictor, squared_pearson, weighted_terms
-from inferreg.models.glm.start import Columns, find_start
+from inferreg.models.glm.start import DesignRank, find_start
 from inferreg.parallel import one_blas_thread
 from inferreg.records import UNSAVED, Array, frozen
 
@@ -45,7 +45,7 @@ class GLMFit(LikelihoodFit):
         The weighted mean of the response.
     observed
         Whether the bread inverts the observed information, and not the expected.
-    careful
+    ill_conditioned
         Whether the design is too ill-conditioned for plain cross-products.
     on_edge
         The number of rows whose mean is at a limit of its range, which holds the estimate back.
@@ -59,7 +59,7 @@ class GLMFit(LikelihoodFit):
     pearson: float
     response_mean: float
     observed: bool
-    careful: bool = field(default=False, kw_only=True, metadata=UNSAVED)
+    ill_conditioned: bool = field(default=False, kw_only=True, metadata=UNSAVED)
     on_edge: int = field(default=0, kw_only=True)
     firth: bool = field(default=False, kw_only=True)
     alpha_se: float | None = field(default=None, kw_only=True)
@@ -113,7 +113,7 @@ class GLMFit(LikelihoodFit):
     def refit(self, rows: Rows) -> "GLMFit":
         from inferreg.models.glm.firth import fit_firth
 
-        response = survey(rows.mapped(as_proportions))
+        response = response_totals(rows.mapped(as_proportions))
         if self.firth:
             return fit_firth(response, self.family, self.theta, 100, False)
         return fit_glm(response, self.family, start=self.theta)
@@ -130,7 +130,7 @@ class GLMFit(LikelihoodFit):
         if self.constant is None:
             return deviance_at(rows, self.family, 0.0)
         if schema.offsets or schema.offset_arguments or self.response_mean <= 0:
-            return deviance_within(survey(rows), self.family, self.constant[:, None])
+            return deviance_within(response_totals(rows), self.family, self.constant[:, None])
         return deviance_at(rows, self.family, float(self.family.link(self.response_mean)))
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
@@ -153,7 +153,10 @@ class GLMFit(LikelihoodFit):
 
     def objective(self, design: Design) -> Deviance:
         """The deviance, for refits under restrictions: in the fit's own basis, unless `on_edge`."""
-        response, basis = survey(design.proportions), Basis(self.root, self.careful)
+        response, basis = (
+            response_totals(design.proportions),
+            Basis(self.root, self.ill_conditioned),
+        )
         # On the edge, the root all but lacks any direction that has no variance.
         if self.on_edge:
             basis = find_start(response, self.family, None, self.theta)[0].basis
@@ -207,7 +210,7 @@ def fit_glm(
 
 def conclude(
     objective: Deviance,
-    columns: Columns,
+    columns: DesignRank,
     theta: Array,
     iterations: int,
     observed: bool = False,
@@ -221,9 +224,9 @@ def conclude(
     spread = np.diagonal(point.information).max(initial=1) * np.sum(
         np.square(root).sum(axis=1) / np.maximum(np.square(columns.basis.root).sum(axis=1), 1e-300)
     )
-    careful = columns.basis.careful
+    ill_conditioned = columns.basis.ill_conditioned
     if spread > _TOLERATED_LOSS and not on_edge:
-        careful, objective = True, replace(objective, basis=Basis(root, True))
+        ill_conditioned, objective = True, replace(objective, basis=Basis(root, True))
         point, root = information_root(objective, theta, observed)
     observed = observed or bool(on_edge)
     pearson = objective.at(theta, True).pearson if observed else point.pearson
@@ -249,7 +252,7 @@ def conclude(
         iterations=iterations,
         constant=columns.constant,
         observed=observed,
-        careful=careful,
+        ill_conditioned=ill_conditioned,
         on_edge=on_edge,
     )
 
@@ -287,7 +290,7 @@ def deviance_within(response: Response, family: Family, span: Array) -> float:
     """
     if not span.shape[1]:
         return deviance_at(response.rows, family, 0.0)
-    rows = response.rows.mapped(partial(turned, span))
+    rows = response.rows.mapped(partial(rotated, span))
     try:
         return fit_glm(response._replace(rows=rows), family).deviance
     except FitError:

@@ -13,7 +13,7 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.families.glm import Family
 from inferreg.families.links import Identity, Log
-from inferreg.families.response import Response, survey
+from inferreg.families.response import Response, response_totals
 from inferreg.models.glm.objective import Deviance, predictor
 from inferreg.models.glm.pilot import PILOT_TOLERANCE, pilot_rows
 from inferreg.records import Array
@@ -21,7 +21,7 @@ from inferreg.records import Array
 _WILDEST_LOG = 12.0
 
 
-class Columns(NamedTuple):
+class DesignRank(NamedTuple):
     """A design's rank and basis. `null` and `aliased` are as in `Factorisation`.
 
     `level` gives the predictor nearest to 1, and so does `constant` if that is exact. `guess`
@@ -36,7 +36,7 @@ class Columns(NamedTuple):
     guess: Point | None = None
 
 
-def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Columns:
+def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> DesignRank:
     """Factorise the rows under their weights. `sums` saves the pass of `_column_sums`."""
     with np.errstate(over="ignore", invalid="ignore"):
         gram, weight, totals = sums or rows.reduce(_column_sums)
@@ -45,7 +45,9 @@ def weighted_columns(rows: Rows, sums: tuple[Array, ...] | None = None) -> Colum
     level = found.root @ effects
     if constant is None and effects @ effects > (1 - 1e-9) * weight:
         constant = level
-    return Columns(Basis(found.root, found.careful), found.null, found.aliased, level, constant)
+    return DesignRank(
+        Basis(found.root, found.ill_conditioned), found.null, found.aliased, level, constant
+    )
 
 
 def _column_sums(block: Block) -> tuple[Array, ...]:
@@ -54,8 +56,8 @@ def _column_sums(block: Block) -> tuple[Array, ...]:
 
 
 def piloted(
-    columns: Columns, sample: Likelihood, whole: Likelihood, theta: Array, growth: float
-) -> tuple[Columns, Array] | None:
+    columns: DesignRank, sample: Likelihood, whole: Likelihood, theta: Array, growth: float
+) -> tuple[DesignRank, Array] | None:
     """Fit a sample, whose weight the whole has `growth` times; None if that is no good start.
 
     It is none if rows that the sample missed are fitted wildly, as outliers under a log link can be.
@@ -69,12 +71,12 @@ def piloted(
         return None
     if guess.score @ np.linalg.solve(guess.information, guess.score) > guess.value / 2:
         return None
-    return columns._replace(guess=None if columns.basis.careful else guess), theta
+    return columns._replace(guess=None if columns.basis.ill_conditioned else guess), theta
 
 
 def find_start(
     response: Response, family: Family, penalty: Array | None, given: Array | None
-) -> tuple[Columns, Array]:
+) -> tuple[DesignRank, Array]:
     """The columns, and θ: as `given`, from a fit to a sample, or from a regression on y."""
     rough = _from_pilot(response, family, penalty) if given is None else None
     if rough and settles_rank(rough[0], response.rows):
@@ -85,19 +87,19 @@ def find_start(
     return columns, _in_domain(response, family, theta, columns.level)
 
 
-def settles_rank(sample: Columns, rows: Rows) -> bool:
+def settles_rank(sample: DesignRank, rows: Rows) -> bool:
     """Whether a sample's columns serve for all rows: they have full rank, and no doubtful constant."""
     return not sample.null.size and (sample.constant is None or rows.coding.constant is not None)
 
 
 def _from_pilot(
     response: Response, family: Family, penalty: Array | None
-) -> tuple[Columns, Array] | None:
+) -> tuple[DesignRank, Array] | None:
     sizes = np.array([response.rows.n - response.nonzero, response.nonzero])
     rows = pilot_rows(response.rows, sizes if family.discrete else sizes.sum(keepdims=True))
     if rows is None:
         return None
-    sample = survey(rows)
+    sample = response_totals(rows)
     if not family.limits[0] < sample.mean < family.limits[1] or not sample.mean_square:
         return None
     growth = response.weight / sample.weight
@@ -113,7 +115,7 @@ def _from_pilot(
 
 def _from_response(
     response: Response, family: Family, penalty: Array | None
-) -> tuple[Columns, Array]:
+) -> tuple[DesignRank, Array]:
     """One scoring step from means halfway between the response and its average."""
     rows, centre = response.rows, _centre(response, family)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -158,7 +160,7 @@ def _first_moments(family: Family, centre: float, block: Block) -> tuple[Any, Ar
     return sums, block.tdot(weights * target)
 
 
-def _identified_by(penalty: Array, columns: Columns) -> Columns:
+def _identified_by(penalty: Array, columns: DesignRank) -> DesignRank:
     """Move from `null` to the basis the directions that the data leave free but the penalty fixes."""
     held, free, aliased = np.zeros((len(penalty), 0)), [], columns.aliased.copy()
     for column, direction in zip(np.flatnonzero(aliased), columns.null.T, strict=True):
@@ -168,7 +170,7 @@ def _identified_by(penalty: Array, columns: Columns) -> Columns:
             held, aliased[column] = np.column_stack([held, rest / cost**0.5]), False
         else:
             free.append(rest)
-    basis = Basis(np.hstack([columns.basis.root, held]), columns.basis.careful)
+    basis = Basis(np.hstack([columns.basis.root, held]), columns.basis.ill_conditioned)
     return columns._replace(basis=basis, null=np.reshape(free, (-1, len(held))).T, aliased=aliased)
 
 

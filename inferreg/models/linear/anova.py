@@ -72,7 +72,7 @@ def term_table(
 def _uncorrelated(hypothesis: TermHypothesis, covariance: Covariance) -> Array:
     """The tested rows, moved so that their estimates are uncorrelated with the omitted ones'."""
     _, tested, omitted = hypothesis
-    own, others = covariance.spread(tested), covariance.spread(omitted)
+    own, others = covariance.factor_of(tested), covariance.factor_of(omitted)
     if not len(omitted) or np.isnan(own).any() or np.isnan(others).any():
         return tested
     return np.linalg.qr(tested.T - omitted.T @ np.linalg.lstsq(others.T, own.T)[0])[0].T

@@ -20,7 +20,7 @@ def rounding(norms: Array, theta: Array) -> Array:
     return norms * (1e-15 * (norms @ np.abs(theta)))
 
 
-class Quadratic:
+class QuadraticModel:
     """θᵀHθ/2 − linear·θ + l1·|θ| + l2·θ²/2, where H and l2 are the `system`'s at `lam`."""
 
     def __init__(self, system: System, linear: Array, l1: Array, lam: float) -> None:

@@ -17,8 +17,8 @@ from inferreg.families import Gaussian
 from inferreg.limits import require_memory
 from inferreg.models.penalised.descent import Descent
 from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised
-from inferreg.models.penalised.penalty import Penalty, Recipe
-from inferreg.models.penalised.problems import Columns
+from inferreg.models.penalised.penalty import Penalty, PenaltySpecification
+from inferreg.models.penalised.problems import ColumnProblem
 from inferreg.models.penalised.systems import dense
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
@@ -61,7 +61,7 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
         )
     block = rows.collect("Debiasing without a fit at lam = 0")
     require_memory(3 * block.n * len(block.shift), "Debiasing", "Use fewer rows or columns.")
-    problem, constant = Columns.of(block, fit.family), rows.coding.constant
+    problem, constant = ColumnProblem.of(block, fit.family), rows.coding.constant
     constant = np.zeros(len(fit.theta)) if constant is None else constant
     level = constant * rows.y_shift * problem.linear
     theta, edf = fit.theta - level, fit.edf
@@ -100,22 +100,24 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
 
 
 def _linearised(
-    problem: Columns, fit: PenalisedFit, theta: Array, shift: Array
-) -> tuple[Columns, Array, Penalty]:
+    problem: ColumnProblem, fit: PenalisedFit, theta: Array, shift: Array
+) -> tuple[ColumnProblem, Array, Penalty]:
     """The weighted columns and residuals at θ, the roots of the weights, and the nodes' penalty."""
     _, scores, weights = problem.terms(theta)
     roots = np.ones(len(scores)) if weights is None else np.sqrt(weights)
     residuals = scores / np.where(roots > 0, roots, 1)
-    nodes = Columns(dense(problem.matrix) * roots, residuals, Gaussian(), fit.nobs)
+    nodes = ColumnProblem(dense(problem.matrix) * roots, residuals, Gaussian(), fit.nobs)
     moments = nodes.moments._replace(weight=roots @ roots, sums=nodes.matrix @ roots)
-    recipe = Recipe(1.0, True, np.sign(fit.penalty.factors), fit.penalty.held, shift, True)
-    penalty = recipe.learn(moments)
+    specification = PenaltySpecification(
+        1.0, True, np.sign(fit.penalty.factors), fit.penalty.held, shift, True
+    )
+    penalty = specification.learn(moments)
     error = math.sqrt(residuals @ residuals / fit.df_resid / moments.weight)
     clear = np.abs(theta) * penalty.scales > _CLEAR * error
     return nodes, roots, replace(penalty, factors=np.where(clear, 0.0, penalty.factors))
 
 
-def _direction(node: Columns, penalty: Penalty, column: int, leak: float) -> Array | None:
+def _direction(node: ColumnProblem, penalty: Penalty, column: int, leak: float) -> Array | None:
     """A column's residual on the others, with λ tied to the residual's length.
 
     None if other columns repeat it, since nothing then tells their coefficients apart.

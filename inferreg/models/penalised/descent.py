@@ -8,9 +8,9 @@ import numpy as np
 
 from inferreg.errors import FitError
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import Columns, Problem, Streamed
+from inferreg.models.penalised.problems import ColumnProblem, Problem, Streamed
 from inferreg.models.penalised.screening import Batch, Screen
-from inferreg.models.penalised.steps import TRAIL, Point, steps_for
+from inferreg.models.penalised.steps import TRAIL, Iterate, steps_for
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array, unlocked
@@ -81,7 +81,7 @@ class Descent:
 
     def _follow(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
         """For each λ: some columns, θ on those, the deviance and the violation."""
-        if isinstance(self.problem, Columns):
+        if isinstance(self.problem, ColumnProblem):
             self._steps = self._steps or Screen(self.problem, self.penalty)
             batches = self._steps.follow(lams, self._trail)
         else:
@@ -143,22 +143,22 @@ class Descent:
         return np.sqrt(self.problem.moments.squares)
 
 
-def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) -> Point:
+def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) -> Iterate:
     """The fit on the `free` columns alone. Its deviance is infinite if `start` gives no valid mean."""
     theta, penalty = start.copy(), replace(penalty, held=~free, l1_ratio=1.0)
     columns = np.arange(len(start))
     part: Any = problem
-    if isinstance(problem, Columns):
+    if isinstance(problem, ColumnProblem):
         columns = free.nonzero()[0]
         part, penalty = problem.at(columns), penalty.at(columns)
     with one_blas_thread():
         deviance, score = part.evaluate(start[columns])
         if free.any() and deviance < np.inf:
             steps = steps_for(part, penalty, start[columns])
-            theta[columns] = steps.solve(0.0, [Point(0.0, start[columns], score, deviance)]).theta
-        if isinstance(problem, Columns):
+            theta[columns] = steps.solve(0.0, [Iterate(0.0, start[columns], score, deviance)]).theta
+        if isinstance(problem, ColumnProblem):
             deviance, row_score, _ = part.terms(theta[columns])
             score = problem.scores(row_score)
         else:
             deviance, score = problem.evaluate(theta)
-    return Point(np.inf, theta, score, float(deviance))
+    return Iterate(np.inf, theta, score, float(deviance))

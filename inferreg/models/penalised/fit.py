@@ -11,7 +11,7 @@ from inferreg.data.block import Block, as_proportions
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count, listing
 from inferreg.families import Family, Gaussian
-from inferreg.families.response import survey
+from inferreg.families.response import response_totals
 from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.penalty import Penalty
 from inferreg.records import Array, frozen
@@ -73,7 +73,7 @@ def unpenalised(rows: Rows, family: Family) -> Fit:
         return least_squares(rows)
     from inferreg.models.glm.solver import fit_glm
 
-    return fit_glm(survey(rows), family)
+    return fit_glm(response_totals(rows), family)
 
 
 def unique_unpenalised(rows: Rows, family: Family, penalty: Penalty) -> Fit:

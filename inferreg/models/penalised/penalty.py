@@ -10,7 +10,7 @@ _BARRIER = 1e300
 """An l1 that no score reaches. Unlike infinity, it can be multiplied by zero."""
 
 
-class Moments(NamedTuple):
+class ColumnMoments(NamedTuple):
     """The count and weight of the rows, and each shifted column's weighted sum and sum of squares."""
 
     nobs: float
@@ -74,7 +74,7 @@ class Penalty:
         return np.maximum(miss, 0) * ~self.held
 
 
-class Recipe(NamedTuple):
+class PenaltySpecification(NamedTuple):
     """What the user asks of the penalty, before the columns' spread is known.
 
     Attributes
@@ -92,7 +92,7 @@ class Recipe(NamedTuple):
     shift: Array
     intercept: bool
 
-    def learn(self, moments: Moments) -> Penalty:
+    def learn(self, moments: ColumnMoments) -> Penalty:
         """The penalty for rows with these moments."""
         square = moments.squares / moments.weight
         variance = square - (moments.sums / moments.weight) ** 2

@@ -1,7 +1,7 @@
 """The deviance of some rows, with its slope and curvature, in three forms.
 
 Tall least squares needs only `CrossProducts`. A tall GLM passes over `Streamed` rows. A wide
-design is kept as `Columns`, of which only a screened few are multiplied out.
+design is kept as `ColumnProblem`, of which only a screened few are multiplied out.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.sparse import SparseBlock
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
-from inferreg.models.penalised.penalty import Moments
+from inferreg.models.penalised.penalty import ColumnMoments
 from inferreg.models.penalised.systems import (
     IterativeSystem,
     KernelSystem,
@@ -46,7 +46,7 @@ class Problem:
     linear: bool
 
     @property
-    def moments(self) -> Moments:
+    def moments(self) -> ColumnMoments:
         raise NotImplementedError
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
@@ -73,7 +73,7 @@ class Problem:
 
 @dataclass(eq=False)
 class CrossProducts(Problem):
-    """`Block.gram` and the `Moments`, summed over some rows."""
+    """`Block.gram` and the `ColumnMoments`, summed over some rows."""
 
     gram: Array
     sums: Array
@@ -100,8 +100,8 @@ class CrossProducts(Problem):
         )
 
     @property
-    def moments(self) -> Moments:
-        return Moments(self.nobs, self.weight, self.sums, self.gram.diagonal()[:-1])
+    def moments(self) -> ColumnMoments:
+        return ColumnMoments(self.nobs, self.weight, self.sums, self.gram.diagonal()[:-1])
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         """For a vector, or for each row of a matrix."""
@@ -168,8 +168,8 @@ class Streamed(Problem):
     linear = False
 
     @unlocked
-    def moments(self) -> Moments:
-        return Moments(*self.rows.reduce(_block_moments))
+    def moments(self) -> ColumnMoments:
+        return ColumnMoments(*self.rows.reduce(_block_moments))
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         return self.rows.reduce(partial(_block_score, self.family, theta))
@@ -182,7 +182,7 @@ class Streamed(Problem):
 
 
 @dataclass(eq=False)
-class Columns(Problem):
+class ColumnProblem(Problem):
     """All rows, in memory.
 
     Attributes
@@ -207,7 +207,7 @@ class Columns(Problem):
         self.linear = self.family == Gaussian()
 
     @classmethod
-    def of(cls, block: Block, family: Family, screened: bool = False) -> "Columns":
+    def of(cls, block: Block, family: Family, screened: bool = False) -> "ColumnProblem":
         """The problem on these rows, with a `rough` copy if its columns will be `screened`."""
         numbers, rough = block.n * len(block.shift), None
         if isinstance(block, SparseBlock):
@@ -224,15 +224,15 @@ class Columns(Problem):
         return cls(matrix, y, family, nobs, block.weights, offset, rough)
 
     @unlocked
-    def moments(self) -> Moments:
+    def moments(self) -> ColumnMoments:
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         if self.rough is not None and self.weights is None:
             squares = self.rough[1] ** 2
         else:
             squares = row_squares(self.matrix, self.weights)
-        return Moments(self.nobs, weights.sum(), self.matrix @ weights, squares)
+        return ColumnMoments(self.nobs, weights.sum(), self.matrix @ weights, squares)
 
-    def at(self, columns: Array) -> "Columns":
+    def at(self, columns: Array) -> "ColumnProblem":
         """The problem on some of the columns."""
         return replace(self, matrix=self.matrix[columns], rough=None)
 
@@ -342,7 +342,7 @@ def is_tall(rows: Rows) -> bool:
 def problem_of(rows: Rows, family: Family, screened: bool = False) -> Problem:
     """The form that suits these rows, given whether the penalty will leave columns out."""
     if not is_tall(rows):
-        return Columns.of(rows.collect("A wide penalised fit"), family, screened)
+        return ColumnProblem.of(rows.collect("A wide penalised fit"), family, screened)
     size = len(rows.shift)
     require_memory(6 * size**2, f"A fit on {size:,} columns", "Use fewer columns.")
     if family != Gaussian():

@@ -261,8 +261,8 @@ class RidgeResults(PenalisedResults):
         spectrum = Spectrum(problem_of(self._rows, fit.family), fit.penalty, fit.theta)
         if not spectrum.affordable or len(fit.theta) * min(len(fit.theta), fit.nobs) > 5e7:
             return None
-        spread = fit.coordinates.to_user(spectrum.spread(fit.lam)) * fit.dispersion**0.5
-        return np.where(fit.aliased[:, None], np.nan, spread)
+        cov_factor = fit.coordinates.to_user(spectrum.cov_factor(fit.lam)) * fit.dispersion**0.5
+        return np.where(fit.aliased[:, None], np.nan, cov_factor)
 
     def cov_params(self, column: Any = None) -> Any:
         """σ²(H + Λ)⁻¹H(H + Λ)⁻¹ for H = XᵀWX: of all coefficients, or of the terms in `column`.

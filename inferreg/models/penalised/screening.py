@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import Columns
-from inferreg.models.penalised.steps import TRAIL, Point, Steps, forecast, steps_for
+from inferreg.models.penalised.problems import ColumnProblem
+from inferreg.models.penalised.steps import TRAIL, Iterate, Steps, forecast, steps_for
 from inferreg.models.penalised.systems import RootSystem
 from inferreg.records import Array
 
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 class Screen:
     """A working set of columns that moves along the path."""
 
-    def __init__(self, problem: Columns, penalty: Penalty) -> None:
+    def __init__(self, problem: ColumnProblem, penalty: Penalty) -> None:
         self.problem, self.penalty = problem, penalty
         self._columns = np.zeros(0, dtype=np.intp)
         self._steps: Any = None
@@ -42,7 +42,7 @@ class Screen:
             ~penalty.held, absolute, np.zeros(len(absolute)), where=absolute > 0
         )
 
-    def follow(self, lams: Array, trail: list[Point]) -> Iterator[Batch]:
+    def follow(self, lams: Array, trail: list[Iterate]) -> Iterator[Batch]:
         """Solve a few λ at a time, and again with more columns if any outside should have entered.
 
         The latest solutions are kept in `trail`, whose scores outside the working set are rough.
@@ -68,11 +68,11 @@ class Screen:
             for i in range(max(good - TRAIL, 0), good):
                 theta = np.zeros(len(self._reach))
                 theta[columns], scores[i, columns] = thetas[i], inside[i]
-                trail[:] = [*trail, Point(batch[i], theta, scores[i], deviances[i])][-TRAIL:]
+                trail[:] = [*trail, Iterate(batch[i], theta, scores[i], deviances[i])][-TRAIL:]
             yield Batch(columns, batch[:good], thetas[:good], inside[:good], deviances[:good])
             done += good
 
-    def _likely(self, lam: float, trail: list[Point]) -> Array:
+    def _likely(self, lam: float, trail: list[Iterate]) -> Array:
         """The columns in use, and those that may be by the time that λ is `lam`."""
         if not self.penalty.l1_ratio or not lam:
             return np.flatnonzero(~self.penalty.held)
@@ -81,7 +81,7 @@ class Screen:
         urge[columns] = 0
         return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
 
-    def _move(self, columns: Array, last: Point) -> tuple[Steps, Columns]:
+    def _move(self, columns: Array, last: Iterate) -> tuple[Steps, ColumnProblem]:
         """Bring these columns into the working set, keeping what is known of those already there."""
         steps: Any = self._steps
         wanted = np.zeros(len(self._reach), dtype=bool)

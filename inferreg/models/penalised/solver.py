@@ -13,11 +13,11 @@ from inferreg.data.rows import Rows
 from inferreg.data.selection import select
 from inferreg.errors import DataError, FitError, listing
 from inferreg.families import Family, Gaussian
-from inferreg.families.response import survey
+from inferreg.families.response import response_totals
 from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.descent import TOLERANCE, Descent, Solutions, fit_within
 from inferreg.models.penalised.fit import PenalisedFit, pearson, unique_unpenalised, unpenalised
-from inferreg.models.penalised.penalty import Penalty, Recipe
+from inferreg.models.penalised.penalty import Penalty, PenaltySpecification
 from inferreg.models.penalised.problems import Problem, problem_of
 from inferreg.models.penalised.spectrum import Spectrum
 from inferreg.parallel import one_blas_thread
@@ -45,7 +45,7 @@ class Solver:
         self.level = self._constant * (rows.y_shift if family == Gaussian() else 0.0)
         factors = np.where(self._constant == 0, factors, 0.0)
         self._start, aliased, self._null = self._on_free(np.flatnonzero(factors == 0))
-        self.recipe = Recipe(
+        self.specification = PenaltySpecification(
             l1_ratio, standardize, factors, aliased, rows.shift, constant is not None
         )
         with one_blas_thread():
@@ -56,7 +56,7 @@ class Solver:
         ).size:
             names = [rows.coding.names[j] for j in extreme]
             raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
-        self.penalty = self.recipe.learn(self.problem.moments)
+        self.penalty = self.specification.learn(self.problem.moments)
         self.descent = Descent(self.problem, self.penalty, self._start)
         if self.descent.null.deviance <= self.problem.moments.weight * (1e-15 * rows.y_shift) ** 2:
             raise FitError(
@@ -79,7 +79,9 @@ class Solver:
         if self.family == Gaussian():
             return np.zeros(len(self._constant))
         offset = self.rows.sample(1_000).offset
-        level = self.family.link(survey(self.rows).mean) - (0 if offset is None else offset.mean())
+        level = self.family.link(response_totals(self.rows).mean) - (
+            0 if offset is None else offset.mean()
+        )
         return self._constant * level
 
     def grid(self, size: int = 100, ratio: float | None = None) -> Array:
@@ -125,7 +127,7 @@ class Solver:
 
     def path_on(self, problem: Problem, lams: Array) -> Solutions:
         """The same for a problem on some of the rows, which has its own standardisation."""
-        penalty = self.recipe.learn(problem.moments)
+        penalty = self.specification.learn(problem.moments)
         descent = Descent(problem, penalty, self.descent.null.theta * penalty.free)
         return trace(descent, lams, Spectrum(problem, penalty, descent.null.theta))
 
@@ -144,7 +146,7 @@ class Solver:
         params = thetas + self.level
         for j in np.flatnonzero(self._constant):
             params[..., j] -= self._constant[j] * np.einsum("...j,j", thetas, self.rows.shift)
-        params[..., self.recipe.aliased] = np.nan
+        params[..., self.specification.aliased] = np.nan
         return params
 
     def edf(self, lams: Array, thetas: Array) -> Array:

@@ -9,7 +9,7 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.limits import require_memory
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import Columns, Problem
+from inferreg.models.penalised.problems import ColumnProblem, Problem
 from inferreg.models.penalised.systems import RootSystem, dense, kernel
 from inferreg.records import Array, unlocked
 
@@ -30,7 +30,7 @@ class Spectrum:
         self._problem, self._theta = problem, theta
         self._free, self._shrunk = np.flatnonzero(penalty.free), np.flatnonzero(used)
         self._unit = penalty.squared[used, None] ** -0.5
-        n = len(problem.y) if isinstance(problem, Columns) else np.inf
+        n = len(problem.y) if isinstance(problem, ColumnProblem) else np.inf
         self._wide = len(self._shrunk) > n
         self.affordable = min(n, len(self._shrunk)) <= LARGEST_SPECTRUM
 
@@ -39,7 +39,7 @@ class Spectrum:
         """The matrix to decompose, a root for the free columns, and what `basis` needs besides."""
         problem, free, theta = self._problem, len(self._free), self._theta
         columns = np.concatenate([self._free, self._shrunk])
-        if not isinstance(problem, Columns):
+        if not isinstance(problem, ColumnProblem):
             hessian = problem.hessian(theta).take(columns, axis=0).take(columns, axis=1)
         elif not self._wide:
             hessian = problem.at(columns).hessian(theta[columns])
@@ -48,10 +48,10 @@ class Spectrum:
             weighted = problem.weighted(theta)
             first, inner = dense(weighted[self._free]), kernel(weighted, self._shrunk, self._unit)
             root = _root(first @ first.T)
-            plane = root.T @ first
+            coef = root.T @ first
             for _ in range(2):
-                inner = (inner - inner @ plane.T @ plane).T
-            return inner, root, ((weighted @ plane.T)[self._shrunk] * self._unit).T, weighted
+                inner = (inner - inner @ coef.T @ coef).T
+            return inner, root, ((weighted @ coef.T)[self._shrunk] * self._unit).T, weighted
         root = _root(hessian[:free, :free].copy())
         along = root.T @ hessian[:free, free:] * self._unit.T
         inner = hessian[free:, free:] * self._unit * self._unit.T - along.T @ along
@@ -104,7 +104,7 @@ class Spectrum:
         score = self._problem.products_with_y
         return self.inverses(lams) * (score @ self.basis) @ self.basis.T
 
-    def spread(self, lam: float) -> Array:
+    def cov_factor(self, lam: float) -> Array:
         """S, with SSᵀ = (H + λΛ)⁻¹H(H + λΛ)⁻¹."""
         return self.basis * (self.inverses(np.array([lam])) * np.sqrt(self.values))
 
@@ -122,7 +122,7 @@ def _root(gram: Array) -> Array:
 
 
 def _press(basis: Array, inverses: Array, effects: Array, block: Block) -> Array:
-    turned = block.dot(basis)
-    slack = 1 - np.dot(inverses, turned.T**2) * block.row_precision
-    errors = (block.target - np.dot(effects, turned.T)) / np.maximum(slack, 1e-100)
+    rotated = block.dot(basis)
+    slack = 1 - np.dot(inverses, rotated.T**2) * block.row_precision
+    errors = (block.target - np.dot(effects, rotated.T)) / np.maximum(slack, 1e-100)
     return np.where(slack.min(axis=1) > 1e-11, np.dot(errors**2, block.row_weights), np.inf)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.models.penalised.active_set import Quadratic, rounding
+from inferreg.models.penalised.active_set import QuadraticModel, rounding
 from inferreg.models.penalised.penalty import Penalty
 from inferreg.models.penalised.problems import Problem
 from inferreg.records import Array
@@ -19,7 +19,7 @@ TRAIL = 4
 """How many of the latest solutions are kept, to forecast the next."""
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """Coefficients at some λ, with their scores. Least squares leaves the deviance as NaN."""
 
     lam: float
@@ -27,11 +27,11 @@ class Point(NamedTuple):
     score: Array
     deviance: float = np.nan
 
-    def at(self, columns: Array) -> "Point":
-        return Point(self.lam, self.theta[columns], self.score[columns], self.deviance)
+    def at(self, columns: Array) -> "Iterate":
+        return Iterate(self.lam, self.theta[columns], self.score[columns], self.deviance)
 
 
-def forecast(trail: list[Point], lam: float) -> tuple[Array, Array]:
+def forecast(trail: list[Iterate], lam: float) -> tuple[Array, Array]:
     """The coefficients and scores at `lam`, along the line through the last two points.
 
     The lasso's path is straight between the places where a coefficient meets zero.
@@ -45,7 +45,7 @@ def forecast(trail: list[Point], lam: float) -> tuple[Array, Array]:
     return theta, last.score + ahead * (last.score - before.score)
 
 
-def _likely_signs(trail: list[Point], lam: float, l1: Array) -> Array:
+def _likely_signs(trail: list[Iterate], lam: float, l1: Array) -> Array:
     (theta, score), last = forecast(trail, lam), trail[-1].theta
     signs = np.sign(last)
     entering = ((np.abs(score) > l1) & (last == 0)).nonzero()[0]
@@ -68,13 +68,13 @@ class Steps:
     def _renew(self, theta: Array) -> None:
         self.system = self.problem.system(theta, self.penalty.squared)
 
-    def solve(self, lam: float, trail: list[Point]) -> Point:
+    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
         """The minimum at `lam`. The `trail` holds the latest solutions, nearest last."""
         raise NotImplementedError
 
-    def walk(self, lams: Array, trail: list[Point]) -> list[Point]:
+    def walk(self, lams: Array, trail: list[Iterate]) -> list[Iterate]:
         """The minimum at each of `lams` in turn."""
-        points: list[Point] = []
+        points: list[Iterate] = []
         for lam in lams.tolist():
             points.append(self.solve(lam, [*trail, *points[-TRAIL:]][-TRAIL:]))
         return points
@@ -88,10 +88,10 @@ def steps_for(problem: Problem, penalty: Penalty, theta: Array) -> Steps:
 class LinearSteps(Steps):
     """Least squares, which is its own quadratic model."""
 
-    def solve(self, lam: float, trail: list[Point]) -> Point:
+    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
         l1 = self.penalty.l1(lam)
-        quadratic = Quadratic(self.system, self.problem.products_with_y, l1, lam)
-        return Point(lam, *quadratic.minimise(_likely_signs(trail, lam, l1)))
+        quadratic = QuadraticModel(self.system, self.problem.products_with_y, l1, lam)
+        return Iterate(lam, *quadratic.minimise(_likely_signs(trail, lam, l1)))
 
 
 class NewtonSteps(Steps):
@@ -106,7 +106,7 @@ class NewtonSteps(Steps):
     _tired = False
     """Whether the Hessian was slow at the last λ, and is to be renewed."""
 
-    def solve(self, lam: float, trail: list[Point]) -> Point:
+    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
         best, l1 = trail[-1], self.penalty.l1(lam)
         signs, linear = _likely_signs(trail, lam, l1), self._first_model(lam, trail)
         # The wider the Hessian, the more steps it is worth taking before it is made anew.
@@ -116,7 +116,7 @@ class NewtonSteps(Steps):
         # Near the minimum, the objective changes by less than its own rounding error.
         slack = 1e-11 * abs(lowest) + 1e-14 * (self.system.norms @ np.abs(best.theta)) ** 2
         for _ in range(_MOST_STEPS):
-            theta, modelled = Quadratic(self.system, linear, l1, lam).minimise(signs)
+            theta, modelled = QuadraticModel(self.system, linear, l1, lam).minimise(signs)
             point, ceiling = self._point(lam, theta), lowest + slack
             value = self._objective(lam, point)
             if astray := not value <= ceiling:
@@ -139,7 +139,7 @@ class NewtonSteps(Steps):
         self._tired = len(history) >= patience - 1
         return best._replace(lam=lam)
 
-    def _miss(self, lam: float, point: Point, noisier: float = 1.0) -> float:
+    def _miss(self, lam: float, point: Iterate, noisier: float = 1.0) -> float:
         """The largest miss of the optimality conditions, in multiples of what is allowed."""
         norms = self.system.norms
         noise = rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms + 1e-300
@@ -147,17 +147,17 @@ class NewtonSteps(Steps):
         allowed = aim * lam / 2 * self.penalty.scales + noisier * noise
         return float((self.penalty.misses(lam, point.theta, point.score) / allowed).max())
 
-    def _point(self, lam: float, theta: Array) -> Point:
+    def _point(self, lam: float, theta: Array) -> Iterate:
         deviance, score = self.problem.evaluate(theta)
-        return Point(lam, theta, score, deviance)
+        return Iterate(lam, theta, score, deviance)
 
-    def _objective(self, lam: float, point: Point) -> float:
+    def _objective(self, lam: float, point: Iterate) -> float:
         return float(point.deviance + lam * self.penalty.size(point.theta))
 
-    def _model(self, point: Point) -> Array:
+    def _model(self, point: Iterate) -> Array:
         return point.score + self.system.times(point.theta)
 
-    def _first_model(self, lam: float, trail: list[Point]) -> Array:
+    def _first_model(self, lam: float, trail: list[Iterate]) -> Array:
         """The linear term, along a polynomial in λ through the last points."""
         lams = np.array([*(point.lam for point in trail), lam])
         if (lams[1:] >= lams[:-1]).any():
@@ -167,9 +167,9 @@ class NewtonSteps(Steps):
         if not np.abs(weights).sum() < 50:
             return self._model(trail[-1])
         theta, score = weights @ [p.theta for p in trail], weights @ [p.score for p in trail]
-        return self._model(Point(lam, theta, score))
+        return self._model(Iterate(lam, theta, score))
 
-    def _shorten(self, lam: float, start: Point, end: Array, ceiling: float) -> Point:
+    def _shorten(self, lam: float, start: Iterate, end: Array, ceiling: float) -> Iterate:
         """Halve a Newton step until it goes downhill."""
         for _ in range(50):
             end = (start.theta + end) / 2

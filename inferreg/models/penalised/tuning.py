@@ -13,7 +13,7 @@ from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError
 from inferreg.families import Family
 from inferreg.models.penalised.fit import unit_deviances
-from inferreg.models.penalised.problems import Columns, CrossProducts, Problem, Streamed
+from inferreg.models.penalised.problems import ColumnProblem, CrossProducts, Problem, Streamed
 from inferreg.models.penalised.solver import Solver
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
@@ -65,7 +65,7 @@ def cross_validate(
 
 def _tasks(solver: Solver, rows: Rows, deal: Dealer, folds: int) -> Iterator[Task]:
     problem = solver.problem
-    if isinstance(problem, Columns):
+    if isinstance(problem, ColumnProblem):
         labels = rows.per_row(deal)
         for fold in range(folds):
             weights = (labels != fold) * (1.0 if problem.weights is None else problem.weights)

@@ -1,11 +1,11 @@
 """Exact quantile fits to many rows, from linear programs on a few.
 
-A pass gathers the band of rows nearest a plane, and sums the rest into a linear term, which is
+A pass gathers the band of rows nearest a hyperplane, and sums the rest into a linear term, which is
 exact for as long as none of them changes sides (Portnoy and Koenker's preprocessing). A weighted
 random sample of the rest comes too, so that the small program follows the true loss farther out,
-and has a minimum even if the plane is poor or most rows are tied.
+and has a minimum even if the hyperplane is poor or most rows are tied.
 
-With orthonormal columns, a step δ moves the plane at a row z by at most ‖z‖‖δ‖. The band holds all
+With orthonormal columns, a step δ moves the hyperplane at a row z by at most ‖z‖‖δ‖. The band holds all
 rows with |r| ≤ c‖z‖. So if the small program's minimum has ‖δ‖ ≤ c, it is a local minimum of the
 true loss, and by convexity the global one. Otherwise the next pass starts from it, with a wider band.
 """
@@ -32,7 +32,7 @@ _GROWTH = 1.5
 _LARGEST_BAND = 500_000
 
 
-class Solution(NamedTuple):
+class Vertex(NamedTuple):
     """The coefficients of an exact fit, and whether no others have as small a loss."""
 
     theta: Array
@@ -53,27 +53,27 @@ def band_size(rank: int) -> int:
     return max(500, min(60 * rank, 600 + 30 * rank))
 
 
-def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
+def exact_coefficients(data: QuantileRows, quantiles: Array) -> list[Vertex]:
     """Solve for several quantiles in the same passes over the rows."""
     rank, n = data.root.shape[1], data.rows.n
     size = float(band_size(rank))
     if n > 3 * size:
-        planes = data.rough_planes(quantiles, data.robust_start)
-        planes = data.near_planes(quantiles, planes, max(size / rank**0.5, 6 * rank))
+        coefs = data.rough_coefficients(quantiles, data.robust_start)
+        coefs = data.near_coefficients(quantiles, coefs, max(size / rank**0.5, 6 * rank))
     else:
-        planes = data.rough_planes(quantiles, data.start)
-    solutions: dict[int, Solution] = {}
+        coefs = data.rough_coefficients(quantiles, data.start)
+    solutions: dict[int, Vertex] = {}
     at_vertex, outer = np.zeros(len(quantiles), dtype=bool), 0.3
     while active := [j for j in range(len(quantiles)) if j not in solutions]:
         if n > 3 * size and size <= _LARGEST_BAND:
-            radii, bands = _gather(data, quantiles[active], planes[active], size, outer * size)
+            radii, bands = _gather(data, quantiles[active], coefs[active], size, outer * size)
         else:
-            radii, bands = np.full(len(active), np.inf), _everything(data, planes[active])
+            radii, bands = np.full(len(active), np.inf), _everything(data, coefs[active])
         tasks = list(zip(active, radii, bands, strict=True))
         for j, radius, (band, gradient) in progress(tasks, "Solving quantiles"):
             with suppress(Unbounded):
                 step, solution = _solve(data, quantiles[j], band, gradient, at_vertex[j])
-                planes[j] += data.root @ step
+                coefs[j] += data.root @ step
                 at_vertex[j] = True
                 if np.linalg.norm(step) <= radius:
                     solutions[j] = solution
@@ -83,39 +83,39 @@ def exact_planes(data: QuantileRows, quantiles: Array) -> list[Solution]:
     return [solutions[j] for j in range(len(quantiles))]
 
 
-def _everything(data: QuantileRows, planes: Array) -> list[tuple[_Band, Array | None]]:
+def _everything(data: QuantileRows, coefs: Array) -> list[tuple[_Band, Array | None]]:
     require_memory(3 * data.rows.n * len(data.root), "This quantile fit", "Use fewer columns.")
     if data.sample.n == data.rows.n:
         block = data.sample
     elif data.rows.n <= 3 * _LARGEST_BAND:
         block = data.rows.sample(data.rows.n)
     else:
-        block = data.rows.collect("A quantile fit with this many rows tied near its plane")
+        block = data.rows.collect("A quantile fit with this many rows tied near its hyperplane")
     columns, weights = block.matrix().T, block.row_weights
     return [
-        (_Band(columns, block.y - block.dot(plane), block.extras["exact"], weights), None)
-        for plane in planes
+        (_Band(columns, block.y - block.dot(coef), block.extras["exact"], weights), None)
+        for coef in coefs
     ]
 
 
 def _gather(
-    data: QuantileRows, quantiles: Array, planes: Array, inner: float, outer: float
+    data: QuantileRows, quantiles: Array, coefs: Array, inner: float, outer: float
 ) -> tuple[Array, list[tuple[_Band, Array | None]]]:
-    """For each plane: the radius c, and the rows near it with the gradient of all rows.
+    """For each hyperplane: the radius c, and the rows near it with the gradient of all rows.
 
     About `inner` rows lie within the radius. Of the others, about `outer` are drawn with chances
     that fall with distance, and as many by leverage, which finds the rows of rare dummies.
     """
     sample, share = data.sample, data.sample.n / data.rows.n
-    radii, pulls = np.empty((2, len(planes)))
+    radii, pulls = np.empty((2, len(coefs)))
     count = max(int(inner * share), 16)
-    for j, plane in enumerate(planes):
-        distances = np.abs(sample.y - sample.dot(plane)) / sample.extras["length"]
+    for j, coef in enumerate(coefs):
+        distances = np.abs(sample.y - sample.dot(coef)) / sample.extras["length"]
         edge = np.partition(distances, count)[count] + 1e-200
         radii[j] = edge * min(inner * share / count, 1)
         pulls[j] = outer * share / (sample.row_weights @ (1 / np.maximum(distances, edge)))
     floor = outer / data.root.shape[1]
-    gradients, parts = data.rows.reduce(partial(_near, quantiles, planes, radii, pulls, floor))
+    gradients, parts = data.rows.reduce(partial(_near, quantiles, coefs, radii, pulls, floor))
     bands = (
         _Band(*(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)))
         for pieces in zip(*parts, strict=True)
@@ -124,31 +124,31 @@ def _gather(
 
 
 def _near(
-    quantiles: Array, planes: Array, radii: Array, pulls: Array, floor: float, block: Block
+    quantiles: Array, coefs: Array, radii: Array, pulls: Array, floor: float, block: Block
 ) -> tuple[Array, list[list[_Band]]]:
-    residuals, scores = residuals_and_scores(quantiles, planes, block)
+    residuals, scores = residuals_and_scores(quantiles, coefs, block)
     weights, length, draw = block.row_weights, block.extras["length"], block.extras["draw"]
     least = floor * weights * length**2
     luck = np.where(draw <= least, np.inf, weights / draw)
     distances = np.abs(residuals)
     distances /= length
-    plane, rows = np.divmod(
+    coef, rows = np.divmod(
         np.flatnonzero((distances <= radii[:, None]) | (distances / luck <= pulls[:, None])),
         block.n,
     )
-    distance, weight = distances[plane, rows], weights[rows]
-    chance = np.maximum(pulls[plane] * weight / np.maximum(distance, radii[plane]), least[rows])
-    weight /= np.where(distance <= radii[plane], 1, np.minimum(chance, 1))
-    found = block.take(rows).matrix().T, residuals[plane, rows], block.extras["exact"][rows], weight
-    ends = plane.searchsorted(np.arange(len(planes) + 1))
+    distance, weight = distances[coef, rows], weights[rows]
+    chance = np.maximum(pulls[coef] * weight / np.maximum(distance, radii[coef]), least[rows])
+    weight /= np.where(distance <= radii[coef], 1, np.minimum(chance, 1))
+    found = block.take(rows).matrix().T, residuals[coef, rows], block.extras["exact"][rows], weight
+    ends = coef.searchsorted(np.arange(len(coefs) + 1))
     bands = [_Band(*(each[..., a:b] for each in found)) for a, b in pairwise(ends)]
     return block.tdot(scores.T).T, [bands]
 
 
 def _solve(
     data: QuantileRows, q: float, band: _Band, gradient: Array | None, at_vertex: bool
-) -> tuple[Array, Solution]:
-    """The step to the minimum of the band's program, and the plane through the rows that fix it."""
+) -> tuple[Array, Vertex]:
+    """The step to the minimum of the band's program, and the hyperplane through the rows that fix it."""
     columns, rank = data.root.T @ band.columns, data.root.shape[1]
     if len(band.weights) < rank:
         raise Unbounded
@@ -158,7 +158,7 @@ def _solve(
     noise = 1e-14 * (data.rows.n * rank) ** 0.5
     program = Program(columns, band.residuals, band.weights, q, tilt, noise)
 
-    # Among equally good planes, the lowest on average; the other terms settle what that leaves.
+    # Among equally good hyperplanes, the lowest on average; the other terms settle what that leaves.
     preference = np.append(1, 1e-3 * np.cos(np.arange(1, rank) ** 2))
     walk = Simplex(program, at_vertex)
     if rank >= _WIDE and not (at_vertex and walk.descend(preference, patience=rank // 2)):
@@ -170,14 +170,14 @@ def _solve(
         try:
             walk.descend(-preference)
         except Unbounded:
-            return step, Solution(theta + data.level, False)
+            return step, Vertex(theta + data.level, False)
         apart = np.abs((_through(data, band, walk.basis) - theta) @ band.columns)
         unique = bool((apart <= 1e-11 * (data.spread + np.abs(theta) @ np.abs(band.columns))).all())
-    return step, Solution(theta + data.level, unique)
+    return step, Vertex(theta + data.level, unique)
 
 
 def _through(data: QuantileRows, band: _Band, basis: Array) -> Array:
-    """The coefficients of the plane through some of the rows."""
+    """The coefficients of the hyperplane through some of the rows."""
     theta, basis = np.zeros(len(data.kept)), np.sort(basis)
     rows = band.columns[:, basis][data.kept].T
     # The second pass leaves each row with no more than the rounding error of its own terms.

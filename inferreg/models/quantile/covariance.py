@@ -132,7 +132,7 @@ def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
         )
     elif covariance.unknown.shape[1] == fit.rank:
         note = (
-            f"There are no standard errors at q = {q}: so many rows are tied on the fitted plane "
+            f"There are no standard errors at q = {q}: so many rows are tied on the fit "
             "that the response has no density there. For a discrete response, use a GLM."
         )
     else:

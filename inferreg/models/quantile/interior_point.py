@@ -14,10 +14,10 @@ _GAP = 1e-10
 
 
 def near_minimum(program: Program) -> Array:
-    """The residuals from a plane that is all but the program's minimum."""
+    """The residuals from a hyperplane that is all but the program's minimum."""
     columns, residuals, weights, q, tilt, _ = program
     wanted = (1 - q) * (columns @ weights) - tilt
-    # Row 0 is the room below a and what a residual has below the plane; row 1 is for above.
+    # Row 0 is the room below a and what a residual has below the hyperplane; row 1 is for above.
     room, signs = np.outer([1 - q, q], weights), np.array([[1.0], [-1.0]])
     typical = np.median(np.abs(residuals)) + 1e-6 * np.abs(residuals).mean()
     parts = np.maximum(-signs * residuals, 0) + typical

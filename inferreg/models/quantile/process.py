@@ -173,7 +173,7 @@ class QuantileProcess(Results):
 
     def cov_params(self) -> Any:
         """The joint covariance, with a row and a column for each quantile and coefficient."""
-        return self._by_pair(self._joint.spread @ self._joint.spread.T, square=True)
+        return self._by_pair(self._joint.cov_factor @ self._joint.cov_factor.T, square=True)
 
     def test_equal_slopes(self, names: Any = None) -> JointTest:
         """The F test that slopes are the same at every quantile, as they are if spread is equal.

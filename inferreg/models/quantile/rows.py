@@ -1,4 +1,4 @@
-"""Rows made ready for quantile fits, and a quick way to planes near the exact ones."""
+"""Rows made ready for quantile fits, and a quick way to hyperplanes near the exact ones."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -56,7 +56,7 @@ class QuantileRows:
         spread = typical(response - middle) or (linear.centred_tss / rows.n) ** 0.5 or 1.0
         scatter = typical(linear.residuals(sample))
         if scatter > spread:
-            # One wild response ruins least squares, which then is a worse start than a flat plane.
+            # One wild response ruins least squares, which then is a worse start than a flat hyperplane.
             start, scatter = np.zeros_like(start), spread
         unit = 1.0 if sample.weights is None else float(sample.weights.mean())
         root = linear.root * unit**0.5
@@ -78,7 +78,7 @@ class QuantileRows:
         """The sample's rows times `root`, as columns."""
         return np.ascontiguousarray(self.sample.dot(self.root).T)
 
-    def rough_planes(self, quantiles: Array, start: Array) -> Array:
+    def rough_coefficients(self, quantiles: Array, start: Array) -> Array:
         """For each quantile a row of coefficients: `start`, moved to that share of the sample."""
         if self.constant is None:
             return np.tile(start, (len(quantiles), 1))
@@ -88,26 +88,26 @@ class QuantileRows:
     @cached_property
     def robust_start(self) -> Array:
         """`start`, after least squares on clipped residuals for as long as that clearly helps."""
-        basis, plane = self.basis, self.start
+        basis, coef = self.basis, self.start
         gram = basis @ basis.T + 1e-3 * self.sample.n / self.rows.n * np.eye(len(basis))
-        residuals = self.sample.y - self.sample.dot(plane)
+        residuals = self.sample.y - self.sample.dot(coef)
         scatter = typical(residuals)
         for _ in range(_MOST_PASSES):
             pull = basis @ np.clip(residuals, -2 * scatter, 2 * scatter)
-            trial = plane + self.root @ np.linalg.solve(gram, 1.2 * pull)
+            trial = coef + self.root @ np.linalg.solve(gram, 1.2 * pull)
             residuals = self.sample.y - self.sample.dot(trial)
             if typical(residuals) > (0.95 - len(basis) / self.sample.n) * scatter:
                 break
-            plane, scatter = trial, typical(residuals)
-        return plane
+            coef, scatter = trial, typical(residuals)
+        return coef
 
-    def near_planes(self, quantiles: Array, planes: Array, misplaced: float) -> Array:
-        """Improve planes until about `misplaced` rows lie between each and its exact fit.
+    def near_coefficients(self, quantiles: Array, coefs: Array, misplaced: float) -> Array:
+        """Improve hyperplanes until about `misplaced` rows lie between each and its exact fit.
 
         These are Newton steps, with the gradient of all rows and a kernel estimate of the
         curvature from the sample. They are given up where they do not help, as among ties.
         """
-        planes, trial, size = planes.copy(), planes.copy(), len(quantiles)
+        coefs, trial, size = coefs.copy(), coefs.copy(), len(quantiles)
         losses, distances = np.full((2, size), np.inf)
         strikes, active = np.zeros(size), np.arange(size)
         for _ in range(_MOST_PASSES):
@@ -115,22 +115,22 @@ class QuantileRows:
             for j, new, gradient in zip(active, loss, gradients @ self.root, strict=True):
                 if new > losses[j]:
                     strikes[j] += 1
-                    trial[j] = planes[j] + (trial[j] - planes[j]) / 3
+                    trial[j] = coefs[j] + (trial[j] - coefs[j]) / 3
                     continue
                 distance = np.linalg.norm(gradient) * self.rows.n**0.5
                 strikes[j] += distance > 0.7 * distances[j]
-                planes[j], losses[j], distances[j] = trial[j], new, distance
+                coefs[j], losses[j], distances[j] = trial[j], new, distance
                 trial[j] += self._newton_step(quantiles[j], trial[j], gradient)
                 if distance <= misplaced:
-                    planes[j], strikes[j] = trial[j], np.inf
+                    coefs[j], strikes[j] = trial[j], np.inf
             active = np.flatnonzero(strikes < 3)
             if not len(active):
                 break
-        return planes
+        return coefs
 
-    def _newton_step(self, q: float, plane: Array, gradient: Array) -> Array:
+    def _newton_step(self, q: float, coef: Array, gradient: Array) -> Array:
         sample, size = self.sample, len(gradient)
-        distances = np.abs(sample.y - sample.dot(plane))
+        distances = np.abs(sample.y - sample.dot(coef))
         count = max(int(min(0.25, q, 1 - q) * sample.n), 20)
         width = np.partition(distances, count)[count]
         near = np.flatnonzero(distances <= width)
@@ -145,9 +145,9 @@ class QuantileRows:
         return self.root @ step * (2 * width * sample.n / count)
 
 
-def residuals_and_scores(quantiles: Array, planes: Array, block: Block) -> tuple[Array, Array]:
-    """A row of residuals for each plane, and one of the check function's weighted slopes."""
-    residuals = block.dot(planes.T).T
+def residuals_and_scores(quantiles: Array, coefs: Array, block: Block) -> tuple[Array, Array]:
+    """A row of residuals for each hyperplane, and one of the check function's weighted slopes."""
+    residuals = block.dot(coefs.T).T
     np.subtract(block.y, residuals, out=residuals)
     scores = quantiles[:, None] - (residuals < 0)
     if block.weights is not None:
@@ -155,8 +155,8 @@ def residuals_and_scores(quantiles: Array, planes: Array, block: Block) -> tuple
     return residuals, scores
 
 
-def _losses(quantiles: Array, planes: Array, block: Block) -> tuple[Array, Array]:
-    residuals, scores = residuals_and_scores(quantiles, planes, block)
+def _losses(quantiles: Array, coefs: Array, block: Block) -> tuple[Array, Array]:
+    residuals, scores = residuals_and_scores(quantiles, coefs, block)
     return np.vecdot(residuals, scores), block.tdot(scores.T).T
 
 

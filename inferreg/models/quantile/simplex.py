@@ -1,6 +1,6 @@
 """The exact minimiser of a check loss on rows in memory, by walking from vertex to vertex.
 
-A vertex is a plane through p of the rows, its basis. Each pivot frees one of them and follows that
+A vertex is a hyperplane through p of the rows, its basis. Each pivot frees one of them and follows that
 edge past every row at which the loss still falls, as in Barrodale and Roberts's method.
 """
 
@@ -47,7 +47,7 @@ def lost_in_rounding() -> FitError:
 class Simplex:
     """A walk to the minimum of a program, from δ = 0.
 
-    If `at_vertex`, the p rows nearest that plane are tried as the first basis. Otherwise the basis
+    If `at_vertex`, the p rows nearest that hyperplane are tried as the first basis. Otherwise the basis
     starts with p imaginary rows of no weight, marked −1, which the first pivots replace.
     """
 
@@ -118,7 +118,7 @@ class Simplex:
         return False
 
     def _pivot(self, edge: np.intp, sign: float, need: float) -> None:
-        """Raise or lower the plane at one basis row, until the slope has risen by `need`."""
+        """Raise or lower the hyperplane at one basis row, until the slope has risen by `need`."""
         columns, _, weights, q, _, _ = self._program
         side, gap, inverse = self._side, self._gap, self._inverse
         approach = (sign * inverse[:, edge]) @ columns
@@ -147,7 +147,7 @@ class Simplex:
         self.basis[edge], self._held[edge] = entering, weights[entering]
 
     def _crossings(self, approach: Array, need: float) -> Array:
-        """The rows that the plane meets, in order, up to the one at which it stops."""
+        """The rows that the hyperplane meets, in order, up to the one at which it stops."""
         lateness, count = -approach / self._gap, _FIRST_CROSSINGS
         while True:
             if count < len(lateness):

@@ -14,7 +14,7 @@ from inferreg.core.scores import Scores
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.formula.coding import Coding
-from inferreg.models.quantile.band import band_size, exact_planes
+from inferreg.models.quantile.band import band_size, exact_coefficients
 from inferreg.models.quantile.rows import QuantileRows
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
@@ -57,11 +57,11 @@ class QuantileFit(Fit):
     neighbours: tuple["QuantileFit", ...] = field(default=(), metadata=UNSAVED)
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
-        """The residuals, which are exactly zero for the rows on the plane."""
+        """The residuals, which are exactly zero for the rows on the hyperplane."""
         return self.denoised(block.y - self.predictor(block), block)
 
     def denoised(self, distances: Array, block: Block, margin: float = 1.0) -> Array:
-        """Set to zero, in place, the rows' distances from the plane that are only rounding error.
+        """Set to zero, in place, the rows' distances from the hyperplane that are only rounding error.
 
         That error grows with the terms that cancel in a prediction, as do those of ``t * g`` when
         t is far from zero. They are formed only for the few rows close enough for it to matter.
@@ -115,7 +115,7 @@ def quantile_fits(
         solutions = [
             solution
             for group in progress(groups, "Fitting quantiles")
-            for solution in exact_planes(data, group)
+            for solution in exact_coefficients(data, group)
         ]
     return [
         QuantileFit.like(

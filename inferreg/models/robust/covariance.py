@@ -24,7 +24,7 @@ def _checked(estimator: Estimator, fit: Any, design: Design, spec: Specification
         return _with_warning(
             Covariance(str(spec.kind), 0.0, spec.df(fit.df_resid), np.eye(fit.rank)),
             "The scale is zero, since about half of the rows or more lie exactly on the fitted "
-            "plane, so there are no standard errors. For a discrete response, use a GLM.",
+            "hyperplane, so there are no standard errors. For a discrete response, use a GLM.",
         )
     found = estimator.function(fit, design, spec)
     if found.unknown is None:

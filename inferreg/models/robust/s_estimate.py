@@ -1,4 +1,4 @@
-"""S-estimation: the plane whose residuals have the least robust scale.
+"""S-estimation: the hyperplane whose residuals have the least robust scale.
 
 That scale has many local minima. As in Salibián-Barrera and Yohai's fast-S, many starts get a few
 steps on a small sample, and only the best go on to more rows. Random sets of p rows are rarely
@@ -32,7 +32,7 @@ _CLOSE = 5.0
 class SEstimate(NamedTuple):
     """The estimate, the problem in a basis that suits it, and the number of disputed rows.
 
-    Those have wild predictors and are rejected, although a plane of smaller loss fits them.
+    Those have wild predictors and are rejected, although a hyperplane of smaller loss fits them.
     """
 
     estimate: Estimate
@@ -55,17 +55,17 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     reach = _reach(problem.block, small)
     bulk = _rebased(problem, reach)
     search = _Search(small, bulk, start)
-    planes = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
-    planes = search.improve(planes, 2, _SEMIFINALISTS)
-    planes = _Search(large, bulk, start).improve(planes, 8, _FINALISTS)
+    coefs = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
+    coefs = search.improve(coefs, 2, _SEMIFINALISTS)
+    coefs = _Search(large, bulk, start).improve(coefs, 8, _FINALISTS)
     found = []
-    for theta in start + planes @ bulk.root.T:
+    for theta in start + coefs @ bulk.root.T:
         residuals = problem.residuals(theta)
         scale = s_scale(residuals, counts, problem.free, 0)
         own = _rebased(problem, np.where(np.abs(residuals) > 10 * scale, reach, 1))
         found.append(SEstimate(_finish(own, Estimate(theta, scale), tol), own))
     best, *rivals = sorted(found, key=lambda each: each.estimate.scale)
-    # Many wild predictors can give a plane through them the least scale. A rival's scale is within
+    # Many wild predictors can give a hyperplane through them the least scale. A rival's scale is within
     # a fixed factor of that, so it keeps the breakdown point.
     for rival in rivals:
         if disputed := _disputed(best, rival):
@@ -168,7 +168,7 @@ def _subsets(sample: Block, rank: int, rng: np.random.Generator) -> Array:
 
 
 class _Search:
-    """Steps for many planes at once, on a sample. A plane is a move from `start`, in the basis."""
+    """Steps for many candidates at once, on a sample. A candidate is a move from `start`, in the basis."""
 
     def __init__(self, sample: Block, problem: RobustProblem, start: Array) -> None:
         stretch = root_precision(sample)
@@ -178,7 +178,7 @@ class _Search:
         self._least = problem.resolution + 1e-300
         self._ridge = 1e-9 * np.median(np.square(self._columns).sum(axis=0)) + 1e-300
 
-    def fits(self, weights: Array, planes: Array, residuals: Array | None = None) -> Array:
+    def fits(self, weights: Array, coefs: Array, residuals: Array | None = None) -> Array:
         """Least squares under each row of weights, which leaves open directions as they are."""
         columns, rank = self._columns, len(self._columns)
         if len(weights) > 2 * rank:
@@ -189,19 +189,19 @@ class _Search:
         diagonal = np.einsum("kii->ki", grams)
         diagonal += self._ridge + 1e-13 * diagonal.max(axis=1, keepdims=True)
         pulls = (weights * (self._y if residuals is None else residuals)) @ columns.T
-        return planes + np.linalg.solve(grams, pulls[..., None])[..., 0]
+        return coefs + np.linalg.solve(grams, pulls[..., None])[..., 0]
 
-    def improve(self, planes: Array, steps: int, keep: int) -> Array:
-        """After some reweighted steps, the `keep` planes of least scale, and their rivals.
+    def improve(self, coefs: Array, steps: int, keep: int) -> Array:
+        """After some reweighted steps, the `keep` hyperplanes of least scale, and their rivals.
 
         Rivals come close in scale by fitting other rows. A sample may rank them wrongly.
         """
-        residuals = self._y - planes @ self._columns
+        residuals = self._y - coefs @ self._columns
         middle = (residuals.shape[1] + len(self._columns)) // 2
         scales = np.partition(np.abs(residuals), middle)[:, middle] * 1.5 + self._least
         for _ in range(steps):
-            planes = self.fits(S_NORM.weights(residuals / scales[:, None]), planes, residuals)
-            residuals = self._y - planes @ self._columns
+            coefs = self.fits(S_NORM.weights(residuals / scales[:, None]), coefs, residuals)
+            residuals = self._y - coefs @ self._columns
             scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
         scales *= s_scale_factor(residuals / scales[:, None], None, self._free)
         order = np.argsort(scales, kind="stable")
@@ -212,7 +212,7 @@ class _Search:
             chosen += [] if close[0] in chosen else [close[0]]
             unlike = (fitted != fitted[0]).mean(axis=1) > 1 / 3
             close, fitted = close[unlike], fitted[unlike]
-        return planes[chosen]
+        return coefs[chosen]
 
 
 def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:

@@ -154,7 +154,7 @@ def test_a_level_of_one_row_alone_has_no_error(options):
 @pytest.mark.parametrize("options", [{}, {"cov_type": "bootstrap", "cov_kwds": {"reps": 20}}])
 def test_a_response_tied_at_the_quantile_has_no_errors(options):
     data = table().assign(y=lambda d: np.maximum(d.y - 2, 0))
-    with pytest.warns(ir.InferregWarning, match="tied on the fitted plane"):
+    with pytest.warns(ir.InferregWarning, match="tied on the fit"):
         res = ir.quantreg("y ~ z", data).fit(**options)
     assert res.params.tolist() == [0, 0]
     assert res.pvalues.isna().all()

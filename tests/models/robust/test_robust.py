@@ -99,8 +99,8 @@ def test_mm_survives_forty_percent_bad_leverage(n, p, pattern):
         "scattered": 20 * x[:bad],
         "far": 1e6 * x[:bad] + 1e7,
     }[pattern]
-    on_plane = x[:bad].sum(axis=1)
-    y[:bad] = on_plane - (np.abs(on_plane) + 100) * rng.uniform(2, 4, bad)
+    interpolated = x[:bad].sum(axis=1)
+    y[:bad] = interpolated - (np.abs(interpolated) + 100) * rng.uniform(2, 4, bad)
     model = ir.RLM(y, ir.add_constant(x))
     res, clean = model.fit(method="MM"), ir.OLS(y[bad:], ir.add_constant(x[bad:])).fit()
     assert_close((res.params - clean.params) / clean.bse, 0, atol=1)

@@ -17,7 +17,7 @@ from inferreg.data.layout import Key, Layout, Ranges
 from inferreg.data.mask import check_sample
 from inferreg.data.moments import Moments, moments, translated
 from inferreg.data.rows import SHIFT_ROWS, MemoryRows, add, spread
-from inferreg.data.sample import Tally, present
+from inferreg.data.sample import RowCounts, present
 from inferreg.data.source import Source
 from inferreg.data.totals import Totals
 from inferreg.errors import DataError, InferregError
@@ -54,7 +54,7 @@ class Products(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Scan:
     """What a pass found in some partitions.
 
     Attributes
@@ -73,7 +73,7 @@ class Survey:
         What shows a row of totals.
     """
 
-    tally: Tally
+    tally: RowCounts
     sizes: dict[int, int] = field(default_factory=dict)
     picks: list[pd.DataFrame] = field(default_factory=list)
     answers: dict[Key, Any] = field(default_factory=dict)
@@ -88,8 +88,8 @@ class Survey:
         return pd.concat(self.picks).astype(dict.fromkeys(categorical, "category"))
 
 
-def survey(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey]:
-    """The reader with its transforms learnt, and the survey of the rows that it keeps.
+def scan(reader: Reader, partitions: Partitions) -> tuple[Reader, Scan]:
+    """The reader with its transforms learnt, and the scan of the rows that it keeps.
 
     As in memory, transforms are learnt again if rows that they saw are dropped in the end.
     """
@@ -101,7 +101,7 @@ def survey(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey]:
     return learnt, found
 
 
-def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int, Ranges]:
+def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Scan, int, Ranges]:
     """Make passes until no transform has a question. The number is the rows that the first kept."""
     variables = {key: replace(each, state={}) for key, each in reader.layout.variables.items()}
     reader = replace(reader, layout=replace(reader.layout, variables=variables))
@@ -116,7 +116,7 @@ def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int,
 
     while True:
         found = partitions.reduce(
-            partial(_survey, reader, questions, picks), partial(_merge, reader.layout, questions)
+            partial(_scan, reader, questions, picks), partial(_merge, reader.layout, questions)
         )
         check_sample(found.tally.n_kept, found.tally.missing_in, reader.request.missing)
         n_seen = n_seen or found.tally.n_kept
@@ -132,17 +132,17 @@ def _learn(reader: Reader, partitions: Partitions) -> tuple[Reader, Survey, int,
                 questions[key] = pause.args[0]
 
 
-def _survey(
+def _scan(
     reader: Reader, questions: dict[Key, Question], picks: int, number: int, frame: pd.DataFrame
-) -> Survey:
+) -> Scan:
     reading = reader.read(frame)
     sample, values, arguments, kept, tally = reading
     totals = Totals.of(*reader.layout.summands(sample.source, kept))
     if not tally.n_kept:
-        return Survey(tally, totals=totals)
+        return Scan(tally, totals=totals)
     rows = spread(min(picks, tally.n_kept), tally.n_kept)
     picked = as_frame(sample.source.take(rows if kept is None else kept[rows]))
-    found = Survey(tally, {number: tally.n_kept}, [picked], totals=totals)
+    found = Scan(tally, {number: tally.n_kept}, [picked], totals=totals)
     if arguments:
         answers = {
             key: questions.get(key, OUTLINE).answer(sample.training(each, kept))
@@ -206,7 +206,7 @@ def _products(reader: Reader, reading: Reading) -> Products | None:
     return Products(levels, block.coding, np.append(rows.shift, rows.y_shift), sums)
 
 
-def _merge(layout: Layout, questions: dict[Key, Question], first: Survey, second: Survey) -> Survey:
+def _merge(layout: Layout, questions: dict[Key, Question], first: Scan, second: Scan) -> Scan:
     tally, totals = first.tally.merged(second.tally), first.totals.merged(second.totals)
     if not (first.sizes and second.sizes):
         return replace(first if first.sizes else second, tally=tally, totals=totals)
@@ -217,7 +217,7 @@ def _merge(layout: Layout, questions: dict[Key, Question], first: Survey, second
         )
     with np.errstate(over="ignore", invalid="ignore"):
         products = first.products and second.products and first.products.merged(second.products)
-    return Survey(
+    return Scan(
         tally,
         first.sizes | second.sizes,
         first.picks + second.picks,
