@@ -168,7 +168,7 @@ def _subsets(sample: Block, rank: int, rng: np.random.Generator) -> Array:
 
 
 class _Search:
-    """Steps for many candidates at once, on a sample. A candidate is a move from `start`, in the basis."""
+    """Steps for many candidates at once, on a sample. Each is a move from `start`, in the basis."""
 
     def __init__(self, sample: Block, problem: RobustProblem, start: Array) -> None:
         stretch = root_precision(sample)
