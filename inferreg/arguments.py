@@ -20,5 +20,8 @@ PerRow: TypeAlias = "str | pd.Series | ArrayLike | None"
 Missing: TypeAlias = Literal["drop", "raise", "none"]
 """What to do with rows that have missing values."""
 
+PanelColumns: TypeAlias = tuple[str, str] | str | None
+"""The columns of a panel's unit and time; or that of the time alone, for one series."""
+
 Labelled: TypeAlias = "pd.Series | pd.DataFrame | Array"
 """A pandas object, or an array if the model was made from arrays."""

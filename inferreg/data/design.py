@@ -24,7 +24,7 @@ class Request:
 
     Attributes
     ----------
-    weights, freq_weights, offset, exposure, subset, missing
+    weights, freq_weights, offset, exposure, subset, missing, panel
         As the user gave them.
     classes
         Whether the response may be labels, which become their positions in its levels, or two
@@ -47,6 +47,7 @@ class Request:
     parts: Collection[str] = ()
     labels: bool = False
     excluded: Array | None = None
+    panel: Any = None
 
     @property
     def most_responses(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.console import printable
 from inferreg.core.curvature import check_rank
 from inferreg.core.fit import Fit
@@ -101,12 +101,13 @@ class Model(ModelData):
         exposure: PerRow = None,
         subset: PerRow = None,
         missing: Missing = "drop",
+        panel: PanelColumns = None,
     ) -> Self:
         """Make the model from a formula and a table.
 
         Parameters
         ----------
-        formula, data, weights, freq_weights, offset, exposure, subset, missing
+        formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
             As for `ols`.
 
         Returns
@@ -114,7 +115,9 @@ class Model(ModelData):
         The model, ready to fit.
         """
         return cls._of_formula(
-            formula, data, Request(weights, freq_weights, offset, exposure, subset, missing)
+            formula,
+            data,
+            Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel),
         )
 
     def _read_arrays(self, endog: Any, exog: Any, request: Request, **own: Any) -> None:

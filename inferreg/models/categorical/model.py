@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -29,6 +29,7 @@ def mnlogit(
     freq_weights: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> MNLogit:
     """The multinomial logit from a formula: log(pₖ / p₀) = xβₖ for each class k but the first.
 
@@ -43,7 +44,7 @@ def mnlogit(
         bus  car  train
     0  0.25  0.5   0.25
     """
-    request = Request(weights, freq_weights, subset=subset, missing=missing)
+    request = Request(weights, freq_weights, subset=subset, missing=missing, panel=panel)
     return MNLogit._of_formula(formula, data, request)
 
 

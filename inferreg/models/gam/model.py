@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.build import from_formula, response_columns
 from inferreg.data.design import Design, Request
@@ -43,6 +43,7 @@ def gam(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> GAM:
     """A generalised additive model from a formula: g(E y) = Xβ + Σfⱼ(xⱼ).
 
@@ -58,7 +59,7 @@ def gam(
         A table in memory.
     family
         One of `inferreg.families`; Gaussian by default.
-    weights, freq_weights, offset, exposure, subset, missing
+    weights, freq_weights, offset, exposure, subset, missing, panel
         As for `glm`.
 
     Examples
@@ -68,7 +69,7 @@ def gam(
     s(income)    4.5
     Name: edf, dtype: float64
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return GAM._of_formula(formula, data, request, family=family)
 
 

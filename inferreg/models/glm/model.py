@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inferreg import families
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -37,12 +37,13 @@ def glm(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> GLM:
     """A generalised linear model from a formula: g(E y) = xβ + offset, with Var y = φ·V(E y)/w.
 
     Parameters
     ----------
-    formula, data, freq_weights, offset, exposure, subset, missing
+    formula, data, freq_weights, offset, exposure, subset, missing, panel
         As for `ols`.
     family
         One of `inferreg.families`, with its link g. The default is Gaussian. A binomial response
@@ -59,7 +60,13 @@ def glm(
     0.863
     """
     request = Request(
-        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+        precision_weights(weights, var_weights),
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
     )
     return GLM._of_formula(formula, data, request, family=family)
 
@@ -257,6 +264,7 @@ def logit(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> Logit:
     """Logistic regression from a formula: log(p / (1 − p)) = xβ. See `glm` for the arguments.
 
@@ -270,7 +278,13 @@ def logit(
     ['no', 'yes']
     """
     request = Request(
-        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+        precision_weights(weights, var_weights),
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
     )
     return Logit._of_formula(formula, data, request)
 
@@ -294,6 +308,7 @@ def probit(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> Probit:
     """Probit regression from a formula: p = Φ(xβ). See `glm` for the arguments.
 
@@ -305,7 +320,13 @@ def probit(
     0.50
     """
     request = Request(
-        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+        precision_weights(weights, var_weights),
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
     )
     return Probit._of_formula(formula, data, request)
 
@@ -330,6 +351,7 @@ def poisson(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> Poisson:
     """Poisson regression from a formula: log E y = xβ + offset. See `glm` for the arguments.
 
@@ -342,7 +364,13 @@ def poisson(
     3.0
     """
     request = Request(
-        precision_weights(weights, var_weights), freq_weights, offset, exposure, subset, missing
+        precision_weights(weights, var_weights),
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
     )
     return Poisson._of_formula(formula, data, request)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.least_squares import LinearFit
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.source import match_index
@@ -34,12 +34,13 @@ def gls(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> GLS:
     """Generalised least squares from a formula.
 
     Parameters
     ----------
-    formula, data, weights, freq_weights, offset, exposure, subset, missing
+    formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
         As for `ols`.
     sigma
         The errors' covariance Σ, up to a factor: a matrix with a row and a column for each row of
@@ -53,7 +54,7 @@ def gls(
     >>> print(f"{res.params['income']:.3f}")
     0.574
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return GLS._of_formula(formula, data, request, sigma=sigma)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -127,6 +127,7 @@ def ols(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> OLS:
     """Least squares from a formula.
 
@@ -146,6 +147,9 @@ def ols(
         The rows to use: True or False for each, or labels of the index.
     missing
         "drop" to drop and count rows with missing values, or "raise".
+    panel
+        The columns of the unit and the time, such as ``("firm", "year")``, or of the time alone.
+        ``lag``, ``lead`` and ``diff`` in the formula follow them, as do HAC and DK covariances.
 
     Examples
     --------
@@ -155,7 +159,7 @@ def ols(
     parent        0.646
     dtype: float64
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return OLS._of_formula(formula, data, request)
 
 
@@ -169,6 +173,7 @@ def wls(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> WLS:
     """Weighted least squares from a formula. The arguments are those of `ols`.
 
@@ -180,5 +185,5 @@ def wls(
     >>> print(f"{res.params['income']:.3f}")
     0.574
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return WLS._of_formula(formula, data, request)

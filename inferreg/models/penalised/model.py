@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.block import Block, as_proportions
 from inferreg.data.build import from_arrays
 from inferreg.data.design import Design, Request
@@ -58,6 +58,7 @@ def elastic_net(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> ElasticNet:
     """The elastic net from a formula: minimise RSS + λ Σ[(1 − r)βⱼ² + r|βⱼ|].
 
@@ -74,7 +75,7 @@ def elastic_net(
         Such as ``ir.families.Binomial()``; by default Gaussian.
     unpenalized
         Terms or columns that are always in the model, and are not shrunk.
-    weights, freq_weights, offset, exposure, subset, missing
+    weights, freq_weights, offset, exposure, subset, missing, panel
         As for `ols`.
 
     Examples
@@ -84,7 +85,7 @@ def elastic_net(
     >>> print(f"{res.params['parent']:.3f}")
     0.280
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return ElasticNet._of_formula(
         formula,
         data,
@@ -347,6 +348,7 @@ def lasso(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> Lasso:
     """The lasso from a formula: minimise RSS + λ Σ|βⱼ|. The arguments are those of `elastic_net`.
 
@@ -356,7 +358,7 @@ def lasso(
     >>> ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(lam=1000).selected
     ['parent']
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return Lasso._of_formula(
         formula,
         data,
@@ -390,6 +392,7 @@ def ridge(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> Ridge:
     """Ridge from a formula: minimise RSS + λ Σβⱼ². The arguments are those of `elastic_net`.
 
@@ -400,7 +403,7 @@ def ridge(
     >>> print(f"{res.params['parent']:.3f} on {res.df_model:.1f} degrees of freedom")
     0.323 on 0.5 degrees of freedom
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return Ridge._of_formula(
         formula,
         data,

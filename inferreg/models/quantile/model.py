@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
@@ -130,6 +130,7 @@ def quantreg(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> QuantReg:
     """Quantile regression from a formula. The arguments are those of `ols`.
 
@@ -143,5 +144,5 @@ def quantreg(
     >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
     0.5602 ± 0.0283
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return QuantReg._of_formula(formula, data, request)

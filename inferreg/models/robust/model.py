@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
@@ -33,6 +33,7 @@ def rlm(
     exposure: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> RLM:
     """Robust regression from a formula.
 
@@ -40,7 +41,7 @@ def rlm(
     ----------
     M
         The loss, from `inferreg.norms`: by default Huber's, or for MM-estimates the biweight.
-    formula, data, weights, freq_weights, offset, exposure, subset, missing
+    formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
         As for `ols`.
 
     Examples
@@ -50,7 +51,7 @@ def rlm(
     >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
     0.537, least weight 0.12
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing)
+    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
     return RLM._of_formula(formula, data, request, M=M)
 
 
