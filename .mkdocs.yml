@@ -55,6 +55,7 @@ nav:
       - methods/diagnostics.md
       - methods/dask.md
   - reference.md
+  - calibration.md
   - performance.md
   - architecture.md
   - changelog.md
