@@ -1,5 +1,6 @@
 """All that is known of a model's data apart from the rows, and how to encode new ones."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -205,6 +206,15 @@ class Schema:
             return values.codes
 
         values = [evaluate(variable) for variable in self.variables]
+        for piece in self.coding.pieces:
+            pairs = zip(piece.variables, piece.contrasts, strict=True)
+            if piece.width != math.prod(
+                c.width if c else len(np.atleast_2d(values[i])) for i, c in pairs
+            ):
+                codes = ":".join(self.variables[i].code for i in piece.variables)
+                raise DataError(
+                    f"{codes} no longer gives the {piece.width} columns of the fit. Refit."
+                )
         extras = {effect_key(variable.code): evaluate(variable) for variable in self.effects}
         offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
         y = np.zeros(source.n)

@@ -72,7 +72,7 @@ def _slope(
     """
     if (moved(longest) == centre).all() and (moved(-longest) == centre).all():
         return np.zeros(len(centre))
-    count = min(int(np.log(longest / shortest) / np.log(_SHRINK)) + 4, _MOST_STEPS)
+    count = int(np.fmin(np.log(longest / shortest) / np.log(_SHRINK) + 4, _MOST_STEPS))
     steps = 2.0 ** np.round(np.log2(longest)) / _SHRINK ** np.arange(count)
     slopes = np.array([(moved(step) - moved(-step)) / (2 * step) for step in steps])
     for order in (2, 4):

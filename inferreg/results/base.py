@@ -285,6 +285,10 @@ class Results:
     def _notes(self) -> list[str]:
         return [*self.schema.notes, *aliasing_notes(self.fit, self.names)]
 
+    def _consistent(self) -> bool:
+        """For a loaded result: whether what its family added to the file fits the rest."""
+        return True
+
     def _with_errors(self, job: str) -> Any:
         """The result with one set of standard errors that a job needs; or why there is none."""
         raise FitError(f"{job} needs standard errors, which a {self.model_name} fit does not have.")

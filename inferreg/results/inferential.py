@@ -14,7 +14,7 @@ from inferreg.covariance.specification import Offer, Specification
 from inferreg.covariance.standard import ASYMPTOTIC
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import label
-from inferreg.errors import FitError, InferregError, check_choice
+from inferreg.errors import FitError, InferregError, NotApplicable, check_choice
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import position, restrictions
@@ -94,7 +94,7 @@ class InferentialResults(Results):
     def n_groups(self) -> int | tuple[int, ...]:
         """The number of clusters; with several ways of clustering, one for each."""
         if not (sizes := tuple(self.covariance.clusters.values())):
-            raise AttributeError("n_groups applies only to clustered covariances.")
+            raise NotApplicable("n_groups applies only to clustered covariances.")
         return sizes[0] if len(sizes) == 1 else sizes
 
     @property

@@ -118,4 +118,6 @@ def _read(file: IO[bytes], functions: Mapping[str, Any]) -> Any:
         raise _NewerFormat(manifest["version"])
     result = _DECODERS[manifest["version"]](array, functions).decode(manifest["result"])
     require(callable(result.save), "result")
+    with np.errstate(all="ignore"):
+        result.summary()
     return result

@@ -14,7 +14,11 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.grouped import Grouping
 from inferreg.data.schema import Schema, effect_key
+from inferreg.data.selection import SelectedSchema
 from inferreg.formula.coding import Coding, Contrast
+from inferreg.formula.piecewise import Cubics
+from inferreg.formula.series import Polynomial
+from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
 
@@ -34,25 +38,28 @@ def _conforms(value: Any, hint: Any) -> bool:
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return any(_conforms(value, part) for part in parts)
-    if hint is float:
-        return isinstance(value, int | float)
+    if hint in (int, float):
+        return isinstance(value, int | hint) and not isinstance(value, bool)
     if hint is Any or not isinstance(value, origin or hint):
         return hint is Any
     if origin is dict:
         return all(_conforms(pair, tuple[*parts]) for pair in value.items())  # type: ignore[valid-type]
     if origin is tuple and parts[-1] is not Ellipsis:
         return len(value) == len(parts) and all(map(_conforms, value, parts))
-    return origin is None or parts[0] is Any or all(_conforms(item, parts[0]) for item in value)
+    if origin is tuple and parts[0] is Any:
+        # These are labels: of levels, columns or coefficients.
+        return isinstance(hash(value), int)
+    return origin is None or all(_conforms(item, parts[0]) for item in value)
 
 
 def _shaped(array: Array | None, *shape: int | None, finite: bool = True) -> bool:
-    """Whether an array, if there is one, has this shape, where None is any length."""
+    """Whether an array, if there is one, holds floats in this shape, where None is any length."""
     if array is None:
         return True
     fits = array.ndim == len(shape) and all(
         n in (None, m) for n, m in zip(shape, array.shape, strict=True)
     )
-    return fits and (not finite or bool(np.isfinite(array).all()))
+    return fits and array.dtype.kind == "f" and (not finite or bool(np.isfinite(array).all()))
 
 
 def _indexes(array: Array, size: int, least: int = 0) -> Any:
@@ -61,7 +68,8 @@ def _indexes(array: Array, size: int, least: int = 0) -> Any:
 
 @singledispatch
 def check_record(value: Any) -> None:
-    """Refuse a record whose fields contradict each other."""
+    """Refuse a record whose fields contradict each other. A family's own say so by `_consistent`."""
+    require(getattr(value, "_consistent", lambda: True)(), type(value).__name__)
 
 
 @check_record.register
@@ -73,6 +81,7 @@ def _(contrast: Contrast) -> None:
         )
     else:
         require(_indexes(contrast.positions, contrast.width, -1), "contrast")
+        require(len({*contrast.positions.tolist()} - {-1}) == contrast.width, "contrast")
 
 
 @check_record.register
@@ -94,24 +103,66 @@ def _(schema: Schema) -> None:
     require(schema.offset_arguments.keys() <= {"offset", "exposure"}, "offsets")
     codes = {each.code for each in schema.effects if each.levels}
     require(codes == {code for term in schema.absorbed for code in term}, "absorbed terms")
+    if isinstance(schema, SelectedSchema):
+        columns = schema.columns
+        require(
+            _indexes(columns, len(schema.whole.shift)) and len(columns) == len(schema.shift),
+            "columns",
+        )
+    if schema.is_matrix:
+        return
+    require(sum(piece.width for piece in schema.coding.pieces) == len(schema.shift), "columns")
+    require(all(isinstance(name, str) for name in schema.coding.names), "names")
+    for piece in schema.coding.pieces:
+        for position, contrast in zip(piece.variables, piece.contrasts, strict=True):
+            require(0 <= position < len(schema.variables), "variable")
+            table = contrast and (
+                contrast.matrix if contrast.positions is None else contrast.positions
+            )
+            levels = schema.variables[position].levels
+            require(
+                (None if table is None else table.shape[-1]) == (levels and len(levels)), "levels"
+            )
+
+
+@check_record.register
+def _(basis: Polynomial) -> None:
+    size = basis.degree
+    require(_shaped(basis.norms, size + 1) and _shaped(basis.corrections, size, size), "polynomial")
+    require(_shaped(basis.means, size) and basis.n > 0 and basis.spread > 0, "polynomial")
+
+
+@check_record.register
+def _(cubics: Cubics) -> None:
+    knots = cubics.knots
+    require(_shaped(knots, None) and len(knots) > 1 and (np.diff(knots) > 0).all(), "knots")
+    require(
+        _shaped(cubics.table, 4, None, None) and cubics.table.shape[2] >= len(knots) - 1, "cubics"
+    )
+
+
+@check_record.register
+def _(variable: Variable) -> None:
+    require(len(set(variable.levels or ())) == len(variable.levels or ()), "levels")
 
 
 @check_record.register
 def _(grouping: Grouping) -> None:
+    require((grouping.cells is None) == (len(grouping.keys) == 1), "levels")
     require(len(grouping.keys) == len(grouping.sizes) > 0 < min(grouping.sizes), "levels")
     require(grouping.cells is None or _indexes(grouping.cells, math.prod(grouping.sizes)), "levels")
 
 
 def check_result(result: Any) -> None:
-    """Refuse a result whose parts do not fit together, or that cannot report and predict."""
+    """Refuse a result whose parts do not fit together, or that cannot give its statistics."""
     fit, schema = result.fit, result.schema
     _check_fit(fit, len(schema.shift))
     if isinstance(fit.projection, Absorption) or schema.absorbed:
         _check_effects(fit.projection, fit, schema)
     if (covariance := vars(result).get("covariance")) is not None:
-        _check_covariance(covariance, fit.rank)
+        _check_covariance(covariance, fit)
+    require(result._consistent(), "result")
     with np.errstate(all="ignore"):
-        result.summary()
         result.glance()
 
 
@@ -132,8 +183,12 @@ def _check_fit(fit: Fit, width: int) -> None:
     require(
         _shaped(fit.null, size, int(fit.aliased.sum())) and _shaped(fit.constant, width), "aliasing"
     )
+    require(np.array_equal(fit.null[fit.aliased], np.eye(fit.null.shape[1])), "aliasing")
+    outcomes = fit.response.jacobian(np.zeros(0 if fit.single_index else (0, len(fit.blocks))))
+    require(outcomes.shape[1] and outcomes.shape[2] == len(fit.blocks), "response map")
     shift, constant = fit.coordinates.shift, fit.coordinates.constant
     require(_shaped(shift, None, size) and _shaped(constant, *shift.shape), "coordinates")
+    require(max(np.abs(each).max(initial=0) for each in (shift, constant)) < 1e160, "coordinates")
     require(
         0 < fit.nobs < 2**63 and not fit.df_resid > fit.nobs and not fit.dispersion < 0, "counts"
     )
@@ -152,7 +207,8 @@ def _check_effects(effects: Absorption, fit: Fit, schema: Schema) -> None:
     require(_shaped(effects.shift, width) and _shaped(effects.sizes, width), "effects")
 
 
-def _check_covariance(covariance: Covariance, rank: int) -> None:
-    factor = np.asarray(covariance.factor)
+def _check_covariance(covariance: Covariance, fit: Fit) -> None:
+    factor, rank = np.asarray(covariance.factor), fit.rank
+    require(np.linalg.slogdet(fit.root[~fit.aliased]).sign, "root")
     require(not factor.ndim or _shaped(factor, rank, None, finite=False), "covariance")
     require(_shaped(covariance.unknown, rank, None) and covariance.df >= 0, "covariance")

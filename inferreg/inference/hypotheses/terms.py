@@ -205,7 +205,10 @@ def _cell_dummies(coding: Coding, term: CodedTerm) -> Array:
         # Absorbed effects, or another term, hold the margin in which no factor varies.
         bare = Piece(0, width, tuple(numeric), (None,) * len(numeric))
         design.append(np.broadcast_to(bare.dense(values), (width, grid.shape[1])))
-    if sum(map(len, design)) != grid.shape[1]:
+    if (
+        sum(map(len, design)) != grid.shape[1]
+        or not np.linalg.slogdet(np.vstack(design) * 1.0).sign
+    ):
         raise FitError(
             f"Type III tests need every margin of {term.name} in the model, with a full set of "
             "contrasts. Write the factors as 'a * b', or use typ=2."

@@ -104,6 +104,9 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         for each in self.fit.blocks:
             yield replace(whole, estimates=whole.estimates[each.span], part=str(each.name))
 
+    def _consistent(self) -> bool:
+        return self.fit.basis.shape[:-1] == self.schema.shift.shape
+
     def _notes(self) -> list[str]:
         reference = f"{self.schema.endog_name} = {self.classes[0]}"
         return [f"Coefficients are log odds against {reference}.", *super()._notes()]

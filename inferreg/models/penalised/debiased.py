@@ -76,6 +76,9 @@ class DebiasedResults(Displayable):
         """The table of estimates, errors, tests and intervals."""
         return self._estimates.summary(alpha)
 
+    def _consistent(self) -> bool:
+        return self.effect.shape == self.sd.shape == (len(self.names),)
+
     def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
         schema = Schema(None, "", Coding.of_matrix(self.names), np.zeros(0))
         yield TableColumn(

@@ -150,6 +150,10 @@ class Selection(Displayable):
         note = f"The criterion is {self.measure}. The lam chosen is {significant(self.lam)}."
         return _abridged(f"Choice of lam by {self.method}", self.table, chosen, [note])
 
+    def _consistent(self) -> bool:
+        shapes = {each.shape for each in (self.lams, self.mean, self.se) if each is not None}
+        return shapes == {(self.lams.size or None,)}
+
     def _draw_losses(self, ax: Any) -> Any:
         ax, shown = canvas.axes(ax), self.lams > 0
         lams, mean = self.lams[shown], self.mean[shown]

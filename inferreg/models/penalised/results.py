@@ -279,6 +279,10 @@ class RidgeResults(PenalisedResults):
             self._covariance_factor[chosen] @ self._covariance_factor[chosen].T, index, index
         )
 
+    def _consistent(self) -> bool:
+        factor = vars(self).get("_covariance_factor")
+        return factor is None or factor.shape[:-1] == self.fit.theta.shape
+
 
 def _violation(value: float) -> str:
     return "< 1e-08" if value < 1e-8 else f"{value:.0e}"

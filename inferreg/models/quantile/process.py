@@ -276,6 +276,13 @@ class QuantileProcess(Results):
         errors = dict.fromkeys(note for each in self.results for note in each.covariance.notes)
         return [*super()._notes(), *errors, *uniqueness_notes(self._fits)]
 
+    def _consistent(self) -> bool:
+        fit, shapes = self.fit, {np.shape(each.covariance.factor)[:1] for each in self.results}
+        same = [each.q for each in self.results] == fit.quantiles.tolist() and shapes == {
+            (fit.rank,)
+        }
+        return same and fit.thetas.shape == fit.estimates.shape == (len(fit.theta), len(self))
+
     def _with_errors(self, job: str) -> Any:
         raise FitError(f"{job} needs one fit with standard errors. Use res[q] for one quantile.")
 
