@@ -116,7 +116,7 @@ def _(schema: Schema) -> None:
     for piece in schema.coding.pieces:
         for position, contrast in zip(piece.variables, piece.contrasts, strict=True):
             require(0 <= position < len(schema.variables), "variable")
-            table = contrast and (
+            table: Any = contrast and (
                 contrast.matrix if contrast.positions is None else contrast.positions
             )
             levels = schema.variables[position].levels
@@ -129,7 +129,7 @@ def _(schema: Schema) -> None:
 def _(basis: Polynomial) -> None:
     size = basis.degree
     require(_shaped(basis.norms, size + 1) and _shaped(basis.corrections, size, size), "polynomial")
-    require(_shaped(basis.means, size) and basis.n > 0 and basis.spread > 0, "polynomial")
+    require(_shaped(basis.means, None) and basis.n > 0 and basis.spread > 0, "polynomial")
 
 
 @check_record.register

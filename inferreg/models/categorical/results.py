@@ -105,7 +105,8 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
             yield replace(whole, estimates=whole.estimates[each.span], part=str(each.name))
 
     def _consistent(self) -> bool:
-        return self.fit.basis.shape[:-1] == self.schema.shift.shape
+        labels = [each.name for each in self.fit.blocks]
+        return self.fit.basis.shape[:-1] == self.schema.shift.shape and labels == self.classes[1:]
 
     def _notes(self) -> list[str]:
         reference = f"{self.schema.endog_name} = {self.classes[0]}"
