@@ -27,6 +27,7 @@ nav:
       - guide/formulas.md
       - guide/least-squares.md
       - guide/robust-errors.md
+      - guide/surveys.md
       - guide/anova.md
       - guide/bootstrap.md
       - guide/fixed-effects.md
@@ -44,6 +45,7 @@ nav:
   - Methods:
       - methods/least-squares.md
       - methods/covariances.md
+      - methods/surveys.md
       - methods/anova.md
       - methods/bootstrap.md
       - methods/absorbed-effects.md

@@ -82,7 +82,7 @@ class ResponseMap:
 
     def frequencies(self, block: Block) -> Array | None:
         """How many units each row stands for in an average; None for one each."""
-        return block.counts
+        return block.frequencies
 
     def outcomes(self, block: Block) -> Array:
         """If `categorical`: each row's weight in each class."""

@@ -12,6 +12,9 @@ from inferreg.covariance.groups import group_specs, snapshot
 from inferreg.data.design import Design
 from inferreg.errors import InferregError, check_choice, listing
 
+_FREE_OF_WEIGHTS = ("SURVEY", "HC", "HAC", "CLUSTER", "CR", "DK", "BOOTSTRAP")
+"""How the names begin of the covariances that do not trust weights to measure precision."""
+
 
 @dataclass(frozen=True, eq=False)
 class Specification:
@@ -37,13 +40,26 @@ class Specification:
                 if name in options:
                     raise TypeError(f"{name!r} is given twice: by a keyword, and in cov_kwds.")
                 options[name] = value
-        if options.get("groups") is not None:
-            options["groups"] = snapshot(options["groups"])
+        for name in ("groups", "strata", "fpc"):
+            if options.get(name) is not None and not np.isscalar(options[name]):
+                options[name] = snapshot(options[name])
         return cls(cov_type, options, use_t)
 
     @property
     def clustered(self) -> bool:
         return self.options.get("groups") is not None
+
+    def for_design(self, design: Design) -> Self:
+        """The same, as a survey's if that is implied. Sampling weights need a sandwich."""
+        sampled = design.schema.sampled
+        if self.kind is None and (sampled or self.options.keys() & {"strata", "fpc"}):
+            return replace(self, kind="survey")
+        if sampled and not str(self.kind).upper().startswith(_FREE_OF_WEIGHTS):
+            raise InferregError(
+                f"cov_type={self.kind!r} would take sampling weights for the rows' precision or "
+                "trials. Leave it out, for design-based standard errors."
+            )
+        return self
 
     def df(self, finite: float) -> float:
         """The reference degrees of freedom: these, unless tests use normal tails."""
@@ -78,12 +94,16 @@ class Offer:
             raise TypeError(f"cov_type={kind!r} takes {known}, not {listing(unknown)}.")
         if needs_clusters and not asked.clustered:
             raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
-        use_t = (self.use_t or asked.clustered) if asked.use_t is None else asked.use_t
+        use_t = (
+            (self.use_t or asked.clustered or kind == "survey")
+            if asked.use_t is None
+            else asked.use_t
+        )
         return replace(asked, kind=kind, use_t=use_t)
 
     def covariance(self, fit: Fit, design: Design, asked: Specification) -> Covariance:
         """The covariance that was asked for."""
-        settled = self.settle(asked)
+        settled = self.settle(asked.for_design(design))
         found = self.estimators[str(settled.kind)].function(fit, design, settled)
         if asked.clustered:
             notes = design.group_notes(group_specs(asked.options["groups"]))

@@ -14,6 +14,7 @@ from inferreg.covariance.hac import newey_west
 from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
 from inferreg.covariance.specification import Estimator, Offer, Specification
+from inferreg.covariance.survey import SURVEY_OPTIONS, design_based
 from inferreg.data.design import Design
 from inferreg.errors import FitError
 
@@ -91,6 +92,7 @@ SANDWICHES = {
     "cluster": Estimator(
         partial(_sandwich, _clustered), ("groups", "use_correction", "df_correction"), True
     ),
+    "survey": Estimator(partial(_sandwich, design_based), SURVEY_OPTIONS),
     "CR2": Estimator(partial(_sandwich, _reduced_bias), ("groups",), True),
 }
 

@@ -35,9 +35,9 @@ class Block:
         The response.
     shift, y_shift
         What is subtracted from each column, and from the response in `target`.
-    precision, counts
-        The precision weights and the frequency weights, if there are any. They enter an estimate
-        alike, as `weights`, but not its variance.
+    precision, counts, sampling
+        The precision, frequency and sampling weights, if there are any. They enter an estimate
+        alike, as `weights`, but not its variance. Sampling weights average 1 over the rows kept.
     offset
         A known part of the linear predictor.
     extras
@@ -56,6 +56,7 @@ class Block:
     offset: Array | None = None
     extras: dict[str, Array] = field(default_factory=dict)
     seals: tuple[Seal, ...] = ()
+    sampling: Array | None = None
 
     @property
     def n(self) -> int:
@@ -64,7 +65,12 @@ class Block:
     @unlocked
     def weights(self) -> Array | None:
         """Each row's weight in the estimate: the product of all kinds."""
-        return _times(self.precision, self.counts)
+        return _times(self.precision, self.frequencies)
+
+    @property
+    def frequencies(self) -> Array | None:
+        """How many units each row stands for: its frequency weight times its sampling weight."""
+        return _times(self.counts, self.sampling)
 
     @property
     def row_weights(self) -> Array:
@@ -78,10 +84,11 @@ class Block:
 
     def reweighted(self, weights: Array | None) -> "Block":
         """The block with the precision that makes its `weights` these, as a solver's working ones."""
+        units = self.frequencies
         block = self.with_(
-            precision=weights if weights is None or self.counts is None else weights / self.counts
+            precision=weights if weights is None or units is None else weights / units
         )
-        block.weights = self.counts if weights is None else weights
+        block.weights = units if weights is None else weights
         return block
 
     @property
@@ -107,6 +114,7 @@ class Block:
             pick(self.counts),
             pick(self.offset),
             {name: pick(values) for name, values in self.extras.items()},
+            sampling=pick(self.sampling),
         )
 
     @staticmethod
@@ -116,7 +124,7 @@ class Block:
         def join(arrays: Sequence[Any]) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
-        per_row = ("y", "precision", "counts", "offset")
+        per_row = ("y", "precision", "counts", "sampling", "offset")
         return parts[0].with_(
             values=[join(each) for each in zip(*(part.values for part in parts), strict=True)],
             extras={name: join([part.extras[name] for part in parts]) for name in parts[0].extras},
@@ -126,7 +134,12 @@ class Block:
     def with_(self, **changes: Any) -> "Block":
         """A copy with some attributes changed."""
         block = replace(self, **changes)
-        if "_dense" in vars(self) and changes.keys() <= {"precision", "counts", "extras"}:
+        if "_dense" in vars(self) and changes.keys() <= {
+            "precision",
+            "counts",
+            "sampling",
+            "extras",
+        }:
             block._dense = self._dense
         return block
 

@@ -1,7 +1,7 @@
 """A model's data: its schema, and the rows if they are at hand."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from inferreg.data.block import SECOND_RESPONSE, Block, as_proportions
 from inferreg.data.notes import respelling_notes
 from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.sampling import coded_census, take_census
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
 from inferreg.errors import DataError, NoRows, count
@@ -24,7 +25,7 @@ class Request:
 
     Attributes
     ----------
-    weights, freq_weights, offset, exposure, subset, missing, panel
+    weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As the user gave them.
     classes
         Whether the response may be labels, which become their positions in its levels, or two
@@ -47,6 +48,7 @@ class Request:
     parts: Collection[str] = ()
     labels: bool = False
     excluded: Array | None = None
+    sampling_weights: Any = None
     panel: Any = None
 
     @property
@@ -97,6 +99,19 @@ class Design:
 
         A spec is a column's name, a Series or an array.
         """
+        raise _no_rows()
+
+    def surveyed(
+        self, specs: dict[str, Any], numeric: dict[str, Any]
+    ) -> tuple[Rows, dict[str, int], pd.DataFrame]:
+        """What `grouped` gives, and a census of those groups and of some `numeric` columns.
+
+        The census covers the whole sample, with the rows that a subset or missing values left out.
+        """
+        raise _no_rows()
+
+    def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "Design":
+        """The design with a `change` made to its `rows`, and some to its schema."""
         raise _no_rows()
 
     def group_notes(self, specs: dict[str, Any]) -> list[str]:
@@ -156,6 +171,7 @@ class MemoryDesign(Design):
     source: Source
     kept: Array | None
     rebuild: Callable[["MemoryDesign", Array], Design] = field(repr=False)
+    request: Request = field(default=Request(), repr=False, kw_only=True)
 
     @property
     def rows(self) -> MemoryRows:
@@ -192,6 +208,28 @@ class MemoryDesign(Design):
                 extras[key] = np.zeros(self.source.n, dtype=np.intp)
                 extras[key][self.kept] = labels.codes
         return self.memory.with_extras(extras), sizes
+
+    def surveyed(
+        self, specs: dict[str, Any], numeric: dict[str, Any]
+    ) -> tuple[MemoryRows, dict[str, int], pd.DataFrame]:
+        rows, sizes = self.grouped(specs)
+        weights = self.request.sampling_weights, self.request.freq_weights
+        lengths = {length_of(each) for each in (*specs.values(), *numeric.values(), *weights)}
+        # An argument that was given for the rows kept alone says nothing of the others.
+        whole = self.source.within[0] if self.source.within else self.source
+        if whole.n != self.source.n and self.source.n in lengths:
+            whole = self.source
+        if self.rows.n != whole.n and self.rows.n in lengths:
+            whole = self.frame("A survey's covariance")
+        labels = {key: as_labels(self.per_row(spec, key)) for key, spec in specs.items()}
+        levels = {key: each.present(None).levels for key, each in labels.items()}
+        positions = {
+            key: {level: i for i, level in enumerate(each)} for key, each in levels.items()
+        }
+        return rows, sizes, coded_census(take_census(whole, specs | numeric, *weights), positions)
+
+    def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "MemoryDesign":
+        return replace(self, memory=change(self.memory), schema=replace(self.schema, **schema))
 
     def group_notes(self, specs: dict[str, Any]) -> list[str]:
         columns = {key: self.per_row(spec, key) for key, spec in specs.items()}

@@ -33,6 +33,7 @@ def from_stacked(columns: Array, coding: Coding, like: Block) -> Block:
         like.counts,
         None,
         like.extras,
+        sampling=like.sampling,
     )
     block._dense = columns
     return block

@@ -10,6 +10,7 @@ from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.mask import Mask, as_numbers, check_sample
 from inferreg.data.notes import dropped_notes, undefined_note
 from inferreg.data.rows import MemoryRows
+from inferreg.data.sampling import rescaled
 from inferreg.data.schema import LOG_EXPOSURE, Schema, with_offsets
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, check_choice, listing
@@ -62,14 +63,19 @@ class Sample:
         check_choice("missing", request.missing, ("drop", "raise", "none"))
         self.source, self.request, self.mask = source, request, Mask(source.n, request.excluded)
         self.undefined_in: dict[str, int] = {}
-        self.precision, self.counts = (
+        given = {
+            "weights": request.weights,
+            "freq_weights": request.freq_weights,
+            "sampling_weights": request.sampling_weights,
+        }
+        self.precision, self.counts, self.sampling = (
             None if spec is None else self.mask.weights(name, source.per_row(spec, name))
-            for name, spec in (("weights", request.weights), ("freq_weights", request.freq_weights))
+            for name, spec in given.items()
         )
         if self.counts is not None and (odd := self.counts % 1 > 0).any():
             raise DataError(
                 f"freq_weights count repeated rows, but hold {listing(self.counts[odd], 3)}. "
-                "Use whole numbers, or weights= for precision weights."
+                "Use whole numbers, weights= for precision, or sampling_weights= for a survey."
             )
         self.offset = with_offsets(None, source, self.mask, request.offset, request.exposure)
 
@@ -98,7 +104,7 @@ class Sample:
 
     def weigh(self, block: Block) -> Block:
         """Give a block of all the rows their weights and offsets."""
-        block.precision, block.counts = self.precision, self.counts
+        block.precision, block.counts, block.sampling = self.precision, self.counts, self.sampling
         exposure = self.request.exposure
         if exposure is not None and not (block.offset is None and self.request.offset is None):
             alone: Any = with_offsets(None, self.source, Mask(self.source.n), None, exposure)
@@ -113,10 +119,14 @@ class Sample:
         """The design of a weighed block. `schema` has the fields that the request does not give."""
         block.seals = self.source.sealed()
         rows = MemoryRows.centred(block, kept)
+        if self.sampling is not None:
+            rows = rescaled(rows)
         described = Schema(
             coding=rows.coding, shift=rows.shift, **argument_fields(self.request), **schema
         )
-        return MemoryDesign(described, rows, self.source, kept, partial(rebuild, self.request))
+        return MemoryDesign(
+            described, rows, self.source, kept, partial(rebuild, self.request), request=self.request
+        )
 
 
 def argument_fields(request: Request) -> dict[str, Any]:
@@ -126,6 +136,7 @@ def argument_fields(request: Request) -> dict[str, Any]:
         "offset_arguments": {k: _name(v) for k, v in offsets.items() if v is not None},
         "weight_column": _name(request.weights),
         "weighted": request.weights is not None,
+        "sampled": request.sampling_weights is not None,
     }
 
 

@@ -90,8 +90,8 @@ class Schema:
         The terms after the bar, and their variables.
     weight_column
         The column of precision weights, if they were given by name.
-    weighted
-        Whether there are precision weights.
+    weighted, sampled
+        Whether there are precision weights, and sampling weights.
     labelled
         Whether results are pandas objects, and not arrays.
     n_dropped
@@ -115,6 +115,7 @@ class Schema:
     labelled: bool = True
     n_dropped: int = 0
     notes: tuple[str, ...] = ()
+    sampled: bool = False
 
     @property
     def every_variable(self) -> tuple[Variable, ...]:

@@ -1,5 +1,6 @@
 """A design seen through some of its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -111,6 +112,15 @@ class SelectedDesign(Design):
     def grouped(self, specs: dict[str, Any]) -> tuple[Rows, dict[str, int]]:
         rows, sizes = self.whole.grouped(specs)
         return select(rows, self.schema.columns), sizes
+
+    def surveyed(
+        self, specs: dict[str, Any], numeric: dict[str, Any]
+    ) -> tuple[Rows, dict[str, int], pd.DataFrame]:
+        rows, sizes, census = self.whole.surveyed(specs, numeric)
+        return select(rows, self.schema.columns), sizes, census
+
+    def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "SelectedDesign":
+        return SelectedDesign(replace(self.schema, **schema), self.whole.viewed(change, **schema))
 
     def __getattr__(self, name: str) -> Any:
         """What else the whole design knows of its rows, such as their labels."""

@@ -10,7 +10,7 @@ from inferreg.diagnostics.working import Working
 from inferreg.parallel import one_blas_thread
 
 _FEWEST_DF = 8
-_DEPENDENT = {"cluster", "CR2", "HAC"}
+_DEPENDENT = {"survey", "cluster", "CR2", "HAC"}
 
 
 class _Examination:

@@ -133,7 +133,9 @@ class Influence(Displayable):
     @property
     def dffits_internal(self) -> tuple[Array, float]:
         """`dffits` with s for s₍ᵢ₎."""
-        shift = self.resid_studentized_internal * np.sqrt(self.hat_matrix_diag / self._slack)
+        sampling = self._working.data.sampling
+        odds = self.hat_matrix_diag / self._slack * (1.0 if sampling is None else sampling)
+        shift = self.resid_studentized_internal * np.sqrt(odds)
         return shift, 2 * (self._rank / self._fit.nobs) ** 0.5
 
     @property

@@ -95,7 +95,7 @@ def white(result: Fitted) -> JointTest:
 
 def _squared_residuals(working: Working) -> MemoryRows:
     squares = working.pearson**2 * (working.fit.nobs / working.rss)
-    block = working.data.with_(y=squares, y_shift=1.0, offset=None, precision=None)
+    block = working.data.with_(y=squares, y_shift=1.0, offset=None, precision=None, sampling=None)
     return MemoryRows(block).numbered()
 
 

@@ -24,6 +24,10 @@ _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not ze
 def _series(result: Fitted, job: str, order_by: Any) -> tuple[Working, Array]:
     """The residuals, and the positions of the rows in the order of time."""
     working = least_squares_working(result, job)
+    if result.schema.sampled:
+        raise FitError(
+            f"{job} is for a time series, and takes no sampling weights. Leave them out."
+        )
     if working.counts is not None:
         raise FitError(f"{job} needs rows in order, and frequency weights give none. Repeat them.")
     if result.schema.absorbed:

@@ -111,7 +111,8 @@ class Working:
         """The residuals, scaled to have one variance if the model is right."""
         if self.family:
             return self._own.per_row(partial(self.fit.residuals, kind="pearson"))
-        return self.residuals * np.sqrt(self.precision)
+        sampling = 1.0 if self.data.sampling is None else self.data.sampling
+        return self.residuals * np.sqrt(self.precision / sampling)
 
     @cached_property
     def rss(self) -> float:
@@ -170,7 +171,7 @@ class Working:
         options = dict(covariance or covariance_options(self.result))
         if not self.closed_form and "groups" not in options.get("cov_kwds", ()) and not covariance:
             # The result's own kind of covariance has no meaning for a regression of its scores.
-            options = {"cov_type": "HC0"}
+            options = options if options["cov_type"] == "survey" else {"cov_type": "HC0"}
         options["use_t"] = not self.known_scale or "groups" in options.get("cov_kwds", ())
         larger = (self._refitted if self.linear else self._scored)(columns, options)
         fit, added = larger.fit, larger.fit.rank - self._projection.shape[1]

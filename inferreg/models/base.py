@@ -81,12 +81,22 @@ class Model(ModelData):
         *,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         self._read_arrays(
-            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing)
+            endog,
+            exog,
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
         )
 
     @classmethod
@@ -97,6 +107,7 @@ class Model(ModelData):
         *,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         subset: PerRow = None,
@@ -117,7 +128,16 @@ class Model(ModelData):
         return cls._of_formula(
             formula,
             data,
-            Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel),
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                subset,
+                missing,
+                panel=panel,
+                sampling_weights=sampling_weights,
+            ),
         )
 
     def _read_arrays(self, endog: Any, exog: Any, request: Request, **own: Any) -> None:

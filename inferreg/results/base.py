@@ -16,7 +16,7 @@ from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
-from inferreg.errors import FitError, InferregError, check_choice, count, warn
+from inferreg.errors import FitError, InferregError, NotApplicable, check_choice, count, warn
 from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
 from inferreg.records import Array, frozen
 from inferreg.report import Displayable, Report, Table, significant
@@ -288,6 +288,13 @@ class Results:
     def _consistent(self) -> bool:
         """For a loaded result: whether what its family added to the file fits the rest."""
         return True
+
+    def _refuse_if_sampled(self, what: str) -> None:
+        if self.schema.sampled:
+            raise NotApplicable(
+                f"{what} does not hold under sampling weights, which give no true likelihood. For "
+                "a design-based test, use wald_test or wald_test_terms."
+            )
 
     def _with_errors(self, job: str) -> Any:
         """The result with one set of standard errors that a job needs; or why there is none."""

@@ -25,6 +25,7 @@ from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_intervals_on_dask
 from inferreg.results.statistics import Statistic, TableColumn
+from inferreg.results.trials import checked_trials
 
 if TYPE_CHECKING:
     from inferreg.inference.hypotheses.pairwise import Pairwise
@@ -54,8 +55,10 @@ class InferentialResults(Results):
         cls, model: ModelData, name: str, fit: Fit, asked: Specification, **fit_options: Any
     ) -> Self:
         """The result of a fit, under the covariance that was asked for."""
-        covariance = cls._offer(fit).covariance(fit, model.design, asked)
-        return cls(model, name, fit, covariance, fit_options=fit_options)
+        checked, asked = checked_trials(model, fit, asked)
+        design = (model if asked.clustered else checked).design
+        covariance = cls._offer(fit).covariance(fit, design, asked)
+        return cls(checked, name, fit, covariance, fit_options=fit_options)
 
     @staticmethod
     def _offer(fit: Any) -> Offer:
@@ -308,9 +311,21 @@ class InferentialResults(Results):
         """
         from inferreg.inference.resampling.bootstrap import bootstrap
 
-        cluster = self.covariance.options.get("groups") if cluster is None else cluster
+        cluster = self._resampled(cluster)
+        if kind == "residual":
+            self._refuse_if_sampled("The residual bootstrap")
         options = kind, reps, None if cluster is False else cluster, seed, weights
         return bootstrap(self.coefficients, self.design, self._by_name, *options)
+
+    def _resampled(self, cluster: Any) -> Any:
+        """The clusters that a bootstrap draws: those given, or else the fit's."""
+        options = self.covariance.options
+        if cluster is None and options.keys() & {"strata", "fpc"}:
+            raise FitError(
+                "A bootstrap would ignore the survey's strata and fpc. Use the fit's own standard "
+                "errors; or pass cluster=, with labels that no two strata share."
+            )
+        return options.get("groups") if cluster is None else cluster
 
     def power_coefficients(self) -> Estimates:
         """The coefficients of x, x², … and their errors, for a model with ``poly(x, k)``.
@@ -435,7 +450,7 @@ class InferentialResults(Results):
         yield Statistic.fact("Covariance Type", self.cov_type, left=True)
 
     def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
-        errors = {"nonrobust": "classical", "cluster": "clustered"}.get(
+        errors = {"nonrobust": "classical", "cluster": "clustered", "survey": "design-based"}.get(
             self.cov_type, self.cov_type
         )
         ways = tuple(way for way in self.covariance.clusters if way != "groups")

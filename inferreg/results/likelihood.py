@@ -79,6 +79,7 @@ class Likelihood(_Results):
     @property
     def llf(self) -> float:
         """The log-likelihood. A discrete family whose dispersion is not 1 has none."""
+        self._refuse_if_sampled("A log-likelihood, AIC or BIC")
         if self.fit.quasi:
             raise NotApplicable("A quasi-likelihood fit has no llf, aic or bic. Use its deviance.")
         return self._llf
@@ -105,6 +106,7 @@ class MaximumLikelihood(Likelihood):
     @property
     def llr(self) -> float:
         """The likelihood-ratio χ² against the null model."""
+        self._refuse_if_sampled("A likelihood-ratio test")
         return max(self.null_deviance - self.deviance, 0.0) / self.scale if self.df_model else 0.0
 
     @property
@@ -121,7 +123,7 @@ class MaximumLikelihood(Likelihood):
         """A pseudo-R²: "cs" (Cox and Snell), "mcf" (McFadden), "nagelkerke" or "deviance"."""
         kind = {"cox": "cs", "lr": "cs", "mcfadden": "mcf"}.get(kind.lower(), kind.lower())
         check_choice("kind", kind, ("cs", "mcf", "nagelkerke", "deviance"))
-        if kind == "deviance":
+        if kind == "deviance" or (kind == "mcf" and self.schema.sampled):
             return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
         if kind == "mcf":
             if self.fit.quasi:
@@ -150,6 +152,7 @@ class MaximumLikelihood(Likelihood):
         return profile_intervals(self.fit, self.names, objective.directions, refit, critical)
 
     def _require_classical(self, job: str, remedy: str) -> None:
+        self._refuse_if_sampled(job)
         if self.cov_type != "nonrobust":
             raise FitError(
                 f"{job} trusts the likelihood, and would ignore the {self.cov_type} covariance. "

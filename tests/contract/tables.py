@@ -20,12 +20,14 @@ def rows(kind, seed):
     """Plain float64, int64 and text. Every number is exact in float32.
 
     The responses are curved in x and z, since the λ of a smooth that is a line has no finite value.
+    The weights are whole numbers, so that they can count trials.
     """
     data, rng = table(SIZES[kind], seed), np.random.default_rng(seed)
     n = len(data)
     data = data.assign(
         x=2 * np.tanh(data.x / 2),
         z=0.6 + data.z**2 / 3,
+        w=np.ceil(2 * data.w),
         unit=rng.integers(0, 60, n),
         batch=rng.integers(0, 40, n),
         dose=rng.uniform(0, 0.3, n),

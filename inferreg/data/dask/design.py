@@ -25,8 +25,9 @@ from inferreg.data.dask.rows import DaskRows, refuse
 from inferreg.data.dask.scan import Scan, as_frame, check_row_wise, scan
 from inferreg.data.design import Design, Request, check_groups
 from inferreg.data.layout import Key, Layout, Scope
-from inferreg.data.rows import MemoryRows
+from inferreg.data.rows import MemoryRows, add
 from inferreg.data.sample import Sample, Values, argument_fields
+from inferreg.data.sampling import coded_census, rescaled, take_census
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, listing
@@ -35,7 +36,7 @@ from inferreg.formula.values import as_labels
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array
 
-_ARGUMENTS = ("weights", "freq_weights", "offset", "exposure", "subset")
+_ARGUMENTS = ("weights", "freq_weights", "sampling_weights", "offset", "exposure", "subset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,22 @@ class DaskDesign(Design):
         counts = {key: len(levels) for key, (_, levels) in groups.items()}
         return rows.with_groups(groups, partitions, sizes), counts
 
+    def surveyed(
+        self, specs: dict[str, Any], numeric: dict[str, Any]
+    ) -> tuple[DaskRows, dict[str, int], pd.DataFrame]:
+        (rows, sizes), given = self.grouped(specs), specs | numeric
+        request = self.lazy.route.reader.reader.request
+        weights = request.sampling_weights, request.freq_weights
+        data, columns = with_columns(self.data, {f"the column {k!r}": v for k, v in given.items()})
+        columns = dict(zip(given, columns.values(), strict=True))
+        names = [*columns.values(), *filter(None, weights)] or list(data.columns[:1])
+        parts = Partitions(data, names).reduce(partial(_census, columns, weights), add)
+        levels = {key: positions for key, (_, positions) in rows.route.reader.groups.items()}
+        return rows, sizes, coded_census(pd.concat(parts, ignore_index=True), levels)
+
+    def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "DaskDesign":
+        return replace(self, lazy=change(self.lazy), schema=replace(self.schema, **schema))
+
     def _grouped_by(self, data: Any, column: Any) -> "DaskDesign":
         """The design made anew from the rows that have a group in this column."""
         subset = self.lazy.route.reader.reader.request.subset
@@ -102,6 +119,12 @@ class DaskDesign(Design):
         known = data[names].map_partitions(_has_group, column, subset, meta=(None, bool))
         request = replace(self.request, subset=known)
         return from_dask(str(self.schema.formula), self.data, request, lambda: self.schema.captured)
+
+
+def _census(
+    columns: dict[str, Any], weights: tuple[Any, Any], number: int, frame: pd.DataFrame
+) -> list[pd.DataFrame]:
+    return [take_census(Source(frame), columns, *weights)] if len(frame) else []
 
 
 def _has_group(frame: pd.DataFrame, column: Any, subset: Any) -> pd.Series:
@@ -178,7 +201,7 @@ def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scop
     complete = request.subset is None and tally.n_kept == tally.n
     rows = DaskRows.of(partitions, blocks, found.sizes, example, picks, sums, complete)
     schema = Schema(coding=rows.coding, shift=rows.shift, **argument_fields(request), **fields)
-    return DaskDesign(schema, rows, data, request)
+    return DaskDesign(schema, rescaled(rows) if schema.sampled else rows, data, request)
 
 
 def _on_driver(layout: Layout, key: Key, source: Source, found: Scan) -> Values:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,7 @@ def mnlogit(
     *,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     subset: PerRow = None,
     missing: Missing = "drop",
     panel: PanelColumns = None,
@@ -44,7 +45,14 @@ def mnlogit(
         bus  car  train
     0  0.25  0.5   0.25
     """
-    request = Request(weights, freq_weights, subset=subset, missing=missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        subset=subset,
+        missing=missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return MNLogit._of_formula(formula, data, request)
 
 
@@ -55,7 +63,7 @@ class MNLogit(Model):
     ----------
     endog, exog
         Each row's class, and the design matrix. No intercept is added: see `add_constant`.
-    weights, freq_weights, missing
+    weights, freq_weights, sampling_weights, missing
         As for `mnlogit`.
     """
 
@@ -70,9 +78,14 @@ class MNLogit(Model):
         *,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(endog, exog, Request(weights, freq_weights, missing=missing))
+        self._read_arrays(
+            endog,
+            exog,
+            Request(weights, freq_weights, missing=missing, sampling_weights=sampling_weights),
+        )
 
     def _configure(self, request: Request) -> Request:
         return replace(request, labels=True)
@@ -87,6 +100,8 @@ class MNLogit(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
         tol: float | None = None,
         disp: Any = False,
         full_output: Any = True,
@@ -97,7 +112,7 @@ class MNLogit(Model):
         start = starting_theta(start_params, Coordinates.of(rows), len(classes) - 1)
         fit = fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
         self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return MultinomialResults.of(self, "MNLogit", fit, asked)
 
     def _classes(self) -> tuple[Any, ...]:

@@ -115,4 +115,4 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
 
 def _pearson(fit: MultinomialFit, block: Block) -> float:
     squares = np.square(fit.residuals(block, "pearson")).sum(axis=1)
-    return float(squares.sum() if block.counts is None else np.dot(squares, block.counts))
+    return float(squares.sum() if block.frequencies is None else np.dot(squares, block.frequencies))

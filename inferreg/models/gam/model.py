@@ -39,6 +39,7 @@ def gam(
     family: Family | None = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -69,7 +70,16 @@ def gam(
     s(income)    4.5
     Name: edf, dtype: float64
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return GAM._of_formula(formula, data, request, family=family)
 
 
@@ -81,7 +91,7 @@ class GAM(Model):
     endog, exog
         The response and the predictors. The curves' common level β₀ is always in the model, and
         stands for any constant column.
-    family, weights, freq_weights, offset, exposure, missing
+    family, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `gam`.
     smooth
         The names or positions of the columns to smooth; the others enter linearly. By default,
@@ -114,12 +124,21 @@ class GAM(Model):
         smooth: Sequence[str | int] | str | int | None = None,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         request = self._request(
-            Request(weights, freq_weights, offset, exposure, missing=missing), family=family
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
+            family=family,
         )
         matrix, names, index, dtypes = read_matrix(exog)
         sizes = [len(np.unique(column[~np.isnan(column)])) for column in matrix]
@@ -170,6 +189,8 @@ class GAM(Model):
         *,
         smoothing: Any = None,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
         maxiter: int = 100,
         disp: Any = False,
     ) -> GAMResults:
@@ -179,7 +200,7 @@ class GAM(Model):
         ----------
         method
             "REML", the only one.
-        cov_type, cov_kwds, cluster
+        cov_type, cov_kwds, cluster, strata, fpc
             As for `OLS.fit`, apart from "CR2". By default the covariance is the Bayesian one.
         use_t
             By default, True if the dispersion is estimated or the rows are clustered.
@@ -200,7 +221,7 @@ class GAM(Model):
                 "the error. Use more rows, fewer terms or a smaller k."
             )
         self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return GAMResults.of(self, "GAM", fit, asked, smoothing=copy(smoothing), maxiter=maxiter)
 
 

@@ -91,8 +91,8 @@ class Mean(ResponseMap):
         return np.where(np.isnan(eta), np.inf, loss)
 
     def frequencies(self, block: Block) -> Array | None:
-        """Repeats and trials count, and precision does not."""
-        return as_proportions(block).weights if self.categorical else block.counts
+        """Repeats, sampling weights and trials count, and precision does not."""
+        return as_proportions(block).weights if self.categorical else block.frequencies
 
     def outcomes(self, block: Block) -> Array:
         block = as_proportions(block)

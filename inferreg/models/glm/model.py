@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -33,6 +33,7 @@ def glm(
     var_weights: PerRow = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -67,6 +68,7 @@ def glm(
         subset,
         missing,
         panel=panel,
+        sampling_weights=sampling_weights,
     )
     return GLM._of_formula(formula, data, request, family=family)
 
@@ -78,7 +80,7 @@ class GLM(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    family, weights, freq_weights, offset, exposure, missing
+    family, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `glm`.
 
     Examples
@@ -106,12 +108,18 @@ class GLM(Model):
         var_weights: PerRow = None,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         request = Request(
-            precision_weights(weights, var_weights), freq_weights, offset, exposure, missing=missing
+            precision_weights(weights, var_weights),
+            freq_weights,
+            offset,
+            exposure,
+            missing=missing,
+            sampling_weights=sampling_weights,
         )
         self._read_arrays(endog, exog, request, family=family)
 
@@ -131,6 +139,8 @@ class GLM(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
         tol: float | None = None,
         disp: Any = False,
         full_output: Any = True,
@@ -152,7 +162,7 @@ class GLM(Model):
             Which to invert for the covariance: "expected", as R does, or "observed". They differ
             only under a link that is not canonical. As in statsmodels, the default is "observed"
             for `probit` and "expected" for `glm`.
-        cov_type, cov_kwds, cluster
+        cov_type, cov_kwds, cluster, strata, fpc
             As for `OLS.fit`.
         use_t
             True for Student's t in place of normal tails. That is the default for clusters.
@@ -176,7 +186,7 @@ class GLM(Model):
                 fit, dispersion=_dispersion(fit, scale), estimated_scale=isinstance(scale, str)
             )
         self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
         return GLMResults.of(self, self._name, fit, asked, **again)
 
@@ -215,6 +225,7 @@ class _NamedGLM(GLM):
         var_weights: PerRow = None,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
@@ -227,6 +238,7 @@ class _NamedGLM(GLM):
                 offset,
                 exposure,
                 missing=missing,
+                sampling_weights=sampling_weights,
             ),
         )
 
@@ -260,6 +272,7 @@ def logit(
     var_weights: PerRow = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -285,6 +298,7 @@ def logit(
         subset,
         missing,
         panel=panel,
+        sampling_weights=sampling_weights,
     )
     return Logit._of_formula(formula, data, request)
 
@@ -304,6 +318,7 @@ def probit(
     var_weights: PerRow = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -327,6 +342,7 @@ def probit(
         subset,
         missing,
         panel=panel,
+        sampling_weights=sampling_weights,
     )
     return Probit._of_formula(formula, data, request)
 
@@ -347,6 +363,7 @@ def poisson(
     var_weights: PerRow = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -371,6 +388,7 @@ def poisson(
         subset,
         missing,
         panel=panel,
+        sampling_weights=sampling_weights,
     )
     return Poisson._of_formula(formula, data, request)
 

@@ -87,7 +87,7 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
     @stored
     def _refitted_llnull(self) -> float | None:
         """`llnull`, if the null model has a dispersion or an α of its own to estimate."""
-        if self.fit.quasi or not (self.estimated_scale or self._free_alpha):
+        if self.fit.quasi or self.schema.sampled or not (self.estimated_scale or self._free_alpha):
             return None
         response = null_response(response_totals(self.design.proportions), bool(self.k_constant))
         try:
@@ -105,6 +105,7 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
     @property
     def llnull(self) -> float:
         """The `llf` of the null model's own fit, with its own dispersion or α if those are free."""
+        self._refuse_if_sampled("A log-likelihood")
         if self._refitted_llnull is not None:
             return self._refitted_llnull
         if self.fit.firth:
@@ -127,6 +128,7 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
     @property
     def llr(self) -> float:
         """The likelihood-ratio χ² against the null model; for Firth's fit, the penalised one."""
+        self._refuse_if_sampled("A likelihood-ratio test")
         if self.fit.firth:
             if self._penalised_llr is None:
                 raise NotApplicable("Under this link Firth's fit maximises no likelihood.")

@@ -125,6 +125,8 @@ def select_degree(
     check_choice("basis", basis, _COLUMNS_PER_DEGREE)
     if period is not None and basis != "fourier":
         raise TypeError("period= is for basis='fourier'.")
+    if options.get("sampling_weights") is not None:
+        raise FitError("select_degree's criteria ignore sampling weights. Use cross_validate.")
     data = snapshot(data if isinstance(formula, str) else {})
     parsed = parse(formula, data.names)
     if parsed.absorbed or () not in parsed.terms:

@@ -30,6 +30,7 @@ def gls(
     *,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -54,7 +55,16 @@ def gls(
     >>> print(f"{res.params['income']:.3f}")
     0.574
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return GLS._of_formula(formula, data, request, sigma=sigma)
 
 
@@ -65,7 +75,7 @@ class GLS(OLS):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    sigma, weights, freq_weights, offset, exposure, missing
+    sigma, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `gls`.
 
     Examples
@@ -86,6 +96,7 @@ class GLS(OLS):
         *,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
@@ -93,14 +104,23 @@ class GLS(OLS):
         self._read_arrays(
             endog,
             exog,
-            Request(weights, freq_weights, offset, exposure, missing=missing),
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
             sigma=sigma,
         )
 
     def _configure(self, request: Request, sigma: Any = None) -> Request:
         self._matrix: Any = None
         weighted = [
-            name for name in ("weights", "freq_weights") if getattr(request, name) is not None
+            name
+            for name in ("weights", "freq_weights", "sampling_weights")
+            if getattr(request, name) is not None
         ]
         if np.ndim(sigma) == 2 and np.shape(sigma)[1] > 1:
             if weighted:

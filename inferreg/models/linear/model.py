@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ class OLS(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    weights, freq_weights, offset, exposure, missing
+    weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `ols`.
 
     Examples
@@ -43,6 +43,8 @@ class OLS(Model):
         use_t: bool | None = None,
         *,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
     ) -> LinearResults:
         """Fit the model.
 
@@ -58,12 +60,15 @@ class OLS(Model):
             False for normal tails in place of Student's t.
         cluster
             Short for clustering by a column, or by each of a list of columns.
+        strata, fpc
+            A survey's strata, and the number of clusters in the population of each, or the share
+            that was sampled. With several stages of clusters, `fpc` is a list too.
         """
         check_choice("method", method, ("pinv", "qr"))
         fit = self._solve()
         fit.check_fittable(self.endog_names)
         self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster)
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return LinearResults.of(self, self._name, fit, asked)
 
     @property
@@ -97,7 +102,7 @@ class WLS(OLS):
         The response and the design matrix. No intercept is added: see `add_constant`.
     weights
         Precision weights, proportional to the inverse of each row's variance.
-    freq_weights, offset, exposure, missing
+    freq_weights, sampling_weights, offset, exposure, missing
         As for `ols`.
     """
 
@@ -108,12 +113,22 @@ class WLS(OLS):
         weights: PerRow = None,
         *,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         self._read_arrays(
-            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing)
+            endog,
+            exog,
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
         )
 
 
@@ -123,6 +138,7 @@ def ols(
     *,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -140,6 +156,9 @@ def ols(
     weights, freq_weights
         Precision weights, and counts of repeated rows: a column's name, a Series (matched by
         index) or an array.
+    sampling_weights
+        A survey's weights, given likewise: the inverse of each row's chance of being sampled. Their
+        scale does not matter. Standard errors are then design-based, and `subset` is a domain.
     offset, exposure
         Added to the linear predictor, the exposure as its log. Given as a column's name, they are
         read from new rows in prediction.
@@ -159,7 +178,16 @@ def ols(
     parent        0.646
     dtype: float64
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return OLS._of_formula(formula, data, request)
 
 
@@ -169,6 +197,7 @@ def wls(
     *,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -185,5 +214,14 @@ def wls(
     >>> print(f"{res.params['income']:.3f}")
     0.574
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return WLS._of_formula(formula, data, request)

@@ -129,6 +129,7 @@ class LinearResults(InferentialResults):
     def scale_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """The interval for σ², from RSS/σ² ~ χ²(n − p). It relies on normal errors."""
         check_fraction("alpha", alpha)
+        self._refuse_if_sampled("The interval for σ²")
         lower, upper = (
             self.ssr / reference.chi2_critical(tail, self.df_resid)
             for tail in (alpha / 2, 1 - alpha / 2)
@@ -138,6 +139,7 @@ class LinearResults(InferentialResults):
     @property
     def llf(self) -> float:
         """The maximum of the normal log-likelihood."""
+        self._refuse_if_sampled("A log-likelihood, AIC or BIC")
         if self.ssr == 0:
             return math.inf
         return (self.fit.log_weights - self.nobs * (math.log(2 * math.pi * self.scale_mle) + 1)) / 2
@@ -296,6 +298,7 @@ class LinearResults(InferentialResults):
         return other.fit
 
     def _warn_unless_classical(self, others: Sequence["LinearResults"]) -> None:
+        self._refuse_if_sampled("A comparison of sums of squares")
         if robust := {each.cov_type for each in (self, *others)} - {"nonrobust"}:
             warn(
                 "A comparison of sums of squares assumes independent errors of equal variance, and "
@@ -352,7 +355,7 @@ class LinearResults(InferentialResults):
         """
         from inferreg.inference.resampling.wild_cluster import wild_cluster_test
 
-        cluster = self.covariance.options.get("groups") if cluster is None else cluster
+        cluster = self._resampled(cluster)
         return wild_cluster_test(
             self.coefficients, self.design, hypothesis, cluster, reps, seed, weights
         )

@@ -54,6 +54,7 @@ def elastic_net(
     unpenalized: Sequence[str | int] | str | None = (),
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -85,7 +86,16 @@ def elastic_net(
     >>> print(f"{res.params['parent']:.3f}")
     0.280
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return ElasticNet._of_formula(
         formula,
         data,
@@ -105,7 +115,9 @@ class ElasticNet(Model):
     endog, exog
         The response, and the design: an array, a frame or a SciPy sparse matrix. No intercept is
         added: see `add_constant`. A constant column is not penalised.
-    l1_ratio, standardize, family, unpenalized, weights, freq_weights, offset, exposure, missing
+    l1_ratio, standardize, family, unpenalized
+        As for `elastic_net`.
+    weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `elastic_net`.
 
     Examples
@@ -132,12 +144,20 @@ class ElasticNet(Model):
         unpenalized: Sequence[str | int] | str | None = (),
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         request = self._request(
-            Request(weights, freq_weights, offset, exposure, missing=missing),
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
             l1_ratio=l1_ratio,
             standardize=standardize,
             family=family,
@@ -241,6 +261,10 @@ class ElasticNet(Model):
                     f"There is no shrinkage factor. {error} Use lam= or bound=."
                 ) from None
         else:
+            if self.schema.sampled and criterion in ("aic", "bic", "gcv"):
+                raise FitError(
+                    f"{criterion.upper()} does not hold under sampling weights. Use 'cv'."
+                )
             grid = solver.grid() if lams is None else np.unique(_lams(lams))[::-1].copy()
             selection = self._select(
                 solver, grid, criterion or "cv", rule or "min", folds, groups, seed
@@ -344,6 +368,7 @@ def lasso(
     unpenalized: Sequence[str | int] | str | None = (),
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -358,7 +383,16 @@ def lasso(
     >>> ir.lasso("child ~ parent", ir.datasets.load("galton")).fit(lam=1000).selected
     ['parent']
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return Lasso._of_formula(
         formula,
         data,
@@ -388,6 +422,7 @@ def ridge(
     unpenalized: Sequence[str | int] | str | None = (),
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -403,7 +438,16 @@ def ridge(
     >>> print(f"{res.params['parent']:.3f} on {res.df_model:.1f} degrees of freedom")
     0.323 on 0.5 degrees of freedom
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return Ridge._of_formula(
         formula,
         data,

@@ -161,6 +161,8 @@ class PenalisedResults(Classifier, Results):
         >>> res.debiased().conf_int().loc["parent"].round(3).tolist()
         [0.566, 0.727]
         """
+        if self.schema.sampled:
+            raise FitError("Debiasing has no design-based standard errors. Use refit().")
         fit, coding = self.fit, self.schema.coding
         wanted = np.arange(len(self.names)) if terms is None else columns_of(coding, terms)
         if (exact := by_inverse(fit, self._rows)) is not None:

@@ -56,7 +56,7 @@ class QuantileCovariance(Specification):
 
     def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
         """The other quantiles that must be fitted: none, or two for each."""
-        if self.kind not in ("nid", "cluster"):
+        if self.kind not in ("nid", "cluster", "survey"):
             return []
         return [each for q in quantiles for each in density.neighbours(self._rule, q, nobs)]
 
@@ -154,6 +154,7 @@ OFFER = Offer(
         "kernel": Estimator(_of_one, ("bandwidth", "kernel")),
         "iid": Estimator(_of_one, ("bandwidth", "kernel")),
         "cluster": Estimator(_of_one, ("bandwidth", *SANDWICHES["cluster"].options), True),
+        "survey": Estimator(_of_one, ("bandwidth", *SANDWICHES["survey"].options)),
         "bootstrap": Estimator(_of_one, ("groups", "reps", "seed")),
     },
     use_t=True,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ class QuantReg(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    weights, freq_weights, offset, exposure, missing
+    weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `quantreg`.
 
     Examples
@@ -50,6 +50,8 @@ class QuantReg(Model):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
         use_t: bool | None = None,
     ) -> QuantRegResults | QuantileProcess:
         """Fit the model exactly.
@@ -64,6 +66,8 @@ class QuantReg(Model):
             rows or ``groups``, and takes ``reps`` and ``seed``.
         cluster
             Short for clustering by a column, or by each of a list of columns.
+        strata, fpc
+            As for `OLS.fit`.
         use_t
             False for normal tails in place of Student's t.
         bandwidth
@@ -87,11 +91,18 @@ class QuantReg(Model):
         if vcov == "iid":
             cov_type = vcov
         asked = Specification.of(
-            cov_type, cov_kwds, use_t, cluster, bandwidth=bandwidth, kernel=kernel
+            cov_type,
+            cov_kwds,
+            use_t,
+            cluster,
+            strata=strata,
+            fpc=fpc,
+            bandwidth=bandwidth,
+            kernel=kernel,
         )
         if not (asked.kind or asked.clustered) and "kernel" in asked.options:
             asked = replace(asked, kind="kernel")
-        errors = QuantileCovariance.settled(asked)
+        errors = QuantileCovariance.settled(asked.for_design(self.design))
 
         linear = self._least_squares()
         neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
@@ -126,6 +137,7 @@ def quantreg(
     *,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -144,5 +156,14 @@ def quantreg(
     >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
     0.5602 ± 0.0283
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return QuantReg._of_formula(formula, data, request)

@@ -165,7 +165,9 @@ def _prepared(root: Array, middle: float, unit: float, jitter: float, block: Blo
     draw, shake = _uniforms(block.extras["position"])
     weights = None if block.weights is None else block.weights / unit
     y = exact + (jitter + 1e-14 * np.abs(exact)) * (shake - 0.5)
-    block = block.with_(y=y, y_shift=0.0, offset=None, precision=weights, counts=None)
+    block = block.with_(
+        y=y, y_shift=0.0, offset=None, precision=weights, counts=None, sampling=None
+    )
     basis = block.dot(root)
     length = np.sqrt(np.einsum("ij,ij->i", basis, basis)) + 1e-100
     block.extras = {"exact": exact, "length": length, "draw": draw}

@@ -37,11 +37,11 @@ def sandwiches(
     use_t: bool,
 ) -> list[Covariance]:
     """Each fit's covariance, given a function for each that gives the rows' weights in H."""
-    first, weighted = fits[0], design.schema.weighted and kind != "cluster"
+    first, weighted = fits[0], design.schema.weighted and kind in _NOTES
     products = Curvature(first.root).of_rows(
         design.rows, [*densities, *[squared_weights] * weighted]
     )
-    if kind == "cluster":
+    if kind not in _NOTES:
         joint = WITH_T.covariance(stacked(fits), design, Specification(kind, options, use_t))
         meats = [replace(joint, factor=part) for part in np.split(joint.factor, len(fits))]
     else:

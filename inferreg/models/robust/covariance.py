@@ -100,7 +100,7 @@ def _scale_terms(fit: RobustFit, block: Block) -> tuple[Array, Array, Array]:
 
 
 def _offer(own: dict[str, Estimator], use_t: bool) -> Offer:
-    every = own | {name: SANDWICHES[name] for name in ("HC0", "HC1", "cluster")}
+    every = own | {name: SANDWICHES[name] for name in ("HC0", "HC1", "survey", "cluster")}
     return Offer({k: v._replace(function=partial(_checked, v)) for k, v in every.items()}, use_t)
 
 

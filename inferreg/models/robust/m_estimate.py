@@ -76,9 +76,9 @@ class RobustProblem:
         block, theta, scale = self.block, start.theta, start.scale
         stalls = 0
         residuals, newton, size, before = self.residuals(theta), None, np.inf, np.inf
-        pull = self.stretch if block.counts is None else self.stretch * block.counts
+        pull = self.stretch if block.frequencies is None else self.stretch * block.frequencies
         for iteration in progress(range(1, maxiter + 1), "Robust steps"):
-            found = scale if rule is None else rule(residuals, block.counts, self.free, scale)
+            found = scale if rule is None else rule(residuals, block.frequencies, self.free, scale)
             if found <= self.resolution:
                 return Estimate(theta, 0.0, iteration)
             drift = abs(found - scale) / found
@@ -119,5 +119,5 @@ class RobustProblem:
         return self._mean(norm.rho(standard) - norm.rho(standard - moved))
 
     def _mean(self, values: Array) -> float:
-        counts = self.block.counts
+        counts = self.block.frequencies
         return float(values.mean() if counts is None else values @ counts / counts.sum())

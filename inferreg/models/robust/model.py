@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ def rlm(
     M: RobustNorm | None = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,
@@ -51,7 +52,16 @@ def rlm(
     >>> print(f"{res.params['income']:.3f}, least weight {res.weights.min():.2f}")
     0.537, least weight 0.12
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
+    request = Request(
+        weights,
+        freq_weights,
+        offset,
+        exposure,
+        subset,
+        missing,
+        panel=panel,
+        sampling_weights=sampling_weights,
+    )
     return RLM._of_formula(formula, data, request, M=M)
 
 
@@ -62,7 +72,7 @@ class RLM(Model):
     ----------
     endog, exog
         The response and the design matrix. No intercept is added: see `add_constant`.
-    M, weights, freq_weights, offset, exposure, missing
+    M, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `rlm`.
 
     Examples
@@ -83,12 +93,23 @@ class RLM(Model):
         *,
         weights: PerRow = None,
         freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
         offset: PerRow = None,
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
         self._read_arrays(
-            endog, exog, Request(weights, freq_weights, offset, exposure, missing=missing), M=M
+            endog,
+            exog,
+            Request(
+                weights,
+                freq_weights,
+                offset,
+                exposure,
+                missing=missing,
+                sampling_weights=sampling_weights,
+            ),
+            M=M,
         )
 
     def _configure(self, request: Request, M: RobustNorm | None = None) -> Request:
@@ -117,6 +138,8 @@ class RLM(Model):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Any = None,
+        strata: PerRow = None,
+        fpc: PerRow | Sequence[str] = None,
         use_t: bool | None = None,
         seed: int = 0,
     ) -> RLMResults:
@@ -138,6 +161,8 @@ class RLM(Model):
             "H3"; for "MM", "sandwich"; for both, "HC0", "HC1", or "cluster" with ``groups``.
         cluster
             Short for clustering by a column, or by each of a list of columns.
+        strata, fpc
+            As for `OLS.fit`.
         use_t
             Whether tests use Student's t. By default they do for "MM" and with clusters.
         seed
@@ -165,7 +190,7 @@ class RLM(Model):
         fit = robust_fit(self.design.rows.collect("rlm"), self._least_squares(), how)
         for note in fit.notes:
             warn(note)
-        asked = Specification.of(cov or cov_type, cov_kwds, use_t, cluster)
+        asked = Specification.of(cov or cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         again = {"method": method, "maxiter": maxiter, "tol": tol, "seed": seed}
         again |= {"scale_est": scale_est, "update_scale": update_scale, "start_scale": start_scale}
         return RLMResults.of(self, "RLM", fit, asked, **again)

@@ -46,7 +46,7 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     Directions that a subset of the rows leaves open keep their value in `start`.
     """
     # One wild response ruins least squares, and the others' residuals from it would be rounded away.
-    counts = problem.block.counts
+    counts = problem.block.frequencies
     fitted, flat = (median(np.abs(problem.residuals(each)), counts) for each in (start, 0 * start))
     start = start if fitted < 100 * flat else 0 * start
     # Samples are drawn along this order, which the order and units of the data do not change.
@@ -98,7 +98,7 @@ def _disputed(best: SEstimate, rival: SEstimate) -> int:
     misses, rivals = (np.abs(problem.residuals(each.estimate.theta)) for each in (best, rival))
     theirs = rivals < 3 * rival.estimate.scale
     rows = (misses < 3 * best.estimate.scale) & ~theirs
-    counts = np.ones(block.n) if block.counts is None else block.counts
+    counts = np.ones(block.n) if block.frequencies is None else block.frequencies
     if counts @ rows < 0.25 * counts.sum():
         return 0
     if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
@@ -138,7 +138,7 @@ def _rebased(problem: RobustProblem, factors: Array) -> RobustProblem:
 
 def _sample(problem: RobustProblem, order: Array, size: int) -> Block:
     """Rows evenly spaced along `order`, in which each is repeated by its count."""
-    counts = problem.block.counts
+    counts = problem.block.frequencies
     ends = np.arange(1, len(order) + 1) if counts is None else counts[order].cumsum()
     size = min(size, int(ends[-1]))
     return problem.block.take(order[ends.searchsorted((np.arange(size) + 0.5) * ends[-1] / size)])
@@ -227,7 +227,7 @@ def _finish(problem: RobustProblem, start: Estimate, tol: float) -> Estimate:
     # Every row of some rare level is rejected, so nothing pulls its coefficient: take its median.
     columns = problem.block.dot(lost).T * problem.stretch
     rows = np.flatnonzero(np.abs(columns).max(axis=0) > 1e-6 * np.abs(columns).max())
-    coding, counts = Coding.of_matrix(range(len(columns))), problem.block.counts
+    coding, counts = Coding.of_matrix(range(len(columns))), problem.block.frequencies
     block = Block(coding, [columns], residuals, np.zeros(len(columns)), precision=counts)
     (middle,) = quantile_fits(MemoryRows(block, rows), [0.5])
     revived = Estimate(found.theta + lost @ middle.theta, found.scale)

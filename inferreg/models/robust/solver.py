@@ -69,7 +69,9 @@ class RobustFit(Fit):
     def scores(self, block: Block) -> Scores:
         scores = self.scale * self.method.norm.psi(self.standardised(block)) * root_precision(block)
         return Scores(
-            block, scores if block.counts is None else scores * block.counts, block.weights
+            block,
+            scores if block.frequencies is None else scores * block.frequencies,
+            block.weights,
         )
 
     def curvature(self, rows: Rows) -> Array:
@@ -132,7 +134,7 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
             if method.start_params is not None:
                 given = linear.coordinates.to_solver(method.start_params)
                 start = given - linear.null @ given[linear.aliased] - level
-            scale = method.start_scale or mad(problem.residuals(start), block.counts, 1, 0)
+            scale = method.start_scale or mad(problem.residuals(start), block.frequencies, 1, 0)
             first = Estimate(start, scale)
             found = problem.minimise(method.norm, first, rule, method.tol, method.maxiter)
     theta = found.theta + level

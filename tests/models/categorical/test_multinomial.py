@@ -38,7 +38,9 @@ def test_ports_from_statsmodels(cov_type):
 
 def test_two_classes_are_a_logit():
     data, formula = table(), "binary ~ x * g"
-    several, binary = (model(formula, data, weights="w").fit() for model in (ir.mnlogit, ir.logit))
+    several, binary = (
+        model(formula, data, weights=np.ceil(data.w)).fit() for model in (ir.mnlogit, ir.logit)
+    )
     for key in ("deviance", "null_deviance", "pearson_chi2", "llr_pvalue"):
         assert_close(getattr(several, key), getattr(binary, key))
     assert_close(several.conf_int(method="profile"), binary.conf_int(method="profile"), 1e-7)

@@ -1,0 +1,37 @@
+"""Weights on the rows of a binary or categorical response, which count trials only if they can."""
+
+import copy
+from dataclasses import replace
+from operator import methodcaller
+
+import numpy as np
+
+from inferreg.core.fit import Fit
+from inferreg.covariance.specification import Specification
+from inferreg.data.block import Block
+from inferreg.data.model_data import ModelData
+from inferreg.data.sampling import precision_as_sampling
+
+_NOTE = (
+    "The weights are not whole numbers, so they cannot count trials, and are taken as sampling "
+    "weights. For a survey, pass them as sampling_weights=."
+)
+
+
+def checked_trials(
+    model: ModelData, fit: Fit, asked: Specification
+) -> tuple[ModelData, Specification]:
+    """The model and covariance as they are; or, for fractions of trials, with sampling weights."""
+    design, schema = model.design, model.schema
+    if schema.sampled or not fit.response.categorical or fit.dispersion != 1:
+        return model, asked
+    if not (schema.weighted or design.paired) or not design.proportions.reduce(_fractional):
+        return model, asked
+    model, view = copy.copy(model), methodcaller("mapped", precision_as_sampling)
+    model.design = design.viewed(view, weighted=False, sampled=True, notes=(*schema.notes, _NOTE))
+    return model, asked if asked.kind or asked.options else replace(asked, kind="HC1")
+
+
+def _fractional(block: Block) -> int:
+    trials = block.row_precision
+    return int(np.count_nonzero(np.abs(trials - np.rint(trials)) > 1e-6 * np.minimum(trials, 1)))
