@@ -64,6 +64,7 @@ from .models.robust.model import rlm as rlm
 from .models.robust.results import RLMResults as RLMResults
 from .report.display import Displayable as Displayable
 from .report.display import Report as Report
+from .report.tex import Latex as Latex
 from .results.anova import anova_lm as anova_lm
 from .results.base import Results as Results
 from .results.inferential import InferentialResults as InferentialResults

@@ -1,7 +1,7 @@
 """Estimates with standard errors, and the one table that shows them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,8 @@ class Estimates(Displayable):
         Degrees of freedom, for all or for each; infinite for the normal distribution.
     null
         The value of each under its null hypothesis.
+    intervals
+        Gives the intervals at an `alpha`, if they are not Wald's.
     """
 
     names: Sequence[Any]
@@ -38,6 +40,7 @@ class Estimates(Displayable):
     null: Array | float = 0.0
     title: str = ""
     notes: tuple[str, ...] = ()
+    intervals: Callable[[float], Any] | None = field(default=None, kw_only=True)
 
     @property
     def use_t(self) -> bool:
@@ -66,6 +69,8 @@ class Estimates(Displayable):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Intervals of level 1 − `alpha`: a row of lower and upper limits for each estimate."""
+        if self.intervals:
+            return np.asarray(self.intervals(alpha))
         margin = reference.critical(alpha, self.df_denom) * self.sd
         return np.column_stack([self.effect - margin, self.effect + margin])
 

@@ -2,16 +2,20 @@
 
 from inferreg.report.display import Displayable, Report, Table
 from inferreg.report.grid import Passage
-from inferreg.report.numbers import Number, fixed, integer, pvalue, significant
+from inferreg.report.numbers import Interval, Number, fixed, integer, pvalue, significant
+from inferreg.report.tex import Latex, joined
 
 __all__ = [
     "Displayable",
+    "Interval",
+    "Latex",
     "Number",
     "Passage",
     "Report",
     "Table",
     "fixed",
     "integer",
+    "joined",
     "pvalue",
     "significant",
 ]

@@ -9,7 +9,7 @@ import pandas as pd
 from inferreg.console import printable, printable_markup
 from inferreg.report import html, latex, markdown, text
 from inferreg.report.grid import Grid, Page
-from inferreg.report.numbers import significant
+from inferreg.report.numbers import Number, significant
 
 
 class Summarised(Protocol):
@@ -29,9 +29,21 @@ class Displayable:
         """Plain text, aligned for a terminal."""
         return text.render(self.summary())
 
-    def as_latex(self: Summarised) -> str:
-        """A LaTeX table. The document needs the booktabs package."""
-        return latex.render(self.summary())
+    def as_latex(self: Summarised, *, tabular: bool = False) -> str:
+        """A LaTeX table, which shrinks to fit its page, or goes on over several.
+
+        The document needs the booktabs package. A first comment names any other need.
+
+        Parameters
+        ----------
+        tabular
+            Give the tabular alone, without the float, caption and notes.
+
+        Returns
+        -------
+        str
+        """
+        return latex.render(self.summary(), tabular)
 
     def as_html(self: Summarised) -> str:
         """An HTML fragment."""
@@ -98,7 +110,7 @@ class Table(Grid, Displayable):
     @property
     def data(self) -> list[list[str]]:
         """The header and the rows, as text."""
-        return [list(map(str, row)) for row in (self.header, *self.rows) if row]
+        return [list(map(str, row)) for row in self.lines]
 
     def summary(self) -> Report:
         return Report("", [self])
@@ -109,4 +121,9 @@ class Table(Grid, Displayable):
 
 
 def _csv(grid: Grid) -> str:
-    return printable(pd.DataFrame(grid.rows).to_csv(index=False, header=list(grid.header) or False))
+    # A p-value's bound is written as a number, so that its column is read as numbers.
+    rows = [
+        [cell.removeprefix("<") if isinstance(cell, Number) else cell for cell in row]
+        for row in (*grid.spans, *grid.lines)
+    ]
+    return printable(pd.DataFrame(rows).to_csv(index=False, header=False))

@@ -1,26 +1,15 @@
 """All that a renderer may know."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import groupby
 
 from inferreg.report.numbers import Aligned, Number, aligned, missing_tails, overhanging
 
 
-class Equation(str):
-    """A formula of the package's own, as text, with the `tex` that LaTeX sets in its place."""
-
-    tex: str
-
-    def __new__(cls, text: str, tex: str = "") -> Self:
-        equation = super().__new__(cls, text)
-        equation.tex = tex
-        return equation
-
-
 @dataclass(frozen=True, repr=False)
 class Grid:
-    """Rows of cells. A cell is a `Number`, an `Equation`, or text that each renderer escapes.
+    """Rows of cells. A cell is a `Number`, an `Interval`, `Latex`, or text that each renderer escapes.
 
     Attributes
     ----------
@@ -36,6 +25,8 @@ class Grid:
         The columns are pairs of a name and a value, so numbers are not aligned on the point.
     centred
         The columns after the first are centred, as a journal sets models side by side.
+    spans
+        Rows of headings above the `header`. Equal neighbours are one heading over their columns.
     """
 
     rows: Sequence[Sequence[str]]
@@ -44,6 +35,12 @@ class Grid:
     rules: tuple[int, ...] = ()
     paired: bool = False
     centred: bool = False
+    spans: Sequence[Sequence[str]] = ()
+
+    @property
+    def lines(self) -> list[Sequence[str]]:
+        """The header, if any, and the rows."""
+        return [row for row in (self.header, *self.rows) if row]
 
     @property
     def n_columns(self) -> int:
@@ -97,6 +94,14 @@ class Page:
     notes: Sequence[str] = ()
     label: str = ""
     passages: Sequence[Passage] = ()
+
+
+def runs(labels: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+    """Each of a row of spanning headings, with its first column and its number of columns."""
+    start = 0
+    for label, same in groupby(labels):
+        yield label, start, (size := len(list(same)))
+        start += size
 
 
 def one_line(text: str) -> str:

@@ -1,16 +1,21 @@
 """HTML that needs no style sheet, and takes its colours from the page around it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
-from inferreg.report.grid import Grid, Page, Passage
-from inferreg.report.numbers import Aligned
+from inferreg.report.grid import Grid, Page, Passage, runs
+from inferreg.report.numbers import Aligned, Number
 
 _RULE = "1px solid currentColor"
 _TABLE = (
     "border-collapse:collapse;width:100%;margin:0 0 .6em;font-variant-numeric:tabular-nums;"
     f"border-top:{_RULE};border-bottom:{_RULE}"
 )
+_BOUND = (
+    '<span style="display:inline-block">'
+    """<span style="display:list-item;list-style:'&lt;' inside">{}</span></span>"""
+)
+"""A number after a "<" that is drawn but is not text, so that programs read its column as numbers."""
 
 
 def render(page: Page) -> str:
@@ -51,11 +56,20 @@ def _table(grid: Grid) -> str:
         parts.append(f'<caption style="text-align:left">{_text(grid.title)}</caption>')
     if grid.header:
         header = line("th", map(Aligned, grid.header), f"border-bottom:{_RULE}")
-        parts.append(f"<thead>{header}</thead>")
+        parts.append(f"<thead>{''.join(map(_spans, grid.spans))}{header}</thead>")
     parts.append("<tbody>")
     for i, row in enumerate(grid.aligned()):
         parts.append(line("td", row, f"border-top:{_RULE}" if i in grid.rules else ""))
     return "\n".join([*parts, "</tbody>", "</table>"])
+
+
+def _spans(labels: Sequence[str]) -> str:
+    style = f"text-align:center;border-bottom:{_RULE}"
+    cells = (
+        f'<th colspan="{size}" style="{style if label else ""}">{_text(label)}</th>'
+        for label, _, size in runs(labels)
+    )
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _cell(tag: str, cell: Aligned, style: str) -> str:
@@ -63,7 +77,10 @@ def _cell(tag: str, cell: Aligned, style: str) -> str:
     width = len(cell.decimals + cell.widest) - cell.decimals.count(".") / 2
     box = f'<span style="display:inline-block;text-align:left;width:{width:g}ch">'
     blank = f"{box}{_text(cell.suffix)}</span>" if width or cell.suffix else ""
-    return f'<{tag} style="{style}">{_text(cell.body)}{blank}</{tag}>'
+    body = _text(cell.body)
+    if isinstance(cell.body, Number) and cell.body.startswith("<"):
+        body = _BOUND.format(cell.body[1:])
+    return f'<{tag} style="{style}">{body}{blank}</{tag}>'
 
 
 def _text(text: str) -> str:

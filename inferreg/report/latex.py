@@ -1,94 +1,98 @@
-"""LaTeX that needs only the booktabs package."""
+"""LaTeX that fits its page, and needs only the booktabs package."""
 
 import re
-import unicodedata
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
-from inferreg.report.grid import Equation, Grid, Page, Passage, one_line
-from inferreg.report.numbers import Aligned, Number
+from inferreg.report.grid import Grid, Page, Passage, runs
+from inferreg.report.numbers import Aligned, Interval, Number
+from inferreg.report.tex import Latex, escape, math, requirements
 
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
-    "sigma tau upsilon phi chi psi omega"
-)
-_MATH = {
-    **{
-        chr(0x3B1 + i): "o" if name == "o" else "\\" + name for i, name in enumerate(_GREEK.split())
-    },
-    **{
-        chr(0x391 + i): "\\" + name.title()
-        for i, name in enumerate(_GREEK.split())
-        if chr(0x391 + i) in "ΓΔΘΛΞΠΣΥΦΨΩ"
-    },
-    **{digit: f"^{i}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
-    **{digit: f"_{i}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    "<": "<",
-    ">": ">",
-    "|": "|",
-    "~": r"\sim",
-    "−": "-",
-    "µ": r"\mu",
-    "×": r"\times",
-    "≤": r"\leq",
-    "≥": r"\geq",
-    "≠": r"\neq",
-    "≈": r"\approx",
-    "±": r"\pm",
-    "∞": r"\infty",
-    "√": r"\surd",
-    "→": r"\rightarrow",
-    "·": r"\cdot",
-    "′": "'",
-}
-_ESCAPES = str.maketrans(
-    {
-        **{symbol: f"${command}$" for symbol, command in _MATH.items()},
-        **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        '"': r"\texttt{\char34}",
-        "'": r"\textquotesingle{}",
-        "`": r"\textasciigrave{}",
-    }
-)
+_LABEL, _CELL = 20, 10
+"""The characters in a line of a wide table's labels, and of a heading or a model's text."""
+
+_ONE_PAGE, _EACH_PAGE = 44, 34
+"""The most lines that stay in one float, and the most in each float of a longer table."""
+
+_SAFE_WIDTH, _SAFE_HEIGHT = 62, 24
+"""The characters and lines that fit any usual page in the document's own type."""
+
+_FLOATS = 16
+"""LaTeX holds only so many floats that wait for a page."""
+
+_SHRINK = r"""\sbox0{\tablebody}% Smaller type is used only if the table would not fit the page.
+\def\tablefit#1{\ifnum0\ifdim\wd0>\linewidth1\fi\ifdim\ht0>0.42\textheight1\fi>0
+  #1\setlength{\tabcolsep}{0.3em}\sbox0{\tablebody}\fi}%
+\tablefit\relax\tablefit\small\tablefit\footnotesize
+\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{0.999\linewidth}{!}{\usebox0}}\fi\fi
+\tablefit\scriptsize\tablefit\tiny
+\usebox0\par\normalsize"""
+"""Only TeX knows the page and the font. Its smallest fonts are wide, so scaling is better, if the
+document has graphicx."""
 
 
-def render(page: Page) -> str:
+class _Row(NamedTuple):
+    """Rows that a page must not part, such as estimates and their errors, and their height."""
+
+    grid: int
+    source: str
+    lines: int
+
+
+def render(page: Page, tabular: bool = False) -> str:
     if page.passages and not page.tables:
         # Prose is not put in a float, which cannot break across pages.
         parts = [rf"\subsection*{{{escape(page.title)}}}", *map(_passage, page.passages)]
-        return "\n\n".join(parts + [rf"{{\small {escape(note)}\par}}" for note in page.notes])
-    lines = [r"\begin{table}[htbp]", r"\centering"]
-    if page.title:
-        lines.append(rf"\caption{{{escape(page.title)}}}\smallskip")
-    if page.label:
-        lines.append(rf"\label{{{re.sub(r'[^A-Za-z0-9:._-]', '-', page.label)}}}")
-    if any(grid.centred for grid in page.tables):
-        # Room for the stars that hang outside their columns.
-        lines.append(r"\setlength{\tabcolsep}{9pt}")
-    lines.append("\n\\par\\medskip\n".join(map(_tabular, page.tables)))
-    lines += map(_passage, page.passages)
-    if page.notes:
-        notes = "\\par\n".join(map(escape, page.notes))
-        lines += [
-            r"\par\smallskip",
-            rf"\parbox{{0.9\linewidth}}{{\footnotesize\centering {notes}}}",
-        ]
-    return "\n".join([*lines, r"\end{table}"])
+        parts += [rf"{{\small {escape(note)}\par}}" for note in page.notes]
+    else:
+        rows = [row for k, grid in enumerate(page.tables) for row in _rows(k, grid)]
+        parts = _tabulars(page, rows) if tabular else list(_floats(page, _paginated(rows)))
+    source = "\n\n".join(parts)
+    return "\n".join([*requirements(source), source])
 
 
-def escape(text: str) -> str:
-    """Text that LaTeX prints as it is."""
-    escaped = unicodedata.normalize("NFC", one_line(text)).translate(_ESCAPES)
-    escaped = re.sub("-(?=-)", "-{}", escaped)
-    # After the \\ that ends a row, these would be read as its options.
-    return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
+def _paginated(rows: list[_Row]) -> list[list[_Row]]:
+    """The rows in pages of about equal length."""
+    total = sum(row.lines for row in rows)
+    if total <= _ONE_PAGE:
+        return [rows]
+    pages: list[list[_Row]] = [[] for _ in range(-(-total // _EACH_PAGE))]
+    above = 0
+    for row in rows:
+        pages[above * len(pages) // total].append(row)
+        above += row.lines
+    return list(filter(None, pages))
 
 
-def math(number: str) -> str:
-    """A formatted number, for use in math mode."""
-    number = re.sub(r"e([-+]\d+)", lambda found: rf"{{\times}}10^{{{int(found[1])}}}", number)
-    number = re.sub(r"\*+", r"{}^{\g<0>}", number).replace(",", "{,}").replace("%", r"\%")
-    return number.replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}").replace("<", "{<}")
+def _floats(page: Page, pages: list[list[_Row]]) -> Iterator[str]:
+    wide = any(_width(grid) > _SAFE_WIDTH for grid in page.tables)
+    for i, rows in enumerate(pages):
+        lines = [r"\clearpage"] * (i % _FLOATS == 0 < i) + [r"\begin{table}[htbp]", r"\centering"]
+        if i:
+            number = r"\tablename~\thetable{} " * bool(page.title)
+            lines.append(rf"{number}(continued)\par\smallskip")
+        elif page.title:
+            lines.append(rf"\caption{{{escape(page.title)}}}\smallskip")
+        if page.label and not i:
+            lines.append(rf"\label{{{re.sub(r'[^A-Za-z0-9:._-]', '-', page.label)}}}")
+        tabulars = _tabulars(page, rows)
+        if wide or sum(row.lines for row in rows) > _SAFE_HEIGHT:
+            body = _stacked(tabulars, "c", "\\\\\\noalign{\\medskip}\n", "c")
+            lines += [f"\\def\\tablebody{{%\n{body}}}%", _SHRINK]
+        else:
+            lines.append("\n\\par\\medskip\n".join(tabulars))
+        if rows is pages[-1]:
+            lines += map(_passage, page.passages)
+            if notes := "\\par\n".join(map(escape, page.notes)):
+                box = rf"\parbox{{0.9\linewidth}}{{\footnotesize\centering {notes}}}"
+                lines += [r"\par\smallskip", box]
+        yield "\n".join([*lines, r"\end{table}"])
+
+
+def _width(grid: Grid) -> int:
+    return sum(max(map(len, column)) + 3 for column in zip(*grid.lines, strict=True))
 
 
 def _passage(passage: Passage) -> str:
@@ -99,30 +103,102 @@ def _passage(passage: Passage) -> str:
     return "\n".join(lines)
 
 
-def _tabular(grid: Grid) -> str:
+def _tabulars(page: Page, rows: list[_Row]) -> list[str]:
+    return [
+        _tabular(page.tables[k], "\n".join(row.source for row in own))
+        for k, own in groupby(rows, lambda row: row.grid)
+    ]
+
+
+def _tabular(grid: Grid, body: str) -> str:
     columns = "".join(side[0] for side in grid.sides())
-    spaced = columns.replace("rl", r"r@{\qquad}l") if grid.paired else columns
-    lines = [rf"\begin{{tabular}}{{{spaced}}}", r"\toprule"]
+    if grid.paired:
+        columns = columns.replace("rl", r"r@{\qquad}l")
+    elif grid.centred:
+        columns = f"l*{{{grid.n_columns - 1}}}{{{_centred(grid)}}}"
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     if grid.title:
-        lines += [rf"\multicolumn{{{len(columns)}}}{{l}}{{{escape(grid.title)}}} \\", r"\midrule"]
+        lines += [rf"\multicolumn{{{grid.n_columns}}}{{l}}{{{escape(grid.title)}}} \\", r"\midrule"]
+    for labels in grid.spans:
+        spans = list(runs(labels))
+        lines.append(" & ".join(_spanning(grid, text, size) for text, _, size in spans) + r" \\")
+        rules = (rf"\cmidrule(r){{{j + 1}-{j + size}}}" for text, j, size in spans if text)
+        lines += filter(None, ["".join(rules)])
     if grid.header:
-        lines += [" & ".join(map(escape, grid.header)) + r" \\", r"\midrule"]
-    for i, row in enumerate(grid.aligned()):
-        if i in grid.rules:
-            lines.append(r"\midrule")
-        lines.append(" & ".join(map(_cell, row)) + r" \\")
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+        headings = (_stacked(_wrapped(each, _CELL), "c", anchor="b") for each in grid.header)
+        lines += [" & ".join(headings) + r" \\", r"\midrule"]
+    body = body.removeprefix("\\midrule\n")
+    return "\n".join([*lines, body, r"\bottomrule", r"\end{tabular}"])
 
 
-def _cell(cell: Aligned) -> str:
+def _centred(grid: Grid) -> str:
+    """A model's column, with room after it for the stars that hang outside, unless intervals give it."""
+    cells = [cell for row in grid.rows for cell in row if isinstance(cell, Number | Interval)]
+    if any(isinstance(cell, Interval) for cell in cells):
+        return "c"
+    stars = max((cell[len(cell.rstrip("*")) :] for cell in cells), default="")
+    return rf"c@{{\hphantom{{$^{{{stars}}}$}}\hspace{{2\tabcolsep}}}}" if stars else "c"
+
+
+def _spanning(grid: Grid, text: str, size: int) -> str:
+    cell = _stacked(_wrapped(text, _CELL * size), "c")
+    return rf"\multicolumn{{{size}}}{{{_centred(grid)}}}{{{cell}}}" if size > 1 else cell
+
+
+def _rows(k: int, grid: Grid) -> list[_Row]:
+    rows = [_Row(k, "", 2 + 2 * len(grid.spans))]
+    room = _LABEL if grid.n_columns > (5 if grid.centred else 7) else 2 * _LABEL
+    for i, cells in enumerate(grid.aligned()):
+        source, lines = _line(grid, cells, room)
+        source = "\\midrule\n" * (i in grid.rules) + source
+        if not i or (not cells[0].body and rows[-1].lines < 8):
+            last = rows.pop()
+            source, lines = f"{last.source}\n{source}".lstrip("\n"), last.lines + lines
+        rows.append(_Row(k, source, lines))
+    return rows
+
+
+def _line(grid: Grid, cells: Sequence[Aligned], room: int) -> tuple[str, int]:
+    """A row, and its height. Long text is wrapped, or written once if all models share it."""
+    label, *others = (cell.body for cell in cells)
+    first, *later = _wrapped(label, room)
+    stacks = [[first, *(rf"\quad {line}" for line in later)]]
+    stacks += [_cell(cell, grid.centred) for cell in cells[1:]]
+    shown = [_stacked(stack, "c" if j and grid.centred else "l") for j, stack in enumerate(stacks)]
+    if grid.centred and len(set(others)) == 1 and _is_prose(others[0], _CELL):
+        shown[1:] = [_spanning(grid, others[0], len(others))]
+        stacks[1:] = [_wrapped(others[0], _CELL * len(others))]
+    return " & ".join(shown) + r" \\", max(map(len, stacks))
+
+
+def _is_prose(text: str, longer_than: int) -> bool:
+    return len(text) > longer_than and not isinstance(text, Number | Interval | Latex)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if not _is_prose(text, width):
+        return [f"${math(text)}$" if text and isinstance(text, Number) else escape(text)]
+    # An interaction may break after a colon, which the mark makes a space for a while.
+    marked = text.replace(":", ":\0 ")
+    lines = textwrap.wrap(marked, width, break_long_words=False, break_on_hyphens=False)
+    return [escape(re.sub("\0 ?", "", line)) for line in lines] or [""]
+
+
+def _stacked(lines: list[str], side: str, between: str = r"\\", anchor: str = "t") -> str:
+    if len(lines) == 1:
+        return lines[0]
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{between.join(lines)}\end{{tabular}}"
+
+
+def _cell(cell: Aligned, narrow: bool) -> list[str]:
     body, suffix, decimals, widest = cell
-    if isinstance(body, Equation):
-        return f"${body.tex}$"
+    if isinstance(body, Interval):
+        return [f"${math(body)}$"]
     if not isinstance(body, Number) or not body:
-        return escape(body)
+        return _wrapped(body, _CELL if narrow else 2 * _LABEL)
     if suffix == widest:
         shown, blank = math(body + suffix), decimals
     else:
         shown = math(body) + (rf"\rlap{{${math(suffix)}$}}" if suffix else "")
         blank = decimals + widest
-    return f"${shown}" + (rf"\phantom{{{math(blank)}}}$" if blank else "$")
+    return [f"${shown}" + (rf"\phantom{{{math(blank)}}}$" if blank else "$")]

@@ -33,4 +33,6 @@ def _table(grid: Grid) -> str:
         return "| " + " | ".join(map(escape, cells)) + " |"
 
     rule = "|" + "|".join(_RULES[side] for side in grid.sides()) + "|"
-    return "\n".join([line(grid.header or [""] * grid.n_columns), rule, *map(line, grid.rows)])
+    # Markdown has one row of headings, and no cell that spans columns.
+    first, *others = *grid.spans, grid.header or [""] * grid.n_columns
+    return "\n".join([line(first), rule, *map(line, (*others, *grid.rows))])

@@ -25,6 +25,12 @@ class Number(str):
         return _DECIMALS.sub("", self.tail, count=1)
 
 
+class Interval(str):
+    """Two formatted limits in brackets, which have no one decimal point to align."""
+
+    __slots__ = ()
+
+
 def significant(value: float, digits: int = 4) -> Number:
     """A number to so many significant digits, in exponent form only when very large or small.
 

@@ -1,9 +1,10 @@
 """Plain text, aligned for a terminal."""
 
 import textwrap
+from collections.abc import Sequence
 
 from inferreg.console import printable
-from inferreg.report.grid import Grid, Page, Passage, one_line
+from inferreg.report.grid import Grid, Page, Passage, one_line, runs
 from inferreg.report.numbers import Number
 
 _GAP = 2
@@ -13,7 +14,7 @@ _PROSE_WIDTH = 79
 
 def render(page: Page) -> str:
     cells = [_cells(grid) for grid in page.tables]
-    widths = [[max(map(_width, column)) for column in zip(*rows, strict=True)] for rows in cells]
+    widths = list(map(_widths, page.tables, cells))
     natural = [sum(each) + _GAP * len(each) for each in widths]
     total = max(_PROSE_WIDTH if page.passages else _MIN_WIDTH, _width(page.title), *natural)
 
@@ -77,6 +78,27 @@ def _cells(grid: Grid) -> list[list[str]]:
     return [[_shown(cell) for cell in grid.header], *body] if grid.header else body
 
 
+def _widths(grid: Grid, rows: list[list[str]]) -> list[int]:
+    """The width of each column, with its share of any heading that spans it."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for label, start, size in (run for labels in grid.spans for run in runs(labels)):
+        lacking = _width(label) - sum(widths[start : start + size]) - _GAP * (size - 1)
+        for j in range(start, start + size):
+            widths[j] += max(-(-lacking // size), 0)
+    return widths
+
+
+def _spans(labels: Sequence[str], widths: list[int], gaps: list[int]) -> list[str]:
+    """A row of spanning headings, and the rules under them."""
+    above = under = ""
+    for label, j, size in runs(labels):
+        width = sum(widths[j : j + size]) + sum(gaps[j + 1 : j + size])
+        spare = width - _width(label)
+        above += " " * (gaps[j] + spare // 2) + _shown(label) + " " * (spare - spare // 2)
+        under += " " * gaps[j] + ("-" if label else " ") * width
+    return [above.rstrip(), under.rstrip()]
+
+
 def _lines(grid: Grid, rows: list[list[str]], widths: list[int], total: int) -> list[str]:
     """The rows, with the spare width shared among the gaps between columns."""
     share, extra = divmod(total - sum(widths), max(len(widths) - 1, 1))
@@ -86,7 +108,7 @@ def _lines(grid: Grid, rows: list[list[str]], widths: list[int], total: int) -> 
         gaps = [0, spare // 2, 2 * _GAP, spare - spare // 2]
     rules = {1, *(i + 1 for i in grid.rules)} if grid.header else set(grid.rules)
     sides = grid.sides()
-    lines = []
+    lines = [line for labels in grid.spans for line in _spans(labels, widths, gaps)]
     for i, row in enumerate(rows):
         if i in rules:
             lines.append("-" * total)

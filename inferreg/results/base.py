@@ -1,6 +1,7 @@
 """What every result has: coefficients, predictions, a summary and saving."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -11,14 +12,14 @@ import pandas as pd
 
 from inferreg.core.fit import Fit
 from inferreg.core.response_map import Identity
-from inferreg.data.block import Block
+from inferreg.data.block import Block, as_proportions
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, NotApplicable, check_choice, count, warn
 from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
-from inferreg.records import Array, frozen
+from inferreg.records import Array, frozen, stored
 from inferreg.report import Displayable, Report, Table, significant
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
@@ -217,8 +218,18 @@ class Results:
         yield from COUNTS
 
     def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
-        statistics = tuple(self._statistics())
-        yield TableColumn(self, self.model_name, self.schema, self.tidy(alpha), statistics)
+        known, ratio = (self.tidy(alpha), tuple(self._statistics())), ""
+        with suppress(InferregError):
+            ratio = self.fit.response.ratio_name
+        yield TableColumn(self, self.model_name, self.schema, *known, ratio_name=ratio)
+
+    @stored
+    def _response_mean(self) -> float | None:
+        """The mean of the response under the fit's weights, unless it is one of several classes."""
+        if self.fit.response.several:
+            return None
+        total, weight = self.design.rows.reduce(_response_total)
+        return float(total / weight)
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns on the rows used, with `fitted` and `resid`.
@@ -251,6 +262,7 @@ class Results:
         slim: bool = False,
         *,
         exponentiate: bool = False,
+        method: str | None = None,
     ) -> Report:
         """The report: facts about the fit, the coefficients, and notes if there are any.
 
@@ -264,6 +276,8 @@ class Results:
             Show only the first facts.
         exponentiate
             Show odds ratios or rate ratios, exp(coef).
+        method
+            How the intervals are found, as in `conf_int`: "profile", for a likelihood.
         """
         if xname is not None and len(xname) != len(self.names):
             raise InferregError(f"xname needs a name for each of {len(self.names)} coefficients.")
@@ -272,10 +286,10 @@ class Results:
         for each, value in values((each for each in self._statistics() if each.label), self):
             (left if each.left else right).append((each.label, each.show(value)))
         facts = Table.from_pairs(*(side[:4] if slim else side for side in (left, right)))
-        tables = self._tables(self.names if xname is None else xname, alpha, exponentiate)
-        return Report(
-            title or f"{self.model_name} Regression Results", [facts, *tables], self._notes()
-        )
+        shown = self if method is None else self._with_errors("method=")._with_intervals(method)
+        tables = shown._tables(self.names if xname is None else xname, alpha, exponentiate)
+        notes = [*self._notes(), *[f"Intervals are by the {method} method."] * bool(method)]
+        return Report(title or f"{self.model_name} Regression Results", [facts, *tables], notes)
 
     def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
         heading = self.fit.response.ratio_name if exponentiate else "coef"
@@ -311,6 +325,11 @@ class Results:
         from inferreg.storage.archive import save
 
         save(self, path)
+
+
+def _response_total(block: Block) -> Array:
+    block = as_proportions(block)
+    return np.array([np.dot(block.y, block.row_weights), block.row_weights.sum()])
 
 
 @lru_cache(maxsize=64)

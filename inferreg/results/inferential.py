@@ -1,6 +1,7 @@
 """Results with a covariance, and so with standard errors, intervals and tests."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -148,6 +149,14 @@ class InferentialResults(Results):
     def _intervals(self) -> dict[str, Callable[[float], Array]]:
         """Methods other than Wald's of finding intervals at an `alpha`."""
         return {}
+
+    def _with_intervals(self, method: str) -> Self:
+        """The same result, whose tables have the intervals of this `method`."""
+        shown, coefficients = copy(self), copy(self.coefficients)
+        intervals = partial(self.conf_int, method=method)
+        vars(coefficients)["estimates"] = replace(self.coefficients.estimates, intervals=intervals)
+        vars(shown)["coefficients"] = coefficients
+        return shown
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the coefficients, of those in `column`, or of `r_matrix` times them."""

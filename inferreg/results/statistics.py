@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Protocol, Self, runtime_checkable
 
+import numpy as np
 import pandas as pd
 
 from inferreg.data.schema import Schema
@@ -104,10 +106,18 @@ DEVIANCE = Statistic(
 NULL_DEVIANCE = DEVIANCE.but(name="null_deviance", label="Null Deviance", short="Null deviance")
 DEVIANCE_EXPLAINED = Statistic("deviance_explained", "Deviance Explained", decimals(4))
 SCALE = Statistic("scale", "Scale", short="Scale")
+N_GROUPS = Statistic(
+    "n_groups",
+    show=lambda sizes: " / ".join(map(integer, np.ravel(sizes))),
+    short="Clusters",
+)
+RESPONSE_MEAN = Statistic(
+    "response_mean", short="Mean of response", read=attrgetter("_response_mean")
+)
 
 SHARED = (
-    NOBS, RSQUARED, RSQUARED_ADJ, RSQUARED_WITHIN, PRSQUARED, LLF, AIC, BIC, DEVIANCE, FVALUE, SCALE,
-    DF_RESID,
+    NOBS, N_GROUPS, RESPONSE_MEAN, RSQUARED, RSQUARED_ADJ, RSQUARED_WITHIN, PRSQUARED, LLF,
+    AIC, BIC, DEVIANCE, FVALUE, SCALE, DF_RESID,
 )  # fmt: skip
 """Those that several families have, in the order of a table's rows."""
 
@@ -128,6 +138,10 @@ class TableColumn:
         The kind of standard errors, if there are any, and what they are clustered by.
     edf
         The effective degrees of freedom of terms whose coefficients are not shown.
+    measure
+        What the estimates are, if not coefficients. One that ends in "ratio" has a null value of 1.
+    ratio_name
+        What exp(estimate) is, if the result's ``tidy(exponentiate=True)`` gives it.
     """
 
     result: Any
@@ -139,6 +153,8 @@ class TableColumn:
     errors: str = ""
     clusters: tuple[str, ...] = ()
     edf: Mapping[str, float] = field(default_factory=dict)
+    measure: str = ""
+    ratio_name: str = ""
 
 
 @runtime_checkable

@@ -1,6 +1,5 @@
 """Several models side by side, as a journal prints them."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -9,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from inferreg.errors import InferregError, check_choice
-from inferreg.report import Number, Report, Table, fixed, integer, pvalue, significant
+from inferreg.report import Report, Table, fixed, integer, joined, significant
 from inferreg.results.statistics import SHARED, Statistic
-from inferreg.tables.terms import Column, columns_of, effect_rows, ordered_terms, term_label
+from inferreg.tables.cells import BELOW, Style
+from inferreg.tables.terms import Column, Labels, columns_of, effect_rows, ordered_terms
 
 _STARS = (0.1, 0.05, 0.01)
-_BELOW = {"se": "Standard errors", "t": "Test statistics", "p": "P-values", None: ""}
 
 
 def summary_col(
@@ -34,6 +33,11 @@ def summary_col(
     drop: Sequence[str] = (),
     statistics: Sequence[str] | None = None,
     below: str | None = "se",
+    alpha: float = 0.05,
+    method: str | None = None,
+    exponentiate: bool = False,
+    headers: Sequence[str] | Sequence[Sequence[str]] = (),
+    rows: Mapping[str, Any] | None = None,
     caption: str = "",
     label: str = "",
     notes: Sequence[str] = (),
@@ -68,10 +72,26 @@ def summary_col(
         Terms to leave out.
     statistics
         The attributes to show, such as ``["nobs", "bic"]``, in place of each model's usual ones.
+        "response_mean" is the mean of the response, under the fit's weights.
     below
-        What goes in brackets under an estimate: "se", "t", "p" or None.
+        What goes in brackets under an estimate: "se", "t", "p", "ci" or None.
+    alpha, method
+        One less the level of the intervals, and how they are found, as in `conf_int`.
+    exponentiate
+        Show odds or rate ratios for the models that have them. A row says what each column holds.
+    headers
+        A heading for each model, above its name; equal neighbours are joined, and "" is none.
+        A list of such lists gives several tiers.
+    rows
+        More rows: for each label, a value for each model or one for all. True and False are shown
+        as `fe_present` and `fe_absent`.
     caption, label, notes
         The title, the name by which LaTeX refers to the table, and lines to put under it.
+
+    Returns
+    -------
+    Report
+        The table, in any format. Text is escaped, unless it is given as `Latex`.
 
     Examples
     --------
@@ -85,35 +105,49 @@ def summary_col(
     ['log(income)', '', '571.0***']
     ['', '', '(17.2)']
     """
-    check_choice("below", below, _BELOW)
+    check_choice("below", below, BELOW)
     if isinstance(results, Mapping):
         results, model_names = list(results.values()), _names(model_names) or list(results)
-    columns = columns_of(results, "summary_col")
+    columns, labels = (
+        columns_of(results, "summary_col", alpha, exponentiate, method),
+        Labels(rename),
+    )
     levels = sorted(_STARS if stars is True else filter(None, np.ravel(stars)), reverse=True)
-    labels = {str(key): str(value) for key, value in (rename or {}).items()}
 
     effects = effect_rows(columns, _names(fixed_effects or ()))
     hidden = [*_names(drop), *_names(fixed_effects or ())]
     terms = ordered_terms(columns, _names(regressor_order), hidden, drop_omitted)
     head = _head(columns, labels)
-    body = list(_body(columns, terms, labels, float_format, levels, below))
-    foot = [
-        [f"{labels.get(name, name)} effects", *(fe_present if has else fe_absent for has in row)]
-        for name, row in effects.items()
+    body = list(_body(columns, terms, labels, Style(float_format, levels, below)))
+    literal = [
+        *((joined(labels(name), " effects"), row) for name, row in effects.items()),
+        *(
+            (str(name), _by_column(columns, row, f"rows[{name!r}]"))
+            for name, row in (rows or {}).items()
+        ),
     ]
+    foot = [[name, *(_shown(x, fe_present, fe_absent) for x in row)] for name, row in literal]
     foot += _smooths(columns, labels)
     foot += _statistics(columns, statistics, include_r2)
     foot += _information(columns, info_dict or {})
     if any(kinds := [_covariance(column, labels) for column in columns]):
         foot.append(["Std. errors", *kinds])
 
-    lines = [f"{_BELOW[below]} in parentheses."] if below and any(kinds) else []
+    lines = [BELOW[below].format(level=100 * (1 - alpha))] if below and any(kinds) else []
+    if method and below == "ci":
+        lines.append(f"Intervals are by the {method} method.")
+    if below == "se" and any(kinds) and any(column.ratios for column in columns):
+        lines.append("Those of ratios are by the delta method; tests are of a ratio of 1.")
     if levels:
         lines.append(", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(levels, 1)) + ".")
+    numbers = [f"({j + 1})" for j in range(len(columns))]
+    names = _by_column(columns, _names(model_names) or numbers, "model_names", "name")
+    tiers = [headers] if all(isinstance(each, str) for each in headers) else headers
+    spans = [
+        ["", *_by_column(columns, _names(tier), "headers", "name")] for tier in tiers if len(tier)
+    ]
     rules = tuple({len(head), len(head) + len(body)} - {0})
-    table = Table(
-        [*head, *body, *foot], ["", *_headings(columns, model_names)], rules=rules, centred=True
-    )
+    table = Table([*head, *body, *foot], ["", *names], rules=rules, centred=True, spans=spans)
     return Report(caption, [table], [*lines, *_names(notes)], label)
 
 
@@ -121,91 +155,54 @@ def _names(given: Any) -> list[str]:
     return [given] if isinstance(given, str) else list(map(str, given))
 
 
-def _headings(columns: list[Column], given: Sequence[str]) -> list[str]:
-    names, models = _names(given), columns[-1].number + 1
-    if not names:
-        return [f"({j + 1})" for j in range(len(columns))]
-    if len(names) not in (models, len(columns)):
-        raise InferregError(f"model_names has {len(names)} names for {models} models.")
-    return names if len(names) == len(columns) else [names[column.number] for column in columns]
+def _by_column(columns: list[Column], given: Any, option: str, noun: str = "value") -> list[Any]:
+    """A value for each column, from one for each column or each model, or a single one for all."""
+    if not pd.api.types.is_list_like(given):
+        return [given] * len(columns)
+    given, models = list(given), columns[-1].number + 1
+    if len(given) not in (models, len(columns)):
+        raise InferregError(f"{option} has {len(given)} {noun}s for {models} models.")
+    return given if len(given) == len(columns) else [given[column.number] for column in columns]
 
 
-def _head(columns: list[Column], labels: dict[str, str]) -> list[list[str]]:
+def _head(columns: list[Column], labels: Labels) -> list[list[str]]:
     """The rows that say what each column is. The model is named unless all are the same OLS."""
     responses = [column.schema.endog_name for column in columns]
     models = [column.model_name for column in columns]
-    rows = [["Response", *(labels.get(name, name) for name in responses)]]
+    rows = [["Response", *(labels.get(name) or name for name in responses)]]
     if set(models) != {"OLS"}:
         rows.append(["Model", *models])
     if any(column.part for column in columns):
         rows.append(["", *(column.part for column in columns)])
+    if any(column.measure for column in columns):
+        rows.append(["Estimate", *(column.measure or "coefficient" for column in columns)])
     return rows
 
 
 def _body(
-    columns: list[Column],
-    terms: list[str],
-    labels: dict[str, str],
-    float_format: str | None,
-    levels: Sequence[float],
-    below: str | None,
+    columns: list[Column], terms: list[str], labels: Labels, style: Style
 ) -> Iterator[list[str]]:
     """Two rows for each label. Terms of different models that share a label share the rows."""
     rows: dict[str, list[Any]] = {}
     for term in terms:
-        found = rows.setdefault(label := term_label(term, labels), [None] * len(columns))
+        found = rows.setdefault(label := labels(term), [None] * len(columns))
         for j, column in enumerate(columns):
             if term in column.by_term:
                 if found[j] is not None:
                     raise InferregError(f"Two terms of one model are both renamed {label!r}.")
                 found[j] = column.by_term[term]
     for label, found in rows.items():
-        upper, lower = zip(
-            *(_cells(row, float_format, levels, below) for row in found), strict=True
-        )
+        upper, lower = zip(*map(style.cells, found), strict=True)
         yield [label, *upper]
         if any(lower):
             yield ["", *lower]
 
 
-def _cells(
-    row: dict[str, Any] | None, float_format: str | None, levels: Sequence[float], below: str | None
-) -> tuple[str, str]:
-    if row is None:
-        return "", ""
-    estimate, error, p = (row.get(key, math.nan) for key in ("estimate", "std_error", "p_value"))
-    if math.isnan(estimate):
-        return "aliased", ""
-    shown, under = _rounded(estimate, error, float_format)
-    upper = Number(shown + "*" * sum(p < level for level in levels))
-    if below is None or "std_error" not in row:
-        return upper, ""
-    if below != "se":
-        under = fixed(row["statistic"], 2) if below == "t" else pvalue(p)
-    return upper, Number(f"({under})")
-
-
-def _rounded(estimate: float, error: float, float_format: str | None) -> tuple[str, str]:
-    """An estimate and its error as text. By default, neither is ever rounded to zero."""
-    if float_format is not None:
-        try:
-            return float_format % estimate, float_format % error
-        except (TypeError, ValueError):
-            raise InferregError(
-                f"float_format must be like '%.3f', not {float_format!r}."
-            ) from None
-    under = significant(error, 3)
-    if not 0 < error < math.inf or "e" in under or abs(estimate) >= 1e9:
-        return significant(estimate), under
-    shown = fixed(estimate, len(under.partition(".")[2]))
-    return (significant(estimate, 2) if estimate and not float(shown) else shown), under
-
-
-def _smooths(columns: list[Column], labels: dict[str, str]) -> Iterator[list[str]]:
+def _smooths(columns: list[Column], labels: Labels) -> Iterator[list[str]]:
     """A row for each smooth term, with its effective degrees of freedom."""
     for name in dict.fromkeys(name for column in columns for name in column.edf):
         cells = (fixed(each.edf[name], 2) if name in each.edf else "" for each in columns)
-        yield [f"{labels.get(name, name)}, edf", *cells]
+        yield [joined(labels(name), ", edf"), *cells]
 
 
 def _statistics(
@@ -217,7 +214,7 @@ def _statistics(
     for each in chain(SHARED, *(column.statistics for column in columns)):
         known.setdefault(each.name, each)
     for name in known if wanted is None else _names(wanted):
-        statistic = known.get(name, Statistic(name))
+        statistic = known.get(name, Statistic(name, show=_shown))
         found = [
             own.get(name, statistic).of(column.result)
             if wanted is not None or (name in own and own[name].usual)
@@ -245,14 +242,19 @@ def _information(columns: list[Column], info: Mapping[str, Any]) -> Iterator[lis
 
 def _applied(function: Callable[[Any], Any], result: Any) -> str:
     try:
-        value = function(result)
+        return _shown(function(result))
     except AttributeError:
         return ""
-    if not pd.api.types.is_number(value) or pd.api.types.is_bool(value):
+
+
+def _shown(value: Any, true: str = "True", false: str = "False") -> str:
+    if pd.api.types.is_bool(value):
+        return true if value else false
+    if not pd.api.types.is_number(value):
         return "" if value is None else str(value)
     return integer(value) if float(value).is_integer() else significant(value)
 
 
-def _covariance(column: Column, labels: dict[str, str]) -> str:
-    by = ", ".join(labels.get(way, way) for way in column.clusters)
-    return f"{column.errors} ({by})" if by else column.errors
+def _covariance(column: Column, labels: Labels) -> str:
+    by = joined(*map(labels, column.clusters), by=", ")
+    return joined(column.errors, " (", by, ")") if by else column.errors

@@ -1,14 +1,19 @@
 """The columns and terms of a table of several models: which they are, in order, by name."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from operator import is_
 from typing import Any
 
 import numpy as np
 
 from inferreg.data.schema import Schema
+from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, listing, nearest
+from inferreg.inference.estimates import TIDY_COLUMNS
+from inferreg.report import joined
 from inferreg.results.statistics import TableColumn, Tabulable
 
 _CONSTANTS = ("Intercept", "const")
@@ -20,13 +25,23 @@ class Column(TableColumn):
 
     number: int
 
+    @property
+    def ratios(self) -> bool:
+        return self.measure.endswith("ratio")
+
     @cached_property
     def by_term(self) -> dict[str, dict[str, Any]]:
         return {str(row["term"]): row for row in self.estimates.to_dict("records")}
 
 
-def columns_of(results: Any, job: str, alpha: float = 0.05) -> list[Column]:
-    """The columns that one result, or a list of them, fills."""
+def columns_of(
+    results: Any,
+    job: str,
+    alpha: float = 0.05,
+    exponentiate: bool = False,
+    method: str | None = None,
+) -> list[Column]:
+    """The columns that one result, or a list of them, fills. A term has one name in them all."""
     single = isinstance(results, Tabulable) or not np.iterable(results)
     if not (results := [results] if single else list(results)):
         raise InferregError(f"{job} needs at least one result.")
@@ -36,15 +51,52 @@ def columns_of(results: Any, job: str, alpha: float = 0.05) -> list[Column]:
                 f"{job} takes fitted inferreg results, not {type(result).__name__}. "
                 "Call .fit() on each model."
             )
-    return [
-        Column(**vars(column), number=number)
+    if method is not None:
+        results = [with_errors(each, "method=")._with_intervals(method) for each in results]
+    spellings: dict[tuple[str, ...], str] = {}
+    columns = [
+        _respelt(Column(**vars(column), number=number), spellings)
         for number, result in enumerate(results)
         for column in result._table_columns(alpha)
     ]
+    if not exponentiate:
+        return columns
+    if not any(column.ratio_name or column.ratios for column in columns):
+        raise InferregError(
+            "In none of these is exp(coef) a ratio. That needs a logit or a log link, and "
+            "coefficients. Leave out exponentiate=True."
+        )
+    return [_exponentiated(column, alpha) if column.ratio_name else column for column in columns]
+
+
+def _respelt(column: Column, spellings: dict[tuple[str, ...], str]) -> Column:
+    """The column with each interaction written as it first was: a:b, if that came before b:a."""
+    coded = column.schema.coding.names if column.schema.formula else ()
+    names = {name: spellings.setdefault(tuple(sorted(_parts(name))), name) for name in coded}
+    terms = [names.get(term, term) for term in column.estimates["term"]]
+    return replace(column, estimates=column.estimates.assign(term=terms))
+
+
+def _exponentiated(column: Column, alpha: float) -> Column:
+    estimates = column.estimates.copy()
+    numbers = estimates.columns.intersection(TIDY_COLUMNS)
+    estimates[numbers] = column.result.tidy(alpha, exponentiate=True).loc[estimates.index, numbers]
+    return replace(column, estimates=estimates, measure=column.ratio_name)
+
+
+def _parts(term: str) -> list[str]:
+    """A term's factors: it is split at the colons that are in no brackets."""
+    parts: list[str] = []
+    depth = 0
+    for piece in term.split(":"):
+        parts.append(f"{parts.pop()}:{piece}" if depth else piece)
+        depth += sum(map(piece.count, "([")) - sum(map(piece.count, ")]"))
+    return parts
 
 
 def _plain(name: str) -> str:
-    return "".join(name.split())
+    """What a name is known by, whatever its spacing and the order of its factors."""
+    return ":".join(sorted(_parts("".join(name.split()))))
 
 
 def _factor(code: str) -> str:
@@ -52,10 +104,14 @@ def _factor(code: str) -> str:
     return code[2:-1].partition(",")[0] if code.startswith("C(") and code.endswith(")") else code
 
 
+def _effect(factors: Sequence[str]) -> str:
+    return ":".join(map(_factor, factors))
+
+
 def _spans(schema: Schema) -> Iterator[tuple[set[str], list[str]]]:
     """The ways to name each term, and its columns."""
     for term in schema.coding.terms:
-        names = {_plain(term.name), _plain(":".join(map(_factor, term.factors)))}
+        names = {_plain(term.name), _plain(_effect(term.factors))}
         yield names, list(map(str, schema.coding.names[term.start : term.stop]))
 
 
@@ -65,12 +121,15 @@ def ordered_terms(
     """The terms to show: those asked for first, then the rest as they come, the constant last."""
     every = list(dict.fromkeys(term for column in columns for term in column.by_term))
     meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
+    spelt = {tuple(sorted(_parts(term))): term for term in every}
     for column in columns if first or hidden else ():
-        for names, own in _spans(column.schema):
+        for names, coded in _spans(column.schema):
+            own = [spelt.get(tuple(sorted(_parts(term))), term) for term in coded]
             for name in names:
                 meanings[name] = [*meanings.get(name, ()), *own]
         for term in column.schema.absorbed:
-            meanings.setdefault(_plain(":".join(map(_factor, term))), [])
+            for name in (":".join(term), _effect(term)):
+                meanings.setdefault(_plain(name), [])
 
     def expanded(names: list[str]) -> list[str]:
         for name in names:
@@ -85,30 +144,45 @@ def ordered_terms(
     return [term for term in dict.fromkeys([*expanded(first), *rest]) if term in shown]
 
 
-def term_label(term: str, labels: dict[str, str]) -> str:
-    """A term's label: its own, or that of each renamed variable in it, with the level kept."""
-    if term in _CONSTANTS:
-        return labels.get("Intercept", labels.get("const", "Intercept"))
-    if term in labels or not labels:
-        return labels.get(term, term)
-    parts = []
-    for part in term.split(":"):
+class Labels:
+    """The user's labels, found whatever a name's spacing and the order of its factors."""
+
+    def __init__(self, given: Mapping[str, str] | None) -> None:
+        self._exact = {str(key): str(value) for key, value in (given or {}).items()}
+        self._plain = {_plain(key): value for key, value in self._exact.items()}
+
+    def get(self, *names: str) -> str | None:
+        """The label of the first of some names that has one."""
+        found = (self._exact.get(name, self._plain.get(_plain(name))) for name in names)
+        return next((label for label in found if label is not None), None)
+
+    def __call__(self, term: str) -> str:
+        """A term's label: its own, or that of each renamed variable in it, with the level kept."""
+        if term in _CONSTANTS:
+            return self.get(*_CONSTANTS) or "Intercept"
+        if (own := self.get(term)) is not None:
+            return own
+        parts = _parts(term)
+        labels = list(map(self._part, parts))
+        return term if all(map(is_, labels, parts)) else joined(*labels, by=" × ")
+
+    def _part(self, part: str) -> str:
         code, bracket, level = part.partition("[")
-        name = labels.get(code, labels.get(_factor(code)))
-        level = f": {level.removeprefix('T.').removesuffix(']')}" if bracket else ""
-        parts.append(labels.get(part, part if name is None else name + level))
-    return term if ":".join(parts) == term else " × ".join(parts)
+        if (own := self.get(part)) is not None:
+            return own
+        if (name := self.get(code, _factor(code), f"C({code})")) is None:
+            return part
+        return joined(name, f": {level.removeprefix('T.').removesuffix(']')}") if bracket else name
 
 
 def effect_rows(columns: list[Column], listed: list[str]) -> dict[str, list[bool]]:
     """For each absorbed or listed factor, which models have it, absorbed or as dummies."""
-    absorbed = [
-        [":".join(map(_factor, term)) for term in column.schema.absorbed] for column in columns
+    absorbed = [list(map(_effect, column.schema.absorbed)) for column in columns]
+    names: dict[str, str] = {}
+    for name in chain(*absorbed, (_effect(_parts(name)) for name in listed)):
+        names.setdefault(_plain(name), name)
+    known = [
+        set(map(_plain, own)).union(*(ways for ways, _ in _spans(column.schema))) if names else ()
+        for column, own in zip(columns, absorbed, strict=True)
     ]
-    return {
-        name: [
-            name in own or any(_plain(name) in names for names, _ in _spans(column.schema))
-            for column, own in zip(columns, absorbed, strict=True)
-        ]
-        for name in dict.fromkeys([*(name for own in absorbed for name in own), *listed])
-    }
+    return {name: [key in own for own in known] for key, name in names.items()}

@@ -89,11 +89,14 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         slim: bool = False,
         *,
         exponentiate: bool = False,
+        method: str | None = None,
     ) -> Report:
         """The report. `xname` may name just the design's columns."""
         if xname is not None and len(xname) == len(self.schema.coding.names):
             xname = self.fit.names(xname)
-        return super().summary(yname, xname, title, alpha, slim, exponentiate=exponentiate)
+        return super().summary(
+            yname, xname, title, alpha, slim, exponentiate=exponentiate, method=method
+        )
 
     def _statistics(self) -> Iterator[Statistic]:
         yield from super()._statistics()

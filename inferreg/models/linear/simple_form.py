@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.records import Array
-from inferreg.report import Displayable, Report, Table, integer, significant
-from inferreg.report.grid import Equation
+from inferreg.report import Displayable, Latex, Report, Table, integer, significant
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +78,8 @@ class SimpleForm(Displayable):
             ),
         ]
         steps = [
-            [name, Equation(text, tex), significant(value, 6)] for name, text, tex, value in lines
+            [name, Latex(f"${tex}$", text), significant(value, 6)]
+            for name, text, tex, value in lines
         ]
         sigma = [
             [name, *(significant(value, 6) for value in row)]
