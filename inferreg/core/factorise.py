@@ -74,7 +74,7 @@ def factorise(rows: Rows, gram: Array, weight: float, floor: Array | float = 0.0
         left = np.sqrt(rows.reduce(partial(_squares_along, quick.null)))
         if (left <= noise @ np.abs(quick.null)).all():
             return quick._replace(null=_without_noise(quick.null, norms, noise, quick.aliased))
-    exact = _by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
+    exact = by_qr(rows.reduce(_triangle, _stack), noise, rows.coding.priority)
     return exact._replace(null=_without_noise(exact.null, norms, noise, exact.aliased))
 
 
@@ -181,7 +181,7 @@ def _stack(*triangles: Array) -> Array:
     return upper_factor(np.vstack(triangles))
 
 
-def _by_qr(triangle: Array, noise: Array, order: Array) -> Factorisation:
+def by_qr(triangle: Array, noise: Array, order: Array) -> Factorisation:
     """Orthogonalise R's columns in order, passing over those that earlier ones explain."""
     size, rank = len(order), 0
     basis, root = np.zeros((size, len(triangle))), np.zeros((size, size))

@@ -1,6 +1,7 @@
 """What stands between a design's columns and those that a fit's scores are made of."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,12 +28,20 @@ class Projection:
         What they are called in a sentence; empty if there are none.
     log_determinant
         That of any matrix that it multiplies the response by. Fits are compared only if it agrees.
+    exogenous
+        Whether the design's own columns are taken to be uncorrelated with the errors.
     """
 
     rank: int = 0
     n_singletons: int = 0
     description: str = ""
     log_determinant: float = 0.0
+    exogenous: ClassVar[bool] = True
+
+    @property
+    def owner(self) -> "Projection":
+        """The projection that fits its parameters: itself, or one that it wraps."""
+        return self
 
     def __call__(self, block: Block) -> Block:
         """The columns that the scores are made of."""

@@ -78,6 +78,11 @@ def inferential(result: Fitted, job: str) -> Any:
             f"{job} needs one linear predictor, and {result.model_name} has other parameters. "
             "Check a logit of each class against the reference class, or a GLM of the mean, instead."
         )
+    if not result.fit.projection.exogenous:
+        raise FitError(
+            f"{job} takes every column to be exogenous, and so does not suit {result.model_name}. "
+            "Use diagnose(), or apply it to a first stage."
+        )
     return result
 
 

@@ -157,8 +157,8 @@ def check_result(result: Any) -> None:
     """Refuse a result whose parts do not fit together, or that cannot give its statistics."""
     fit, schema = result.fit, result.schema
     _check_fit(fit, len(schema.shift))
-    if isinstance(fit.projection, Absorption) or schema.absorbed:
-        _check_effects(fit.projection, fit, schema)
+    if isinstance(fit.projection.owner, Absorption) or schema.absorbed:
+        _check_effects(fit.projection.owner, fit, schema)
     if (covariance := vars(result).get("covariance")) is not None:
         _check_covariance(covariance, fit)
     require(result._consistent(), "result")

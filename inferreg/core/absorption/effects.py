@@ -1,7 +1,7 @@
 """Absorbed effects, as the projection that a fit holds."""
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from inferreg.core.absorption.system import EffectsSystem
 from inferreg.core.projection import Clusters, RowWise
 from inferreg.data.block import Block
 from inferreg.data.grouped import GroupSums
+from inferreg.data.products import dense_coding
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Schema
 from inferreg.errors import FitError, NoRows, count
+from inferreg.formula.coding import Coding
 from inferreg.limits import require_memory
 from inferreg.records import UNSAVED, Array, frozen, record
 
@@ -28,12 +30,14 @@ class Tables:
     """What the rows told of the levels. It would give away rows that are alone, so it is not saved.
 
     A level is `informative` if it has a row that is not a singleton: a row that is alone in one
-    of its levels, or would be once other singletons were removed.
+    of its levels, or would be once other singletons were removed. `normalised` gives the effects
+    that are reported, from any that are equivalent.
     """
 
     sweep: Sweep
     system: EffectsSystem
     informative: Array
+    normalised: Callable[[Array], Array]
 
 
 @record("absorbed-effects")
@@ -76,6 +80,20 @@ class Absorption(RowWise):
 
     def __call__(self, block: Block) -> Block:
         return self._tables.sweep(block)
+
+    def restricted(self, coding: Coding, theta: Array, null: Array) -> "Absorption":
+        """The effects beside the first columns alone, with their own `coding` and coefficients."""
+        known, size = self._tables, len(theta)
+        table, shift = known.sweep.table[:, [*range(size), -1]], self.shift[:size]
+        sweep = replace(known.sweep, coding=dense_coding(coding), shift=shift, table=table)
+        return replace(
+            self,
+            shift=shift,
+            effects=known.normalised(table @ np.append(-theta, 1)),
+            null_effects=null.T @ table[:, :-1].T,
+            sizes=self.sizes[:size],
+            known=replace(known, sweep=sweep),
+        )
 
     def gradient(self, block: Block) -> Block:
         return self(block)

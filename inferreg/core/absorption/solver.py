@@ -102,17 +102,18 @@ def _absorb(rows: Rows, factors: Factors, terms: Terms) -> LinearFit:
         for ss in (solved.rss, within[-1, -1], squares[-1] - total**2 / weight)
     )
     theta, df_resid = solved.solution, round(nobs) - rank - solved.root.shape[1]
+    normalised = partial(connections.normalised, factors, components)
     projection = Absorption(
         factors,
         shift,
         y_shift,
-        effects=connections.normalised(factors, components, table @ np.append(-theta, 1)),
+        effects=normalised(table @ np.append(-theta, 1)),
         free_effects=free_effects,
         null_effects=solved.null.T @ table[:, :-1].T,
         sizes=(norms + 1e-7 * levels + 1e8 * stored) / weight**0.5,
         rank=int(rank),
         n_singletons=int(n_singletons),
-        known=Tables(replace(sweeping, table=table), system, informative),
+        known=Tables(replace(sweeping, table=table), system, informative, normalised),
     )
     return LinearFit(
         coordinates=Coordinates.unshifted(rows),
