@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -11,9 +12,20 @@ from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
+from inferreg.data.rows import Rows
+from inferreg.data.schema import Schema
 from inferreg.errors import FitError, check_choice
 from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
+
+
+def solver_for(schema: Schema) -> Callable[[Rows], LinearFit]:
+    """Least squares, with any effects that the formula absorbs."""
+    if not schema.absorbed:
+        return least_squares
+    from inferreg.core.absorption.solver import absorb, absorbed_terms
+
+    return partial(absorb, terms=absorbed_terms(schema))
 
 
 class OLS(Model):
@@ -76,11 +88,7 @@ class OLS(Model):
         return "WLS" if self.schema.weighted else "OLS"
 
     def _solve(self) -> LinearFit:
-        if not self.schema.absorbed:
-            return least_squares(self.design.rows)
-        from inferreg.core.absorption.solver import absorb, absorbed_terms
-
-        return absorb(self.design.rows, absorbed_terms(self.schema))
+        return solver_for(self.schema)(self.design.rows)
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
