@@ -29,6 +29,7 @@ nav:
       - guide/robust-errors.md
       - guide/surveys.md
       - guide/anova.md
+      - guide/means.md
       - guide/bootstrap.md
       - guide/fixed-effects.md
       - guide/glm.md
@@ -47,6 +48,7 @@ nav:
       - methods/covariances.md
       - methods/surveys.md
       - methods/anova.md
+      - methods/means.md
       - methods/bootstrap.md
       - methods/absorbed-effects.md
       - methods/glm.md

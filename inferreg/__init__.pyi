@@ -15,7 +15,9 @@ from .formula.parse import quote as quote
 from .inference.classification import ROC as ROC
 from .inference.estimates import Estimates as Estimates
 from .inference.hypotheses.significance import JointTest as JointTest
+from .inference.margins.contrasts import Contrasts as Contrasts
 from .inference.margins.effects import MarginalEffects as MarginalEffects
+from .inference.margins.means import Means as Means
 from .inference.prediction import Prediction as Prediction
 from .inference.resampling.bootstrap import Bootstrap as Bootstrap
 from .inference.resampling.wild_cluster import WildClusterTest as WildClusterTest

@@ -79,6 +79,18 @@ class Projection:
         """What its parameters add to each predictor's variance, at a dispersion of 1."""
         return 0.0
 
+    def totals(self, block: Block, weights: Array) -> Array:
+        """For each row of `weights`, the derivative in its parameters of the summed predictors."""
+        return np.zeros((len(weights), 0))
+
+    def bread(self, totals: Array) -> Array:
+        """The covariance of such sums that its parameters cause, at a dispersion of 1."""
+        return np.zeros((len(totals), len(totals)))
+
+    def balanced(self, row: Block) -> tuple[Block, Array]:
+        """Copies of a row, and weights that add to 1, whose sum gives its levels equal weight."""
+        return row, np.ones(1)
+
     def leverage(self, block: Block, weights: Array | None, rough: bool = False) -> Array | float:
         """What they add to each row's leverage. If `rough`, the block must have all the rows."""
         variance = self.variance(block)

@@ -82,8 +82,13 @@ class Design:
         """The user's table, at the rows kept. `job` is named if it cannot be had."""
         raise _no_rows()
 
-    def reduce_with_frame(self, function: Callable[[Block, Source], Any], job: str) -> Any:
-        """Add up what `function` gives for rows with their table: all at once, or by partition."""
+    def reduce_with_frame(
+        self, function: Callable[[Block, Source], Any], job: str, columns: Collection[Any] = ()
+    ) -> Any:
+        """Add up what `function` gives for rows with their table: all at once, or by partition.
+
+        The table has the model's own columns, and any other `columns` that are named.
+        """
         return function(self.rows.collect(job), self.frame(job))
 
     def lazy_frame(self) -> tuple[Any, Schema] | None:

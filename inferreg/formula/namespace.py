@@ -12,7 +12,14 @@ import patsy
 from inferreg.errors import nearest, user_frame
 from inferreg.formula.series import Fourier, Polynomial
 from inferreg.formula.smooth import Smooth
-from inferreg.formula.splines import BSpline, CyclicSpline, NaturalSpline, NestedSpline, Tensor
+from inferreg.formula.splines import (
+    BSpline,
+    CyclicSpline,
+    NaturalBSpline,
+    NaturalSpline,
+    NestedSpline,
+    Tensor,
+)
 from inferreg.formula.transforms import Center, Standardize, Transform
 from inferreg.formula.values import categorical
 from inferreg.records import record
@@ -43,6 +50,7 @@ BUILT_IN: dict[str, Any] = {
     "scale": Standardize,
     "bs": BSpline,
     "cr": NaturalSpline,
+    "ns": NaturalBSpline,
     "cc": CyclicSpline,
     "te": Tensor,
     "spline": NestedSpline,
@@ -63,7 +71,6 @@ _R_SPELLINGS = {
     "cbind": "'successes + failures ~ x'",
     "factor": "C",
     "ifelse": "np.where",
-    "ns": "cr",
     "relevel": "C(g, Treatment('level'))",
 }
 """What R's users mean by functions that formulas here lack."""

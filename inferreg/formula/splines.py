@@ -1,4 +1,4 @@
-"""Spline bases: patsy's, with the same arguments and values, and a nested one."""
+"""Spline bases: patsy's, with the same arguments and values, R's natural one, and a nested one."""
 
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -42,6 +42,14 @@ def _inner_knots(
     if not ((bounds[0] <= inner) & (inner <= bounds[1])).all():
         raise FormulaError(f"Knots must lie between {bounds[0]:g} and {bounds[1]:g}.")
     return inner
+
+
+def _distinct(bounds: tuple[float, float], inner: Array) -> Array:
+    """The knots with the bounds at their ends."""
+    every = np.concatenate([bounds[:1], inner, bounds[1:]])
+    if not (np.diff(every) > 0).all():
+        raise FormulaError("The knots must differ from each other and the bounds. Use fewer.")
+    return every
 
 
 def _constrained(constraints: Any, data: Training, basis: Any) -> Array | None:
@@ -107,9 +115,7 @@ class NaturalSpline(Transform):
         bounds = _bounds(data, lower_bound, upper_bound)
         removed = 0 if constraints is None else len(np.atleast_2d(constraints))
         inner = _inner_knots(data, knots, df, 2 - removed - cls.cyclic, bounds, distinct=True)
-        every = np.concatenate([bounds[:1], inner, bounds[1:]])
-        if not (np.diff(every) > 0).all():
-            raise FormulaError("The knots must differ from each other and the bounds. Use fewer.")
+        every = _distinct(bounds, inner)
         return cls(every, _constrained(constraints, data, cls(every)))
 
     @cached_property
@@ -131,6 +137,33 @@ class CyclicSpline(NaturalSpline):
     """``cc(x, df=, knots=)``: cubic splines that repeat beyond their bounds."""
 
     cyclic: ClassVar[bool] = True
+
+
+@record("ns")
+class NaturalBSpline(NaturalSpline):
+    """``ns(x, df)``: R's natural cubic splines, with its knots and its columns."""
+
+    @classmethod
+    def learn(  # type: ignore[override]
+        cls,
+        data: Training,
+        df: int | None = None,
+        knots: Any = None,
+        intercept: bool = False,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> Self:
+        bounds, first = _bounds(data, lower_bound, upper_bound), 0 if intercept else 1
+        inner = _inner_knots(data, knots, df, 2 - first, bounds, distinct=False)
+        every = _distinct(bounds, inner)
+        padded, values = np.pad(every, 3, mode="edge"), np.empty((len(every) + 2, len(every)))
+        b_splines(padded, 3, every, values)
+        # At each bound only three B-splines bend, in these proportions.
+        bends = np.zeros((len(values), 2))
+        near, far = padded[4:6] - bounds[0], bounds[1] - padded[-6:-4]
+        bends[:3, 0], bends[-3:, 1] = (near[1], -near.sum(), near[0]), (far[1], -far.sum(), far[0])
+        straight = np.linalg.qr(bends[first:], mode="complete")[0][:, 2:]
+        return cls(every, values[first:].T @ straight)
 
 
 @record("spline")

@@ -1,9 +1,9 @@
 """Estimates with standard errors, and the one table that shows them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -100,9 +100,13 @@ class Estimates(Displayable):
 
     def table(self, alpha: float = 0.05, ratio: str = "") -> Table:
         """The table of estimates, errors, tests and intervals; of exp(effect) if a `ratio` is named."""
-        rows, every, header = [], self.numbers(alpha), ["", *self.header(alpha)]
-        if ratio:
-            every, header[1] = as_ratios(every), ratio
+        numbers = self.numbers(alpha)
+        return self.table_of(as_ratios(numbers) if ratio else numbers, alpha, ratio)
+
+    def table_of(self, every: Array, alpha: float, heading: str = "") -> Table:
+        """The table of other `numbers` for these estimates, which may have another heading."""
+        rows, header = [], ["", *self.header(alpha)]
+        header[1] = heading or header[1]
         for name, numbers in zip(self.names, every.tolist(), strict=True):
             effect, sd, statistic, p, lower, upper = numbers
             shown = [significant(value, digits_for(value, sd)) for value in (effect, lower, upper)]
@@ -114,6 +118,10 @@ class Estimates(Displayable):
         for row, df, sd in zip(rows, np.asarray(self.df_denom), self.sd, strict=True):
             row.append(fixed(df if sd > 0 else np.nan, 1))
         return Table(rows, [*header, "df"])
+
+    def noting(self, *notes: str) -> Self:
+        """The same with more notes, of which empty ones are left out."""
+        return replace(self, notes=(*self.notes, *filter(None, notes)))
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The table with its title and notes."""

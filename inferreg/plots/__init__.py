@@ -5,6 +5,7 @@ from inferreg.models.penalised.plot import path
 from inferreg.models.quantile.plot import quantile_process
 from inferreg.plots.estimates import coefficients, distribution, ellipse
 from inferreg.plots.fits import fit, roc
+from inferreg.plots.means import means
 from inferreg.plots.panels import added_variable, residuals
 from inferreg.plots.tuning import bias_variance, cv
 
@@ -16,6 +17,7 @@ __all__ = [
     "distribution",
     "ellipse",
     "fit",
+    "means",
     "path",
     "quantile_process",
     "residuals",

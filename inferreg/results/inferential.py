@@ -21,7 +21,7 @@ from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import position, restrictions
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.inference.prediction import Noise, Prediction, linked_with_error
-from inferreg.records import UNSAVED, Array, frozen
+from inferreg.records import UNSAVED, Array, frozen, stored
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_intervals_on_dask
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from inferreg.inference.hypotheses.pairwise import Pairwise
     from inferreg.inference.hypotheses.terms import TermTests
     from inferreg.inference.margins.effects import MarginalEffects, RowEffects
+    from inferreg.inference.margins.linearised import Subject
+    from inferreg.inference.margins.means import Means
     from inferreg.inference.resampling.bootstrap import Bootstrap
 
 
@@ -275,11 +277,77 @@ class InferentialResults(Results):
         """Compare every two levels of a factor, with p-values adjusted for their number.
 
         `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by",
-        or a list of these. The result is a frame, which is also its own `result_frame`.
+        or a list of these. The result is a frame, which is also its own `result_frame`. The
+        differences are those of ``means(term_name, over="balanced", scale="link")``.
         """
         from inferreg.inference.hypotheses.pairwise import pairwise
 
-        return pairwise(self.coefficients, self.schema, term_name, method, alpha, factor_labels)
+        options = term_name, method, alpha, factor_labels
+        return pairwise(self.coefficients, self.schema, *options, lambda: self._level_rows)
+
+    @stored
+    def _level_rows(self) -> dict[str, Array]:
+        """What `t_test_pairwise` needs of the rows, for factors in interactions."""
+        from inferreg.inference.hypotheses.pairwise import level_rows
+
+        return level_rows(self._subject(self.fit), self.schema)
+
+    def _subject(self, fit: Fit) -> "Subject":
+        from inferreg.inference.margins.linearised import Subject
+
+        return Subject.of(self.coefficients, self.design, fit)
+
+    def _tabulate(self, estimates: pd.DataFrame, measure: str, part: str) -> TableColumn:
+        """A table's column that has other estimates in place of the coefficients."""
+        column = next(iter(self._table_columns(0.05)))
+        return replace(
+            column, estimates=estimates, measure=measure, part=part, edf={}, ratio_name=""
+        )
+
+    def means(
+        self,
+        variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        over: str = "data",
+        scale: str = "response",
+    ) -> "Means":
+        """Adjusted means: the average prediction at each combination of some variables' values.
+
+        Parameters
+        ----------
+        variables
+            A name, a list, or a dict of names to values. By default a factor takes its levels, and
+            a number 0 and 1 if it has no other values, or else its extremes and quartiles (if
+            balanced, its mean).
+        by
+            Columns whose own values split the rows. Contrasts are within those groups.
+        at
+            A value, or a list of values, at which to hold each of some other variables.
+        over
+            "data" sets the variables on every row of the fit, and averages the predictions.
+            "balanced" gives levels equal weight, holds numbers at their means, averages on the
+            link's scale and transforms back.
+        scale
+            "response", or "link" for the linear predictor.
+
+        Returns
+        -------
+        The means, with `effect`, `sd`, `conf_int`, `tidy` and `contrast`.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+        >>> res.means({"parent": [66, 70]}).contrast().effect.round(3)
+        array([2.585])
+        """
+        from inferreg.inference.margins.means import means
+
+        check_choice("scale", scale, ("response", "link"))
+        fit, outcomes = self._on_scale("mean" if scale == "response" else "linear")
+        return means(self._subject(fit), variables, by, at, over, scale, outcomes, self._tabulate)
 
     def delta_method(self, fn: Callable[[Any], Any]) -> Estimates:
         """Estimate a smooth function of `params`, with variance gᵀVg for its gradient g.
@@ -359,6 +427,9 @@ class InferentialResults(Results):
         atexog: Mapping[Any, Any] | None = None,
         dummy: bool = False,
         count: bool = False,
+        *,
+        variables: str | Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
     ) -> "MarginalEffects | RowEffects":
         """The derivative of the prediction in each number, and its change with each level of a factor.
 
@@ -374,9 +445,18 @@ class InferentialResults(Results):
             "dydx"; or "eydx", "dyex" and "eyex" to take the log of the prediction, the variable or both.
         atexog
             Values at which to hold some variables, by name or by the position of a design's column.
+            A list gives the effects at each of its values.
         dummy, count
             For numbers that are 0 or 1, take the change from 0 to 1; for other whole numbers, half
             the change from one less to one more, or to one more if the formula is undefined at one less.
+        variables
+            The variables whose effects are wanted; by default, all.
+        by
+            Columns whose own values split the rows. Each group has its own effects.
+
+        Returns
+        -------
+        The effects, with `margeff`, `margeff_se`, `conf_int`, `summary_frame` and `tidy`.
 
         Examples
         --------
@@ -387,7 +467,8 @@ class InferentialResults(Results):
         """
         from inferreg.inference.margins.effects import marginal_effects
 
-        return marginal_effects(self.coefficients, self.design, at, method, atexog, dummy, count)
+        options = at, method, atexog, dummy, count, variables, by
+        return marginal_effects(self._subject(self.fit), *options, self._tabulate)
 
     @lazy_intervals_on_dask
     def get_prediction(
@@ -399,16 +480,24 @@ class InferentialResults(Results):
         which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
+        average: bool = False,
     ) -> Prediction:
         """Predictions with standard errors and intervals; see `Prediction.summary_frame`.
 
         The arguments are those of `predict`, and the new rows' precision `weights`, which a
-        weighted fit needs for its intervals for new observations.
+        weighted fit needs for its intervals for new observations. With `average`, the result has
+        one row: the mean of the predictions for the complete rows.
         """
         (fit, outcomes), new = (
             self._on_scale(which),
             self._encode(exog, transform, offset, exposure),
         )
+        if average:
+            from inferreg.inference.margins.averages import average_prediction
+
+            rows = new.rows if new else self.design.rows
+            mean = average_prediction(self.coefficients, fit, rows, outcomes)
+            return replace(mean, short_names=self._short_names)
         index = new.index if new else self.design.frame("get_prediction without new rows").index
         found = np.asarray(
             self._on_rows(new, fit, partial(linked_with_error, fit, self.covariance))

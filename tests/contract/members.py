@@ -20,6 +20,11 @@ def estimates(found):
     return {"effect": found.effect, "sd": found.sd, "conf_int": found.conf_int()}
 
 
+def means(found):
+    """The standard errors are those of contrasts, from which any absorbed effects cancel."""
+    return {"means": found.effect, **estimates(found.contrast(adjust="none"))}
+
+
 def joint(test):
     return {"statistic": test.statistic, "df": test.df}
 
@@ -59,6 +64,7 @@ FOLLOW_UPS = attributes("fittedvalues resid resid_pearson resid_deviance") | {
     "anova_lm": lambda r, new: ir.anova_lm(r, typ=2).drop("Residual", errors="ignore"),
     "profile": lambda r, new: r.conf_int(method="profile"),
     "get_margeff": lambda r, new: estimates(r.get_margeff()),
+    "means": lambda r, new: means(r.means("g")),
     "get_influence": lambda r, new: influence(r.get_influence()),
     "diagnose": lambda r, new: r.diagnose().kinds,
     "bootstrap": lambda r, new: r.bootstrap(reps=20).bse,
@@ -87,7 +93,8 @@ BASICS = names("""
 """)
 ERRORS = BASICS | names("bse tvalues pvalues conf_int cov_params diagnose")
 TESTS = ERRORS | names("""
-    t_test f_test wald_test_terms t_test_pairwise delta_method get_prediction get_margeff bootstrap
+    t_test f_test wald_test_terms t_test_pairwise delta_method get_prediction get_margeff means
+    bootstrap
 """)
 DEVIANCE = names("llf aic bic deviance null_deviance pearson_chi2 resid_pearson resid_deviance")
 LIKELIHOOD = TESTS | DEVIANCE | names("llnull llr prsquared anova_lm profile get_influence")

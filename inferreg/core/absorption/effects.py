@@ -150,6 +150,37 @@ class Absorption(RowWise):
                 variance[rows] += (part * part).sum(axis=1)
         return variance
 
+    def totals(self, block: Block, weights: Array) -> Array:
+        sums = (GroupSums(weights, g.codes(block), g.size) for g in self.factors.groupings)
+        return self.factors.joined(sums).T
+
+    def bread(self, totals: Array) -> Array:
+        return totals @ self._tables.system.solve(totals.T.copy(), np.vecdot(totals, totals) * 1e-6)
+
+    def balanced(self, row: Block) -> tuple[Block, Array]:
+        """Each factor in turn runs through its levels, and the row itself makes up the total."""
+        groupings, size = self.factors.groupings, len(self.effects)
+        rows = row.take(np.zeros(size + 1, dtype=np.intp))
+        weights = np.full(size + 1, 1.0 - len(groupings))
+        for i, grouping in enumerate(groupings):
+            span = self.factors.span(i)
+            cells = np.arange(grouping.size) if grouping.cells is None else grouping.cells
+            for key, codes in zip(
+                grouping.keys, np.unravel_index(cells, grouping.sizes), strict=True
+            ):
+                rows.extras[key][span] = codes
+            weights[span] = 1 / grouping.size
+        keys = [key for grouping in groupings for key in grouping.keys]
+        if (
+            len(set(keys)) < len(keys)
+            or (np.abs(self.factors.total(self.free_effects, rows) @ weights) > 1e-6).any()
+        ):
+            raise FitError(
+                "These absorbed factors are nested or disconnected, so their levels cannot all "
+                "have equal weight. Use over='data'."
+            )
+        return rows, weights
+
     def leverage(self, block: Block, weights: Array | None, rough: bool = False) -> Array | float:
         """If `rough`, that of the largest factor is exact, and the rest is shared by weight."""
         largest = max(self.factors.groupings, key=lambda grouping: grouping.size)

@@ -1,6 +1,6 @@
 """Make a design from a formula and a Dask frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -33,6 +33,7 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, listing
 from inferreg.formula.namespace import caller_scope
 from inferreg.formula.values import as_labels
+from inferreg.formula.variable import unknown_column
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array
 
@@ -54,8 +55,21 @@ class DaskDesign(Design):
     def frame(self, job: str) -> NoReturn:
         refuse(job)
 
-    def reduce_with_frame(self, function: Callable[[Block, Source], Any], job: str) -> Any:
-        return self.lazy.reduce_with_frame(function)
+    def reduce_with_frame(
+        self, function: Callable[[Block, Source], Any], job: str, columns: Collection[Any] = ()
+    ) -> Any:
+        rows, known = self.lazy, [*self.lazy.partitions.frame.columns]
+        if not (others := [name for name in columns if name not in known]):
+            return rows.reduce_with_frame(function)
+        for name in others:
+            if name not in self.data.columns:
+                unknown_column(name, self.data.columns)
+        # With more columns the partitions may be others, so their rows are counted anew.
+        partitions, reader = Partitions(self.data, [*known, *others]), rows.route.reader.reader
+        found = partitions.reduce(partial(_Groups.of, reader, {}), _Groups.merged)
+        if found is None or sum(found.sizes.values()) != rows.n:
+            raise data_changed()
+        return rows.with_groups({}, partitions, found.sizes).reduce_with_frame(function)
 
     def on_rows(self, positions: Array) -> NoReturn:
         refuse("Refitting on chosen rows")

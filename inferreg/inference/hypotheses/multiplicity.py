@@ -1,12 +1,18 @@
-"""P-values adjusted for the number of tests."""
+"""P-values and intervals adjusted for the number of tests."""
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from inferreg.errors import check_choice
-from inferreg.inference.reference import critical
+from inferreg.errors import check_choice, check_fraction
+from inferreg.inference import reference
+from inferreg.inference.hypotheses.maxima import Tail, correlated_tail, range_tail, studentised
+from inferreg.progress import progress
 from inferreg.records import Array
 
 METHODS = {
@@ -18,6 +24,26 @@ METHODS = {
     "fdr_by": "Benjamini–Yekutieli",
 }
 ALIASES = {"b": "bonferroni", "bonf": "bonferroni", "s": "sidak", "h": "holm", "hs": "holm-sidak"}
+ADJUSTMENTS = {
+    "none": "",
+    "tukey": "P-values and intervals have Tukey's adjustment for {}.",
+    "dunnett": "P-values and intervals have Dunnett's adjustment for {}.",
+    "mvt": "P-values and intervals have the multivariate t adjustment for {}.",
+    **{
+        key: f"P-values have the {name} adjustment for {{}}, and intervals "
+        + ("Šidák's." if key.endswith("sidak") else "Bonferroni's.")
+        for key, name in METHODS.items()
+    },
+}
+"""Every method for a `Family`, with what a table says of it."""
+
+_MOST_INTEGRALS = 600
+
+
+def adjustment(name: str, argument: str = "adjust", choices: Collection[str] = ADJUSTMENTS) -> str:
+    """The key in `ADJUSTMENTS` of a method that a user named."""
+    check_choice(argument, key := str(name).lower(), [*choices, *ALIASES])
+    return ALIASES.get(key, key)
 
 
 def adjusted(pvalues: Array, method: str, counts: Array | None = None) -> Array:
@@ -40,51 +66,73 @@ def adjusted(pvalues: Array, method: str, counts: Array | None = None) -> Array:
     return result
 
 
-def range_tail(q: float, means: int, df: float) -> float:
-    """P(Q ≥ q) for the studentised range of so many means.
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Two-sided t tests that are adjusted together. A statistic of NaN is no test.
 
-    Both integrals are smooth and die away quickly, so the trapezoid rule is exact to rounding.
+    For Tukey's method they are of all pairs. Dunnett's needs the estimates' `cov_factor`.
     """
-    if not 0 < q < np.inf or np.isnan(df):
-        return math.nan if np.isnan(q + df) else float(q <= 0)
-    if df > 1e8:
-        return float(_normal_range_tail(np.array([q]), means)[0])
-    # Over u, the log of s/σ. For a large q the mass lies at a small s.
-    width, peak = (2 * df) ** -0.5, -math.log1p(q**2 / (2 * df)) / 2
-    lower, upper = peak - max(9 * width, 32 / df), min(9 * width, 2.5, peak + 9 * width + 3)
-    step = max(min(width / 1.5, 0.05), (upper - lower) / 1_000)
-    logs = np.arange(lower, upper, step)
-    everywhere = np.arange(-max(9 * width, 32 / df), 9 * width, min(width / 1.5, 0.05))
 
-    def density(u: Array) -> Array:
-        return np.exp(df * (u - np.expm1(2 * u) / 2))
+    method: str
+    tvalue: Array
+    df: Array | float
+    cov_factor: Array | None = None
 
-    whole = density(everywhere).sum() * (everywhere[1] - everywhere[0])
-    return min(float(density(logs) @ _normal_range_tail(q * np.exp(logs), means) * step / whole), 1)
+    @cached_property
+    def _size(self) -> int:
+        return max(int(np.count_nonzero(~np.isnan(self.tvalue))), 1)
 
+    @cached_property
+    def _tail(self) -> Tail | None:
+        """That of the largest statistic if σ were known, for the methods that use it."""
+        if self._size == 1 or self.method not in ("tukey", "dunnett", "mvt"):
+            return None
+        if self.cov_factor is not None:
+            return correlated_tail(self.cov_factor[~np.isnan(self.tvalue)])
+        pairs = np.array(np.triu_indices(math.isqrt(2 * len(self.tvalue)) + 1, 1))
+        return partial(range_tail, len(np.unique(pairs[:, ~np.isnan(self.tvalue)])))
 
-def _normal_range_tail(ranges: Array, means: int) -> Array:
-    """Integrate over the largest value the chance that another lies more than `ranges` below."""
-    step = 0.15
-    largest = ranges[:, None] / 2 + np.arange(-9, 9, step)
-    below = special.ndtr(largest)
-    far = np.minimum(special.ndtr(largest - ranges[:, None]) / below, 1)
-    chance = below ** (means - 1) * -np.expm1(special.xlog1py(means - 1, -far))
-    return (
-        means * step * np.sum(np.exp(-(largest**2) / 2) * chance, axis=1) / math.sqrt(2 * math.pi)
-    )
+    def _studentised(self, t: float, df: Any) -> float:
+        assert self._tail is not None
+        return studentised(self._tail, t, df)
 
+    def pvalues(self) -> Array:
+        """The adjusted p-values."""
+        alone, sizes = reference.two_sided(self.tvalue, self.df), np.abs(self.tvalue)
+        if self._tail is None:
+            return adjusted(alone, self.method) if self.method in METHODS else alone
+        tail = self._studentised
+        if np.ndim(self.df) or self._size <= _MOST_INTEGRALS:
+            each = progress(list(np.broadcast(sizes, self.df)), "Adjusting")
+            return np.maximum([tail(size, df) for size, df in each], alone)
+        from scipy.interpolate import CubicSpline
 
-def range_critical(alpha: float, means: int, df: float) -> float:
-    """The value that the studentised range exceeds with probability `alpha`."""
-    from scipy.optimize import brentq
+        # The ratio to the p-value of one test is smooth, and settles as both vanish.
+        grid = np.linspace(0, np.log1p(sizes[alone > 1e-290].max(initial=1)), _MOST_INTEGRALS)
+        ratios = [tail(t, self.df) / reference.two_sided(t, self.df) for t in np.expm1(grid)]
+        logs = CubicSpline(grid, np.log(ratios))(np.minimum(np.log1p(sizes), grid[-1]))
+        return np.minimum(alone * np.exp(logs), 1)
 
-    if np.isnan(df):
-        return math.nan
-    # The range is at least one pair's difference, and Bonferroni's bound holds for all pairs.
-    lower, upper = (
-        math.sqrt(2) * critical(level, df) for level in (alpha, alpha / math.comb(means, 2))
-    )
-    return brentq(
-        lambda q: range_tail(q, means, df) - alpha, 0.99 * lower, 1.01 * upper, rtol=1e-12
-    )
+    def critical(self, alpha: float) -> Array:
+        """For each test, how many standard errors give intervals that hold together."""
+        check_fraction("alpha", alpha)
+        if self._tail is not None:
+            dfs, quantile = np.broadcast_to(self.df, self.tvalue.shape), cache(self._quantile)
+            return np.array([quantile(alpha, df) for df in dfs.tolist()])
+        if self.method.endswith("sidak"):
+            alpha = -math.expm1(math.log1p(-alpha) / self._size)
+        elif self.method != "none":
+            alpha /= self._size
+        return np.broadcast_to(reference.critical(alpha, self.df), self.tvalue.shape)
+
+    def _quantile(self, alpha: float, df: float) -> float:
+        from scipy.optimize import brentq
+
+        if np.isnan(df):
+            return math.nan
+        # It lies between the value for one test and Bonferroni's.
+        tests = max(len(self.tvalue), 2)
+        lower, upper = (reference.critical(level, df) for level in (alpha, alpha / tests))
+        return brentq(
+            lambda t: self._studentised(t, df) - alpha, 0.9 * lower, 1.01 * upper, rtol=1e-12
+        )

@@ -1,30 +1,28 @@
 """Differences between every two levels of a factor."""
 
-import math
-from collections.abc import Sequence
-from functools import cache
-from itertools import combinations
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from inferreg.data.schema import Schema
-from inferreg.errors import FormulaError, InferregError, check_choice, listing
+from inferreg.errors import FormulaError, InferregError, NoRows, listing
 from inferreg.formula.coding import CodedTerm
+from inferreg.formula.variable import Variable
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.frames import ReportFrame
-from inferreg.inference.hypotheses.multiplicity import (
-    ALIASES,
-    METHODS,
-    adjusted,
-    range_critical,
-    range_tail,
-)
-from inferreg.limits import require_memory
-from inferreg.progress import progress
+from inferreg.inference.hypotheses.multiplicity import METHODS, Family, adjustment
+from inferreg.inference.margins.balanced import Balance
+from inferreg.inference.margins.census import census, pooled
+from inferreg.inference.margins.contrasts import compare, pairs
+from inferreg.inference.margins.linearised import Linearised, Measure, Subject
+from inferreg.inference.margins.scenario import is_factor_of
 from inferreg.records import Array
+
+_NAMES = METHODS | {"tukey": "Tukey", "mvt": "multivariate t"}
 
 
 class Pairwise(ReportFrame):
@@ -47,71 +45,98 @@ def pairwise(
     method: str | Sequence[str],
     alpha: float,
     labels: Sequence[Any] | None,
+    balanced: Callable[[], Mapping[str, Array]],
 ) -> Pairwise:
-    """Each later level less each earlier one. A difference that is not estimable is NaN."""
+    """Each later level less each earlier one, on the link's scale. `balanced` gives `level_rows`."""
     methods = [method] if isinstance(method, str) else list(method)
-    for each in methods:
-        check_choice("method", each.lower(), [*METHODS, "tukey", *ALIASES])
-    term, levels, coded = _factor(schema, name)
+    keys = [adjustment(each, "method", _NAMES) for each in methods]
+    (term, factor), fit = _factor(schema, name), coefficients.fit
+    levels = factor.levels or ()
     if labels is not None and len(labels) != len(levels):
         raise InferregError(f"factor_labels needs a label for each of {listing(levels, 10)}.")
-    levels, fit = levels if labels is None else labels, coefficients.fit
     if len(fit.predictors) > 1:
-        raise InferregError("Pairwise contrasts need one linear predictor. Use t_test.")
-    require_memory(len(levels) ** 2 * len(fit.theta) * 3, "Every pair of levels", "Use t_test.")
-    earlier, later = np.triu_indices(len(levels), 1)
-    matrix = np.zeros((len(later), len(fit.theta)))
-    matrix[:, fit.predictors[0].positions(np.arange(term.start, term.stop))] = (
-        coded[later] - coded[earlier]
-    )
-    names = [f"{second}-{first}" for first, second in combinations(levels, 2)]
-    tests = coefficients.linear(matrix, names)
-    unknown = ~fit.estimable(fit.coordinates.contrasts(matrix))
-    tests.effect[unknown] = tests.sd[unknown] = np.nan
+        raise InferregError(
+            "t_test_pairwise needs one linear predictor. Use means(...).contrast()."
+        )
+    rows, notes = _main_effect(schema, term, len(levels)), []
+    if _interacts(schema, term, factor):
+        where = "at zero or at their reference levels, since the file holds no means"
+        with suppress(NoRows):
+            if term.name not in (known := balanced()):
+                raise FormulaError(f"{term.name} has no balanced means. Use means(...).contrast().")
+            rows, where = known[term.name], "at their means, with equal weight on levels"
+        notes.append(f"{term.name} is in an interaction: the other variables are {where}.")
+    matrix, columns = np.zeros((len(levels), len(fit.theta))), np.arange(rows.shape[1])
+    matrix[:, fit.predictors[0].positions(columns)] = rows[:, fit.predictors[0].used(columns)]
+    gradient = fit.coordinates.contrasts(matrix)
+    measure = Measure(coefficients.combine(matrix)[0], gradient, gradient[:, :0], gradient)
+    earlier, later, weights = pairs("pairwise", len(levels))
+    levels = levels if labels is None else tuple(labels)
+    names = [f"{levels[j]}-{levels[i]}" for i, j in zip(earlier, later, strict=True)]
+    means = Linearised.of(coefficients, measure)
+    tests = Estimates(names, *compare(means, weights)[0])
 
-    frame, notes = tests.summary_frame(alpha), []
+    frame = tests.summary_frame(alpha)
     if np.ndim(tests.df_denom):
         frame["df"] = tests.df_denom
-    for each in methods:
-        key = ALIASES.get(each.lower(), each.lower())
-        if key == "tukey":
-            pvalues, margins = _tukey(tests, len(levels), alpha)
+    for each, key in zip(methods, keys, strict=True):
+        cov_factor = means.combined(weights).cov_factor if key == "mvt" else None
+        family = Family(key, tests.tvalue, tests.df_denom, cov_factor)
+        if key not in METHODS:
+            margins = family.critical(alpha) * tests.sd
             frame[f"lower-{each}"] = tests.effect - margins
             frame[f"upper-{each}"] = tests.effect + margins
-        else:
-            pvalues = adjusted(tests.pvalues, key)
-        frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, pvalues <= alpha
-        notes.append(f"Columns ending in -{each} have the {METHODS.get(key, 'Tukey')} adjustment.")
-    if unknown.any():
+        frame[f"pvalue-{each}"] = pvalues = family.pvalues()
+        frame[f"reject-{each}"] = pvalues <= alpha
+        notes.append(f"Columns ending in -{each} have the {_NAMES[key]} adjustment.")
+    if np.isnan(tests.effect).any():
         notes.append("Blank differences are not estimable, because of aliased columns.")
-    if any(other is not term and term.name in other.factors for other in schema.coding.terms):
-        notes.append(
-            f"{term.name} is in an interaction: these differences hold where the other factors "
-            "are at zero or at their reference levels."
-        )
     notes += coefficients.covariance.notes
     return Pairwise.of(frame, f"Pairwise Contrasts of {term.name}", notes)
 
 
-def _factor(schema: Schema, name: str) -> tuple[CodedTerm, Sequence[Any], Array]:
-    """A factor's term, its levels, and a row of the term's columns for each level."""
+def level_rows(subject: Subject, schema: Schema) -> dict[str, Array]:
+    """For each factor in an interaction, each level's balanced row less the first level's."""
+    factors = {name: each for name, each in _factors(schema).items() if _interacts(schema, *each)}
+    found = {}
+    for each in (population := pooled(census(subject, "means"))).inputs if factors else ():
+        if each.item.name in factors:
+            with suppress(FormulaError):
+                axis = each.input, each.input.levels or ()
+                base, change = Balance.of(schema, population, [axis]).rows()
+                rows = base.whole.matrix() + change[:, :-1]
+                found[each.item.name] = rows - rows[0]
+    return found
+
+
+def _factors(schema: Schema) -> dict[str, tuple[CodedTerm, Variable]]:
+    """The factors that are terms by themselves."""
     factors = {v.code: v for v in schema.variables if v.levels is not None and len(v.levels) > 1}
-    terms = {term.name: term for term in schema.coding.terms if term.name in factors}
+    return {t.name: (t, factors[t.name]) for t in schema.coding.terms if t.name in factors}
+
+
+def _factor(schema: Schema, name: str) -> tuple[CodedTerm, Variable]:
+    terms = _factors(schema)
     matches = [code for code in terms if "".join(code.split()) == "".join(name.split())]
-    matches = matches or [code for code in terms if factors[code].columns == (name,)]
+    matches = matches or [code for code in terms if terms[code][1].columns == (name,)]
     if len(matches) != 1:
         known = f"They are {listing(terms)}." if terms else "It has none: add one as 'C(group)'."
         raise FormulaError(f"{name!r} is not one of the model's categorical terms. {known}")
-    term, levels = terms[matches[0]], factors[matches[0]].levels or ()
+    return terms[matches[0]]
+
+
+def _interacts(schema: Schema, term: CodedTerm, factor: Variable) -> bool:
+    """Whether another term has the factor, or another variable of the column that it is."""
+    codes = {factor.code}
+    if is_factor_of(factor, factor.columns[0] if factor.columns else None):
+        codes |= {each.code for each in schema.variables if factor.columns[0] in each.columns}
+    return any(other is not term and codes & {*other.factors} for other in schema.coding.terms)
+
+
+def _main_effect(schema: Schema, term: CodedTerm, size: int) -> Array:
+    """For each level, a row of the design that has only the factor's own term."""
     piece = next(p for p in schema.coding.pieces if p.width and p.start == term.start)
     assert piece.contrasts[0] is not None
-    return term, levels, piece.contrasts[0].expand(np.arange(len(levels))).T.astype(float)
-
-
-def _tukey(tests: Estimates, means: int, alpha: float) -> tuple[Array, Array]:
-    """Tukey and Kramer's p-values, and the half-widths of their simultaneous intervals."""
-    dfs = np.broadcast_to(tests.df_denom, tests.sd.shape).tolist()
-    ranges = zip(np.abs(tests.tvalue) * math.sqrt(2), progress(dfs, "Tukey"), strict=True)
-    pvalues = np.array([range_tail(q, means, df) for q, df in ranges])
-    critical = cache(range_critical)
-    return pvalues, np.array([critical(alpha, means, df) for df in dfs]) * tests.sd / math.sqrt(2)
+    rows = np.zeros((size, len(schema.shift)))
+    rows[:, term.start : term.stop] = piece.contrasts[0].expand(np.arange(size)).T
+    return rows

@@ -1,17 +1,21 @@
-"""What marginal effects must know of each variable over all the rows, found in one pass."""
+"""What means and marginal effects must know of each variable over all the rows, found in one pass."""
 
-from dataclasses import dataclass
-from functools import partial
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from inferreg.core.response_map import ResponseMap
 from inferreg.data.block import Block
-from inferreg.data.design import Design
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
-from inferreg.inference.margins.scenario import JOB, Input, Scenario
+from inferreg.errors import count, listing
+from inferreg.inference.margins.groups import Key, by_group, merged_levels
+from inferreg.inference.margins.linearised import Subject
+from inferreg.inference.margins.scenario import Input, Scenario
 from inferreg.records import Array
 
 
@@ -37,8 +41,8 @@ class Census:
         Whether it is whole, and the formula is undefined at one less on some row.
     empty_at_zero
         Whether it is held, and leaves no offset at zero, as an exposure does.
-    median
-        A number's median, if asked for. It is lost when rows are merged.
+    quartiles
+        A number's extremes and quartiles, if asked for. They are lost when rows are merged.
     """
 
     item: Input
@@ -49,11 +53,10 @@ class Census:
     whole: bool = False
     floored: bool = False
     empty_at_zero: bool = False
-    median: float = np.nan
+    quartiles: tuple[float, ...] = ()
 
     def __add__(self, other: "Census") -> "Census":
-        same = list(self.shares) == list(other.shares)
-        levels = self.shares if same else sorted(self.shares | other.shares)
+        levels = merged_levels([*self.shares], [*other.shares])
         return Census(
             self.item,
             self.weight + other.weight,
@@ -79,18 +82,61 @@ class Census:
             majority = at == "median" and self.shares[most] > (0.5 + 1e-12) * self.weight
             return None if at == "mean" else most if majority else levels[self.item.reference]
         if at == "median":
-            return self.median
+            return self.quartiles[2]
         return self.total / self.weight if at == "mean" or self.empty_at_zero else 0.0
 
 
-def census(design: Design, response: ResponseMap, at: str, counted: bool) -> tuple[Census, ...]:
-    """Each input's census. Only if `counted` is it told whether numbers are binary or whole."""
-    return design.reduce_with_frame(partial(_census, design.schema, response, at, counted), JOB)
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Some rows of a fit: their number, their weight, each input's census, and the `first` row."""
+
+    size: int
+    weight: float
+    weighted: bool
+    inputs: tuple[Census, ...]
+    first: tuple[Block, dict[Any, Any]]
+
+    def __add__(self, other: "Population") -> "Population":
+        inputs = tuple(map(operator.add, self.inputs, other.inputs))
+        size, weight = self.size + other.size, self.weight + other.weight
+        return replace(self, size=size, weight=weight, inputs=inputs)
+
+    def repeated(self, schema: Schema, size: int) -> Scenario:
+        """The first row, so many times."""
+        (block, columns), rows = self.first, np.zeros(size, dtype=np.intp)
+        source = Source.of_length(size, None).assign({k: v.take(rows) for k, v in columns.items()})
+        return Scenario.of(schema, block.take(rows), source)
+
+    def described(self, by: Sequence[Any]) -> str:
+        """The rows that an average is over, in words."""
+        rows = (
+            f"the rows with each value of {listing(by)}" if by else f"the {count(self.size, 'row')}"
+        )
+        return rows + ", weighted by the units that each stands for" * self.weighted
+
+
+def census(
+    subject: Subject, job: str, at: str = "mean", counted: bool = False, by: Sequence[Any] = ()
+) -> dict[Key, Population]:
+    """Each group's population. Only if `counted` is it told whether numbers are whole."""
+    count_group = partial(_census, subject.design.schema, subject.response, at, counted)
+    return by_group(subject.design, by, count_group, job)
+
+
+def pooled(groups: Mapping[Key, Population]) -> Population:
+    """All the groups together."""
+    return reduce(operator.add, groups.values())
 
 
 def _census(
-    schema: Schema, response: ResponseMap, at: str, counted: bool, block: Block, source: Source
-) -> tuple[Census, ...]:
+    schema: Schema,
+    response: ResponseMap,
+    at: str,
+    counted: bool,
+    key: Key,
+    block: Block,
+    source: Source,
+) -> Population:
     scenario, weights = Scenario.of(schema, block, source), row_weights(block, response)
     weight = weights.sum()
 
@@ -106,17 +152,20 @@ def _census(
             weight,
             float(weights @ values),
             {},
-            binary=counted and bool(np.isin(values, (0, 1)).all()),
+            binary=bool(((values == 0) | (values == 1)).all()),
             whole=whole,
             floored=whole and not scenario.defined(item, values - 1).all(),
             empty_at_zero=at == "zero" and item.held and not scenario.defined(item, 0.0).all(),
-            median=_median(values, weights / weight) if at == "median" else np.nan,
+            quartiles=_quartiles(values, weights / weight) if at == "median" else (),
         )
 
-    return tuple(map(of, scenario.inputs()))
+    used = {name for each in scenario.variables if each for name in each.columns}
+    first = {k: v.array[:1].copy() for k, v in source.columns(used & {*source.names}).items()}
+    weighted, inputs = response.frequencies(block) is not None, tuple(map(of, scenario.inputs()))
+    return Population(block.n, weight, weighted, inputs, (block.take(np.array([0])), first))
 
 
-def _median(values: Array, weights: Array) -> float:
-    order = np.argsort(values)
-    middle = np.searchsorted(weights[order].cumsum(), [0.5 - 1e-12, 0.5 + 1e-12])
-    return values[order[middle]].mean()
+def _quartiles(values: Array, weights: Array) -> tuple[float, ...]:
+    order, shares = np.argsort(values), np.array([[0.25], [0.5], [0.75]])
+    inner = np.searchsorted(weights[order].cumsum(), shares + np.array([-1e-12, 1e-12]))
+    return values.min().item(), *values[order[inner]].mean(axis=1).tolist(), values.max().item()

@@ -1,9 +1,9 @@
 """Marginal effects: how the prediction changes with each of the user's variables."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from numbers import Real
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -11,15 +11,16 @@ import pandas as pd
 
 from inferreg.core.fit import Fit
 from inferreg.data.block import Block
-from inferreg.data.design import Design
 from inferreg.data.schema import Schema
-from inferreg.data.selection import SelectedDesign
 from inferreg.data.source import Source
-from inferreg.errors import DataError, FitError, FormulaError, check_choice, listing, warn
-from inferreg.inference.coefficients import Coefficients
-from inferreg.inference.estimates import Estimates
-from inferreg.inference.margins.census import Census, census, row_weights
-from inferreg.inference.margins.scenario import JOB, Input, Part, Scenario
+from inferreg.errors import FitError, FormulaError, InferregError, check_choice, listing, warn
+from inferreg.inference.estimates import TIDY_COLUMNS, Estimates
+from inferreg.inference.margins.census import Census, Population, census, pooled, row_weights
+from inferreg.inference.margins.choices import as_list, axis, named
+from inferreg.inference.margins.groups import Key, by_group
+from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, shown
+from inferreg.inference.margins.linearised import Measure, Subject, refusal, unknown_note
+from inferreg.inference.margins.scenario import Axis, Input, Part, Scenario, Setting
 from inferreg.inference.margins.surface import Probe, Surface, basis_and_predictor
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -32,10 +33,11 @@ Measures = tuple[tuple[Array, Array], ...]
 """For each of an input's probes, a value for each outcome and its gradient in θ."""
 
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
+_JOB = "get_margeff"
 _PLACES = {
-    "overall": "averaged over the rows",
-    "mean": "at the variables' means",
-    "median": "at the variables' medians",
+    "overall": "averaged over {}",
+    "mean": "at the variables' means over {}",
+    "median": "at the variables' medians over {}",
     "zero": "with the variables at zero",
     "all": "for each row",
 }
@@ -50,6 +52,7 @@ class MarginalEffects(Estimates):
     index: pd.Index
     outcomes: int
     cov_factor: Array
+    tabulate: Tabulator
 
     def _shaped(self, values: Array) -> Array:
         return values if self.outcomes == 1 else values.reshape(self.outcomes, -1).T
@@ -84,6 +87,32 @@ class MarginalEffects(Estimates):
         columns += ["Conf. Int. Low", "Cont. Int. Hi."]
         return pd.DataFrame(self.numbers(alpha), self.index, columns)
 
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The effects as a frame, under the headings of a result's `tidy`.
+
+        Parameters
+        ----------
+        alpha
+            One less the intervals' level.
+
+        Returns
+        -------
+        A row for each effect. Any `outcome`, group and value of `atexog` come before its `term`.
+        """
+        labels = self.index.to_frame(index=False)
+        labels.columns = [
+            *["outcome"] * (self.outcomes > 1),
+            *labels.columns[self.outcomes > 1 : -1],
+            "term",
+        ]
+        return pd.concat([labels, pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS)], axis=1)
+
+    def _table_columns(self, alpha: float) -> Iterator[Any]:
+        tidy, several = pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS), self.outcomes > 1
+        tidy.insert(0, "term", _names(self.index.droplevel(0) if several else self.index))
+        outcomes = self.index.unique(0) if several else None
+        return columns_by_outcome(self.tabulate, tidy, self.heading, outcomes)
+
 
 @dataclass(frozen=True, eq=False)
 class RowEffects:
@@ -94,121 +123,156 @@ class RowEffects:
 
 
 def marginal_effects(
-    coefficients: Coefficients,
-    design: Design,
+    subject: Subject,
     at: str,
     method: str,
     atexog: Mapping[Any, Any] | None,
     dummy: bool,
     count: bool,
+    variables: Any,
+    by: Any,
+    tabulate: Tabulator,
 ) -> MarginalEffects | RowEffects:
     """The derivative of the prediction in each number, and its change with each level of a factor."""
     check_choice("at", at, _PLACES)
     check_choice("method", method, _METHODS)
-    fit, columns = coefficients.fit, None
-    if isinstance(design, SelectedDesign):
-        # The formula makes all the columns, so those left out take part with coefficients of zero.
-        columns, design = design.schema.columns, design.whole
-        fit = replace(fit, theta=np.bincount(columns, fit.theta, len(design.schema.shift)))
+    design, schema, by = subject.design, subject.design.schema, as_list(by)
     if at in ("all", "median"):
-        design.frame(f"{JOB}(at={at!r})")
-    counts = census(design, fit.response, at, dummy or count)
-    settings = _settings(counts, design.schema.coding.names, at, atexog or {})
-    placed = {item.name for item, _ in settings}
+        design.frame(f"{_JOB}(at={at!r})")
+    groups = census(subject, _JOB, at, count, by)
+    population = pooled(groups)
+    axes = _axes(population, schema, atexog or {})
+    varied = [j for j, (_, values) in enumerate(axes) if len(values) > 1]
+    if at == "all" and (by or varied):
+        raise InferregError(
+            "at='all' gives each row one effect. Leave out by= and lists of values."
+        )
+    given = {item.name for item, _ in axes}
     steps = [
-        (each.input, _step(each, dummy, count, each.item.name in placed))
-        for each in counts
-        if not each.item.held
+        (
+            each.input,
+            _step(each, dummy, count, each.item.name in given or at not in ("overall", "all")),
+        )
+        for each in _chosen(population, schema, variables)
     ]
-    if not steps:
-        raise FitError(_NO_VARIABLE)
-    plan = _Plan(fit, design.schema, steps, settings, method, counts[0].weight)
-    if at in ("overall", "all"):
-        measured = design.reduce_with_frame(partial(plan.over_rows, at == "all"), JOB)
-    else:
-        measured = plan.at_average(*design.reduce_with_frame(plan.sums, JOB))
-    found = [
-        effect
-        for (item, _), values in zip(steps, measured, strict=True)
-        for effect in _effects(item, values)
-    ]
-    if columns is not None:
-        found = [(name, value, slopes[:, columns]) for name, value, slopes in found if value.any()]
+    found: dict[tuple[Any, ...], tuple[Array, Array]] = {}
+    for cell in product(*(values for _, values in axes)):
+        fixed = {item.name: value for (item, _), value in zip(axes, cell, strict=True)}
+        plans = {
+            key: _Plan(
+                subject.fit, schema, steps, _setting(own, population, at, fixed), method, own.weight
+            )
+            for key, own in groups.items()
+        }
+        for key, measured in by_group(design, by, partial(_by_plan, plans, at), _JOB).items():
+            measured = measured if at in ("overall", "all") else plans[key].at_average(*measured)
+            for (item, _), own in zip(steps, measured, strict=True):
+                for name, value, gradient in _effects(item, own):
+                    found[*(cell[j] for j in varied), *key, name] = value, gradient
+    if not isinstance(subject.kept, slice):
+        used = {label[-1] for label, (value, _) in found.items() if value.any()}
+        found = {label: each for label, each in found.items() if label[-1] in used}
     if not found:
         raise FitError(_NO_VARIABLE)
-    names, effects, gradients = (list(each) for each in zip(*found, strict=True))
     if at == "all":
-        stacked = np.stack(effects, axis=1)
+        stacked = np.stack([value for value, _ in found.values()], axis=1)
+        names = [name for (name,) in found]
         return RowEffects(names, stacked[..., 0] if stacked.shape[2] == 1 else stacked)
-    effect = np.array(effects).T.ravel()
-    gradient = np.swapaxes(gradients, 0, 1).reshape(len(effect), -1)
-    notes = [f"Effects are {_PLACES[at]}."]
+    notes = [f"Effects are {_PLACES[at].format(population.described(by))}."]
     if rising := [item.name for item, step in steps if step == "rise"]:
         notes.append(f"For {listing(rising)}, the change is to one more: one less is undefined.")
-    return _tested(coefficients, design, names, effect, gradient, notes, method)
+    levels = [*(axes[j][0].label for j in varied), *by, "exog"]
+    return _tested(subject, found, levels, notes, method, tabulate)
 
 
 def _tested(
-    coefficients: Coefficients,
-    design: Design,
-    names: list[Any],
-    effect: Array,
-    gradient: Array,
+    subject: Subject,
+    found: Mapping[tuple[Any, ...], tuple[Array, Array]],
+    levels: list[Any],
     notes: list[str],
     method: str,
+    tabulate: Tabulator,
 ) -> MarginalEffects:
-    fit, covariance, index = coefficients.fit, coefficients.covariance, pd.Index(names)
-    outcomes = len(effect) // len(names)
+    schema, size, labels = subject.design.schema, len(subject.fit.theta), list(found)
+    measures = [(value, g[:, :size], g[:, size:], g[:, :size]) for value, g in found.values()]
+    effects = subject.linearised(Measure.joined(measures))
+    index = pd.MultiIndex.from_tuples(labels, names=levels)
+    index = index if len(levels) > 1 else pd.Index([name for (name,) in labels])
+    names, outcomes = _names(index), len(effects.values) // len(labels)
     if outcomes > 1:
-        classes = design.schema.responses[0].levels or ()
-        index = pd.MultiIndex.from_product([classes, names], names=["endog", "exog"])
-        names = [f"{each}:{name}" for each, name in index]
-    notes = [*notes, *covariance.notes]
-    known = np.isfinite(effect) & np.isfinite(gradient).all(axis=1)
-    gradient[~known] = 0
-    if not (known := known & fit.estimable(gradient)).all():
-        notes.append(
-            f"The effect of {listing([names[j] for j in np.flatnonzero(~known)])} is NaN: it rests "
-            "on collinear columns, or the prediction or its slope is undefined there."
-        )
-        warn(notes[-1])
-    loadings = gradient @ fit.root
-    cov_factor = np.where(known[:, None], covariance.factor_of(loadings), np.nan)
-    return MarginalEffects(
+        classes = schema.responses[0].levels or ()
+        every = [(each, *label) for each in classes for label in labels]
+        index = pd.MultiIndex.from_tuples(every, names=["endog", *levels])
+        names = [f"{each}:{name}" for each in classes for name in names]
+    tests = MarginalEffects(
         names,
-        np.where(known, effect, np.nan),
-        np.linalg.norm(cov_factor, axis=1),
-        covariance.dof(loadings),
-        title=f"Marginal Effects on {design.schema.endog_name}",
-        notes=tuple(notes),
+        *effects.numbers(),
+        title=f"Marginal Effects on {schema.endog_name}",
         heading=_METHODS[method],
         index=index,
         outcomes=outcomes,
-        cov_factor=cov_factor,
+        cov_factor=effects.cov_factor,
+        tabulate=tabulate,
+    )
+    problems = [unknown_note("effect of", tests)]
+    problems += [refusal(subject.coefficients)] if effects.refused.any() else []
+    for problem in filter(None, problems):
+        warn(problem)
+    return tests.noting(*notes, *subject.coefficients.covariance.notes, *problems)
+
+
+def _names(index: pd.Index) -> list[Any]:
+    """Each effect's name, with any values at which it is taken."""
+    if index.nlevels == 1:
+        return list(index)
+    return [
+        ", ".join([str(name), *map("{} = {}".format, index.names, map(shown, where))])
+        for *where, name in index
+    ]
+
+
+def _axes(population: Population, schema: Schema, atexog: Mapping[Any, Any]) -> list[Axis]:
+    """The inputs in `atexog`, which may give a column's position for its name, with their values."""
+    names, labels = schema.coding.names, {each.item.label for each in population.inputs}
+    given = {
+        names[k] if k not in labels and k in range(len(names)) else k: v for k, v in atexog.items()
+    }
+    return [
+        axis(_known(population, schema, k, "atexog").input, v, "atexog") for k, v in given.items()
+    ]
+
+
+def _known(population: Population, schema: Schema, name: Any, argument: str) -> Census:
+    item = named(population, schema, name, argument)
+    for each in population.inputs:
+        if each.item.name == item.name:
+            return each
+    through = [schema.variables[slot].code for slot in item.slots]
+    raise FormulaError(
+        f"{argument} has {name!r}, which acts through {listing(through)}. Name that."
     )
 
 
-def _settings(
-    counts: Sequence[Census], names: Sequence[Any], at: str, atexog: Mapping[Any, Any]
-) -> list[tuple[Input, Any]]:
-    """The inputs to set, each with its value. At the mean, factors keep their shares."""
-    inputs = [each.input for each in counts]
-    known = {key: item for item in inputs[::-1] for key in (item.column, item.name)}
-    values = {c.item.name: c.typical(at) for c in counts if at not in ("overall", "all")}
-    for key, value in atexog.items():
-        name = names[key] if key not in known and key in range(len(names)) else key
-        if name is None or name not in known:
-            raise FormulaError(
-                f"atexog has {name!r}, which is not a variable of the model. They are "
-                f"{listing([item.name for item in inputs], 10)}."
-            )
-        item = known[name]
-        if item.levels is not None and value not in item.levels:
-            raise DataError(f"{item.name} has no level {value!r}. It has {listing(item.levels)}.")
-        if item.levels is None and not isinstance(value, Real | np.bool_):
-            raise DataError(f"atexog must give {item.name} one number, not {value!r}.")
-        values[item.name] = value
+def _chosen(population: Population, schema: Schema, variables: Any) -> list[Census]:
+    """The inputs whose effects are wanted."""
+    chosen = [_known(population, schema, name, "variables") for name in as_list(variables)]
+    if not (chosen := chosen or [each for each in population.inputs if not each.item.held]):
+        raise FitError(_NO_VARIABLE)
+    return chosen
+
+
+def _setting(group: Population, whole: Population, at: str, fixed: Mapping[Any, Any]) -> Setting:
+    """The inputs to set in a group, each with its value. At the mean, factors keep their shares."""
+    values = {c.item.name: c.typical(at) for c in group.inputs if at not in ("overall", "all")}
+    values |= fixed
+    inputs = (each.input for each in whole.inputs)
     return [(item, values[item.name]) for item in inputs if values.get(item.name) is not None]
+
+
+def _by_plan(plans: Mapping[Key, "_Plan"], at: str, key: Key, block: Block, source: Source) -> Any:
+    if at in ("overall", "all"):
+        return plans[key].over_rows(at == "all", block, source)
+    return plans[key].sums(block, source)
 
 
 def _step(counted: Census, dummy: bool, count: bool, placed: bool) -> Step:
@@ -231,7 +295,7 @@ class _Plan:
     fit: Fit
     schema: Schema
     steps: list[tuple[Input, Step]]
-    settings: list[tuple[Input, Any]]
+    setting: Setting
     method: str
     weight: float
 
@@ -252,18 +316,17 @@ class _Plan:
             tuple(probe.summed(weights, size) for probe in self._probes(scenario, *step))
             for step in self.steps
         )
-        return whole.summed(weights, size), weights @ eta, probes
+        own = self.fit.projection.owner.totals(scenario.whole, weights[None])
+        return whole.summed(weights, size), weights @ eta, own, probes
 
     @np.errstate(all="ignore")
-    def at_average(self, row: Array, eta: Array, sums: Any) -> tuple[Measures, ...]:
+    def at_average(self, row: Array, eta: Array, own: Array, sums: Any) -> tuple[Measures, ...]:
         """The effects at the average row, given the `sums` over all rows."""
-        probes = ([Probe.of_means(*each) for each in own] for own in sums)
-        return self._measured(Part.of_row(row), eta[None], np.ones(1), probes)
+        probes = ([Probe.of_means(*probe) for probe in each] for each in sums)
+        return self._measured(Part.of_row(row), eta[None], np.ones(1), probes, own)
 
     def _placed(self, block: Block, source: Source) -> tuple[Scenario, Array]:
-        scenario = Scenario.of(self.schema, block, source)
-        for item, value in self.settings:
-            scenario = scenario.setting(item, value)
+        scenario = Scenario.of(self.schema, block, source).at(self.setting)
         return scenario, row_weights(block, self.fit.response) / self.weight
 
     def _probes(self, scenario: Scenario, item: Input, step: Step) -> Iterator[Probe]:
@@ -284,12 +347,19 @@ class _Plan:
             yield Probe((old, scenario.part(item.slots, scenario.changes(item, value))), factor)
 
     def _measured(
-        self, whole: Part, eta: Array, weights: Array | None, probes: Iterable[Iterable[Probe]]
+        self,
+        whole: Part,
+        eta: Array,
+        weights: Array | None,
+        probes: Iterable[Iterable[Probe]],
+        own: Array | None = None,
     ) -> tuple[Measures, ...]:
-        surface = Surface(self.fit, whole, eta, weights, self.method.startswith("e"))
+        surface = Surface(self.fit, whole, eta, weights, self.method.startswith("e"), own)
         return tuple(
-            tuple(map(surface.slope if step == "slope" else surface.level, own))
-            for (_, step), own in zip(progress(self.steps, "Marginal effects"), probes, strict=True)
+            tuple(map(surface.slope if step == "slope" else surface.level, each))
+            for (_, step), each in zip(
+                progress(self.steps, "Marginal effects"), probes, strict=True
+            )
         )
 
 

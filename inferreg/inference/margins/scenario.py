@@ -1,17 +1,19 @@
 """A design as a function of the user's variables: its values at other settings, and its slopes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from inferreg.data.block import Block
 from inferreg.data.mask import as_numbers
 from inferreg.data.schema import LOG_EXPOSURE, Schema
 from inferreg.data.source import Source
+from inferreg.errors import DataError
 from inferreg.formula.coding import Coding, Piece
 from inferreg.formula.parse import quote
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
@@ -19,7 +21,6 @@ from inferreg.formula.variable import Variable
 from inferreg.inference.margins.differences import derivative
 from inferreg.records import Array
 
-JOB = "get_margeff"
 _OFFSETS = {"exposure": "log({})", "offset": "offset(1.0 * {})"}
 
 
@@ -39,6 +40,18 @@ class Input(NamedTuple):
     reference: int = 0
     held: bool = False
 
+    @property
+    def label(self) -> Any:
+        """Its column's name if it has one: ``g`` for ``C(g)``."""
+        return self.name if self.column is None else self.column
+
+
+Setting = Sequence[tuple[Input, Any]]
+"""Some inputs, each with a value."""
+
+Axis = tuple[Input, tuple[Any, ...]]
+"""An input with several values."""
+
 
 class Part(NamedTuple):
     """Some `columns` of a design, unshifted, as a block of their own with an `offset`."""
@@ -55,10 +68,12 @@ class Part(NamedTuple):
 
     @classmethod
     def of_row(cls, row: Array) -> "Part":
-        """One row, laid out as by `summed`."""
-        size = len(row) - 1
+        """One row, or a matrix of several, laid out as by `summed`."""
+        rows, size = np.atleast_2d(row), row.shape[-1] - 1
         coding = Coding((), (Piece(0, size, (0,), (None,)),), (), None)
-        block = Block(coding, [row[:-1, None]], np.zeros(1), np.zeros(size), offset=row[-1:])
+        block = Block(
+            coding, [rows.T[:-1]], np.zeros(len(rows)), np.zeros(size), offset=rows[:, -1]
+        )
         return cls(block, np.arange(size))
 
 
@@ -151,28 +166,55 @@ class Scenario:
             value = np.broadcast_to(np.array([value], dtype=kind), self.whole.n)
         return self.source.assign({item.column: value})
 
-    def setting(self, item: Input, value: Any) -> "Scenario":
-        """These rows with an input set to one value."""
-        changes = self.changes(item, value if item.levels else float(value))
+    def at(self, setting: Setting) -> "Scenario":
+        """These rows with some inputs set, each to one value."""
+        scenario = self
+        for item, value in setting:
+            changes = scenario.changes(item, value if item.levels else float(value))
+            source = scenario.source if item.column is None else scenario._assigned(item, value)
+            scenario = scenario._changed(item, changes, source)
+        return scenario
+
+    def spread(self, axis: Axis, codes: Array) -> "Scenario":
+        """These rows with an input set, in each row to the value at its position in `codes`."""
+        item, values = axis
+        column = pd.Series(list(values), dtype=None if item.levels else float)
+        if item.column is None:
+            own = np.array([*map(item.levels.index, values)]) if item.levels else column.to_numpy()
+            return self._changed(item, {item.slots[0]: own[codes]}, self.source)
+        source = self.source.assign({item.column: column.iloc[codes].set_axis(self.source.index)})
+        used = {slot: variable for slot in item.slots if (variable := self.variables[slot])}
+        return self._changed(item, {k: _evaluated(v, source) for k, v in used.items()}, source)
+
+    def _changed(self, item: Input, changes: Mapping[int, Array], source: Source) -> "Scenario":
+        for slot, codes in changes.items():
+            if (variable := self.variables[slot]) and variable.levels and codes.min() < 0:
+                raise DataError(f"{variable.code} has no level at that {item.label}. Try another.")
         values = [changes.get(slot, each) for slot, each in enumerate(self.values)]
         size = len(self.whole.values)
         offset = np.sum(values[size:], axis=0) if values[size:] else None
-        source = self.source if item.column is None else self._assigned(item, value)
         whole = self.whole.with_(values=values[:size], offset=offset)
         return replace(self, whole=whole, source=source, values=values)
 
     def part(self, slots: Sequence[int], changes: Mapping[int, Array]) -> Part:
         """The columns and offsets that involve some variables, with `changes` to their values."""
-        values, size = list(self.values), len(self.whole.values)
+        used = {piece.start: piece for slot in slots for piece in self._pieces.get(slot, ())}
+        offsets = [slot for slot in slots if slot >= len(self.whole.values)]
+        return self.part_of(used.values(), offsets, changes)
+
+    def part_of(
+        self, used: Iterable[Piece], slots: Sequence[int], changes: Mapping[int, Array] = {}
+    ) -> Part:
+        """Some pieces of the design, and the offsets in some slots."""
+        values = list(self.values)
         for slot, value in changes.items():
             values[slot] = value
-        used = {piece.start: piece for slot in slots for piece in self._pieces.get(slot, ())}
         columns: list[int] = []
         pieces = []
-        for piece in used.values():
+        for piece in used:
             pieces.append(replace(piece, start=len(columns)))
             columns += range(piece.start, piece.start + piece.width)
-        offsets = [values[slot] for slot in slots if slot >= size]
+        offsets = [values[slot] for slot in slots]
         coding = Coding(tuple(columns), tuple(pieces), (), None)
         block = Block(coding, values, self.whole.y, np.zeros(len(columns)))
         block.offset = np.sum(offsets, axis=0) if offsets else None
@@ -202,7 +244,7 @@ def _offsets(schema: Schema, block: Block, source: Source) -> tuple[list[Variabl
 
     What no column accounts for, such as an array, becomes a column ``exposure=`` or ``offset=``.
     """
-    offsets = [each for each in schema.offsets if _local(each)]
+    offsets = [each for each in schema.offsets if is_local(each)]
     named = {
         role: name for role, name in schema.offset_arguments.items() if schema.formula and name
     }
@@ -212,7 +254,7 @@ def _offsets(schema: Schema, block: Block, source: Source) -> tuple[list[Variabl
     if "exposure" in unnamed:
         source = source.assign({"exposure=": np.exp(block.extras.get(LOG_EXPOSURE, total))})
         offsets.append(_offset("exposure", "exposure="))
-    if "offset" in unnamed or not all(map(_local, schema.offsets)):
+    if "offset" in unnamed or not all(map(is_local, schema.offsets)):
         known = sum((_evaluated(each, source) for each in offsets), np.zeros(block.n))
         source = source.assign({"offset=": total - known})
         offsets.append(_offset("offset", "offset="))
@@ -223,7 +265,7 @@ def _offset(role: str, column: str) -> Variable:
     return Variable(_OFFSETS[role].format(quote(column)), (column,))
 
 
-def _local(variable: Variable) -> bool:
+def is_local(variable: Variable) -> bool:
     """Whether a row's value depends on that row alone."""
     return variable.row_wise and not variable.expression.lagged
 
@@ -239,13 +281,13 @@ def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
     """What the formula can be varied by, in the order of the design's columns."""
     size, users = len(block.values), dict[Any, list[int]]()
     for slot, variable in enumerate(variables):
-        for column in variable.columns if variable and _local(variable) else ():
+        for column in variable.columns if variable and is_local(variable) else ():
             users.setdefault(column, []).append(slot)
     inputs, held = [], []
     covered = {slot for slot, variable in enumerate(variables) if variable is None}
     for column, slots in users.items():
         used = [slot for slot in slots if slot < size]
-        factor = next((slot for slot in used if _is_factor_of(variables[slot], column)), None)
+        factor = next((slot for slot in used if is_factor_of(variables[slot], column)), None)
         kind = kind_of(source.column(column))
         if factor is not None:
             item = _factor(variables[factor], factor, block.coding)
@@ -270,7 +312,7 @@ def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
     return inputs + held
 
 
-def _is_factor_of(variable: Variable, column: Any) -> bool:
+def is_factor_of(variable: Variable, column: Any) -> bool:
     """Whether the variable's levels are the column's own values."""
     if variable.levels is None or variable.columns != (column,):
         return False

@@ -35,13 +35,37 @@ def basis_and_predictor(fit: Fit, block: Block) -> tuple[Part, Array]:
     return whole, fit.predictor(block).reshape(block.n, -1)
 
 
+def by_parameter(fit: Fit, sums: Array, totals: Array) -> Array:
+    """Gradients in θ, from sums over rows of M × K slopes: times each column, and by themselves."""
+    out = np.zeros((sums.shape[1], len(fit.theta)))
+    for k, each in enumerate(fit.blocks):
+        used = each.used(np.arange(len(sums)))
+        out[:, each.span] = totals[:, k, None] if each.auxiliary else sums[used, :, k].T
+    return out
+
+
+def own_gradient(fit: Fit, block: Block, slopes: Array) -> Array:
+    """Gradients in the projection's own parameters, from weighted n × J × K slopes."""
+    return fit.projection.owner.totals(block, slopes[..., 0].T)
+
+
 class Surface:
     """The prediction, or its log, summed under `weights`; or for each row if those are None.
 
-    Predictors are n × K and outcomes n × J, for K parameter blocks.
+    Predictors are n × K and outcomes n × J, for K parameter blocks. A gradient is in θ, and then
+    in the projection's own parameters. If the rows are one average row, `own` is its part in those.
     """
 
-    def __init__(self, fit: Fit, whole: Part, eta: Array, weights: Array | None, log: bool) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        whole: Part,
+        eta: Array,
+        weights: Array | None,
+        log: bool,
+        own: Array | None = None,
+    ) -> None:
+        self.own = own
         self.fit, self.whole, self.eta, self.weights, self.log = fit, whole, eta, weights, log
         # A column for each block. An auxiliary parameter does not move with the design.
         self.theta = np.zeros((len(whole.columns), len(fit.blocks)))
@@ -60,18 +84,21 @@ class Surface:
 
     def _gradient(self, part: Part, slopes: Array) -> Array:
         """The mean over the rows of n × J × K `slopes` times each block's columns in the part."""
-        out = np.zeros((slopes.shape[1], len(self.fit.theta)))
-        if self.weights is None or not len(part.columns) or not slopes.any():
-            return out
-        weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
         sums = np.zeros((len(self.theta), *slopes.shape[1:]))
-        sums[part.columns] = part.block.tdot(weighted).reshape(-1, *slopes.shape[1:])
-        for k, each in enumerate(self.fit.blocks):
-            if not each.auxiliary:
-                out[:, each.span] = sums[each.used(self.whole.columns), :, k].T
-            elif part is self.whole:
-                out[:, each.start] = self.weights @ slopes[..., k]
-        return out
+        totals = np.zeros(slopes.shape[1:])
+        if self.weights is not None and len(part.columns) and slopes.any():
+            weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
+            sums[part.columns] = part.block.tdot(weighted).reshape(-1, *slopes.shape[1:])
+            totals = weighted.sum(axis=0).reshape(totals.shape) if part is self.whole else totals
+        return by_parameter(self.fit, sums, totals)
+
+    def _with_own(self, gradient: Array, slopes: Array) -> Array:
+        if self.weights is None or not self.fit.projection.rank:
+            return gradient
+        if self.own is not None:
+            return np.hstack([gradient, slopes[0, :, :1] * self.own])
+        weighted = slopes * self.weights[:, None, None]
+        return np.hstack([gradient, own_gradient(self.fit, self.whole.block, weighted)])
 
     def _shape(self, eta: Array) -> tuple[Array, Array, Array]:
         """The outcomes, their slopes in the predictors (n × J × K), and the means."""
@@ -95,9 +122,12 @@ class Surface:
         change = np.sum([self._times_theta(part) for part in parts], axis=0)
         change = change if factor is None else change * factor[:, None]
         effects = np.einsum("ijk,ik->ij", slopes, change)
-        gradient = self._gradient(self.whole, self._curvature(change, effects))
+        curvature = self._curvature(change, effects)
         scaled = slopes if factor is None else slopes * factor[:, None, None]
-        return self._mean(effects), sum((self._gradient(part, scaled) for part in parts), gradient)
+        gradient = sum(
+            (self._gradient(p, scaled) for p in parts), self._gradient(self.whole, curvature)
+        )
+        return self._mean(effects), self._with_own(gradient, curvature)
 
     def level(self, probe: Probe) -> tuple[Array, Array]:
         """The outcome after an exchange of parts, and its gradient."""
@@ -106,4 +136,6 @@ class Surface:
         if factor is not None:
             outcome, slopes = outcome * factor[:, None], slopes * factor[:, None, None]
         moved = self._gradient(new, slopes) - self._gradient(old, slopes)
-        return self._mean(outcome), self._gradient(self.whole, slopes) + moved
+        return self._mean(outcome), self._with_own(
+            self._gradient(self.whole, slopes) + moved, slopes
+        )

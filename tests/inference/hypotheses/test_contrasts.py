@@ -5,11 +5,15 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import inferreg as ir
-from inferreg.inference.hypotheses.multiplicity import range_tail
+from inferreg.inference.hypotheses import maxima
 from tests.panel import panel
 from tests.support import assert_close, reference, table
 
 PAIRS = reference("covariances")["pairs"]
+
+
+def range_tail(q, means, df):
+    return maxima.studentised(lambda x: maxima.range_tail(means, x), q / 2**0.5, df)
 
 
 @pytest.mark.parametrize("factor", ["b", "C(b, Sum)"])

@@ -1,0 +1,75 @@
+"""The variables that a user names, and the values that they ask for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.data.schema import Schema
+from inferreg.errors import DataError, FormulaError, listing, nearest
+from inferreg.formula.values import places
+from inferreg.inference.margins.census import Population
+from inferreg.inference.margins.scenario import Axis, Input, is_local
+
+
+def as_list(given: Any) -> list[Any]:
+    """None, one thing or several, as a list."""
+    if not pd.api.types.is_list_like(given):
+        return [] if given is None else [given]
+    return given.tolist() if isinstance(given, np.ndarray) else list(given)
+
+
+def named(population: Population, schema: Schema, name: Any, argument: str) -> Input:
+    """The input of this name or column; or a column that enters only through thresholds."""
+    inputs = [each.input for each in population.inputs]
+    for item in inputs:
+        if name is not None and str(name).replace(" ", "") in (
+            str(each).replace(" ", "") for each in (item.name, item.label)
+        ):
+            return item
+    users = [
+        j for j, each in enumerate(schema.variables) if name in each.columns and is_local(each)
+    ]
+    if users and schema.formula:
+        return Input(name, tuple(users), name)
+    labels = [item.label for item in inputs]
+    close = nearest(str(name), labels)
+    hint = f"Did you mean {close!r}?" if close else f"They are {listing(labels, 10)}."
+    if any(name in each.columns for each in schema.effects):
+        hint = "An absorbed factor cannot be set: split the rows with by=, or give it dummies."
+    raise FormulaError(f"{argument} has {name!r}, which is not a variable of the model. {hint}")
+
+
+def axis(item: Input, given: Any, argument: str) -> Axis:
+    """An input with one value or several, which must be numbers or its levels."""
+    if not (values := as_list(given)):
+        raise DataError(f"{argument} gives {item.label} no value. Give at least one.")
+    if item.levels is None:
+        for value in values:
+            if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
+                raise DataError(f"{argument} must give {item.label} numbers, not {value!r}.")
+    else:
+        found = places(values, {level: i for i, level in enumerate(item.levels)}, -1)
+        if -1 in found:
+            lacking = values[found.index(-1)]
+            raise DataError(f"{item.name} has no level {lacking!r}. It has {listing(item.levels)}.")
+        values = [item.levels[i] for i in found]
+    if len(set(values)) < len(values):
+        raise DataError(f"{argument} gives {item.label} a value twice. Give each once.")
+    return item, tuple(values)
+
+
+def check_distinct(items: Sequence[Input], schema: Schema) -> None:
+    """Refuse to set an input twice, or one that some part of the model would not follow."""
+    if twice := [name for name, n in Counter(item.label for item in items).items() if n > 1]:
+        raise FormulaError(f"{listing(twice)} is given values twice. Name it once.")
+    fixed = [*schema.effects, *(each for each in schema.variables if not each.row_wise)]
+    for item, variable in ((item, each) for item in items for each in fixed):
+        if item.column in variable.columns:
+            raise FormulaError(
+                f"{item.label} cannot be set, since {variable.code} is absorbed or depends on all "
+                "the rows together. Split the rows with by=, or write that term another way."
+            )

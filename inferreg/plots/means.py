@@ -1,0 +1,86 @@
+"""Plots of adjusted means."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.diagnostics.fitted import with_errors
+from inferreg.errors import InferregError
+from inferreg.inference.margins.labelled import shown
+from inferreg.inference.margins.means import Means
+from inferreg.report import canvas
+from inferreg.results.base import Results
+
+_FEWEST_ON_A_CURVE = 9
+
+
+def means(
+    result: Means | Results,
+    variables: Any = None,
+    *,
+    alpha: float = 0.05,
+    ax: Any = None,
+    **options: Any,
+) -> Any:
+    """Adjusted means with their intervals, against the first variable.
+
+    Each value of any other variable, group or outcome has its own series. A number with many
+    values gives curves with bands.
+
+    Parameters
+    ----------
+    result
+        What a result's `means` gave; or the result itself.
+    variables, options
+        With a result, the arguments of its `means`.
+    alpha, ax
+        One less the intervals' level, and the axes to draw on.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> res = ir.ols("child ~ parent", ir.datasets.load("galton")).fit()
+    >>> ir.plots.means(res.means({"parent": [64, 68, 72]})).get_ylabel()
+    'Mean of child, with its 95% interval'
+    """
+    if not isinstance(result, Results | Means):
+        raise InferregError(
+            "plots.means takes a result or its means. For contrasts, use plots.coefficients."
+        )
+    if isinstance(result, Results):
+        result = with_errors(result, "plots.means").means(variables, **options)
+    elif variables is not None or options:
+        raise InferregError("These means are already found. Give their options to res.means.")
+    assert isinstance(result, Means)
+    labels, limits = result.labels, result.conf_int(alpha)
+    if labels.columns.empty:
+        raise InferregError("There is one mean, and nothing to plot it against. Name a variable.")
+    along = labels.columns[-result.compared]
+    x, others = labels[along], labels.drop(columns=along).astype(object)
+    positions, ticks = pd.factorize(x)
+    curve = x.dtype.kind in "iuf" and len(ticks) >= _FEWEST_ON_A_CURVE
+    names = [", ".join(map("{} = {}".format, others, map(shown, row))) for row in others.to_numpy()]
+    (codes, series), ax = pd.factorize(pd.Series(names)), canvas.axes(ax)
+    for i, name in enumerate(series):
+        rows, style, label = np.flatnonzero(codes == i), canvas.style(i), canvas.plain(name)
+        if curve:
+            rows = rows[np.argsort(x.to_numpy()[rows])]
+            ax.plot(x.iloc[rows], result.effect[rows], label=label, **style)
+            ax.fill_between(x.iloc[rows], *limits[rows].T, color=style["color"], alpha=0.15, lw=0)
+            continue
+        at = positions[rows] + (i - (len(series) - 1) / 2) * min(0.5 / len(series), 0.1)
+        ax.vlines(at, *limits[rows].T, color=style["color"])
+        marker, width = canvas.MARKERS[i % len(canvas.MARKERS)], 0.8 * (len(series) > 1)
+        ax.plot(at, result.effect[rows], marker=marker, lw=width, label=label, **style)
+    if not curve:
+        texts = [canvas.plain(shown(each)) for each in ticks]
+        ax.set_xticks(range(len(texts)), texts, rotation=90 * (len(" ".join(texts)) > 55))
+        ax.set_xlim(-0.5, len(texts) - 0.5)
+    what = "Mean" if result.scale == "response" else "Linear predictor"
+    up = f"{what} of {result.response_name}, with its {canvas.level(alpha)} interval"
+    return canvas.titled(ax, along, up, outside=len(series) > 3)
