@@ -65,9 +65,18 @@ class LinearFit(Fit):
     def refit(self, rows: Rows) -> Fit:
         return self.solver(rows) if self.solver else super().refit(rows)
 
-    def check_fittable(self, response: str) -> None:
-        """Refuse a fit that leaves no error to estimate, or has nothing to explain."""
-        if self.df_resid <= 0:
+    @property
+    def exact(self) -> bool:
+        return self.df_resid == 0 or self.dispersion == 0
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether there are just as many rows as columns, and they determine every coefficient."""
+        return self.nobs == self.rank == len(self.params) and not self.projection.rank
+
+    def check_fittable(self, response: str, *, interpolating: bool = False) -> None:
+        """Refuse a fit with nothing to explain, or no error to estimate unless it may interpolate."""
+        if self.df_resid <= 0 and not (interpolating and self.interpolates):
             size = self.nobs - self.df_resid if self.projection.rank else len(self.params)
             raise FitError(
                 f"With {count(self.nobs, 'row')} and {count(size, 'column')}, no degrees "
@@ -118,10 +127,11 @@ def least_squares(rows: Rows) -> LinearFit:
     centred_tss = gram[-1, -1] - total**2 / weight
     if constant is None:
         constant, centred_tss = _implied_constant(rows, root, sums, weight, centred_tss)
-    rss, centred_tss = (
-        float(ss) if ss > _ROUNDING**2 * raw_tss else 0.0 for ss in (rss, centred_tss)
-    )
     df_resid = round(nobs) - root.shape[1]
+    rss, centred_tss = (
+        float(ss) if ss > _ROUNDING**2 * raw_tss else 0.0
+        for ss in (rss if df_resid else 0.0, centred_tss)
+    )
     return LinearFit(
         coordinates=coordinates,
         params=params,

@@ -141,7 +141,7 @@ def test_log_of_negative_values(term):
         (lambda d: d.assign(z=np.nan), "z on 240 rows"),
         (lambda d: d.assign(z=None), "z on 240 rows"),
         (lambda d: d.assign(y=0.1), "constant"),
-        (lambda d: d[:3], "degrees of freedom"),
+        (lambda d: d[:2], "degrees of freedom"),
         (lambda d: d.assign(y=d.g), "numeric"),
         (lambda d: d.assign(z=d.z * 1j), "complex"),
         (lambda d: d.assign(z=[[1]] * 240), "lists"),

@@ -151,7 +151,7 @@ LINE = ir.ols("y ~ x", DATA)
         (LINE, {"loss": lambda y, p: np.where(y > 0, y, np.nan)}, "NaN"),
         ({"a": LINE, "b": ir.ols("y ~ x", table(seed=1))}, {}, "same table"),
         ({"a": LINE, "b": ir.ols("y ~ x", DATA, freq_weights="f")}, {}, "freq_weights"),
-        ({"tiny": ir.ols("y ~ poly(x, 3)", DATA[:6])}, {"folds": 3}, "In 'tiny', with fold 0"),
+        ({"tiny": ir.ols("y ~ poly(x, 3) + z", DATA[:6])}, {"folds": 3}, "In 'tiny', with fold 0"),
     ],
 )
 def test_refusals(models, options, message):

@@ -141,6 +141,8 @@ def bootstrap(
     """Draw the coefficients. The fit is repeated only where least squares offers no short cut."""
     fit, loadings = coefficients.fit, coefficients.loadings
     _check(fit, kind, reps, cluster, weights)
+    if np.isnan(fit.dispersion) and fit.exact:
+        raise FitError("The fit passes through every point, so a bootstrap can show no error.")
     units = Units(design, cluster)
     require_memory(3 * units.block.n * fit.rank + reps * fit.rank, "A bootstrap", "Use fewer rows.")
     scores, notes = units.sums(fit.scores(units.block).along(fit.root)), []

@@ -78,7 +78,7 @@ class OLS(Model):
         """
         check_choice("method", method, ("pinv", "qr"))
         fit = self._solve()
-        fit.check_fittable(self.endog_names)
+        fit.check_fittable(self.endog_names, interpolating=True)
         self._warn_of_aliasing(fit)
         asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return LinearResults.of(self, self._name, fit, asked)

@@ -83,7 +83,7 @@ class SumsOfSquares(_Results):
     @property
     def rsquared_adj(self) -> float:
         """R² with each sum of squares divided by its degrees of freedom."""
-        return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / self.df_resid
+        return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / (self.df_resid or math.nan)
 
     @property
     def _effects(self) -> "Absorption":
@@ -130,6 +130,11 @@ class SumsOfSquares(_Results):
     def _overall_test(self) -> tuple[float, float] | str:
         """F and its p-value for the model being no better than a constant, or why there are none."""
         gain, size = self._gain_from_slopes
+        if self.df_resid == 0:
+            return (
+                "With as many coefficients as rows, the fit passes through every point. No degrees "
+                "of freedom are left to estimate the error, so there are no standard errors or tests."
+            )
         if self.ssr == 0:
             return "The fit is exact: with no error left, there is nothing to test."
         if not size:
