@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.errors import DataError, InferregError, listing
+from inferreg.errors import DataError, InferregError, check_choice, listing
+from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer
 
@@ -59,6 +60,9 @@ class ROC(Displayable):
         The shares of the other rows, and of the events, that are called events.
     events, others
         The total weight of each.
+    auc_se
+        DeLong's standard error of the `auc`. It takes the rows to be independent, and the
+        probabilities as given.
     """
 
     thresholds: Array
@@ -66,27 +70,78 @@ class ROC(Displayable):
     tpr: Array
     events: float
     others: float
+    auc_se: float
 
     @property
     def auc(self) -> float:
         """The chance that an event outranks another row, with ties counted as a half."""
         return float(np.trapezoid(self.tpr, self.fpr))
 
+    def conf_int(self, alpha: float = 0.05, method: str = "logit") -> tuple[float, float]:
+        """An interval for the `auc`, from DeLong's standard error.
+
+        Parameters
+        ----------
+        alpha
+            One less the level.
+        method
+            "logit" is symmetric in the log odds of the area, and covers better near 1. "delong"
+            is symmetric in the area, and cut at 0 and 1.
+
+        Returns
+        -------
+        The limits; NaN if the rows show no spread, as when the classes do not overlap.
+        """
+        check_choice("method", method, ("logit", "delong"))
+        area, margin = self.auc, float(reference.critical(alpha, np.inf)) * self.auc_se
+        if not (margin > 0 and 0 < area < 1):
+            return np.nan, np.nan
+        if method == "delong":
+            return max(area - margin, 0.0), min(area + margin, 1.0)
+        odds = area / (1 - area) * np.exp(np.array([-margin, margin]) / (area * (1 - area)))
+        return tuple((odds / (1 + odds)).tolist())
+
     def summary_frame(self) -> pd.DataFrame:
         """The curve, with a row for each threshold."""
         return pd.DataFrame({"threshold": self.thresholds, "fpr": self.fpr, "tpr": self.tpr})
 
-    def summary(self) -> Report:
-        facts = [("Events", integer(self.events)), ("Others", integer(self.others))]
-        return Report("ROC Curve", [Table.from_pairs([("AUC", fixed(self.auc, 4)), *facts])])
+    def summary(self, alpha: float = 0.05) -> Report:
+        """The area with its interval, and the sizes of the classes."""
+        row = [fixed(each, 4) for each in (self.auc, self.auc_se, *self.conf_int(alpha))]
+        header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        notes = [
+            f"Events: {integer(self.events)}. Others: {integer(self.others)}.",
+            "The standard error is DeLong's, for independent rows, and the interval is found on "
+            "the logit scale. Rows that a model was fitted to flatter it.",
+        ]
+        return Report("ROC Curve", [Table([["AUC", *row]], header)], notes)
 
 
-def roc_curve(ranking: Array, probabilities: Array, others: Array, events: Array) -> ROC:
-    """The curve of rows with these weights. `ranking` orders them even where probabilities round."""
+def roc_curve(
+    ranking: Array, probabilities: Array, others: Array, events: Array, unit: Array | float = 1.0
+) -> ROC:
+    """The curve of rows with these weights, of which one observation has `unit`.
+
+    `ranking` orders the rows even where their probabilities round.
+    """
     if not (others.any() and events.any()):
         raise DataError("An ROC curve needs rows of both classes. Pass more rows.")
     order = np.argsort(ranking)[::-1]
     last = np.flatnonzero(np.diff(ranking[order], append=-np.inf))
     false, true = (np.append(0, each[order].cumsum()[last]) for each in (others, events))
     thresholds = np.append(np.inf, probabilities[order[last]])
-    return ROC(thresholds, false / false[-1], true / true[-1], true[-1], false[-1])
+    fpr, tpr, tied = false / false[-1], true / true[-1], np.diff(last, prepend=-1)
+    unit = np.broadcast_to(unit, order.shape)[order]
+    variance = sum(
+        # A row's placement is the share of the other class above it, with ties as a half.
+        _variance_of_mean(np.repeat((rate[1:] + rate[:-1]) / 2, tied), weights[order], unit)
+        for rate, weights in ((fpr, events), (tpr, others))
+    )
+    return ROC(thresholds, fpr, tpr, true[-1], false[-1], variance**0.5)
+
+
+def _variance_of_mean(values: Array, weights: Array, unit: Array) -> float:
+    size, shares = np.sum(weights / unit), weights / weights.sum()
+    values = values - values[weights.argmax()]
+    spread = np.dot(shares * unit, (values - shares @ values) ** 2) / weights.sum()
+    return float(spread * size / (size - 1)) if size > 1 else np.nan

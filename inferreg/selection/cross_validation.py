@@ -1,9 +1,11 @@
 """Models compared by their errors on held-out rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,30 +25,16 @@ from inferreg.errors import (
     listing,
     warn,
 )
+from inferreg.inference.classification import ROC, roc_curve
 from inferreg.models.base import Model
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, canvas
 from inferreg.results.base import Results
+from inferreg.selection.losses import AUC, Loss, RowLoss, discordance, loss_of
 
-Loss = Callable[[Array, Array], Any]
 Failures = dict[Any, dict[int, InferregError]]
 """By model and fold, why a fit failed."""
-
-
-def _misclassified(y: Array, prediction: Array) -> Array:
-    if prediction.ndim > 1:
-        return y != prediction.argmax(axis=1)
-    if not ((y >= 0) & (y <= 1)).all():
-        raise DataError("loss='misclassification' needs a response in classes. Choose another.")
-    return np.where(prediction > 0.5, 1 - y, y)
-
-
-_LOSSES: dict[str, tuple[str, Loss]] = {
-    "squared": ("squared error", lambda y, prediction: (y - prediction) ** 2),
-    "absolute": ("absolute error", lambda y, prediction: np.abs(y - prediction)),
-    "misclassification": ("misclassification", _misclassified),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,11 +46,14 @@ class CrossValidation(Displayable):
     table
         A row for each model: the mean `loss`, its standard error `se`, and the loss's name,
         `measure`. If the losses can be compared, also the `difference` from the least, and
-        `difference_se`, which is paired by fold.
+        `difference_se`, which is paired by fold. Under ``loss="auc"``, also the `auc`.
     fold_losses
         The mean loss in each fold, with a column for each model.
     folds
         The fold of each row used.
+    predictions
+        Each row's prediction by each model fitted without its fold; NaN where there is none.
+        ``predictions[name]`` is a Series, or a frame for a model of several classes or quantiles.
     nobs
         The number of rows scored, counting frequency weights.
     """
@@ -70,8 +61,12 @@ class CrossValidation(Displayable):
     table: pd.DataFrame
     fold_losses: pd.DataFrame
     folds: pd.Series
+    predictions: pd.DataFrame
     nobs: int
     notes: tuple[str, ...]
+    _responses: dict[Any, Array]
+    _weights: Array
+    _sampling: Array
 
     @property
     def loss(self) -> pd.Series:
@@ -89,6 +84,26 @@ class CrossValidation(Displayable):
         if "difference" not in self.table:
             raise AttributeError(_INCOMPARABLE)
         return self.table["loss"].idxmin()
+
+    def roc(self, name: Any = None) -> ROC:
+        """The ROC curve of a binary model's out-of-fold predictions, with all folds together.
+
+        Parameters
+        ----------
+        name
+            The model, if there are several.
+
+        Returns
+        -------
+        ROC
+        """
+        name = self.table.index[0] if name is None and len(self.table) == 1 else name
+        check_choice("name", name, self._responses)
+        p, y = self.predictions[name].to_numpy(), self._responses[name]
+        if p.ndim > 1 or not ((y >= 0) & (y <= 1)).all():
+            raise DataError(f"An ROC curve needs a binary model, which {name!r} is not.")
+        p, y, weights, unit = (each[~np.isnan(p)] for each in (p, y, self._weights, self._sampling))
+        return roc_curve(p, p, weights * (1 - y), weights * y, unit)
 
     def summary(self) -> Report:
         """The table, and how it was made."""
@@ -126,13 +141,22 @@ class _Entry(NamedTuple):
         return np.ones(len(self.positions)) if values is None else values[self.positions]
 
 
+@dataclass
+class _HeldOut:
+    """A model's loss on each row while that was held out, and its prediction of each outcome."""
+
+    losses: Array
+    predictions: dict[Any, Array]
+    measure: str = ""
+
+
 def cross_validate(
     models: Any,
     folds: Any = 10,
     groups: Any = None,
     seed: int | None = 0,
     *,
-    loss: str | Loss | None = None,
+    loss: str | RowLoss | None = None,
 ) -> CrossValidation:
     """Compare models by k-fold cross-validation, on the same folds of the rows that all can use.
 
@@ -156,8 +180,9 @@ def cross_validate(
         Chooses the folds.
     loss
         By default each model's own: squared error, deviance or check loss. Otherwise "squared",
-        "absolute", "misclassification", or a function of the response and the prediction that
-        gives each row's loss.
+        "absolute", or a function of the response and the prediction that gives each row's loss.
+        For classes, also "misclassification", "brier", "log", or "auc", whose loss is one less
+        the area under each fold's ROC curve.
 
     Examples
     --------
@@ -167,25 +192,31 @@ def cross_validate(
     >>> ir.cross_validate({"flat": flat, "line": line}, folds=5).best
     'line'
     """
-    if not (loss is None or callable(loss)):
-        check_choice("loss", loss, _LOSSES)
+    chosen = None if loss is None else loss_of(loss)
     entries, index, notes = _on_shared_rows(models)
     first = next(iter(entries.values()))
     fold = _assign_folds(first, folds, groups, seed)
     counts, weights = (_agreed(entries, name) for name in ("counts", "weights"))
+    sampling = np.ones(len(fold)) if weights is None else first.column(attrgetter("sampling"))
     if counts is None:
         raise DataError("The models have different freq_weights. Give them the same.")
     if weights is None:
         weights = counts
         notes.append("The models' weights differ, so the losses are averaged without them.")
 
-    losses, measures, failures = _losses(entries, fold, loss)
+    held, failures = _held_out(entries, fold, chosen)
     ranked, lost = _spared(failures, fold.max() + 1)
     usable = ~np.isin(fold, lost)
-    matrix = np.array([losses[name] for name in ranked])
+    matrix = np.array([held[name].losses for name in ranked])
     unscored = np.isnan(matrix) & usable
     scored = usable & ~unscored.any(axis=0) & (weights > 0)
     notes += _failure_notes(failures, ranked) + _unscored_notes(unscored, ranked, fold[scored])
+    responses = {name: entry.column(attrgetter("y")) for name, entry in entries.items()}
+    if chosen is AUC:
+        matrix, more = _by_discordance(
+            responses, {k: held[k] for k in ranked}, weights, fold, scored
+        )
+        scored, notes = scored & ~np.isnan(matrix).any(axis=0), notes + more
     by_fold, shares = _fold_means(matrix[:, scored], weights[scored], fold[scored])
     by_fold.columns = pd.Index(ranked, tupleize_cols=False)
     names = pd.Index(list(entries), tupleize_cols=False)
@@ -193,15 +224,32 @@ def cross_validate(
     table = pd.DataFrame(
         dict(zip(("loss", "se"), _mean_and_error(by_fold, shares), strict=True)), names
     )
-    alike = len({measures[name] for name in ranked}) == 1
+    alike = len({held[name].measure for name in ranked}) == 1
     if alike and _agreed({name: entries[name] for name in ranked}, "y") is not None:
         gaps = by_fold.sub(by_fold.iloc[:, table["loss"].argmin()], axis=0)
         table["difference"], table["difference_se"] = _mean_and_error(gaps, shares)
     else:
         notes.append(_INCOMPARABLE)
-    table["measure"] = [measures.get(name, "") for name in entries]
+    table["measure"] = [each.measure for each in held.values()]
+    if chosen is AUC:
+        table.insert(0, "auc", 1 - table["loss"])
     folds = pd.Series(fold, index, name="fold")
-    return CrossValidation(table, by_fold, folds, round(counts[scored].sum()), tuple(notes))
+    nobs, predictions = round(counts[scored].sum()), _predictions(held, index)
+    return CrossValidation(
+        table, by_fold, folds, predictions, nobs, tuple(notes), responses, weights, sampling
+    )
+
+
+def _predictions(held: dict[Any, _HeldOut], index: pd.Index) -> pd.DataFrame:
+    columns = {
+        (name, outcome): values
+        for name, each in held.items()
+        for outcome, values in (each.predictions or {"": each.losses}).items()
+    }
+    frame = pd.DataFrame(columns, index)
+    if all(outcome == "" for _, outcome in columns):
+        frame.columns = pd.Index(list(held), tupleize_cols=False)
+    return frame
 
 
 def _on_shared_rows(models: Any) -> tuple[dict[Any, _Entry], pd.Index, list[str]]:
@@ -272,24 +320,24 @@ def _assign_folds(entry: _Entry, folds: Any, groups: Any, seed: int | None) -> A
     return items if single else fold_of(items, int(items.max()) + 1, folds, seed)
 
 
-def _losses(
-    entries: dict[Any, _Entry], fold: Array, loss: str | Loss | None
-) -> tuple[dict[Any, Array], dict[Any, str], Failures]:
-    """By model: each row's held-out loss, that loss's name, and the fits that failed."""
-    losses = {name: np.full(len(fold), np.nan) for name in entries}
-    measures: dict[Any, str] = {}
+def _held_out(
+    entries: dict[Any, _Entry], fold: Array, loss: Loss | None
+) -> tuple[dict[Any, _HeldOut], Failures]:
+    """By model: what it made of the held-out rows, and the fits that failed."""
+    unknown = partial(np.full, len(fold), np.nan)
+    found = {name: _HeldOut(unknown(), defaultdict(unknown)) for name in entries}
     failures: Failures = {name: {} for name in entries}
     for k, name in progress(list(product(range(fold.max() + 1), entries)), "Cross-validating"):
         entry, held, result = entries[name], fold == k, None
         try:
             result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
-            losses[name][held], measures[name] = _held_out(entry, result, held, loss)
+            _hold_out(entry, result, held, loss, found[name])
         except InferregError as error:
             placed = type(error)(f"In {name!r}, with fold {k} held out: {error}")
             if result is not None or not isinstance(error, FitError | DataError | FormulaError):
                 raise placed from None
             failures[name][k] = placed
-    return losses, measures, failures
+    return found, failures
 
 
 def _spared(failures: Failures, size: int) -> tuple[list[Any], list[int]]:
@@ -322,30 +370,22 @@ def _failure_notes(failures: Failures, ranked: list[Any]) -> list[str]:
     return notes
 
 
-def _held_out(
-    entry: _Entry, result: Results, held: Array, loss: str | Loss | None
-) -> tuple[Array, str]:
-    """The loss of each held-out row, NaN where it cannot be predicted; and the loss's name."""
-    whole = entry.model.design
-    if loss is None:
-        name, function = result.fit.loss_name, result.fit.loss
-    else:
-        name, given = _LOSSES[loss] if isinstance(loss, str) else (_name_of(loss), loss)
-        function = partial(_given_loss, result, given)
+def _hold_out(entry: _Entry, result: Results, held: Array, loss: Loss | None, to: _HeldOut) -> None:
+    """Record the loss and prediction of each held-out row that can be predicted."""
+    whole, outcomes = entry.model.design, result._outcomes
+    to.measure = result.fit.loss_name if loss is None else loss.name
     # The fold's design has evaluated every row, so lags, offsets and weights stay with theirs.
     design = result.design
     assert isinstance(design, MemoryDesign)
     rows = entry.positions[held] if whole.kept is None else whole.kept[entry.positions[held]]
     known = design.rows.at(rows).per_row(partial(_predictable, result))
-    values = np.full(len(rows), np.nan)
     if known.any():
-        values[known] = design.rows.at(rows[known]).per_row(function)
-    return values, name
-
-
-def _name_of(loss: Loss) -> str:
-    name = getattr(loss, "__name__", "")
-    return name if name.isidentifier() else "given loss"
+        at = np.flatnonzero(held)[known]
+        to.losses[at], *columns = (
+            design.rows.at(rows[known]).per_row(partial(_scored, result, loss)).T
+        )
+        for outcome, column in zip([""] if outcomes is None else outcomes, columns, strict=True):
+            to.predictions[outcome][at] = column
 
 
 def _predictable(result: Results, block: Block) -> Array:
@@ -360,22 +400,39 @@ def _predictable(result: Results, block: Block) -> Array:
     return known & result.fit.predictable(block) if result.fit.null.size else known
 
 
-def _given_loss(result: Results, loss: Loss, block: Block) -> Array:
+def _scored(result: Results, loss: Loss | None, block: Block) -> Array:
+    """Each row's loss, and after it the prediction."""
     prediction = result.fit.predict(block)
+    if loss is None:
+        return np.column_stack([result.fit.loss(block), prediction])
     if prediction.ndim > 1 and not result.fit.response.several:
         raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
-    if prediction.ndim > 1 and any(loss is _LOSSES[name][1] for name in ("squared", "absolute")):
-        raise InferregError(
-            "With several classes, use the model's own loss or 'misclassification'."
-        )
-    values = np.asarray(loss(as_proportions(block).y.copy(), prediction), dtype=float)
-    if values.shape != (block.n,):
-        raise InferregError(
-            "loss must give a value for each row, not their mean: lambda y, p: abs(y - p)."
-        )
-    if np.isnan(values)[~np.isnan(prediction).reshape(block.n, -1).any(axis=1)].any():
-        raise InferregError("loss gave NaN. It must give a number for every prediction.")
-    return values
+    return np.column_stack([loss(as_proportions(block).y.copy(), prediction.copy()), prediction])
+
+
+def _by_discordance(
+    responses: dict[Any, Array],
+    held: dict[Any, _HeldOut],
+    weights: Array,
+    fold: Array,
+    scored: Array,
+) -> tuple[Array, list[str]]:
+    """For each model, each row's share in the loss: one less the AUC of its fold. And any note."""
+    losses = np.full((len(held), len(fold)), np.nan)
+    folds = pd.Series(fold).groupby(np.where(scored, fold, np.nan)).indices
+    for own, (name, found) in zip(losses, held.items(), strict=True):
+        y, prediction = responses[name], found.predictions[""]
+        for rows in folds.values():
+            own[rows] = discordance(y[rows], prediction[rows], weights[rows])
+    lost = len(np.unique(fold[scored & np.isnan(losses).any(axis=0)]))
+    if len(folds) - lost < 2:
+        raise DataError("An AUC needs both classes in a fold. Use fewer folds, or loss='brier'.")
+    if not lost:
+        return losses, []
+    warn(
+        note := f"Not scored: {count(lost, 'fold')} with one class, and so no AUC. Use fewer folds."
+    )
+    return losses, [note]
 
 
 def _unscored_notes(unscored: Array, names: list[Any], scored_folds: Array) -> list[str]:
