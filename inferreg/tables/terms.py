@@ -1,5 +1,6 @@
 """The columns and terms of a table of several models: which they are, in order, by name."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,8 @@ from inferreg.report import joined
 from inferreg.results.statistics import TableColumn, Tabulable
 
 _CONSTANTS = ("Intercept", "const")
+_SETTING = re.compile(r"(?:^|(?<=, ))([^\s,:()\[\]]+)(?= = |: )")
+"""A variable in the name of a mean or a contrast, such as "race = 1" or "race: 2 - 1"."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,6 +165,10 @@ class Labels:
             return self.get(*_CONSTANTS) or "Intercept"
         if (own := self.get(term)) is not None:
             return own
+        if len(pieces := _SETTING.split(term)) > 1:
+            return joined(
+                *(self.get(each) or each if j % 2 else each for j, each in enumerate(pieces))
+            )
         parts = _parts(term)
         labels = list(map(self._part, parts))
         return term if all(map(is_, labels, parts)) else joined(*labels, by=" × ")

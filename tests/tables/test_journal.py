@@ -177,3 +177,13 @@ def test_latex_says_what_its_letters_need(tmp_path, level):
     preamble = "".join(re.findall("^% Needs (.*)", source))
     assert bool(preamble) == ("mol" not in level)
     assert compiled(tmp_path, source, preamble) == []
+
+
+def test_means_and_contrasts_are_renamed_and_say_what_they_are():
+    result = ir.logit("binary ~ g + x", DATA).fit()
+    means = result.means("g")
+    columns = [result, means, means.contrast(measure="ratio")]
+    found = rows(columns, "%.8f", rename={"g": "Arm"}, exponentiate=True, below="ci")
+    assert found["Estimate"] == ["odds ratio", "mean", "ratio"]
+    assert_close(float(found["Arm = b"][1]), np.asarray(means.effect)[1], 1e-7)
+    assert_close(limits(found["Arm: b / a below"][2]), np.asarray(columns[2].conf_int())[0], 1e-7)
