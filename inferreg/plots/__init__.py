@@ -3,8 +3,9 @@
 from inferreg.models.gam.plot import smooth
 from inferreg.models.penalised.plot import path
 from inferreg.models.quantile.plot import quantile_process
+from inferreg.plots.classes import calibration, roc
 from inferreg.plots.estimates import coefficients, distribution, ellipse
-from inferreg.plots.fits import fit, roc
+from inferreg.plots.fits import fit
 from inferreg.plots.means import means
 from inferreg.plots.panels import added_variable, residuals
 from inferreg.plots.tuning import bias_variance, cv
@@ -12,6 +13,7 @@ from inferreg.plots.tuning import bias_variance, cv
 __all__ = [
     "added_variable",
     "bias_variance",
+    "calibration",
     "coefficients",
     "cv",
     "distribution",

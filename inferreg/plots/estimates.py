@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 
 from inferreg.diagnostics.fitted import with_errors
+from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import canvas
 from inferreg.tables.terms import columns_of
 
 
 def coefficients(
-    results: Any, names: Sequence[Any] | None = None, *, alpha: float = 0.05, ax: Any = None
+    results: Any,
+    names: Sequence[Any] | None = None,
+    *,
+    alpha: float = 0.05,
+    exponentiate: bool = False,
+    method: str | None = None,
+    ax: Any = None,
 ) -> Any:
     """Each coefficient as a point with its confidence interval, for one model or several.
 
@@ -22,6 +29,10 @@ def coefficients(
         A result, a list of them, or a dict of them by name.
     names
         The coefficients to show. By default, all but the intercept and those that a penalty removed.
+    exponentiate
+        Show odds or rate ratios. Ratios are drawn on a log scale.
+    alpha, method
+        One less the level of the intervals, and how they are found, as in `conf_int`.
 
     Examples
     --------
@@ -31,7 +42,18 @@ def coefficients(
     'Coefficient, with its 95% interval'
     """
     keys = list(results) if isinstance(results, Mapping) else None
-    columns = columns_of(list(results.values()) if keys else results, "plots.coefficients", alpha)
+    columns = columns_of(
+        list(results.values()) if keys else results,
+        "plots.coefficients",
+        alpha,
+        exponentiate,
+        method,
+    )
+    ratios = columns[0].ratios
+    if any(each.ratios != ratios for each in columns):
+        raise InferregError(
+            "Only some of these are ratios, so they share no axis. Plot them apart."
+        )
     series = []
     for each in columns:
         numbered = f"({each.number + 1}) {each.model_name}" * (columns[-1].number > 0)
@@ -39,7 +61,9 @@ def coefficients(
         series.append((label, each.estimates.set_index("term")))
     every = list(dict.fromkeys(name for _, tidy in series for name in tidy.index))
     if names is None:
-        used = {name for _, tidy in series for name in tidy.index[tidy["estimate"].abs() > 0]}
+        used = {
+            name for _, tidy in series for name in tidy.index[(tidy["estimate"] - ratios).abs() > 0]
+        }
         shown = canvas.without_intercept([name for name in every if name in used] or every)
     else:
         shown = [every[position(n, every)] for n in ([names] if isinstance(names, str) else names)]
@@ -52,13 +76,17 @@ def coefficients(
         label = canvas.plain(label) if len(series) > 1 else ""
         marker = canvas.MARKERS[i % len(canvas.MARKERS)]
         ax.plot(tidy["estimate"], rows, marker, color=colour, markersize=5, label=label)
-    canvas.guide(ax.axvline, 0)
+    canvas.guide(ax.axvline, int(ratios))
+    if ratios:
+        canvas.ratio_scale(ax)
     ax.set_yticks(range(len(shown)), map(canvas.plain, shown))
     ax.set_ylim(len(shown) - 0.5, -0.5)
+    measure = " or ".join(dict.fromkeys(each.measure or "coefficient" for each in columns))
     intervals = any("conf_low" in tidy for _, tidy in series)
     return canvas.titled(
         ax,
-        "Coefficient" + f", with its {canvas.level(alpha)} interval" * intervals,
+        (measure if "/" in measure else measure.capitalize())
+        + f", with its {canvas.level(alpha)} interval" * intervals,
         "",
         outside=True,
     )

@@ -12,6 +12,7 @@ from inferreg.records import Array
 from inferreg.report import canvas
 
 _QUANTILES = 600
+_BINS = 60
 
 
 def residuals(result: Any) -> Array:
@@ -19,7 +20,8 @@ def residuals(result: Any) -> Array:
 
     They show the residuals against the fit, a normal Q–Q plot, the spread against the fit, and
     the residuals against leverage with contours of Cook's distance. A weighted fit's residuals
-    are scaled by its weights, and a GLM's are Pearson's.
+    are scaled by its weights, and a GLM's are Pearson's. Those of classes and counts are not
+    normal even if the model is right, so their means in bins take the place of the Q–Q plot.
 
     Examples
     --------
@@ -45,7 +47,10 @@ def residuals(result: Any) -> Array:
         canvas.name_extremes(ax, fitted, values, size, labels)
         canvas.titled(ax, across, up, title)
     canvas.guide(grid[0, 0].axhline, 0)
-    _normal_quantiles(grid[0, 1], influence.resid_deviance_standardized, working.counts)
+    if working.known_scale or result.fit.response.categorical:
+        _binned_residuals(grid[0, 1], working, across)
+    else:
+        _normal_quantiles(grid[0, 1], influence.resid_deviance_standardized, working.counts)
 
     ax, leverage = grid[1, 1], influence.hat_matrix_diag
     canvas.cloud(ax, leverage, standard)
@@ -53,6 +58,19 @@ def residuals(result: Any) -> Array:
     _cook_contours(ax, result.nobs - result.df_resid)
     canvas.titled(ax, "Leverage", "Standardised residual", "Residuals against leverage")
     return grid
+
+
+def _binned_residuals(ax: Any, working: Working, across: str) -> None:
+    """Mean residuals in bins of the fit, of which about 95% are within the limits if it is right."""
+    counts = np.ones(working.n) if working.counts is None else working.counts
+    bins = canvas.equal_bins(working.predictor, min(round(working.n**0.5), _BINS))
+    sizes, fitted, means = canvas.means_by(bins, counts, working.predictor, working.pearson)
+    limit, style = 2 * np.sqrt(working.fit.dispersion / sizes), {"color": canvas.BLUE, "lw": 1}
+    canvas.cloud(ax, fitted, means)
+    ax.plot(fitted, limit, label="± 2 standard errors", **style)
+    ax.plot(fitted, -limit, **style)
+    canvas.guide(ax.axhline, 0)
+    canvas.titled(ax, across, "Mean Pearson residual", "Binned residuals")
 
 
 def _normal_quantiles(ax: Any, values: Array, counts: Array | None) -> None:

@@ -100,14 +100,21 @@ def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}%"
 
 
-def cloud(ax: Any, x: Array, y: Array) -> None:
+def cloud(ax: Any, x: Array, y: Array, colour: str = GREY) -> None:
     """Points; or, if there are many, their density in grey, with isolated ones still shown."""
     known = np.isfinite(x) & np.isfinite(y)
     if not known.all():
         x, y = x[known], y[known]
     if len(x) <= _MOST_POINTS:
         size, opacity = (16, 0.7) if len(x) <= 300 else (8, 0.4)
-        ax.scatter(x, y, s=size, color=GREY, alpha=opacity, linewidths=0)
+        ax.scatter(
+            x,
+            y,
+            s=size,
+            color=colour,
+            alpha=opacity if colour == GREY else 0.6 * opacity,
+            linewidths=0,
+        )
         return
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
@@ -126,7 +133,7 @@ def cloud(ax: Any, x: Array, y: Array) -> None:
     mesh.sticky_edges.x.clear()
     mesh.sticky_edges.y.clear()
     alone = (counts <= _SPARSE)[cells]
-    ax.scatter(x[alone], y[alone], s=5, color=GREY, alpha=0.45, linewidths=0, rasterized=True)
+    ax.scatter(x[alone], y[alone], s=5, color=colour, alpha=0.45, linewidths=0, rasterized=True)
 
 
 def _binned(values: Array, cells: int) -> tuple[Array, Array]:
@@ -134,6 +141,21 @@ def _binned(values: Array, cells: int) -> tuple[Array, Array]:
     width = (high - low) / cells or 1 / cells
     codes = np.minimum(((values - low) / width).astype(np.intp), cells - 1)
     return codes, low + width * np.arange(cells + 1)
+
+
+def equal_bins(values: Array, bins: int) -> Array:
+    """Each value's bin, among so many of about equal size. Equal values share one."""
+    if not len(values):
+        return np.zeros(0, np.intp)
+    cuts = np.nanquantile(values[:: len(values) // 20_000 | 1], np.arange(1, bins) / bins)
+    return np.searchsorted(cuts, values)
+
+
+def means_by(bins: Array, weights: Array, *columns: Array) -> Array:
+    """For the bins that have any weight: a row of those weights, then one of each column's means."""
+    sizes = np.bincount(bins, weights)
+    sums = [np.bincount(bins, weights * each)[sizes > 0] for each in columns]
+    return np.array([sizes[sizes > 0], *(sums / sizes[sizes > 0])])
 
 
 def trend(ax: Any, x: Array, y: Array) -> None:
@@ -196,3 +218,19 @@ def log_if_wide(ax: Any, values: Array) -> None:
     values = values[np.isfinite(values)]
     if len(values) and values.max() > 20 * values.min() > 0:
         ax.set_yscale("log")
+
+
+def ratio_scale(ax: Any) -> None:
+    """Put ratios across the axes on a log scale, with plain numbers as ticks."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    if high < 1_000 * low:
+        locator = (
+            ticker.LogLocator(subs=(1, 2, 5))
+            if high > 8 * low
+            else ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+        )
+        ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set(major_formatter="{x:g}", minor_locator=ticker.NullLocator())
