@@ -254,7 +254,7 @@ def as_proportions(block: Block) -> Block:
 
 def cross_products(columns: Array, weights: Array | None) -> Array:
     """The weighted products of the rows of `columns`, scaled in stretches that fit in the cache."""
-    if weights is None:
+    if weights is None or not len(weights):
         return _outer_square(columns)
     root, step = np.sqrt(weights), max(90_000 // len(columns), 2_048)
     stretches = (columns[:, i : i + step] * root[i : i + step] for i in range(0, len(root), step))

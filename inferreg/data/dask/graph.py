@@ -119,7 +119,10 @@ class _Job:
     """A function and the caller's handling of floating-point errors, opaque to Dask."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.errors = function, np.geterr()
+        self.function, self.errors, self._token = function, np.geterr(), _name("job")
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
 
 
 def _name(step: str) -> str:

@@ -366,3 +366,12 @@ def test_a_refit_on_part_of_a_polynomial_has_no_powers():
     model = ir.lasso("y ~ poly(x, 3)", table(), unpenalized=["poly(x, 3)[0]"])
     with pytest.raises(ir.InferregError, match="polynomial's columns"):
         model.fit(lam=1e9).refit().power_coefficients()
+
+
+def test_weighted_folds_that_some_blocks_lack():
+    data = table(70_000).assign(site=np.arange(70_000) // 7_000)
+    mixed = data.sample(frac=1, random_state=0)
+    first, second = (
+        ir.lasso("y ~ x + z", each, weights="w").fit(folds="site") for each in (data, mixed)
+    )
+    assert_close(first.cv.mean, second.cv.mean, 1e-8)
