@@ -1,8 +1,9 @@
 """From probabilities to classes, and how well they tell the classes apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,13 @@ def confusion(decisions: Array, outcomes: Array) -> Array:
     return np.array([np.bincount(decisions, each, outcomes.shape[1]) for each in outcomes.T])
 
 
+class _Sampled(NamedTuple):
+    """A class under sampling weights: its size, and its squared weights at each threshold."""
+
+    size: float
+    squares: Array
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ROC(Displayable):
     """The receiver operating characteristic of predicted probabilities.
@@ -60,9 +68,6 @@ class ROC(Displayable):
         The shares of the other rows, and of the events, that are called events.
     events, others
         The total weight of each.
-    auc_se
-        DeLong's standard error of the `auc`. It takes the rows to be independent, and the
-        probabilities as given.
     """
 
     thresholds: Array
@@ -70,12 +75,27 @@ class ROC(Displayable):
     tpr: Array
     events: float
     others: float
-    auc_se: float
+    _sampled: tuple[_Sampled, _Sampled] | None = None
 
     @property
     def auc(self) -> float:
         """The chance that an event outranks another row, with ties counted as a half."""
         return float(np.trapezoid(self.tpr, self.fpr))
+
+    @cached_property
+    def auc_se(self) -> float:
+        """DeLong's standard error of the `auc`, for independent rows and given probabilities."""
+        variance = 0.0
+        classes = (self.others, self.fpr, self.tpr), (self.events, self.tpr, self.fpr)
+        for k, (total, own, other) in enumerate(classes):
+            shares = np.diff(own)
+            size, squares = self._sampled[k] if self._sampled else (total, shares * total)
+            # A row's placement is the share of the other class above it, with ties as a half.
+            placements = (other[1:] + other[:-1]) / 2
+            placements -= placements[shares.argmax()]
+            spread = squares @ (placements - shares @ placements) ** 2 / total**2
+            variance += spread * size / (size - 1) if size > 1 else np.nan
+        return float(variance**0.5)
 
     def conf_int(self, alpha: float = 0.05, method: str = "logit") -> tuple[float, float]:
         """An interval for the `auc`, from DeLong's standard error.
@@ -118,9 +138,13 @@ class ROC(Displayable):
 
 
 def roc_curve(
-    ranking: Array, probabilities: Array, others: Array, events: Array, unit: Array | float = 1.0
+    ranking: Array,
+    probabilities: Array,
+    others: Array,
+    events: Array,
+    sampling: Array | None = None,
 ) -> ROC:
-    """The curve of rows with these weights, of which one observation has `unit`.
+    """The curve of rows with these weights, which include any `sampling` weights.
 
     `ranking` orders the rows even where their probabilities round.
     """
@@ -130,18 +154,12 @@ def roc_curve(
     last = np.flatnonzero(np.diff(ranking[order], append=-np.inf))
     false, true = (np.append(0, each[order].cumsum()[last]) for each in (others, events))
     thresholds = np.append(np.inf, probabilities[order[last]])
-    fpr, tpr, tied = false / false[-1], true / true[-1], np.diff(last, prepend=-1)
-    unit = np.broadcast_to(unit, order.shape)[order]
-    variance = sum(
-        # A row's placement is the share of the other class above it, with ties as a half.
-        _variance_of_mean(np.repeat((rate[1:] + rate[:-1]) / 2, tied), weights[order], unit)
-        for rate, weights in ((fpr, events), (tpr, others))
+    curve = ROC(thresholds, false / false[-1], true / true[-1], true[-1], false[-1])
+    if sampling is None:
+        return curve
+    starts = np.append(0, last[:-1] + 1)
+    first, second = (
+        _Sampled(np.sum(each / sampling), np.add.reduceat((each * sampling)[order], starts))
+        for each in (others, events)
     )
-    return ROC(thresholds, fpr, tpr, true[-1], false[-1], variance**0.5)
-
-
-def _variance_of_mean(values: Array, weights: Array, unit: Array) -> float:
-    size, shares = np.sum(weights / unit), weights / weights.sum()
-    values = values - values[weights.argmax()]
-    spread = np.dot(shares * unit, (values - shares @ values) ** 2) / weights.sum()
-    return float(spread * size / (size - 1)) if size > 1 else np.nan
+    return replace(curve, _sampled=(first, second))

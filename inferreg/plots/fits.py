@@ -156,6 +156,8 @@ def _named(given: Any) -> list[tuple[str, Any]]:
 
 def _part(result: Any) -> list[str]:
     """What sets a fit of one column apart from others of its model, such as its quantile."""
+    if result._outcomes is not None:
+        return []
     first, *others = result._table_columns(0.05)
     return [f"({first.part})"] if first.part and not others else []
 
@@ -278,8 +280,9 @@ def _data(ax: Any, result: Any, axis: Axis, x: Array, curves: list[_Curve], held
     adjusted = bool(own) and held and (response.additive or response.categorical)
     block = as_proportions(result.design.rows.collect("plots.fit"))
     y = np.asarray(result.resid) if adjusted else block.y
-    for curve in own or [None]:
-        rows, colour, shift = slice(None), canvas.GREY, curve.shift if curve else 0.0
+    for curve in [*own] if own else (None,):
+        rows: Array | slice = slice(None)
+        colour, shift = canvas.GREY, curve.shift if curve else 0.0
         if curve and curve.group.rows is not None:
             rows, colour = curve.group.rows, curve.style["color"]
         across, up = x[rows], y[rows]

@@ -176,6 +176,6 @@ def _confusion(fit: Fit, costs: Array | None, block: Block) -> Array:
 
 def _ranked(fit: Fit, block: Block) -> Array:
     eta, response = fit.predictor(block), fit.response
-    unit = np.ones(block.n) if block.sampling is None else block.sampling
+    sampling = [] if block.sampling is None else [block.sampling]
     rising = np.where(response.jacobian(eta)[:, 0, 0] < 0, -eta, eta)
-    return np.column_stack([rising, response.mean(eta), response.outcomes(block), unit])
+    return np.column_stack([rising, response.mean(eta), response.outcomes(block), *sampling])

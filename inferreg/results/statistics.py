@@ -142,6 +142,8 @@ class TableColumn:
         What the estimates are, if not coefficients. One that ends in "ratio" has a null value of 1.
     ratio_name
         What exp(estimate) is, if the result's ``tidy(exponentiate=True)`` gives it.
+    notes
+        What a table must say of its tests and intervals.
     """
 
     result: Any
@@ -155,6 +157,7 @@ class TableColumn:
     edf: Mapping[str, float] = field(default_factory=dict)
     measure: str = ""
     ratio_name: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @runtime_checkable

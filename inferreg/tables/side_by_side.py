@@ -142,10 +142,10 @@ def summary_col(
         lines.append(", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(levels, 1)) + ".")
     numbers = [f"({j + 1})" for j in range(len(columns))]
     names = _by_column(columns, _names(model_names) or numbers, "model_names", "name")
-    tiers = [headers] if all(isinstance(each, str) for each in headers) else headers
-    spans = [
-        ["", *_by_column(columns, _names(tier), "headers", "name")] for tier in tiers if len(tier)
-    ]
+    for note in dict.fromkeys(note for column in columns for note in column.notes):
+        about = (name for name, column in zip(names, columns, strict=True) if note in column.notes)
+        lines.append(joined(joined(*about, by=", "), f": {note}"))
+    spans = _spans(columns, headers)
     rules = tuple({len(head), len(head) + len(body)} - {0})
     table = Table([*head, *body, *foot], ["", *names], rules=rules, centred=True, spans=spans)
     return Report(caption, [table], [*lines, *_names(notes)], label)
@@ -163,6 +163,12 @@ def _by_column(columns: list[Column], given: Any, option: str, noun: str = "valu
     if len(given) not in (models, len(columns)):
         raise InferregError(f"{option} has {len(given)} {noun}s for {models} models.")
     return given if len(given) == len(columns) else [given[column.number] for column in columns]
+
+
+def _spans(columns: list[Column], headers: Any) -> list[list[str]]:
+    tiers = headers if any(map(pd.api.types.is_list_like, headers)) else [headers]
+    given = (_by_column(columns, tier, "headers", "name") for tier in tiers if len(tier))
+    return [["", *("" if each is None else str(each) for each in tier)] for tier in given]
 
 
 def _head(columns: list[Column], labels: Labels) -> list[list[str]]:

@@ -100,7 +100,7 @@ def test_no_negative_zero():
 
 def test_spanning_headers_in_each_format():
     heading = "A heading far wider than the two columns that it stands over"
-    report = ir.summary_col([ir.ols("y ~ x", DATA).fit()] * 3, headers=[heading, heading, ""])
+    report = ir.summary_col([ir.ols("y ~ x", DATA).fit()] * 3, headers=[heading, heading, None])
     above, rule, numbers = report.as_text().splitlines()[1:4]
     assert above.strip() == heading
     assert (
@@ -187,3 +187,4 @@ def test_means_and_contrasts_are_renamed_and_say_what_they_are():
     assert found["Estimate"] == ["odds ratio", "mean", "ratio"]
     assert_close(float(found["Arm = b"][1]), np.asarray(means.effect)[1], 1e-7)
     assert_close(limits(found["Arm: b / a below"][2]), np.asarray(columns[2].conf_int())[0], 1e-7)
+    assert "(3): P-values and intervals have Tukey's" in ir.summary_col(columns).notes[-1]

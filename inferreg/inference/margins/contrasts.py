@@ -1,7 +1,7 @@
 """Comparisons of adjusted means."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -76,6 +76,15 @@ class Contrasts(LabelledEstimates):
     def _critical(self, alpha: float) -> Array:
         return np.concatenate([family.critical(alpha) for family in self.families])
 
+    def _table_columns(self, alpha: float) -> Iterator[Any]:
+        notes = _adjustment(self.families[0].method, len(self.families[0].tvalue))
+        return (replace(column, notes=notes) for column in super()._table_columns(alpha))
+
+
+def _adjustment(method: str, size: int) -> tuple[str, ...]:
+    """What is to be said of the adjustment of so many contrasts."""
+    return (ADJUSTMENTS[method].format(count(size, "contrast")),) * (method != "none" and size > 1)
+
 
 def pairs(kind: str, size: int, reference: int = 0) -> tuple[Array, Array, Any]:
     """The earlier and the later mean of each pair, and the weights that take one from the other."""
@@ -149,8 +158,7 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
         notes.append("Tests and intervals are found on the log scale.")
     elif means.scale != "response":
         notes.append("Differences are on the link's scale.")
-    if method != "none" and len(own) > 1:
-        notes.append(ADJUSTMENTS[method].format(count(len(own), "contrast")))
+    notes += _adjustment(method, len(own))
     coefficients = scaled.coefficients
     return Contrasts(
         labels=labels,
