@@ -7,7 +7,7 @@ import pandas as pd
 
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError
-from inferreg.inference.margins.labelled import shown
+from inferreg.inference.margins.labelled import equations, shown
 from inferreg.inference.margins.means import Means
 from inferreg.report import canvas
 from inferreg.results.base import Results
@@ -63,24 +63,29 @@ def means(
     along = labels.columns[-result.compared]
     x, others = labels[along], labels.drop(columns=along).astype(object)
     positions, ticks = pd.factorize(x)
-    curve = x.dtype.kind in "iuf" and len(ticks) >= _FEWEST_ON_A_CURVE
-    names = [", ".join(map("{} = {}".format, others, map(shown, row))) for row in others.to_numpy()]
+    numeric = x.dtype.kind in "iuf" and along not in result.factors and len(ticks) > 1
+    curve = numeric and len(ticks) >= _FEWEST_ON_A_CURVE
+    places = ticks.to_numpy(float) if numeric else np.arange(len(ticks))
+    gap = np.ptp(places) / max(len(places) - 1, 1) or 1
+    names = [equations(others, row) for row in others.to_numpy()]
     (codes, series), ax = pd.factorize(pd.Series(names)), canvas.axes(ax)
     for i, name in enumerate(series):
         rows, style, label = np.flatnonzero(codes == i), canvas.style(i), canvas.plain(name)
+        rows = rows[np.argsort(places[positions[rows]])]
         if curve:
-            rows = rows[np.argsort(x.to_numpy()[rows])]
             ax.plot(x.iloc[rows], result.effect[rows], label=label, **style)
             ax.fill_between(x.iloc[rows], *limits[rows].T, color=style["color"], alpha=0.15, lw=0)
             continue
-        at = positions[rows] + (i - (len(series) - 1) / 2) * min(0.5 / len(series), 0.1)
+        at = places[positions[rows]] + gap * (i - (len(series) - 1) / 2) * min(
+            0.5 / len(series), 0.1
+        )
         ax.vlines(at, *limits[rows].T, color=style["color"])
         marker, width = canvas.MARKERS[i % len(canvas.MARKERS)], 0.8 * (len(series) > 1)
         ax.plot(at, result.effect[rows], marker=marker, lw=width, label=label, **style)
     if not curve:
         texts = [canvas.plain(shown(each)) for each in ticks]
-        ax.set_xticks(range(len(texts)), texts, rotation=90 * (len(" ".join(texts)) > 55))
-        ax.set_xlim(-0.5, len(texts) - 0.5)
+        ax.set_xticks(places, texts, rotation=90 * (len(" ".join(texts)) > 55))
+        ax.set_xlim(places.min() - gap / 2, places.max() + gap / 2)
     what = "Mean" if result.scale == "response" else "Linear predictor"
     up = f"{what} of {result.response_name}, with its {canvas.level(alpha)} interval"
     return canvas.titled(ax, along, up, outside=len(series) > 3)

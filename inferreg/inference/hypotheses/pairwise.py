@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.schema import Schema
-from inferreg.errors import FormulaError, InferregError, NoRows, listing
+from inferreg.errors import DataError, FormulaError, InferregError, NoRows, listing
 from inferreg.formula.coding import CodedTerm
 from inferreg.formula.variable import Variable
 from inferreg.inference.coefficients import Coefficients
@@ -101,9 +101,9 @@ def level_rows(subject: Subject, schema: Schema) -> dict[str, Array]:
     found = {}
     for each in (population := pooled(census(subject, "means"))).inputs if factors else ():
         if each.item.name in factors:
-            with suppress(FormulaError):
+            with suppress(FormulaError, DataError):
                 axis = each.input, each.input.levels or ()
-                base, change = Balance.of(schema, population, [axis]).rows()
+                base, change = Balance.of(subject.design, population, [axis]).rows()
                 rows = base.whole.matrix() + change[:, :-1]
                 found[each.item.name] = rows - rows[0]
     return found

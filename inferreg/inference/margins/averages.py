@@ -26,12 +26,12 @@ from inferreg.records import Array
 
 def standardised(
     subject: Subject, by: Sequence[Any], held: Setting, cells: Sequence[Setting]
-) -> tuple[list[Key], Measure]:
-    """The groups; and for each outcome, group and cell, the mean with every row set to the cell."""
+) -> tuple[dict[Key, int], Measure]:
+    """The groups' sizes; and by outcome, group and cell, the mean with each row set to the cell."""
     sums = partial(_sums, subject.fit, subject.response, subject.design.schema, held, cells)
     groups = by_group(subject.design, by, sums, "means")
-    means = [[part / weight for part in each] for weight, own in groups.values() for each in own]
-    return list(groups), Measure.joined(means)
+    means = [[part / weight for part in each] for _, weight, own in groups.values() for each in own]
+    return {key: each[0] for key, each in groups.items()}, Measure.joined(means)
 
 
 @np.errstate(all="ignore")
@@ -44,11 +44,11 @@ def _sums(
     key: Key,
     block: Block,
     source: Source,
-) -> tuple[float, tuple[Measure, ...]]:
+) -> tuple[int, float, tuple[Measure, ...]]:
     scenario, weights = Scenario.of(schema, block, source).at(held), row_weights(block, response)
     fitted = fit.projection.gradient(block) if fit.null.size else None
     blocks = (scenario.at(cell).whole for cell in progress(cells, "Means"))
-    return weights.sum(), tuple(_summed(fit, each, weights, fitted) for each in blocks)
+    return block.n, weights.sum(), tuple(_summed(fit, each, weights, fitted) for each in blocks)
 
 
 def _summed(fit: Fit, block: Block, weights: Array, fitted: Block | None = None) -> Measure:

@@ -5,13 +5,17 @@ The grid of all levels is never made. A column depends on few factors, and is av
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.core.projection import UNPROJECTED
+from inferreg.data.block import Block
+from inferreg.data.design import Design
 from inferreg.data.schema import Schema
+from inferreg.data.source import Source
 from inferreg.errors import FormulaError, listing
 from inferreg.formula.coding import Piece
 from inferreg.inference.margins.census import Population
@@ -29,18 +33,21 @@ def crossed(sizes: Sequence[int]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Balance:
-    """The cells of some `axes`, with the other numbers `held` and the other factors `free`."""
+    """The cells of some `axes`, with the other numbers `held` and the other factors `free`.
+
+    Their rows are made from the `first` row of the fit, which is a block and its table's columns.
+    """
 
     schema: Schema
-    population: Population
+    first: tuple[Block, dict[Any, Any]]
     axes: Sequence[Axis]
     held: Sequence[tuple[Input, float]]
     free: Sequence[Input]
 
     @classmethod
-    def of(cls, schema: Schema, population: Population, axes: Sequence[Axis]) -> "Balance":
+    def of(cls, design: Design, population: Population, axes: Sequence[Axis]) -> "Balance":
         """The balance of all that the axes leave open."""
-        names = {item.name for item, _ in axes}
+        schema, names = design.schema, {item.name for item, _ in axes}
         slots = {slot for item, _ in axes for slot in item.slots}
         others = [
             each
@@ -58,19 +65,25 @@ class Balance:
                     f"{variable.code} has no value in a balanced design, unless "
                     f"{listing(variable.columns)} can be set. Use at=, or over='data'."
                 )
-        return cls(schema, population, axes, held, free)
+        first = design.reduce_with_frame(partial(_first_row, schema), "means")[0]
+        return cls(schema, first, axes, held, free)
 
     @property
     def cells(self) -> Array:
         """For each axis, each cell's position on it."""
         return crossed([len(values) for _, values in self.axes])
 
+    def _repeated(self, size: int) -> Scenario:
+        (block, columns), rows = self.first, np.zeros(size, dtype=np.intp)
+        source = Source.of_length(size, None).assign({k: v.take(rows) for k, v in columns.items()})
+        return Scenario.of(self.schema, block.take(rows), source)
+
     def _scenario(self, cells: Array, factors: Sequence[Input] = ()) -> Scenario:
         """For each of some cells, a row for each combination of some factors' levels."""
         grid = crossed([len(item.levels or ()) for item in factors])
         size = cells.shape[1] * grid.shape[1]
         require_memory(size * len(self.schema.coding.dense_columns), "The grid", "Use over='data'.")
-        scenario = self.population.repeated(self.schema, size).at(self.held)
+        scenario = self._repeated(size).at(self.held)
         codes = dict(
             zip((item.name for item in factors), np.tile(grid, cells.shape[1]), strict=True)
         )
@@ -105,7 +118,7 @@ class Balance:
         """For each outcome and cell, the prediction on the link's scale at the balanced row."""
         (base, change), projection = self.rows(), fit.projection
         # The first row's absorbed effects, or the like, give way to their balanced average.
-        first = self.population.repeated(self.schema, 1).whole
+        first = self._repeated(1).whole
         rows, weights = projection.owner.balanced(first)
         eta = fit.predictor(base.whole) + (weights @ fit.predictor(rows) - fit.predictor(first))
         columns, start = (projection.gradient(each).matrix() for each in (base.whole, first))
@@ -136,6 +149,14 @@ class Balance:
         if self.held:
             shown = ", ".join(f"{item.name} = {value:.5g}" for item, value in self.held[:10])
             yield f"Numbers are at their means: {shown}{', …' * (len(self.held) > 10)}."
+
+
+def _first_row(schema: Schema, block: Block, source: Source) -> list[tuple[Block, dict[Any, Any]]]:
+    """It comes in a list, so that those of partitions add up."""
+    used = [name for each in (*schema.variables, *schema.offsets) for name in each.columns]
+    used += schema.offset_arguments.values()
+    columns = source.columns([name for name in used if name in source.names])
+    return [(block.take(np.array([0])), {k: v.array[:1].copy() for k, v in columns.items()})]
 
 
 def _terms(scenario: Scenario) -> Iterator[tuple[set[int], list[Piece], list[Any]]]:

@@ -88,31 +88,25 @@ class Census:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Some rows of a fit: their number, their weight, each input's census, and the `first` row."""
+    """Some rows of a fit: their number, their weight, and each input's census."""
 
     size: int
     weight: float
     weighted: bool
     inputs: tuple[Census, ...]
-    first: tuple[Block, dict[Any, Any]]
 
     def __add__(self, other: "Population") -> "Population":
         inputs = tuple(map(operator.add, self.inputs, other.inputs))
         size, weight = self.size + other.size, self.weight + other.weight
         return replace(self, size=size, weight=weight, inputs=inputs)
 
-    def repeated(self, schema: Schema, size: int) -> Scenario:
-        """The first row, so many times."""
-        (block, columns), rows = self.first, np.zeros(size, dtype=np.intp)
-        source = Source.of_length(size, None).assign({k: v.take(rows) for k, v in columns.items()})
-        return Scenario.of(schema, block.take(rows), source)
-
-    def described(self, by: Sequence[Any]) -> str:
+    def described(self, by: Sequence[Any], left_out: int) -> str:
         """The rows that an average is over, in words."""
-        rows = (
-            f"the rows with each value of {listing(by)}" if by else f"the {count(self.size, 'row')}"
-        )
-        return rows + ", weighted by the units that each stands for" * self.weighted
+        rows = f"the {count(self.size, 'row')}"
+        if by:
+            rows = f"the rows with each value of {listing(by)}"
+        rows += ", weighted by the units that each stands for" * self.weighted
+        return rows + f", without {count(left_out, 'row')} of no group" * (left_out > 0)
 
 
 def census(
@@ -159,10 +153,8 @@ def _census(
             quartiles=_quartiles(values, weights / weight) if at == "median" else (),
         )
 
-    used = {name for each in scenario.variables if each for name in each.columns}
-    first = {k: v.array[:1].copy() for k, v in source.columns(used & {*source.names}).items()}
     weighted, inputs = response.frequencies(block) is not None, tuple(map(of, scenario.inputs()))
-    return Population(block.n, weight, weighted, inputs, (block.take(np.array([0])), first))
+    return Population(block.n, weight, weighted, inputs)
 
 
 def _quartiles(values: Array, weights: Array) -> tuple[float, ...]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.schema import Schema
+from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, listing, nearest
 from inferreg.formula.values import places
 from inferreg.inference.margins.census import Population
@@ -37,7 +39,7 @@ def named(population: Population, schema: Schema, name: Any, argument: str) -> I
         return Input(name, tuple(users), name)
     labels = [item.label for item in inputs]
     close = nearest(str(name), labels)
-    hint = f"Did you mean {close!r}?" if close else f"They are {listing(labels, 10)}."
+    hint = f"Did you mean {close!r}?" if close else f"It has {listing(labels, 10) or 'none'}."
     if any(name in each.columns for each in schema.effects):
         hint = "An absorbed factor cannot be set: split the rows with by=, or give it dummies."
     raise FormulaError(f"{argument} has {name!r}, which is not a variable of the model. {hint}")
@@ -62,14 +64,21 @@ def axis(item: Input, given: Any, argument: str) -> Axis:
     return item, tuple(values)
 
 
-def check_distinct(items: Sequence[Input], schema: Schema) -> None:
-    """Refuse to set an input twice, or one that some part of the model would not follow."""
+def check_axes(axes: Sequence[Axis], schema: Schema) -> None:
+    """Refuse to set an input twice, or one that some part of the model would not follow.
+
+    A value that a basis must extrapolate to gives the warning that it does in `predict`.
+    """
+    items = [item for item, _ in axes]
     if twice := [name for name, n in Counter(item.label for item in items).items() if n > 1]:
         raise FormulaError(f"{listing(twice)} is given values twice. Name it once.")
     fixed = [*schema.effects, *(each for each in schema.variables if not each.row_wise)]
-    for item, variable in ((item, each) for item in items for each in fixed):
+    for item, variable in product(items, fixed):
         if item.column in variable.columns:
             raise FormulaError(
                 f"{item.label} cannot be set, since {variable.code} is absorbed or depends on all "
                 "the rows together. Split the rows with by=, or write that term another way."
             )
+    for (item, values), variable in product(axes, filter(is_local, schema.variables)):
+        if variable.state and not item.levels and variable.columns == (item.column,):
+            variable.apply(Source({item.column: np.array(values, dtype=float)}))

@@ -13,7 +13,7 @@ from inferreg.core.response_map import IDENTITY, ResponseMap
 from inferreg.errors import FitError, InferregError, check_choice, count, warn
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.multiplicity import ADJUSTMENTS, Family, adjustment
-from inferreg.inference.margins.labelled import LabelledEstimates, shown
+from inferreg.inference.margins.labelled import LabelledEstimates, equations, shown
 from inferreg.inference.margins.linearised import Linearised, refusal, unknown_note
 from inferreg.limits import require_memory
 from inferreg.records import Array
@@ -136,12 +136,9 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
     numbers, refused = compare(scaled, every)
     labels = strata.iloc[np.arange(len(strata)).repeat(len(own))].reset_index(drop=True)
     within = strata.iloc[:, int(means.outcomes is not None) :].astype(object)
-    suffixes = [
-        "".join(f", {name} = {shown(x)}" for name, x in zip(within, row, strict=True))
-        for row in within.to_numpy()
-    ]
+    suffixes = [equations(within, row) for row in within.to_numpy()]
     compared = ", ".join(map(str, cells.columns))
-    names = [f"{compared}: {each}{suffix}" for suffix in suffixes for each in own]
+    names = [f"{compared}: {each}{where and ', '}{where}" for where in suffixes for each in own]
     labels.insert(split, "contrast", own * len(strata), allow_duplicates=True)
     title = f"Contrasts of {means.response_name} by {compared}"
     tests = Estimates(names, *numbers, title=title)

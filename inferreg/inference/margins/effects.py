@@ -18,8 +18,8 @@ from inferreg.inference.estimates import TIDY_COLUMNS, Estimates
 from inferreg.inference.margins.census import Census, Population, census, pooled, row_weights
 from inferreg.inference.margins.choices import as_list, axis, named
 from inferreg.inference.margins.groups import Key, by_group
-from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, shown
-from inferreg.inference.margins.linearised import Measure, Subject, refusal, unknown_note
+from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, equations
+from inferreg.inference.margins.linearised import Measure, Subject, cancelled, refusal, unknown_note
 from inferreg.inference.margins.scenario import Axis, Input, Part, Scenario, Setting
 from inferreg.inference.margins.surface import Probe, Surface, basis_and_predictor
 from inferreg.progress import progress
@@ -49,10 +49,18 @@ class MarginalEffects(Estimates):
     """Marginal effects with their tests. For several classes, arrays have a column for each."""
 
     heading: str
-    index: pd.Index
+    labels: Sequence[tuple[Any, ...]]
+    levels: Sequence[Any]
     outcomes: int
     cov_factor: Array
     tabulate: Tabulator
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the effects: any class, values of `atexog` and group, and the variable."""
+        if len(self.levels) == 1:
+            return pd.Index(self.names)
+        return pd.MultiIndex.from_tuples(self.labels, names=self.levels)
 
     def _shaped(self, values: Array) -> Array:
         return values if self.outcomes == 1 else values.reshape(self.outcomes, -1).T
@@ -99,18 +107,18 @@ class MarginalEffects(Estimates):
         -------
         A row for each effect. Any `outcome`, group and value of `atexog` come before its `term`.
         """
-        labels = self.index.to_frame(index=False)
-        labels.columns = [
-            *["outcome"] * (self.outcomes > 1),
-            *labels.columns[self.outcomes > 1 : -1],
-            "term",
-        ]
-        return pd.concat([labels, pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS)], axis=1)
+        first = int(self.outcomes > 1)
+        columns = [*["outcome"] * first, *self.levels[first:-1], "term"]
+        numbers = pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS)
+        return pd.concat([pd.DataFrame(self.labels, columns=columns), numbers], axis=1)
 
     def _table_columns(self, alpha: float) -> Iterator[Any]:
-        tidy, several = pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS), self.outcomes > 1
-        tidy.insert(0, "term", _names(self.index.droplevel(0) if several else self.index))
-        outcomes = self.index.unique(0) if several else None
+        tidy, first = (
+            pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS),
+            int(self.outcomes > 1),
+        )
+        tidy.insert(0, "term", _names([each[first:] for each in self.labels], self.levels[first:]))
+        outcomes = self.index.unique(0) if first else None
         return columns_by_outcome(self.tabulate, tidy, self.heading, outcomes)
 
 
@@ -178,7 +186,8 @@ def marginal_effects(
         stacked = np.stack([value for value, _ in found.values()], axis=1)
         names = [name for (name,) in found]
         return RowEffects(names, stacked[..., 0] if stacked.shape[2] == 1 else stacked)
-    notes = [f"Effects are {_PLACES[at].format(population.described(by))}."]
+    rows = population.described(by, design.rows.n - population.size)
+    notes = [f"Effects are {_PLACES[at].format(rows)}."]
     if rising := [item.name for item, step in steps if step == "rise"]:
         notes.append(f"For {listing(rising)}, the change is to one more: one less is undefined.")
     levels = [*(axes[j][0].label for j in varied), *by, "exog"]
@@ -196,20 +205,19 @@ def _tested(
     schema, size, labels = subject.design.schema, len(subject.fit.theta), list(found)
     measures = [(value, g[:, :size], g[:, size:], g[:, :size]) for value, g in found.values()]
     effects = subject.linearised(Measure.joined(measures))
-    index = pd.MultiIndex.from_tuples(labels, names=levels)
-    index = index if len(levels) > 1 else pd.Index([name for (name,) in labels])
-    names, outcomes = _names(index), len(effects.values) // len(labels)
+    names, outcomes = _names(labels, levels), len(effects.values) // len(labels)
     if outcomes > 1:
         classes = schema.responses[0].levels or ()
-        every = [(each, *label) for each in classes for label in labels]
-        index = pd.MultiIndex.from_tuples(every, names=["endog", *levels])
+        labels = [(each, *label) for each in classes for label in labels]
+        levels = ["endog", *levels]
         names = [f"{each}:{name}" for each in classes for name in names]
     tests = MarginalEffects(
         names,
         *effects.numbers(),
         title=f"Marginal Effects on {schema.endog_name}",
         heading=_METHODS[method],
-        index=index,
+        labels=labels,
+        levels=levels,
         outcomes=outcomes,
         cov_factor=effects.cov_factor,
         tabulate=tabulate,
@@ -221,14 +229,9 @@ def _tested(
     return tests.noting(*notes, *subject.coefficients.covariance.notes, *problems)
 
 
-def _names(index: pd.Index) -> list[Any]:
+def _names(labels: Sequence[tuple[Any, ...]], levels: Sequence[Any]) -> list[Any]:
     """Each effect's name, with any values at which it is taken."""
-    if index.nlevels == 1:
-        return list(index)
-    return [
-        ", ".join([str(name), *map("{} = {}".format, index.names, map(shown, where))])
-        for *where, name in index
-    ]
+    return [f"{name}, {equations(levels, where)}" if where else name for *where, name in labels]
 
 
 def _axes(population: Population, schema: Schema, atexog: Mapping[Any, Any]) -> list[Axis]:
@@ -373,5 +376,5 @@ def _effects(item: Input, measures: Measures) -> Iterator[tuple[Any, Array, Arra
     names = [item.name] if item.levels is None else [f"{item.name}[T.{each}]" for each in levels]
     for name, (value, gradient) in zip(names, others, strict=True):
         with np.errstate(invalid="ignore"):
-            change = value - base[0], gradient - base[1]
+            change = value - base[0], cancelled(gradient - base[1], np.abs(gradient))
         yield name, *change

@@ -1,6 +1,6 @@
 """What means and their contrasts share: rows with labels, as numbers, frames and tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
@@ -22,6 +22,11 @@ Tabulator: TypeAlias = Callable[[pd.DataFrame, str, str], Any]
 def shown(value: Any) -> str:
     """A variable's value, as a label has it."""
     return f"{value:.{6 if abs(value) < 1e3 else 12}g}" if isinstance(value, float) else str(value)
+
+
+def equations(names: Iterable[Any], values: Iterable[Any]) -> str:
+    """Some variables with their values: ``g = a, x = 2``."""
+    return ", ".join(map("{} = {}".format, names, map(shown, values)))
 
 
 def columns_by_outcome(

@@ -18,7 +18,7 @@ from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.records import Array
 
-_ROUNDING = 1e-10
+_ROUNDING = 1e-12
 
 
 class Measure(NamedTuple):
@@ -46,7 +46,7 @@ class Measure(NamedTuple):
 
 def cancelled(total: Array, size: Array) -> Array:
     """A sum with zeros where it is only the rounding error of terms of this total `size`."""
-    return np.where(np.abs(total) <= _ROUNDING * size, 0, total)
+    return np.where(np.abs(total) < _ROUNDING * size, 0, total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +76,9 @@ class Linearised:
         known = np.isfinite(values) & np.isfinite(slopes[0]).all(axis=1)
         gradient, own, moved = (np.where(known[:, None], each, 0) for each in slopes)
         if own.any():
-            left, sizes, right = np.linalg.svd(own, full_matrices=False)
-            kept = sizes > _ROUNDING * sizes[0]
-            own = (left * sizes)[:, kept]
+            _, sizes, right = np.linalg.svd(own, full_matrices=False)
+            kept = sizes > 1e-10 * sizes[0]
+            own = own @ right[kept].T
             if coefficients.covariance.name == "nonrobust":
                 bread = fit.projection.owner.bread(right[kept])
                 own = own @ square_root(fit.dispersion * bread)[0]

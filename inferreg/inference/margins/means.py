@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from inferreg.core.response_map import IDENTITY
-from inferreg.errors import FormulaError, check_choice, warn
+from inferreg.errors import FormulaError, check_choice, listing, warn
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.margins.averages import standardised
 from inferreg.inference.margins.balanced import Balance
 from inferreg.inference.margins.census import Population, census, pooled
-from inferreg.inference.margins.choices import as_list, axis, check_distinct, named
+from inferreg.inference.margins.choices import as_list, axis, check_axes, named
 from inferreg.inference.margins.contrasts import Contrasts, Kind, contrasts
-from inferreg.inference.margins.labelled import LabelledEstimates, Tabulator, shown
+from inferreg.inference.margins.labelled import LabelledEstimates, Tabulator, equations
 from inferreg.inference.margins.linearised import Linearised, Subject, refusal, unknown_note
 from inferreg.inference.margins.scenario import Axis, Input
 from inferreg.limits import require_memory
@@ -32,6 +32,8 @@ class Means(LabelledEstimates):
         How many of the last columns of `labels` a contrast compares, within each value of the rest.
     reference
         Which of the means that it compares is the reference.
+    factors
+        The columns of `labels` that hold levels of the model's factors.
     response_name, scale
         What they are means of, and whether on the scale of the "response" or the "link".
     averaging
@@ -41,6 +43,7 @@ class Means(LabelledEstimates):
     linearised: Linearised
     compared: int
     reference: int
+    factors: frozenset[Any]
     response_name: str
     scale: str
     averaging: tuple[str, ...]
@@ -100,7 +103,8 @@ def means(
     strata += [each for each in fixed if len(each[1]) > 1]
     held = [(item, values[0]) for item, values in fixed if len(values) == 1]
     axes, by = [*strata, *varied], by if over == "data" else []
-    check_distinct([item for item, _ in (*axes, *held)], schema)
+    every = [*axes, *((item, (value,)) for item, value in held)]
+    check_axes(every, schema)
     size = np.prod([len(values) for _, values in axes], dtype=float)
     require_memory(int(4 * size * (len(subject.fit.theta) + 50)), "The means", "Set fewer values.")
     cells = list(product(*(values for _, values in axes)))
@@ -108,22 +112,23 @@ def means(
     if over == "data":
         items = [item for item, _ in axes]
         settings = [list(zip(items, cell, strict=True)) for cell in cells]
-        keys, measure = standardised(subject, by, held, settings)
-        link, notes = IDENTITY, [f"Predictions are averaged over {population.described(by)}."]
+        sizes, measure = standardised(subject, by, held, settings)
+        averaged = population.described(by, population.size - sum(sizes.values()))
+        keys, link, notes = list(sizes), IDENTITY, [f"Predictions are averaged over {averaged}."]
     else:
-        balance = Balance.of(schema, population, [*axes, *((item, (x,)) for item, x in held)])
+        balance = Balance.of(subject.design, population, every)
         keys, measure = [()], balance.means(subject.fit)
         link, notes = subject.fit.response, list(balance.notes())  # type: ignore[assignment]
     if by and not varied:
         notes.append("Each group keeps its own values of the other variables, taken as fixed.")
     if held:
-        notes.append(f"Held at {', '.join(f'{item.label} = {shown(x)}' for item, x in held)}.")
+        notes.append(f"Held at {equations([i.label for i, _ in held], [x for _, x in held])}.")
 
     # A column that both splits the rows and is set has its own values under another name.
     columns = [item.label for item, _ in axes]
     columns = [*(f"observed {name}" if name in columns else name for name in by), *columns]
     rows = [(*key, *cell) for key in keys for cell in cells]
-    names = [", ".join(map("{} = {}".format, columns, map(shown, row))) or "Mean" for row in rows]
+    names = [equations(columns, row) or "Mean" for row in rows]
     compared = len(varied) or len(columns)
     if outcomes is not None:
         names, rows = names * len(outcomes), [(each, *row) for each in outcomes for row in rows]
@@ -144,6 +149,7 @@ def means(
         linearised=linearised,
         compared=compared,
         reference=_reference(axes) if len(varied) == 1 else 0,
+        factors=frozenset(item.label for item, _ in axes if item.levels),
         response_name=schema.endog_name,
         scale=scale,
         averaging=tuple(notes),
@@ -162,7 +168,8 @@ def _usual(subject: Subject, population: Population, item: Input, over: str) -> 
         return item.levels
     own = next((each for each in population.inputs if each.item.name == item.name), None)
     if own is None:
-        raise FormulaError(f"Give the values of {item.name}, as in {{{item.name!r}: [1, 2]}}.")
+        through = listing([subject.design.schema.variables[slot].code for slot in item.slots])
+        raise FormulaError(f"{item.name} acts through {through}. Name that, or give it numbers.")
     if own.binary:
         return 0, 1
     if over == "balanced":

@@ -7,6 +7,7 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.data.block import Block
+from inferreg.inference.margins.linearised import cancelled
 from inferreg.inference.margins.scenario import Part
 from inferreg.records import Array
 
@@ -114,7 +115,10 @@ class Surface:
         """The slopes in the predictors of the `effects` that a `change` in those has."""
         (_, slopes, mean), eta = self.here, self._as_given(self.eta)
         second = self.fit.response.hessian(eta, change)
-        return second / mean[..., None] - effects[..., None] * slopes if self.log else second
+        if not self.log:
+            return second
+        square = effects[..., None] * slopes
+        return cancelled(second / mean[..., None] - square, np.abs(square))
 
     def slope(self, probe: Probe) -> tuple[Array, Array]:
         """The derivative of the outcome, and its gradient."""

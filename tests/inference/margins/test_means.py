@@ -244,6 +244,21 @@ def test_a_column_that_enters_through_thresholds():
         result.means({"z": [7]})
 
 
+def test_extrapolation_and_rows_without_a_group_are_told():
+    with pytest.warns(ir.InferregWarning, match="extrapolated"):
+        fit("curved").means({"x": [0, 50]})
+    result = ir.ols("y ~ x", DATA.assign(a=DATA.a.where(DATA.index > 6))).fit()
+    for found in (result.means(by="a"), result.get_margeff(by="a")):
+        assert "without 7 rows" in found.summary().notes[0]
+    assert_close(result.means(by="a").effect, result.fittedvalues[7:].groupby(DATA.a).mean())
+
+
+def test_sampling_weights_count_in_averages():
+    result = ir.logit("event ~ x * a", DATA, sampling_weights="w").fit()
+    expected = [np.average(result.predict(DATA.assign(a=a)), weights=DATA.w) for a in ("a1", "a3")]
+    assert_close(result.means({"a": ["a1", "a3"]}).effect, expected)
+
+
 def test_default_values_and_reference_level():
     result = ir.ols("y ~ x + event + C(b, Treatment('b3'))", DATA).fit()
     assert_close(
