@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
-SCRIPTS = "least_squares inference means glm shrinkage quantile robust "
-    "curves diagnostics out_of_core matrix"
+SCRIPTS = """
+least_squares inference means glm shrinkage quantile robust curves diagnostics out_of_core matrix
+"""
 
 for script in SCRIPTS.split():
     print(f"\n## {script}\n", flush=True)

@@ -161,6 +161,9 @@ def check_result(result: Any) -> None:
         _check_effects(fit.projection.owner, fit, schema)
     if (covariance := vars(result).get("covariance")) is not None:
         _check_covariance(covariance, fit)
+    sizes = {each.code: len(each.levels or ()) for each in schema.variables}
+    for name, rows in vars(result).get("_level_rows", {}).items():
+        require(name in sizes and _shaped(rows, sizes[name], len(schema.shift)), "levels")
     require(result._consistent(), "result")
     with np.errstate(all="ignore"):
         result.glance()

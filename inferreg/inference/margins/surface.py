@@ -1,6 +1,7 @@
 """Average predictions and slopes over some rows, with their gradients in the coefficients."""
 
 from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,8 @@ class Probe(NamedTuple):
 
 def basis_and_predictor(fit: Fit, block: Block) -> tuple[Part, Array]:
     """The whole design as the solver saw it, and the predictors."""
-    whole = Part(fit.projection.gradient(block).with_(offset=None), np.arange(len(block.shift)))
-    return whole, fit.predictor(block).reshape(block.n, -1)
+    eta, columns = fit.predictor(block), fit.projection.gradient(block)
+    return Part(columns, np.arange(len(columns.shift))), eta.reshape(block.n, -1)
 
 
 def by_parameter(fit: Fit, sums: Array, totals: Array) -> Array:
@@ -66,8 +67,8 @@ class Surface:
         log: bool,
         own: Array | None = None,
     ) -> None:
-        self.own = own
-        self.fit, self.whole, self.eta, self.weights, self.log = fit, whole, eta, weights, log
+        self.fit, self.whole, self.eta, self.own = fit, whole, eta, own
+        self.weights, self.log = weights, log
         # A column for each block. An auxiliary parameter does not move with the design.
         self.theta = np.zeros((len(whole.columns), len(fit.blocks)))
         for k, each in enumerate(fit.blocks):
@@ -90,7 +91,8 @@ class Surface:
         if self.weights is not None and len(part.columns) and slopes.any():
             weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
             sums[part.columns] = part.block.tdot(weighted).reshape(-1, *slopes.shape[1:])
-            totals = weighted.sum(axis=0).reshape(totals.shape) if part is self.whole else totals
+            if part is self.whole and not self.fit.single_index:
+                totals = weighted.sum(axis=0).reshape(totals.shape)
         return by_parameter(self.fit, sums, totals)
 
     def _with_own(self, gradient: Array, slopes: Array) -> Array:
@@ -111,10 +113,18 @@ class Surface:
     def _as_given(self, eta: Array) -> Array:
         return eta[:, 0] if self.fit.single_index else eta
 
+    @cached_property
+    def _bend(self) -> Array:
+        """With one predictor, the outcomes' second derivatives in it, which all inputs share."""
+        return self.fit.response.hessian(self.eta[:, 0], np.ones_like(self.eta))
+
     def _curvature(self, change: Array, effects: Array) -> Array:
         """The slopes in the predictors of the `effects` that a `change` in those has."""
-        (_, slopes, mean), eta = self.here, self._as_given(self.eta)
-        second = self.fit.response.hessian(eta, change)
+        _, slopes, mean = self.here
+        if self.fit.single_index:
+            second = self._bend * change[..., None]
+        else:
+            second = self.fit.response.hessian(self.eta, change)
         if not self.log:
             return second
         square = effects[..., None] * slopes
@@ -123,7 +133,7 @@ class Surface:
     def slope(self, probe: Probe) -> tuple[Array, Array]:
         """The derivative of the outcome, and its gradient."""
         (parts, factor), slopes = probe, self.here[1]
-        change = np.sum([self._times_theta(part) for part in parts], axis=0)
+        change = reduce(np.add, map(self._times_theta, parts))
         change = change if factor is None else change * factor[:, None]
         effects = np.einsum("ijk,ik->ij", slopes, change)
         curvature = self._curvature(change, effects)
