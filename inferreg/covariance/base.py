@@ -29,8 +29,9 @@ class Covariance:
         What a summary should say about it.
     clusters
         The number of clusters in each way of clustering, by name.
-    options, use_t
-        The `cov_kwds` and `use_t` that repeat it on another fit. They may hold rows, and are not saved.
+    options, use_t, named
+        The `cov_kwds` and `use_t` that repeat it on another fit, and whether `cov_type` does. They
+        may hold rows, and are not saved.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Covariance:
     clusters: dict[str, int] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     use_t: bool | None = field(default=None, metadata=UNSAVED)
+    named: bool = field(default=True, metadata=UNSAVED)
 
     def factor_of(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""
@@ -54,9 +56,18 @@ class Covariance:
         """Degrees of freedom for a test of each of those combinations."""
         return self.df
 
+    def jointly(self, loadings: Array) -> "Covariance":
+        """The covariance that serves a joint test of orthonormal `loadings`."""
+        return self
+
     def joint_test(self, loadings: Array) -> tuple[float, float]:
         """For a joint test of orthonormal `loadings`: a factor for F, and its denominator's df."""
         return 1.0, self.df
+
+    def plain(self, factor: Array) -> "Covariance":
+        """One with this factor for every combination, and the same df for all."""
+        own = self.df, self.unknown, self.notes, self.clusters, self.options
+        return Covariance(self.name, factor, *own)
 
     def noting(self, note: str) -> Self:
         """The same, with one more note."""
@@ -79,3 +90,9 @@ def square_root(meat: Array) -> tuple[Array, bool]:
     largest = np.abs(values).max(initial=0)
     positive = values > 1e-14 * largest
     return vectors[:, positive] * np.sqrt(values[positive]), bool((values < -1e-10 * largest).any())
+
+
+def symmetric_root(meat: Array) -> Array:
+    """The symmetric C. Those of two similar matrices are similar, so their rows can be mixed."""
+    root = square_root(meat)[0]
+    return root / np.linalg.norm(root, axis=0) @ root.T

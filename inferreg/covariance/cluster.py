@@ -1,48 +1,70 @@
 """Sandwich covariances for rows in clusters."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
+from inferreg.covariance.leverage import information, probes
 from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, Grouping, GroupSums
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.records import Array
 
+_LIGHT = 0.03
+"""If no cluster's leverages sum to more, the usual tests hold their level."""
 
-def clustered(
+
+class ClusterSums(NamedTuple):
+    """What one pass gives for each way of clustering, and for each crossing of ways.
+
+    Attributes
+    ----------
+    squares, counts
+        The cross-products of the clusters' scores; and how many are not all singletons.
+    scores, weights
+        For each way in which some cluster is heavy, if asked for: a row of scores for each
+        cluster; and a row of their sizes above one of, roughly, their rows' total leverages.
+    df_resid
+        n − k, where k leaves out absorbed effects that lie within clusters.
+    """
+
+    squares: dict[tuple[str, ...], Array]
+    counts: dict[tuple[str, ...], int]
+    scores: dict[str, Array]
+    weights: dict[str, Array]
+    df_resid: float
+
+
+def clustered(fit: Fit, rows: Rows, sizes: dict[str, int], **options: bool) -> Covariance:
+    """One-way or multiway clustering on the codes in `Block.extras` under the keys of `sizes`."""
+    return from_sums(fit, cluster_sums(fit, rows, sizes), **options)
+
+
+def from_sums(
     fit: Fit,
-    rows: Rows,
-    sizes: dict[str, int],
+    sums: ClusterSums,
     use_t: bool = True,
     use_correction: bool = True,
     df_correction: bool = True,
 ) -> Covariance:
-    """One-way or multiway clustering on the codes in `Block.extras` under the keys of `sizes`.
+    """The usual clustered covariance.
 
     Each term of the inclusion–exclusion sum has the factor G/(G − 1) · (n − 1)/(n − k) with its
     own number of clusters G, unless `use_correction` is false. Tests have G − 1 degrees of freedom,
     for the smallest G; or n − k if `df_correction` is false.
     """
-    groupings = [
-        Grouping.of(rows, {name: sizes[name] for name in names})
-        for ways in range(1, len(sizes) + 1)
-        for names in combinations(sizes, ways)
-    ]
-    meat, clusters = np.zeros((fit.rank, fit.rank)), {}
-    for grouping, (sums, size) in zip(groupings, _cluster_sums(fit, rows, groupings), strict=True):
-        if len(grouping.keys) == 1:
-            clusters[grouping.keys[0]] = size
+    meat = np.zeros((fit.rank, fit.rank))
+    for keys, size in sums.counts.items():
         correction = size / (size - 1) if use_correction else 1
-        meat += (-1) ** (len(grouping.keys) + 1) * correction * (sums @ sums.T)
+        meat += (-1) ** (len(keys) + 1) * correction * sums.squares[keys]
     if use_correction:
-        meat *= (fit.n_informative - 1) / (fit.df_resid + fit.projection.nested_rank(rows, sizes))
+        meat *= (fit.n_informative - 1) / sums.df_resid
+    clusters = {keys[0]: size for keys, size in sums.counts.items() if len(keys) == 1}
     factor, clipped = square_root(meat)
     df = (min(clusters.values()) - 1 if df_correction else fit.df_resid) if use_t else np.inf
     notes = [cluster_note("Standard errors", clusters, f"t({df:,})" if use_t else "normal tails")]
@@ -57,22 +79,39 @@ def cluster_note(errors: str, clusters: dict[str, int], reference: str) -> str:
     return f"{errors} are clustered by {groups}; tests use {reference}."
 
 
-def _cluster_sums(fit: Fit, rows: Rows, groupings: list[Grouping]) -> list[tuple[Array, int]]:
-    """For each grouping: the scores' sums, rank × G, and how many groups are not all singletons."""
-    found = []
-    for grouping, (sums, *occupied) in zip(
-        groupings, rows.reduce(partial(_sums, fit, groupings)), strict=True
-    ):
-        size = int(np.count_nonzero(occupied[0].total())) if occupied else grouping.size
+def cluster_sums(
+    fit: Fit, rows: Rows, sizes: dict[str, int], leverages: bool = False
+) -> ClusterSums:
+    """Sum the scores by cluster, and the `leverages` too if asked."""
+    groupings = [
+        Grouping.of(rows, {name: sizes[name] for name in names})
+        for ways in range(1, len(sizes) + 1)
+        for names in combinations(sizes, ways)
+    ]
+    found = ClusterSums({}, {}, {}, {}, fit.df_resid + fit.projection.nested_rank(rows, sizes))
+    totals = rows.reduce(partial(_sums, fit, groupings, probes(fit) if leverages else None))
+    for grouping, (sums, others) in zip(groupings, totals, strict=True):
+        keys, others = grouping.keys, others.total()
+        size = int(np.count_nonzero(others[0])) if fit.projection.n_singletons else grouping.size
         if size < 2:
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
-        found.append((fit.root.T @ sums.total()[:-1], size))
+        found.squares[keys], found.counts[keys] = sums.squares(fit.root), size
+        if leverages and len(keys) == 1 and others[-1].max() > _LIGHT:
+            found.scores[keys[0]] = sums.total()[:-1].T @ fit.root
+            found.weights[keys[0]] = others[-2:]
     return found
 
 
-def _sums(fit: Fit, groupings: list[Grouping], block: Block) -> tuple[tuple[Any, ...], ...]:
-    summers: list[Callable[[Array, int], Any]] = [partial(ColumnSums, *fit.scores(block)[:2])]
+def _sums(
+    fit: Fit, groupings: list[Grouping], directions: Array | None, block: Block
+) -> tuple[tuple[Any, ...], ...]:
+    (regressors, residuals, weights), others = fit.scores(block), []
     if fit.projection.n_singletons:
-        summers.append(partial(GroupSums, 1.0 - fit.projection.singletons(block)[None]))
+        others.append(1.0 - fit.projection.singletons(block))
+    if directions is not None:
+        along = regressors.dot(directions).T
+        others.append(np.ones(block.n) if block.counts is None else block.counts)
+        others.append(np.einsum("ij,ij->j", along, along) * information(fit, block, weights))
+    values = np.reshape(others, (len(others), block.n))
     places = [(grouping.codes(block), grouping.size) for grouping in groupings]
-    return tuple(tuple(summer(*place) for summer in summers) for place in places)
+    return tuple((ColumnSums(regressors, residuals, *at), GroupSums(values, *at)) for at in places)

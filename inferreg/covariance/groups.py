@@ -1,5 +1,6 @@
 """From the clusters that the user names to codes on the rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, listing
+from inferreg.records import Array
+
+_BATCH_NUMBERS = 500_000
 
 _MOST_WAYS = 4
 """A longer list is taken to hold each row's cluster."""
@@ -68,3 +72,19 @@ def snapshot(groups: Any) -> Any:
         return {name: copied(column).array for name, column in Source(groups).columns().items()}
     column = copied(as_column(groups, "cluster"))
     return column if isinstance(groups, pd.Series) else column.array
+
+
+def cluster_batches(codes: Array, width: int) -> Iterator[Array]:
+    """The rows of clusters of like size, a cluster to a line, padded with −1."""
+    counts = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
+    starts, classes = np.cumsum(counts) - counts, np.ceil(4 * np.log2(np.maximum(counts, 0.5)))
+    for each in np.unique(classes[counts > 0]):
+        members = np.flatnonzero(classes == each)
+        within = np.arange(counts[members].max())
+        step = max(_BATCH_NUMBERS // (len(within) * width), 1)
+        for first in range(0, len(members), step):
+            batch = members[first : first + step, None]
+            yield np.where(
+                within < counts[batch], order.take(starts[batch] + within, mode="clip"), -1
+            )

@@ -8,10 +8,9 @@ outside the span of the cluster's rows of U, each cluster is first cut down to t
 QR factorisation, and no matrix grows with its size.
 """
 
-from collections.abc import Iterator
 from dataclasses import field
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,16 +18,21 @@ from inferreg.core.factorise import upper_factor
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.cluster import cluster_note
+from inferreg.covariance.groups import cluster_batches
 from inferreg.covariance.sandwich import FULL_LEVERAGE
+from inferreg.covariance.satterthwaite import ClusterBlocks, Moments, satterthwaite, wishart_df
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, NoRows
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
-from inferreg.records import UNWRITTEN, Array, record, stored
+from inferreg.records import UNSAVED, UNWRITTEN, Array, record, stored
 
-_BATCH_NUMBERS = 500_000
+MOST_HIDDEN = 0.1
+"""A variance of which residuals cannot show more than this share is not known."""
+
+_MOST_SUMMED = 12, 1_500
 _NEEDS_ROWS = (
     "Under CR2, the degrees of freedom of anything but one coefficient need the rows, and a "
     "loaded result holds none. Fit the model again, or pickle the result."
@@ -46,26 +50,66 @@ class ReducedBias(Covariance):
     batches
         For clusters of like size, U and AP, each in the cluster's own orthonormal coordinates.
         They would give away the rows of small clusters, so they are never written.
-    middle
-        K, or None for the identity.
+    middle, rest
+        As for `ClusterBlocks`.
+    summable
+        Whether a file may keep the `moments`, as they sum over far more rows than they have terms.
     """
 
     loadings: Array = field(kw_only=True)
     batches: tuple[tuple[Array, Array], ...] = field(default=(), metadata=UNWRITTEN)
     middle: Array | None = field(default=None, metadata=UNWRITTEN)
+    rest: Array | float = field(default=0.0, metadata=UNSAVED)
+    summable: bool = field(default=False, metadata=UNSAVED)
+
+    @classmethod
+    def of_blocks(cls, blocks: ClusterBlocks, size: int, summable: bool) -> Self:
+        """One that only gives the degrees of freedom, for `size` clusters."""
+        _, _, width = blocks.batches[0][0].shape
+        rank = blocks.batches[0][1].shape[2]
+        summable = summable and rank <= _MOST_SUMMED[0] and rank * width <= _MOST_SUMMED[1]
+        own = {"batches": blocks.batches, "rest": blocks.rest, "summable": summable}
+        return cls("CR2", 0.0, size - 1, loadings=np.zeros((0, rank)), **own)  # type: ignore[arg-type]
 
     @stored
     def coefficient_df(self) -> Array:
         """The degrees of freedom of each of the `loadings`."""
-        return np.broadcast_to(self._dof(self.loadings), len(self.loadings))
+        if self.df == np.inf or not self.loadings.size:
+            return np.full(len(self.loadings), float(self.df))
+        return satterthwaite(self._known(), self.loadings)
+
+    @stored
+    def moments(self) -> Moments | None:
+        """What gives any degrees of freedom without the clusters, for a fit of few columns."""
+        return self._blocks.summed() if self.summable else None
+
+    @cached_property
+    def _blocks(self) -> ClusterBlocks:
+        return ClusterBlocks(self.batches, self.middle, self.rest)
+
+    @property
+    def lost(self) -> Array:
+        """Which coefficients a single cluster decides, so that their variance is understated."""
+        loadings = self.loadings
+        if self.middle is None:
+            whole = np.vecdot(loadings, loadings)
+        else:
+            rank, half = loadings.shape[1], len(self.middle) // 2
+            whole = -np.vecdot(loadings @ self.middle[half:, half:][:rank, :rank], loadings)
+        return np.vecdot(loadings @ self._blocks.mean, loadings) < (1 - MOST_HIDDEN) * whole
+
+    def _known(self) -> Moments | ClusterBlocks:
+        if not (self.moments or self.batches):
+            raise NoRows(_NEEDS_ROWS)
+        return self.moments or self._blocks
 
     def dof(self, loadings: Array) -> Array | float:
         if self.df == np.inf or not loadings.size:
             return self.df
         if np.array_equal(loadings, self.loadings):
             return self.coefficient_df
-        if self.batches:
-            return self._dof(loadings)
+        if self.moments or self.batches or not len(self.loadings):
+            return satterthwaite(self._known(), loadings)
         given, own = (
             each / np.maximum(np.linalg.norm(each, axis=1, keepdims=True), 1e-300)
             for each in (loadings, self.loadings)
@@ -76,81 +120,29 @@ class ReducedBias(Covariance):
             raise NoRows(_NEEDS_ROWS)
         return self.coefficient_df[nearest]
 
-    def _dof(self, loadings: Array) -> Array | float:
-        if self.df == np.inf or not loadings.size:
-            return self.df
-        if not self.batches:
-            raise NoRows(_NEEDS_ROWS)
-        numbers = sum(len(spans) * spans.shape[2] for spans, _ in self.batches)
-        step = max(4 * _BATCH_NUMBERS // numbers, 1)
-        chunks = [loadings[start : start + step] for start in range(0, len(loadings), step)]
-        return np.concatenate([*map(self._satterthwaite, progress(chunks, "Degrees of freedom"))])
-
-    def _images(self, loadings: Array) -> tuple[list[Array], Array, Array]:
-        """For each cluster and combination c: p = APc, and then Uᵀp and KUᵀp."""
-        adjusted = [each @ loadings.T for _, each in self.batches]
-        pairs = zip(self.batches, adjusted, strict=True)
-        images = np.concatenate([spans.mT @ each for (spans, _), each in pairs])
-        return adjusted, images, images if self.middle is None else self.middle @ images
-
-    def _satterthwaite(self, loadings: Array) -> Array:
-        """(tr S)²/tr S², where S = diag(pᵀp) − (Uᵀp)ᵀK(Uᵀp) has a row for each cluster."""
-        adjusted, images, rotated = self._images(loadings)
-        own = np.concatenate([np.einsum("grs,grs->gs", each, each) for each in adjusted])
-        shared = np.einsum("gms,gms->gs", images, rotated)
-        left, right = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (images, rotated))
-        products = left @ right.mT if left.shape[1] < left.shape[2] else left.mT @ right
-        squares = np.sum(own * (own - 2 * shared), axis=0) + np.einsum(
-            "sij,sji->s", products, products
-        )
-        return np.sum(own - shared, axis=0) ** 2 / np.where(squares > 0, squares, np.nan)
-
     def joint_test(self, loadings: Array) -> tuple[float, float]:
         """Pustejovsky and Tipton's approximation by Hotelling's T², which they call HTZ."""
-        if self.df == np.inf:
-            return 1.0, self.df
-        size = len(loadings)
-        if not self.batches:
-            if size > 1:
-                raise NoRows(_NEEDS_ROWS)
+        if self.df == np.inf or len(loadings) == 1:
             return 1.0, float(np.min(self.dof(loadings)))
-        own, shared, _, _ = self._joint_parts(loadings)
-        values, vectors = np.linalg.eigh(np.sum(own - shared, axis=0))
-        own, shared, images, rotated = self._joint_parts((vectors / np.sqrt(values)).T @ loadings)
-        # The total variance of the standardised covariance's entries is the sum, over pairs of
-        # clusters, of tr(S²) + (tr S)² for their block S, which is `own` − imagesᵀ·turned.
-        traces = [np.einsum("gss->g", each) for each in (own, shared)]
-        variance = np.sum(own * (own - 2 * shared)) + traces[0] @ (traces[0] - 2 * traces[1])
-        left, right = (each.reshape(len(each), -1) for each in (images, rotated))
-        if len(images) <= images.shape[1]:
-            for image in images:
-                blocks = image.T @ rotated
-                variance += np.sum(blocks * blocks.mT) + np.sum(np.einsum("gss->g", blocks) ** 2)
-        else:
-            for a in range(images.shape[1]):
-                first = (images[:, a].T @ left).reshape(size, -1, size)
-                second = (rotated[:, a].T @ right).reshape(size, -1, size)
-                variance += np.sum(first * (second + second.transpose(2, 1, 0)))
-        df = size * (size + 1) / variance
-        if df <= size - 1:
-            raise FitError(
-                f"There is no joint test of {size} restrictions under CR2, since there are too few "
-                "clusters for it. Test fewer at once."
-            )
-        return float((df - size + 1) / df), float(df - size + 1)
-
-    def _joint_parts(self, loadings: Array) -> tuple[Array, Array, Array, Array]:
-        adjusted, images, rotated = self._images(loadings)
-        own = np.concatenate([each.mT @ each for each in adjusted])
-        return own, images.mT @ rotated, images, rotated
+        return hotelling(len(loadings), wishart_df(self._known(), loadings))
 
 
-def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> Covariance:
+def hotelling(size: int, df: float, mean: float = 1.0) -> tuple[float, float]:
+    """F's factor and df, if the covariance is `mean` times a Wishart estimate with `df`."""
+    if df <= size - 1:
+        raise FitError(
+            f"There is no joint test of {size} restrictions, since there are too few clusters "
+            "for it. Test fewer at once."
+        )
+    return float(mean * (df - size + 1) / df), float(df - size + 1)
+
+
+def reduced_bias(fit: Fit, rows: Rows, name: str, size: int, use_t: bool) -> ReducedBias:
     """CR2 for the `size` clusters whose codes are in `Block.extras` under `name`."""
     block = unfolded(rows.collect("CR2"))
     columns, middle = _columns(fit, rows, block, name, size)
     adjust = partial(_adjust, columns, middle, fit.rank)
-    places = list(_batches(block.extras[name], columns.shape[1]))
+    places = list(cluster_batches(block.extras[name], columns.shape[1]))
     scores, spans, adjusted = zip(*parallel_map(adjust, progress(places, "CR2")), strict=True)
     sums, clusters = np.concatenate(scores), {name: size}
     reference = "Satterthwaite's degrees of freedom" if use_t else "normal tails"
@@ -186,22 +178,6 @@ def _columns(fit: Fit, rows: Rows, block: Block, name: str, size: int) -> tuple[
     columns = np.zeros((block.n + 1, sum(part.shape[1] for part in parts) + 1))
     np.concatenate([*parts, residuals[:, None]], axis=1, out=columns[:-1])
     return columns, middle
-
-
-def _batches(codes: Array, width: int) -> Iterator[Array]:
-    """The rows of clusters of like size, a cluster to a line, padded with −1."""
-    counts = np.bincount(codes)
-    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
-    starts, classes = np.cumsum(counts) - counts, np.ceil(4 * np.log2(counts))
-    for each in np.unique(classes):
-        members = np.flatnonzero(classes == each)
-        within = np.arange(counts[members].max())
-        step = max(_BATCH_NUMBERS // (len(within) * width), 1)
-        for first in range(0, len(members), step):
-            batch = members[first : first + step, None]
-            yield np.where(
-                within < counts[batch], order.take(starts[batch] + within, mode="clip"), -1
-            )
 
 
 def _adjust(columns: Array, middle: Any, rank: int, places: Array) -> tuple[Array, Array, Array]:

@@ -23,6 +23,8 @@ class Specification:
     kind: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     use_t: bool | None = None
+    named: bool = True
+    """Once it is settled: whether the user chose the kind."""
 
     @classmethod
     def of(
@@ -99,7 +101,7 @@ class Offer:
             if asked.use_t is None
             else asked.use_t
         )
-        return replace(asked, kind=kind, use_t=use_t)
+        return replace(asked, kind=kind, use_t=use_t, named=asked.named and bool(asked.kind))
 
     def covariance(self, fit: Fit, design: Design, asked: Specification) -> Covariance:
         """The covariance that was asked for."""
@@ -108,4 +110,5 @@ class Offer:
         if asked.clustered:
             notes = design.group_notes(group_specs(asked.options["groups"]))
             found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))
-        return replace(found, options={**asked.options, **found.options}, use_t=asked.use_t)
+        options = {**asked.options, **found.options}
+        return replace(found, options=options, use_t=asked.use_t, named=settled.named)

@@ -9,6 +9,7 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import clustered
+from inferreg.covariance.few_clusters import as_named, by_default, with_warning
 from inferreg.covariance.groups import clusters_of, one_way
 from inferreg.covariance.hac import newey_west
 from inferreg.covariance.reduced_bias import reduced_bias
@@ -40,12 +41,20 @@ def _autocorrelated(fit: Fit, design: Design, spec: Specification) -> Covariance
 
 def _clustered(fit: Fit, design: Design, spec: Specification) -> Covariance:
     options = dict(spec.options)
-    return clustered(fit, *clusters_of(design, options.pop("groups")), bool(spec.use_t), **options)
+    rows, sizes = clusters_of(design, options.pop("groups"))
+    if fit.n_parameters < fit.rank:  # A penalised fit's shares of information do not sum to 1.
+        return clustered(fit, rows, sizes, use_t=bool(spec.use_t), **options)
+    names = fit.names(rows.coding.names)
+    if spec.named or options or not spec.use_t:
+        return as_named(fit, rows, sizes, names, use_t=bool(spec.use_t), **options)
+    return by_default(fit, rows, sizes, names)
 
 
 def _reduced_bias(fit: Fit, design: Design, spec: Specification) -> Covariance:
     _require_leverages(fit, spec)
-    return reduced_bias(fit, *one_way(design, spec.options["groups"], "CR2"), bool(spec.use_t))
+    rows, name, size = one_way(design, spec.options["groups"], "CR2")
+    found = reduced_bias(fit, rows, name, size, bool(spec.use_t))
+    return with_warning(found, fit, rows, {name: size}, fit.names(rows.coding.names), found.lost)
 
 
 def _require_leverages(fit: Fit, spec: Specification) -> None:
@@ -68,20 +77,20 @@ def _without_residuals(covariance: Covariance, fit: Fit) -> Covariance:
         f"The fit is exact: the {covariance.name} covariance has no residuals to work from, so "
         "there are no tests. Use fewer terms, or the classical covariance."
     )
-    return replace(covariance, factor=np.full((fit.rank, 1), np.nan), notes=(note,))
+    return replace(covariance.plain(np.full((fit.rank, 1), np.nan)), notes=(note,))
 
 
 def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
     """Zero for a covariance that is only rounding error, which would make up significance."""
     nothing = np.zeros((fit.rank, 1))
     if fit.dispersion == 0:
-        return replace(covariance, factor=nothing)
+        return covariance.plain(nothing)
     if fit.exact:
         return _without_residuals(covariance, fit)
     if not fit.rank or np.linalg.norm(covariance.factor) ** 2 > 1e-18 * fit.dispersion:
         return covariance
     note = "The scores cancel, as when terms only compare whole clusters: there are no tests."
-    return replace(covariance, factor=nothing).noting(note)
+    return covariance.plain(nothing).noting(note)
 
 
 SANDWICHES = {

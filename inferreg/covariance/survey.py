@@ -51,7 +51,7 @@ def design_based(fit: Fit, design: Design, spec: Specification) -> Covariance:
     fpc = _corrections(options.get("fpc"), max(len(clusters), 1))
     rows, sizes, census = design.surveyed(strata | clusters, fpc)
     if len(clusters) > 1 and not (strata or fpc or _nested(census, list(clusters))):
-        return clustered(fit, rows, sizes, bool(spec.use_t))
+        return clustered(fit, rows, sizes, use_t=bool(spec.use_t))
 
     stages, reach = [], np.ones(len(census))
     for depth, size in enumerate(list(fpc) or [None]):

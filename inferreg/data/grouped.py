@@ -1,7 +1,7 @@
 """Sums over groups of rows, as partial results that `Rows.reduce` can merge."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -81,26 +81,55 @@ class ColumnSums:
     """The same for the columns of Z and, last, the target. Dummies are not expanded."""
 
     def __init__(self, block: Block, scale: Array | None, codes: Array, size: int) -> None:
-        self._coding, self._parts = block.coding, [GroupSums(block._dense, codes, size, scale)]
+        self._coding, self._dense = block.coding, GroupSums(block._dense, codes, size, scale)
+        self._dummies = []
         for piece, _, column, value in block._sparse:
-            values = np.ones(block.n) if value is None else value
-            cells = (piece.width + 1) * size
-            self._parts.append(GroupSums(values[None], column * size + codes, cells, scale))
+            values = scale if value is None else value if scale is None else value * scale
+            self._dummies.append(Tally(column * size + codes, values, (piece.width + 1) * size))
 
     def __add__(self, other: Self) -> Self:
-        self._parts = [a + b for a, b in zip(self._parts, other._parts, strict=True)]
+        self._dense += other._dense
+        self._dummies = [a + b for a, b in zip(self._dummies, other._dummies, strict=True)]
         return self
+
+    def _entries(self, size: int) -> Iterator[tuple[Array, Array, Array]]:
+        """For each set of dummies, the columns, groups and values of the sums that are not zero."""
+        for piece, tally in zip(self._coding.sparse_pieces, self._dummies, strict=True):
+            cells, values = tally.total()
+            inside = np.searchsorted(cells, piece.width * size)
+            columns, groups = np.divmod(cells[:inside], size)
+            yield piece.start + columns, groups, values[:inside]
 
     def total(self) -> Array:
         """A row for each column and the target, and a column for each group."""
-        dense, *dummies = (part.total() for part in self._parts)
-        if not dummies:
+        dense = self._dense.total()
+        if not self._dummies:
             return dense
-        table = np.empty((len(self._coding.names) + 1, dense.shape[1]))
+        shape = len(self._coding.names) + 1, dense.shape[1]
+        require_memory(math.prod(shape), "Summing by group", "Use fewer columns or groups.")
+        table = np.zeros(shape)
         table[np.append(self._coding.dense_columns, -1)] = dense
-        for piece, sums in zip(self._coding.sparse_pieces, dummies, strict=True):
-            table[piece.start : piece.start + piece.width] = sums.reshape(piece.width + 1, -1)[:-1]
+        for columns, groups, values in self._entries(shape[1]):
+            table[columns, groups] = values
         return table
+
+    def squares(self, root: Array) -> Array:
+        """Σ ssᵀ over the groups, where s is the columns' sums times `root`."""
+        dense = self._dense.total()[:-1]
+        if not self._dummies or len(root) * dense.shape[1] <= _LISTED_CELLS:
+            sums = root.T @ self.total()[:-1]
+            return sums @ sums.T
+        from scipy import sparse
+
+        # The dense columns are made orthogonal first, so that their collinearity is not squared.
+        basis, triangle = np.linalg.qr(dense.T)
+        own = triangle @ root[self._coding.dense_columns]
+        *places, values = map(np.concatenate, zip(*self._entries(len(basis)), strict=True))
+        dummies = sparse.csr_array((values, places), (len(root), len(basis)))
+        if dummies.nnz > 0.05 * len(root) * len(basis):
+            dummies = dummies.toarray()
+        cross = root.T @ (dummies @ basis) @ own
+        return own.T @ own + cross + cross.T + root.T @ ((dummies @ dummies.T) @ root)
 
 
 class Tally:

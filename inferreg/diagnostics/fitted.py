@@ -119,7 +119,8 @@ def covariance_options(result: Any) -> dict[str, Any]:
         for codes, (name, spec) in zip(options["groups"], ways.items(), strict=True):
             rows = slice(None) if design.kept is None else design.kept
             codes[rows] = as_labels(design.per_row(spec, name)).codes
-    return {"cov_type": covariance.name, "cov_kwds": options, "use_t": result.use_t}
+    kind = covariance.name if covariance.named or "groups" not in options else None
+    return {"cov_type": kind, "cov_kwds": options, "use_t": result.use_t}
 
 
 def remodelled(result: Any, design: Design) -> Any:

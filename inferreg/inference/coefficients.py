@@ -113,7 +113,8 @@ class Coefficients:
 
     def wald_in_basis(self, loadings: Array, gap: Array, null: str, use_f: bool) -> JointTest:
         """The Wald test that combinations with orthonormal `loadings`, now at `gap`, are zero."""
-        cov_factor, size = self.covariance.factor_of(loadings), len(gap)
+        covariance = self.covariance.jointly(loadings)
+        cov_factor, size = covariance.factor_of(loadings), len(gap)
         if np.isnan(cov_factor).any():
             raise FitError(
                 "There is no joint test, since a coefficient in it has no standard error."
@@ -127,9 +128,9 @@ class Coefficients:
             )
         chi2 = float(np.sum((gap @ vectors / values) ** 2))
         if not use_f:
-            return JointTest("Wald Test", null, chi2, size, None, self.covariance.notes)
-        factor, df = self.covariance.joint_test(loadings)
-        return JointTest("F Test", null, factor * chi2 / size, size, df, self.covariance.notes)
+            return JointTest("Wald Test", null, chi2, size, None, covariance.notes)
+        factor, df = covariance.joint_test(loadings)
+        return JointTest("F Test", null, factor * chi2 / size, size, df, covariance.notes)
 
     def chosen(self, names: Sequence[Any] | None) -> list[int]:
         """Where some coefficients are, which must have errors; by default all that have."""
@@ -166,10 +167,16 @@ class Coefficients:
         chosen = self.chosen([first, second])
         if chosen[0] == chosen[1]:
             raise FitError("An ellipse needs two different coefficients. For one, use conf_int.")
-        factor, df = self.covariance.joint_test(np.linalg.qr(self.loadings[chosen].T)[0].T)
+        basis = np.linalg.qr(self.loadings[chosen].T)[0].T
+        covariance = self.covariance.jointly(basis)
+        if np.isnan(cov_factor := covariance.factor_of(self.loadings[chosen])).any():
+            raise FitError(
+                "There is no ellipse: a single cluster decides a combination of the two."
+            )
+        factor, df = covariance.joint_test(basis)
         radius = np.sqrt(2 * reference.f_critical(alpha, 2, df) / factor)
         angles = np.linspace(0, 2 * np.pi, points)
-        triangle = upper_factor(self.cov_factor[chosen].T)
+        triangle = upper_factor(cov_factor.T)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : len(triangle)]
         return self.fit.params[chosen] + radius * circle @ triangle
 

@@ -32,8 +32,8 @@ def test_against_fixest(effects, weights):
     assert [result.n_singletons] == expected["singletons"]
     assert_close(result.HC1_se, expected["HC1"], 1e-8)
     for name, cluster in {"firm": "firm", "worker": "worker", "two_way": ["firm", "year"]}.items():
-        assert_close(model.fit(cluster=cluster).bse, expected[name], 1e-8)
-    assert_close(model.fit(cluster="firm").pvalues, expected["p_firm"], 1e-7)
+        assert_close(model.fit(cov_type="cluster", cluster=cluster).bse, expected[name], 1e-8)
+    assert_close(model.fit(cov_type="cluster", cluster="firm").pvalues, expected["p_firm"], 1e-7)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

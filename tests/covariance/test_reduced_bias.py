@@ -57,7 +57,9 @@ def test_coverage_with_eight_unequal_clusters():
     groups = np.repeat(np.arange(8), [5, 8, 10, 15, 20, 30, 50, 90])
     for _ in range(600):
         x, noise = rng.normal(size=(2, 8))[:, groups] + rng.normal(size=(2, len(groups)))
-        result = ir.OLS(x + noise, np.column_stack([x**0, x])).fit(cluster=groups)
+        result = ir.OLS(x + noise, np.column_stack([x**0, x])).fit(
+            cov_type="cluster", cluster=groups
+        )
         reduced = result.get_robustcov_results("CR2", groups=groups)
         tests = [each.t_test("x1 = 1") for each in (result, reduced)]
         covered.append([t.pvalue > 0.05 for t in (*tests, result.wild_cluster_test("x1 = 1"))])

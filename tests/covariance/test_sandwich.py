@@ -128,7 +128,8 @@ def test_rounding_error_is_not_significant(kind):
 
 
 def test_indefinite_two_way_covariance():
-    result = ir.ols("y ~ x + C(firm) + C(year)", panel()).fit(cluster=["firm", "year"])
+    result = ir.ols("y ~ x + C(firm) + C(year)", panel())
+    result = result.fit(cov_type="cluster", cluster=["firm", "year"])
     assert np.isfinite(result.bse).all()
     assert "indefinite" in str(result)
 

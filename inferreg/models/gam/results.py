@@ -71,7 +71,11 @@ def _with_bias(estimator: Estimator, fit: Any, design: Design, spec: Specificati
     """
     covariance = estimator.function(fit, design, spec)
     bias = (fit.root.T * np.sqrt(fit.dispersion * fit.penalty))[:, fit.penalty > 0]
-    return replace(covariance, factor=np.hstack([covariance.factor, bias]))
+    return (
+        replace(covariance, factor=np.hstack([covariance.factor, bias]))
+        if bias.size
+        else covariance
+    )
 
 
 def _no_cr2(*_: Any) -> Covariance:

@@ -1,0 +1,223 @@
+"""How much of a fit rests on each cluster.
+
+With the rows whitened and the columns orthonormal, a cluster's cross-products A are its share of
+the information, and the shares sum to the identity. If rows are independent, the usual clustered
+variance of a unit combination c falls short by cᵀ(ΣA²)c, which is called its leverage here. It is
+1/G if G clusters bear on c equally, and 1 if one cluster decides it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from inferreg.core.curvature import positive_inverse
+from inferreg.core.factorise import upper_factor
+from inferreg.core.fit import Fit
+from inferreg.covariance.groups import cluster_batches
+from inferreg.covariance.satterthwaite import ClusterBlocks
+from inferreg.data.block import Block
+from inferreg.data.grouped import ColumnSums, GroupSums
+from inferreg.data.rows import Rows
+from inferreg.records import Array
+
+_PROBES = 12
+_ROW_NUMBERS, _GRAM_NUMBERS, _CHEAP_OPERATIONS, _MOST_EXAMINED = 3e6, 2e6, 1e8, 200
+
+
+def probes(fit: Fit) -> Array:
+    """A few directions whose squares sum to about a row's leverage, however wide the design."""
+    if fit.rank <= _PROBES:
+        return fit.root
+    return fit.root @ np.random.default_rng(0).normal(0, _PROBES**-0.5, (fit.rank, _PROBES))
+
+
+def information(fit: Fit, block: Block, weights: Array | None) -> Array:
+    """Each row's weight in it, given the scores' `weights`.
+
+    With several predictors a row's information is taken as the square of its score.
+    """
+    if not fit.single_index:
+        return np.ones(block.n) if block.counts is None else 1 / block.counts
+    return np.ones(block.n) if weights is None else np.maximum(weights, 0)
+
+
+class _Spans(NamedTuple):
+    """Some clusters: their numbers, and for each a matrix F with FᵀF = A."""
+
+    clusters: Array
+    spans: Array
+
+    def squares(self, rank: int) -> Array:
+        own = self.spans[..., :rank]
+        return np.tensordot(own, self.spans @ self.spans.mT @ own, ((0, 1), (0, 1)))
+
+    def axes(self) -> Array:
+        """F with orthogonal rows."""
+        return np.linalg.eigh(self.spans @ self.spans.mT)[1].mT @ self.spans
+
+
+class _Grams(NamedTuple):
+    """The same, given A itself."""
+
+    clusters: Array
+    grams: Array
+
+    def squares(self, rank: int) -> Array:
+        stacked = self.grams.reshape(-1, rank)
+        return stacked.T @ stacked
+
+    def axes(self) -> Array:
+        values, vectors = np.linalg.eigh(self.grams)
+        return vectors.mT * np.sqrt(np.maximum(values, 0))[..., None]
+
+
+class Adjusted(NamedTuple):
+    """CR2's `meat`, the share of the variance that is `hidden` from it, and its `blocks`."""
+
+    meat: Array
+    hidden: Array
+    blocks: ClusterBlocks
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """The clusters' shares of a fit's information.
+
+    Attributes
+    ----------
+    parts, scores
+        The shares, and each cluster's total score. Beyond the first `rank`, their columns are
+        those of absorbed effects.
+    full
+        For each cluster, the eigenvalue of A from which it is taken to decide a direction alone.
+    whole
+        Whether any absorbed effects are among the columns.
+    """
+
+    parts: list[_Spans | _Grams]
+    scores: Array
+    rank: int
+    full: Array
+    whole: bool
+
+    @cached_property
+    def leverage(self) -> Array:
+        """ΣA²."""
+        return np.sum([part.squares(self.rank) for part in self.parts], axis=0)
+
+    def adjusted(self) -> Adjusted:
+        """Each cluster's score times (I − A)^(−1/2), and what follows from that."""
+        rank, batches = self.rank, []
+        sums, hidden, rest = self.scores[:, :rank].copy(), np.zeros((rank, rank)), np.eye(rank)
+        for part in self.parts:
+            axes = part.axes()
+            values, own = np.vecdot(axes, axes), axes[..., :rank]
+            alone = values > self.full[part.clusters, None]
+            scales = 1 / np.sqrt(np.where(alone, np.inf, 1 - values))
+            along = (axes @ self.scores[part.clusters, :, None])[..., 0]
+            along *= (scales - 1) / np.maximum(values, 1e-12)
+            sums[part.clusters] += (along[:, None] @ own)[:, 0]
+            hidden += own[alone].T @ own[alone]
+            rest -= np.tensordot(own, own, ((0, 1), (0, 1)))
+            batches.append((axes, own * scales[..., None]))
+        return Adjusted(sums.T @ sums, hidden, ClusterBlocks(tuple(batches), rest=rest))
+
+
+def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Shares:
+    """Those of the clusters under `name`, given a row of `scores` and a rough tr(A) for each.
+
+    On large data the heaviest clusters are examined in full, and the others by their means.
+    """
+    (size, rank), root, effects = scores.shape, fit.root, fit.projection.rank
+    full = np.full(size, 1 - 1e-6)
+    if not fit.single_index:
+        total = root.T @ rows.reduce(partial(_total, fit))[:-1, :-1] @ root
+        values, vectors = np.linalg.eigh(positive_inverse(total)[0])
+        root = root @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    if (effects or rows.n < size * rank) and rows.n * (rank + effects) <= _ROW_NUMBERS:
+        return Shares(*_of_rows(fit, rows, root, name, size), rank, full, True)
+    most = max(int(_GRAM_NUMBERS / rank**2), 1)
+    if rows.n * rank**2 > _CHEAP_OPERATIONS:
+        most = min(most, _MOST_EXAMINED)
+    heavy, light = np.split(np.argsort(-traces, kind="stable"), [most])
+    places = np.full(size, -1)
+    places[heavy] = np.arange(len(heavy))
+    if rows.coding.sparse_pieces and fit.single_index and rank**2 > 100 * len(heavy):
+        grams = root.T @ rows.reduce(partial(_sparse_grams, fit, name, places)) @ root
+    else:
+        grams = rows.reduce(partial(_grams, fit, root, name, places))
+    parts: list[_Spans | _Grams] = [_Grams(heavy, grams)]
+    if len(light) or effects:
+        means, weights = cluster_means(fit, rows, name, size)
+        parts += [_Spans(light, (means[light] @ root)[:, None])] * bool(len(light))
+        # Effects that cross the clusters, as years do, hold about a cluster's share of the weight.
+        full = 0.9 * (1 - weights / weights.sum()) if effects else full
+    return Shares(parts, scores, rank, full, not effects)
+
+
+def cluster_means(fit: Fit, rows: Rows, name: str, size: int) -> tuple[Array, Array]:
+    """Each cluster's mean row times the root of its total weight, and those weights."""
+    sums, totals = (each.total() for each in rows.reduce(partial(_sums, fit, name, size)))
+    return (sums[:-1] / np.sqrt(np.maximum(totals[0], 1e-300))).T, totals[0]
+
+
+def _weighted(fit: Fit, block: Block) -> tuple[Block, Array]:
+    regressors, _, weights = fit.scores(block)
+    return regressors, information(fit, block, weights)
+
+
+def _total(fit: Fit, block: Block) -> Array:
+    return Block.gram(*_weighted(fit, block))
+
+
+def _sums(fit: Fit, name: str, size: int, block: Block) -> tuple[ColumnSums, GroupSums]:
+    (regressors, weights), codes = _weighted(fit, block), block.extras[name].astype(np.intp)
+    return ColumnSums(regressors, weights, codes, size), GroupSums(weights[None], codes, size)
+
+
+def _padded(columns: Array, codes: Array) -> Iterator[tuple[Array, Array]]:
+    """Clusters of like size: their codes, and their rows of `columns` above rows of zeros."""
+    for places in cluster_batches(codes, columns.shape[1]):
+        rows = columns.take(places, axis=0)
+        rows[places < 0] = 0
+        yield codes[places[:, 0]], rows
+
+
+def _of_rows(
+    fit: Fit, rows: Rows, root: Array, name: str, size: int
+) -> tuple[list[_Spans | _Grams], Array]:
+    block = rows.sample(rows.n)
+    (regressors, residuals, weights), codes = fit.scores(block), block.extras[name]
+    effects = fit.projection.basis(rows, block, {name: size})
+    columns = np.hstack([regressors.dot(root), *effects])
+    scores = GroupSums(columns.T, codes, size, residuals).total().T.copy()
+    if root is not fit.root:
+        scores[:, : fit.rank] = (
+            GroupSums(regressors.dot(fit.root).T, codes, size, residuals).total().T
+        )
+    columns *= np.sqrt(information(fit, block, weights))[:, None]
+    parts: list[_Spans | _Grams] = [
+        _Spans(clusters, upper_factor(each) if each.shape[1] > each.shape[2] else each)
+        for clusters, each in _padded(columns, codes)
+    ]
+    return parts, scores
+
+
+def _grams(fit: Fit, root: Array, name: str, places: Array, block: Block) -> Array:
+    codes, grams = places[block.extras[name]], np.zeros((places.max() + 1, fit.rank, fit.rank))
+    if len(examined := np.flatnonzero(codes >= 0)):
+        regressors, weights = _weighted(fit, block if places.min() >= 0 else block.take(examined))
+        columns = np.multiply(regressors.dot(root), np.sqrt(weights)[:, None], order="C")
+        for clusters, each in _padded(columns, codes[examined]):
+            grams[clusters] = each.mT @ each
+    return grams
+
+
+def _sparse_grams(fit: Fit, name: str, places: Array, block: Block) -> Array:
+    """The columns' own cross-products, which leave dummies unexpanded."""
+    (regressors, weights), codes = _weighted(fit, block), places[block.extras[name]]
+    members = (np.flatnonzero(codes == each) for each in range(places.max() + 1))
+    return np.array([regressors.take(at).gram(weights[at])[:-1, :-1] for at in members])

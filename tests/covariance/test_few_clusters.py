@@ -1,0 +1,134 @@
+"""`fit(cluster=)` keeps the usual numbers where they are calibrated, and only there."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import inferreg as ir
+from tests.support import assert_close
+
+
+def states(clusters=50, size=10, seed=0):
+    rng = np.random.default_rng(seed)
+    g, t = np.divmod(np.arange(clusters * size), size)
+    data = pd.DataFrame(rng.normal(size=(len(g), 12)), columns=["y", *"xzabcdefhij"])
+    late = t >= size // 2
+    return data.assign(
+        g=g, t=t, half=g % 2, three=1 * (g < 3), D=late * (g < 3) * 1.0, one=late * (g == 9) * 1.0
+    )
+
+
+def each_way(formula, data):
+    model = ir.ols(formula, data)
+    return [
+        model.fit(cov_type=kind, cluster="g").tidy().set_index("term")
+        for kind in (None, "cluster", "CR2")
+    ]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + half", "y ~ x + z | g + t"])
+def test_enough_clusters_keep_the_usual_numbers(formula):
+    model = ir.ols(formula, states())
+    assert str(model.fit(cluster="g")) == str(model.fit(cov_type="cluster", cluster="g"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "rare"),
+    [("y ~ x + three", "three"), ("y ~ x + D | g + t", "D"), ("y ~ x + D + C(g) + C(t)", "D")],
+)
+def test_only_the_coefficient_that_needs_it_takes_cr2(formula, rare):
+    default, usual, reduced = each_way(formula, states())
+    assert_close(default.loc["x"], usual.loc["x"])
+    assert_close(default.loc[rare], reduced.loc[rare], 1e-7)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + one | g + t", "y ~ x + one + C(g) + C(t)"])
+def test_one_treated_cluster_has_no_standard_error(formula):
+    model = ir.ols(formula, states())
+    result = model.fit(cluster="g")
+    assert np.isnan(result.bse["one"])
+    assert result.bse["x"] > 0
+    assert "No standard error exists" in str(result)
+    with pytest.raises(ir.FitError, match="no standard error"):
+        result.f_test("x, one")
+    for kind in ("cluster", "CR2"):
+        with pytest.warns(ir.InferregWarning, match="Too few clusters bear on 'one' for"):
+            assert model.fit(cov_type=kind, cluster="g").bse["one"] > 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["cluster", "CR2"])
+def test_dummies_for_the_clusters_cause_no_warning(kind):
+    assert ir.ols("y ~ x + C(g)", states()).fit(cov_type=kind, cluster="g").bse["x"] > 0
+
+
+def test_many_restrictions_take_hotellings_test():
+    """For the means of equal clusters it is exact: the T² test of the clusters' own means."""
+    data = states(20, 6)
+    test = ir.ols("y ~ 0 + C(t)", data).fit(cluster="g").f_test(np.eye(6))
+    table = data.y.to_numpy().reshape(20, 6)
+    squared = 20 * table.mean(axis=0) @ np.linalg.solve(np.cov(table.T), table.mean(axis=0))
+    assert_close(test.pvalue, stats.f.sf(squared * 14 / (6 * 19), 6, 14))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + three", "y ~ x + D + one | g + t"])
+def test_dask_agrees(formula):
+    data = states()
+    lazy = ir.ols(formula, dd.from_pandas(data, npartitions=3)).fit(cluster="g")
+    assert_close(lazy.conf_int(), ir.ols(formula, data).fit(cluster="g").conf_int(), 1e-7)
+
+
+def test_large_data_with_absorbed_effects():
+    """The effects are not among the columns, so the correction is approximate."""
+    data = states(50, 600).assign(t=lambda d: d.t // 6)
+    result = ir.ols("y ~ x + D + one | g + t", data).fit(cluster="g")
+    exact = ir.ols("y ~ x + D + one | g + t", data).fit(cov_type="CR2", cluster="g")
+    assert np.isnan(result.bse["one"])
+    assert_close(result.bse["D"], exact.bse["D"], 0.03)
+    assert 2 < result.df_resid_inference["D"] < 3
+
+
+def test_a_rare_level_among_thousands_of_clusters():
+    data = states(3_000, 12)
+    default, usual, reduced = each_way("y ~ x + three", data)
+    assert_close(default.loc["x"], usual.loc["x"])
+    assert_close(default.loc["three"], reduced.loc["three"], 1e-6)
+
+
+def test_a_loaded_result_answers_as_it_did(tmp_path):
+    data, path = states(), tmp_path / "fit.inferreg"
+    result = ir.ols("y ~ x + half + three", data).fit(cluster="g")
+    exact = result.get_robustcov_results("CR2", groups="g")
+    result.save(path)
+    loaded = ir.load(path)
+    assert str(loaded) == str(result)
+    assert_close(loaded.f_test("x, three").pvalue, exact.f_test("x, three").pvalue, 1e-8)
+    assert_close(loaded.t_test("x = three").pvalue, exact.t_test("x = three").pvalue, 1e-8)
+    assert_close(*(each.get_prediction(data).conf_int() for each in (loaded, result)))
+
+
+def test_a_wide_loaded_result_refuses_only_what_needs_the_rows(tmp_path):
+    sizes = []
+    for size in (10, 40):
+        result = ir.ols("y ~ x + z + a + b + c + d + e + f + h + i + j + three", states(size=size))
+        result = result.fit(cluster="g")
+        result.save(path := tmp_path / "fit.inferreg")
+        sizes.append(path.stat().st_size)
+    loaded = ir.load(path)
+    assert sizes[1] < 1.05 * sizes[0]
+    assert_close(loaded.pvalues, result.pvalues)
+    assert_close(loaded.f_test("x, z").pvalue, result.f_test("x, z").pvalue)
+    with pytest.raises(ir.InferregError, match="need the rows"):
+        loaded.f_test("x, three")
+
+
+def test_two_way_clusters_with_many_dummies():
+    """The clusters' sums of dummies stay sparse. Given as a matrix, they are dense."""
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.integers(0, [120, 400, 400], (20_000, 3)), columns=["k", "g", "h"])
+    data["x"], data["y"] = rng.normal(size=(2, len(data)))
+    model, ways = ir.ols("y ~ x + C(k)", data), data[["g", "h"]]
+    dense = ir.OLS(data.y.to_numpy(), np.asarray(model.exog)).fit(cov_type="cluster", cluster=ways)
+    assert_close(model.fit(cov_type="cluster", cluster=ways).bse, dense.bse, 1e-8)
