@@ -13,7 +13,7 @@ from inferreg.records import Array
 Tail: TypeAlias = Callable[[Array], Array]
 """For each x, the chance that the largest of some standard normal |Z| exceeds it."""
 
-_DRAWN_NUMBERS = 2**23
+_DRAWN_NUMBERS = 2**26
 
 
 def studentised(tail: Tail, t: float, df: float) -> float:
@@ -69,7 +69,7 @@ def correlated_tail(cov_factor: Array) -> Tail:
     values, vectors = np.linalg.eigh(correlation)
     root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
     np.fill_diagonal(correlation, 0)
-    power = int(np.clip(np.log2(_DRAWN_NUMBERS / len(rows) ** 2), 9, 16))
+    power = int(np.clip(np.log2(_DRAWN_NUMBERS / len(rows) ** 2), 11, 16))
     uniform = qmc.Sobol(len(rows), seed=0).random_base2(power) + 2.0**-31
     draws, chances = root @ special.ndtri(uniform.T), []
     for j, along in enumerate(correlation[:, :, None]):

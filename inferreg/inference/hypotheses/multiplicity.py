@@ -1,7 +1,7 @@
 """P-values and intervals adjusted for the number of tests."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from inferreg.errors import check_choice, check_fraction
+from inferreg.errors import InferregError, check_choice, check_fraction
 from inferreg.inference import reference
 from inferreg.inference.hypotheses.maxima import Tail, correlated_tail, range_tail, studentised
 from inferreg.progress import progress
@@ -37,7 +37,7 @@ ADJUSTMENTS = {
 }
 """Every method for a `Family`, with what a table says of it."""
 
-_MOST_INTEGRALS = 600
+_MOST_INTEGRALS, _MOST_CORRELATED = 600, 1_000
 
 
 def adjustment(name: str, argument: str = "adjust", choices: Collection[str] = ADJUSTMENTS) -> str:
@@ -70,13 +70,13 @@ def adjusted(pvalues: Array, method: str, counts: Array | None = None) -> Array:
 class Family:
     """Two-sided t tests that are adjusted together. A statistic of NaN is no test.
 
-    For Tukey's method they are of all pairs. Dunnett's needs the estimates' `cov_factor`.
+    For Tukey's method they are of all pairs. Dunnett's asks for the estimates' `cov_factor`.
     """
 
     method: str
     tvalue: Array
     df: Array | float
-    cov_factor: Array | None = None
+    cov_factor: Callable[[], Array]
 
     @cached_property
     def _size(self) -> int:
@@ -87,8 +87,13 @@ class Family:
         """That of the largest statistic if σ were known, for the methods that use it."""
         if self._size == 1 or self.method not in ("tukey", "dunnett", "mvt"):
             return None
-        if self.cov_factor is not None:
-            return correlated_tail(self.cov_factor[~np.isnan(self.tvalue)])
+        if self.method != "tukey":
+            if self._size > _MOST_CORRELATED:
+                raise InferregError(
+                    f"This adjustment takes up to {_MOST_CORRELATED:,} contrasts, not "
+                    f"{self._size:,}. Use 'tukey' for all pairs, or 'sidak'."
+                )
+            return correlated_tail(self.cov_factor()[~np.isnan(self.tvalue)])
         pairs = np.array(np.triu_indices(math.isqrt(2 * len(self.tvalue)) + 1, 1))
         return partial(range_tail, len(np.unique(pairs[:, ~np.isnan(self.tvalue)])))
 

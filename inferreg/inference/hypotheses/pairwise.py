@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,7 @@ def pairwise(
     if np.ndim(tests.df_denom):
         frame["df"] = tests.df_denom
     for each, key in zip(methods, keys, strict=True):
-        cov_factor = means.combined(weights).cov_factor if key == "mvt" else None
-        family = Family(key, tests.tvalue, tests.df_denom, cov_factor)
+        family = Family(key, tests.tvalue, tests.df_denom, partial(means.factor_of, weights))
         if key not in METHODS:
             margins = family.critical(alpha) * tests.sd
             frame[f"lower-{each}"] = tests.effect - margins

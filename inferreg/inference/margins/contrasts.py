@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -147,8 +147,7 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
 
     def family(rows: Array) -> Family:
         df = tests.df_denom[rows] if np.ndim(tests.df_denom) else tests.df_denom  # type: ignore[index]
-        factor = scaled.combined(every[rows]).cov_factor if method in ("dunnett", "mvt") else None
-        return Family(method, tests.tvalue[rows], df, factor)
+        return Family(method, tests.tvalue[rows], df, partial(scaled.factor_of, every[rows]))
 
     notes = [*means.averaging]
     if measure != "difference":

@@ -102,6 +102,10 @@ class Linearised:
             self.coefficients, weights @ self.values, weights @ self.loadings, own, moved
         )
 
+    def factor_of(self, weights: Any) -> Array:
+        """The `cov_factor` of those sums."""
+        return self.combined(weights).cov_factor
+
     @cached_property
     def _own_sd(self) -> Array:
         return np.linalg.norm(self.own, axis=1)
