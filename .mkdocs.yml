@@ -32,6 +32,7 @@ nav:
       - guide/means.md
       - guide/bootstrap.md
       - guide/fixed-effects.md
+      - guide/instruments.md
       - guide/glm.md
       - guide/shrinkage.md
       - guide/quantile-regression.md
@@ -51,6 +52,7 @@ nav:
       - methods/means.md
       - methods/bootstrap.md
       - methods/absorbed-effects.md
+      - methods/instruments.md
       - methods/glm.md
       - methods/shrinkage.md
       - methods/quantile-regression.md

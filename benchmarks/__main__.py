@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 SCRIPTS = """
-least_squares inference means glm shrinkage quantile robust curves diagnostics out_of_core matrix
+least_squares inference instruments means glm shrinkage quantile robust curves diagnostics
+out_of_core matrix
 """
 
 for script in SCRIPTS.split():

@@ -36,6 +36,9 @@ from .models.glm.model import logit as logit
 from .models.glm.model import poisson as poisson
 from .models.glm.model import probit as probit
 from .models.glm.results import GLMResults as GLMResults
+from .models.iv.model import IV as IV
+from .models.iv.model import iv as iv
+from .models.iv.results import IVResults as IVResults
 from .models.linear.degree import select_degree as select_degree
 from .models.linear.gls import GLS as GLS
 from .models.linear.gls import gls as gls

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data import rounding, totals
+from inferreg.data import instruments, rounding, totals
 from inferreg.data.block import Block
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
@@ -43,7 +43,7 @@ def from_formula(
     notes = tally.review(request.missing)
     totals.check_totals(*layout.summands(source, kept))
     values = {key: present(value, kept) for key, value in values.items()}
-    fields = layout.fields(values, request, tally, notes)
+    fields = layout.fields(values, sample, tally, notes)
     return sample.design(layout.block(values, sample), kept, _rebuild_formula, **fields)
 
 
@@ -120,6 +120,9 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     for name, response in responses.items():
         sample.mask.screen(name, response)
     sample.mask.screen_columns(names or [f"column {j} of exog" for j in range(len(matrix))], matrix)
+    others = None if request.instruments is None else instruments.read(request.instruments, source)
+    if others:
+        sample.mask.screen("instrument", others[0])
     kept, tally = sample.close()
     notes = tally.review(request.missing)
     notes += [note for name, each in responses.items() for note in respelling_notes(name, each)]
@@ -136,6 +139,11 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     totals.check_totals(dict(leading) | ({} if levels else {endog_name: y}), kept, source.index)
     extras = {SECOND_RESPONSE: second[0][0]} if second else {}
     coding = rounding.of_matrix(Coding.of_matrix(names, constant), dtypes, matrix)
+    instrumentation = None
+    if others:
+        instrumentation, excluded = instruments.of_matrices(coding, matrix, *others)
+        coding = instruments.centrable(coding, instrumentation.endogenous)
+        extras[instruments.key(instrumentation.variables[0].code)] = excluded
     block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras)
     return sample.design(
         sample.weigh(block),
@@ -145,6 +153,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         endog_name=endog_name,
         responses=(Variable(endog_name, (), levels=levels),),
         labelled=index is not None,
+        instrumentation=instrumentation,
         n_dropped=tally.n_missing,
         notes=tuple(notes),
     )

@@ -34,6 +34,8 @@ class Request:
         Those of a formula's optional parts that it may have: see `Formula.parts`.
     labels
         Whether the response, which is then one column, is read as labels even if it is numeric.
+    instruments
+        For a model made from arrays, the matrix of them.
     excluded
         Marks rows that are evaluated but then left out, as those of zero weight are.
     """
@@ -50,6 +52,7 @@ class Request:
     excluded: Array | None = None
     sampling_weights: Any = None
     panel: Any = None
+    instruments: Any = None
 
     @property
     def most_responses(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.data import rounding
+from inferreg.data import instruments, rounding
 from inferreg.data.block import Block
 from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
@@ -19,7 +19,8 @@ from inferreg.data.source import Source
 from inferreg.data.totals import MOST_COLUMNS
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.coding import Coding, Factor, code_terms
-from inferreg.formula.parse import Formula, parse
+from inferreg.formula.dialects import LAST_BAR, from_two_parts
+from inferreg.formula.parse import Formula, Term, parse
 from inferreg.formula.transforms import Transform
 from inferreg.formula.values import Labels, as_floats, kind_of
 from inferreg.formula.variable import Evaluated, Variable, resolve
@@ -36,7 +37,10 @@ Scope = Callable[[], Mapping[str, Any]]
 
 @dataclass(eq=False)
 class Layout:
-    """A parsed formula: its responses, predictors and absorbed effects, and every variable."""
+    """A parsed formula: its responses, predictors and absorbed effects, and every variable.
+
+    `excluded` are the variables that only instruments use.
+    """
 
     text: str
     formula: Formula
@@ -44,19 +48,23 @@ class Layout:
     predictors: list[str]
     effects: list[str]
     variables: dict[Key, Variable]
+    excluded: list[str]
 
     @classmethod
     def of(cls, text: str, source: Source, request: Request, scope: Scope) -> "Layout":
         """Parse a formula and find its names. `scope` gives those that are not columns."""
         formula = parse(text, source.names)
         _check_formula(formula, text, request)
-        predictors = list(dict.fromkeys(code for term in formula.terms for code in term))
-        effects = list(dict.fromkeys(code for term in formula.absorbed for code in term))
+        endogenous, given = formula.instrumented or ((), ())
+        predictors, effects = _codes(formula.terms + endogenous), _codes(formula.absorbed)
+        excluded = [code for code in _codes(given) if code not in predictors]
         responses = [(code, request.labels) for code in formula.responses]
-        keys = responses + [(code, False) for code in (*predictors, *formula.offsets)]
+        keys = responses + [(code, False) for code in (*predictors, *formula.offsets, *excluded)]
         keys += [(code, True) for code in effects]
         variables = {key: resolve(key[0], source, scope) for key in keys}
-        return cls(text, formula, responses, predictors, effects, variables)
+        if endogenous:
+            instruments.warn_of_leaks(formula, {key[0]: each for key, each in variables.items()})
+        return cls(text, formula, responses, predictors, effects, variables, excluded)
 
     def in_order(self) -> list[tuple[Key, Variable]]:
         """The variables, with those that may learn from the rows kept after the others."""
@@ -114,11 +122,9 @@ class Layout:
         formula, used = self.formula, [values[code, False] for code in self.predictors]
         y, *second = (sample.response(values[key], key[0])[0] for key in self.responses)
         if coding is None:
-            choose = code_beside_effects if formula.absorbed else code_terms
-            coding = choose(formula.terms, tuple(map(_factor, self.predictors, used)))
-            variables = [self.variables[code, False] for code in self.predictors]
-            coding = rounding.of_formula(coding, variables, used, sample.source)
+            coding = self._rounded(self._coding(values), self.predictors, values, sample.source)
         extras = {effect_key(code): _array(values[code, True]) for code in self.effects}
+        extras |= {instruments.key(code): _array(values[code, False]) for code in self.excluded}
         extras.update(zip([SECOND_RESPONSE], second, strict=False))
         block = Block(
             coding, list(map(_array, used)), y, np.zeros(len(coding.names)), extras=extras
@@ -128,11 +134,41 @@ class Layout:
             block.offset = offset if block.offset is None else block.offset + offset
         return sample.weigh(block)
 
+    def _code(self, terms: tuple[Term, ...], values: Mapping[Key, Values]) -> Coding:
+        """The columns of the formula's exogenous terms and of some more."""
+        factors = (_factor(code, values[code, False]) for code in self.predictors + self.excluded)
+        choose = code_beside_effects if self.formula.absorbed else code_terms
+        return choose(self.formula.terms + terms, tuple(factors))
+
+    def _coding(self, values: Mapping[Key, Values]) -> Coding:
+        if (part := self.formula.instrumented) is None:
+            return self._code((), values)
+        coding = self._code(part.endogenous, values)
+        return instruments.centrable(coding, instruments.columns_of(coding, part.endogenous))
+
+    def _rounded(
+        self, coding: Coding, codes: list[str], values: Mapping[Key, Values], source: Source
+    ) -> Coding:
+        variables = [self.variables[code, False] for code in codes]
+        return rounding.of_formula(coding, variables, [values[c, False] for c in codes], source)
+
+    def _instrumentation(
+        self, values: Mapping[Key, Values], source: Source, variables: tuple[Variable, ...]
+    ) -> instruments.Instrumentation | None:
+        if (part := self.formula.instrumented) is None:
+            return None
+        coding, other = self._coding(values), self._code(part.instruments, values)
+        endogenous = instruments.columns_of(coding, part.endogenous)
+        terms = [term for term in other.terms if term.factors in part.instruments]
+        wide = instruments.beside(coding, endogenous, other, terms)
+        wide = self._rounded(wide, self.predictors + self.excluded, values, source)
+        return instruments.Instrumentation(endogenous, variables, wide)
+
     def fields(
-        self, values: Mapping[Key, Values], request: Request, tally: RowCounts, notes: list[str]
+        self, values: Mapping[Key, Values], sample: Sample, tally: RowCounts, notes: list[str]
     ) -> dict[str, Any]:
         """Check the levels, and give the formula's part of the schema, with more `notes`."""
-        formula, notes = self.formula, list(notes)
+        formula, request, notes = self.formula, sample.request, list(notes)
         notes += [note for key, each in values.items() for note in respelling_notes(key[0], each)]
 
         def levelled(code: str, labels: bool) -> Variable:
@@ -155,6 +191,9 @@ class Layout:
             "offsets": tuple(self.variables[code, False] for code in formula.offsets),
             "absorbed": formula.absorbed,
             "effects": tuple(checked(code, True) for code in self.effects),
+            "instrumentation": self._instrumentation(
+                values, sample.source, tuple(checked(code, False) for code in self.excluded)
+            ),
             "n_dropped": tally.n_missing,
             "notes": tuple(notes),
         }
@@ -162,7 +201,7 @@ class Layout:
 
 _WITHOUT_PART = {
     "effects": "This model cannot absorb effects. Write '+ C(firm)' for '| firm'.",
-    "instruments": "This model takes no instruments. Remove the part with the second ~.",
+    "instruments": "This model takes no instruments. Use iv, or remove the second ~ part.",
     "random": (
         "This model has no random effects. Write 'y ~ x | g' to absorb g's, or fit(cluster='g'); "
         "for a logical 'or', write I(a | b)."
@@ -178,9 +217,16 @@ def _check_formula(formula: Formula, text: str, request: Request) -> None:
         raise FormulaError(
             f"The formula has two responses. For their sum, write I({' + '.join(formula.responses)})."
         )
+    if "instruments" in request.parts and not formula.instrumented:
+        call = from_two_parts(text) or "'y ~ x | educ ~ z', where z instruments educ"
+        raise FormulaError(f"The formula names no instruments. {LAST_BAR} Write {call}.")
     for part in formula.parts:
         if part not in request.parts:
             raise FormulaError(_WITHOUT_PART[part])
+
+
+def _codes(terms: tuple[Term, ...]) -> list[str]:
+    return list(dict.fromkeys(code for term in terms for code in term))
 
 
 def _factor(code: str, values: Values) -> Factor:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.data.block import SECOND_RESPONSE, Block
+from inferreg.data.instruments import Instrumentation
 from inferreg.data.mask import Mask, as_numbers, numbers
 from inferreg.data.matrix import is_sparse, new_matrix
 from inferreg.data.rows import MemoryRows
@@ -88,6 +89,8 @@ class Schema:
         Of "offset" and "exposure", those given: the column's name, or None for an array.
     absorbed, effects
         The terms after the bar, and their variables.
+    instrumentation
+        The endogenous columns and their instruments, if there are any.
     weight_column
         The column of precision weights, if they were given by name.
     weighted, sampled
@@ -116,10 +119,12 @@ class Schema:
     n_dropped: int = 0
     notes: tuple[str, ...] = ()
     sampled: bool = False
+    instrumentation: Instrumentation | None = None
 
     @property
     def every_variable(self) -> tuple[Variable, ...]:
-        return (*self.responses, *self.variables, *self.offsets, *self.effects)
+        instruments = self.instrumentation.variables if self.instrumentation else ()
+        return (*self.responses, *self.variables, *self.offsets, *self.effects, *instruments)
 
     @property
     def is_matrix(self) -> bool:

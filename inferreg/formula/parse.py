@@ -17,6 +17,7 @@ from patsy.infix_parser import Operator
 from patsy.parse_formula import parse_formula
 
 from inferreg.errors import FormulaError, warn
+from inferreg.formula.dialects import LAST_BAR, from_brackets, respelt
 from inferreg.formula.expression import STRING, parse_expression
 from inferreg.limits import MAX_NESTING, MAX_TERMS
 
@@ -103,8 +104,9 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
             "The formula comes first and the data second."
         )
     formula = _expand(text, (".",))
+    beside = [*formula.absorbed, *(term for side in formula.instrumented or () for term in side)]
     if any("." in term for term in formula.terms):
-        taken = [*formula.responses, *formula.offsets, *(f for t in formula.absorbed for f in t)]
+        taken = [*formula.responses, *formula.offsets, *(code for term in beside for code in term)]
         used = {name for code in taken for name in parse_expression(code).names}
         formula = _expand(text, tuple(quote(name) for name in columns if name not in used))
     for code in formula.idle:
@@ -117,6 +119,8 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
 
 @lru_cache(maxsize=256)
 def _expand(text: str, dot: tuple[str, ...]) -> Formula:
+    if call := from_brackets(text):
+        raise FormulaError(f"{LAST_BAR} Write {call}.")
     *left, right = _tree(text).args
     absorbed: list[Term] = []
     instrumented = None
@@ -125,6 +129,17 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         right, endogenous = rest.args
         instrumented = Instrumented(
             *(tuple(_terms(x, ()).terms) for x in (endogenous, instruments))
+        )
+    elif left and _is_bar(right) and _is_bar(right.args[0]):  # ivreg's three parts.
+        parts = (*right.args[0].args, right.args[1])
+        call = respelt(_source(left[0]), *([_source(part)] for part in parts))  # type: ignore[arg-type]
+        raise FormulaError(
+            f"Absorbed factors share one |, as in 'y ~ x | firm + year'. For instruments, write {call}."
+        )
+    elif left and left[0].type == "~" and len(left[0].args) == 2:
+        response, endogenous = map(_source, left[0].args)
+        raise FormulaError(
+            f"{LAST_BAR} Write {respelt(response, [], [endogenous], [_source(right)])}."
         )
     if _is_bar(right):
         right, effects = right.args
@@ -140,16 +155,33 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     if len(terms) + len(offsets) < len(expanded.terms):
         raise FormulaError("An offset cannot be in an interaction. Add it alone: '+ offset(z)'.")
     responses = _responses(left[0]) if left else ()
-    predictors = {_bare(code) for term in terms for code in term}
+    beside = [term for side in instrumented or () for term in side]
+    predictors = {_bare(code) for term in (*terms, *beside) for code in term}
     for response in (code for code in responses if _bare(code) in predictors):
         raise FormulaError(
             f"The response {response} is also a predictor, which would explain it perfectly. "
             f"Remove it from the right of the ~; for its last value, write {response}.shift(1)."
         )
+    instrumented = instrumented and _excluded(instrumented, terms)
     intercept: list[Term] = [] if expanded.intercept is False else [()]
     idle = tuple(code for code in expanded.idle if code not in responses)
     parts = tuple(offsets), tuple(absorbed), instrumented, expanded.random
     return Formula(responses, (*intercept, *terms), *parts, idle)
+
+
+def _excluded(part: Instrumented, exogenous: list[Term]) -> Instrumented:
+    """The part without instruments that are `exogenous` terms, which instrument themselves."""
+    if not part.endogenous:
+        raise FormulaError("Name the endogenous terms before the second ~: 'y ~ x | educ ~ z'.")
+    for role, terms in (("exogenous", exogenous), ("an instrument", part.instruments)):
+        for term in part.endogenous:
+            if set(term) in map(set, terms):
+                raise FormulaError(
+                    f"{':'.join(term)} is both endogenous and {role}. Name it only before the "
+                    "second ~, as in 'y ~ x | educ ~ z'."
+                )
+    known = set(map(frozenset, exogenous))
+    return part._replace(instruments=tuple(t for t in part.instruments if set(t) not in known))
 
 
 def _bare(code: str) -> Any:

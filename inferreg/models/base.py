@@ -23,6 +23,7 @@ from inferreg.data.notes import dropped_notes
 from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
+from inferreg.formula.dialects import from_two_parts
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 
@@ -185,7 +186,11 @@ class Model(ModelData):
 
     def _warn_of_aliasing(self, fit: Fit) -> None:
         if fit.null.size:
-            warn(" ".join(aliasing_notes(fit.columns, fit.columns.names(self.schema.coding.names))))
+            notes = aliasing_notes(fit.columns, fit.columns.names(self.schema.coding.names))
+            if self.schema.absorbed and not self.schema.instrumentation:
+                call = from_two_parts(str(self.formula), overlapping=True)
+                notes += [f"If the bar was meant for instruments, write {call}."] * bool(call)
+            warn(" ".join(notes))
 
     def _least_squares(self) -> LinearFit:
         """For a model that starts from least squares, which gives its rank and a basis."""

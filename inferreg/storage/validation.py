@@ -103,6 +103,8 @@ def _(schema: Schema) -> None:
     require(schema.offset_arguments.keys() <= {"offset", "exposure"}, "offsets")
     codes = {each.code for each in schema.effects if each.levels}
     require(codes == {code for term in schema.absorbed for code in term}, "absorbed terms")
+    given = schema.instrumentation
+    require(given is None or _indexes(given.endogenous, len(schema.shift)), "endogenous columns")
     if isinstance(schema, SelectedSchema):
         columns = schema.columns
         require(

@@ -10,6 +10,7 @@ from scipy.linalg import sqrtm
 from inferreg.core.least_squares import LinearFit
 from inferreg.data.block import as_proportions
 from inferreg.models.gam.solver import GAMFit
+from inferreg.models.iv.solver import IVFit
 from inferreg.models.quantile.solver import QuantileFit
 from inferreg.models.robust.solver import RobustFit
 from tests.contract.case import all_cases, table
@@ -30,6 +31,12 @@ def losses(fit, block, step):
 def _(fit: LinearFit, block, step):
     seen = fit.projection(block)
     return (seen.target - seen.dot(fit.centred + step)) ** 2 * block.row_weights / 2
+
+
+@losses.register
+def _(fit: IVFit, block, step):
+    # The second stage's, about the residuals of the columns themselves.
+    return (fit.residuals(block) - fit.projection(block).dot(step)) ** 2 * block.row_weights / 2
 
 
 @losses.register
@@ -96,7 +103,7 @@ def test_jacobian_is_the_slope_of_the_prediction(tested):
     found = np.array(list(fit.jacobian(block, fit.root)))
     if fit.projection.rank:
         # The effects follow the slopes, as they would if the model were refitted with those fixed.
-        expected = fit.projection.applied(block, block.dot(fit.root).T.copy()).T[None]
+        expected = fit.projection.owner.applied(block, block.dot(fit.root).T.copy()).T[None]
     else:
         expected = slopes(lambda step: fit.predict(block, fit.theta + step), fit.root)
     assert_close(found, expected.reshape(found.shape), 1e-5, 1e-7 * np.abs(found).max())

@@ -59,7 +59,8 @@ def test_absorbed_effects_or_dummies(draw):
     other = draw.in_pandas
     expected = other.fit(case=draw.case.but("dummies", terms=terms + dummies))
     members = ["nobs", "df_resid", "llf", "aic", "rsquared", "predict", "t_test", "f_test", "resid"]
-    assert_same_answers(draw, result, other, expected, [*members, "get_prediction"])
+    members = [name for name in (*members, "get_prediction") if name in draw.case.members]
+    assert_same_answers(draw, result, other, expected, members)
     assert_agree(result.bse, expected.bse[result.params.index], draw.case.rtol)
 
 

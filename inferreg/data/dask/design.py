@@ -203,7 +203,7 @@ def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scop
         values[key] = replace(recoded(values[key], levels[key], None), respelt=each.respelt())
     found.totals.check(layout.summands(sample.source, None)[0])
     tally = found.tally.in_order([*_ARGUMENTS, *(key[0] for key, _ in layout.in_order())])
-    fields = layout.fields(values, request, tally, tally.review(request.missing))
+    fields = layout.fields(values, sample, tally, tally.review(request.missing))
     miniature = MemoryRows.centred(layout.block(values, sample))
 
     blocks = BlockReader(reader, levels, miniature.coding, miniature.shift, miniature.y_shift)

@@ -180,7 +180,7 @@ def _bounded(layout: Layout, key: Key, levels: Levels) -> Levels:
 def _products(reader: Reader, reading: Reading) -> Products | None:
     """A partition's cross-products, which spare a pass if its levels turn out to be everyone's."""
     layout = reader.layout
-    if reader.request.classes or layout.effects:
+    if reader.request.classes or layout.effects or layout.formula.instrumented:
         return None
     values = {key: present(value, reading.kept) for key, value in reading.values.items()}
     levels = {key: value.levels for key, value in values.items() if isinstance(value, Labels)}

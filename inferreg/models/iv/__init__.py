@@ -1,0 +1,1 @@
+"""Instrumental variables: 2SLS, LIML and two-step GMM."""
