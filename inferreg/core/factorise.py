@@ -83,7 +83,8 @@ def check_range(rows: Rows, squares: Array) -> None:
     if squares.min() > 1e-280 and squares.max() < 1e280:
         return
     sample = rows.sample(1_000)
-    largest = np.abs(np.column_stack([sample.matrix(), sample.target])).max(axis=0)
+    values = np.column_stack([sample.matrix(), sample.target])[sample.row_weights > 0]
+    largest = np.abs(values).max(axis=0, initial=0)
     extreme = ~(squares < 1e280) | ((squares <= 1e-280) & (largest > 0))
     if extreme.any():
         names = np.array([*rows.coding.names, "the response"], dtype=object)[extreme]

@@ -88,6 +88,11 @@ class Fit:
         return self.dispersion == 0
 
     @property
+    def pearson_dispersion(self) -> float:
+        """The dispersion that the residuals show, whatever the family assumes."""
+        return self.dispersion
+
+    @property
     def k_constant(self) -> int:
         """1 if the columns, or effects that were absorbed, span a constant, and otherwise 0."""
         return int(self.constant is not None or self.projection.rank > 0)

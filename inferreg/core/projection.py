@@ -1,7 +1,7 @@
 """What stands between a design's columns and those that a fit's scores are made of."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -90,6 +90,10 @@ class Projection:
     def balanced(self, row: Block) -> tuple[Block, Array]:
         """Copies of a row, and weights that add to 1, whose sum gives its levels equal weight."""
         return row, np.ones(1)
+
+    def in_basis(self, block: Block) -> list[Any]:
+        """Their columns on some rows, in an orthonormal basis: sparse parts, and last a dense one."""
+        return [np.zeros((block.n, 0))]
 
     def leverage(self, block: Block, weights: Array | None, rough: bool = False) -> Array | float:
         """What they add to each row's leverage. If `rough`, the block must have all the rows."""

@@ -1,11 +1,13 @@
 """The contract for a covariance."""
 
+from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from inferreg.core.curvature import positive_inverse
+from inferreg.data.block import Block
 from inferreg.records import UNSAVED, Array, record
 
 
@@ -32,6 +34,8 @@ class Covariance:
     options, use_t, named
         The `cov_kwds` and `use_t` that repeat it on another fit, and whether `cov_type` does. They
         may hold rows, and are not saved.
+    own_variance
+        Gives what a projection's own parameters add to each predictor's variance, once that is known.
     """
 
     name: str
@@ -43,6 +47,9 @@ class Covariance:
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     use_t: bool | None = field(default=None, metadata=UNSAVED)
     named: bool = field(default=True, metadata=UNSAVED)
+    own_variance: Callable[[Block], Array] | None = field(
+        default=None, metadata=UNSAVED, kw_only=True
+    )
 
     def factor_of(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""

@@ -69,9 +69,9 @@ def design_based(fit: Fit, design: Design, spec: Specification) -> Covariance:
         stages.append(_stage(rows, sizes, census, keys, units, by_pool, options.get("lonely_psu")))
         reach = reach * fraction
 
-    meat = sum(_meat(fit, rows, stage) for stage in stages)
-    n_strata, units = len(stages[0].drawn), stages[0].units
-    n_units = fit.nobs if units is None else units.size
+    meat = np.sum([_meat(fit, rows, stage) for stage in stages], axis=0)
+    n_strata, primary = len(stages[0].drawn), stages[0].units
+    n_units = fit.nobs if primary is None else primary.size
     df = options.get("df", _test_df(n_units - n_strata, fit.rank))
     if not df > 0:
         raise FitError(
@@ -169,9 +169,8 @@ def _stage(
 def _meat(fit: Fit, rows: Rows, stage: _Stage) -> Array:
     pools, units = stage.pools, stage.units
     if units is None:
-        squares, totals = rows.reduce(partial(_row_sums, fit, stage))
-        totals = totals.total()
-        return squares - (totals * (stage.scale / stage.drawn)) @ totals.T
+        squares, by_pool = rows.reduce(partial(_row_sums, fit, stage))
+        return squares - (by_pool.total() * (stage.scale / stage.drawn)) @ by_pool.total().T
     totals = fit.root.T @ rows.reduce(partial(_unit_sums, fit, units)).total()[:-1]
     pool = np.zeros(units.size, dtype=np.intp)
     if pools is not None:

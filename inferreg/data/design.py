@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,10 @@ class Design:
         """
         raise _no_rows()
 
+    def without(self, marks: Callable[[Block], Array]) -> "Design":
+        """The design less the rows that `marks` picks. Levels and transforms stay as they are."""
+        raise _no_rows()
+
     def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "Design":
         """The design with a `change` made to its `rows`, and some to its schema."""
         raise _no_rows()
@@ -229,12 +234,19 @@ class MemoryDesign(Design):
             whole = self.source
         if self.rows.n != whole.n and self.rows.n in lengths:
             whole = self.frame("A survey's covariance")
+        if whole.n == self.rows.n:
+            weights = None, None if weights[1] is None else rows.per_row(attrgetter("counts"))
         labels = {key: as_labels(self.per_row(spec, key)) for key, spec in specs.items()}
         levels = {key: each.present(None).levels for key, each in labels.items()}
         positions = {
             key: {level: i for i, level in enumerate(each)} for key, each in levels.items()
         }
         return rows, sizes, coded_census(take_census(whole, specs | numeric, *weights), positions)
+
+    def without(self, marks: Callable[[Block], Array]) -> "MemoryDesign":
+        left = np.flatnonzero(~self.memory.per_row(marks))
+        kept = left if self.kept is None else self.kept[left]
+        return replace(self, memory=self.memory.at(kept), kept=kept)
 
     def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "MemoryDesign":
         return replace(self, memory=change(self.memory), schema=replace(self.schema, **schema))

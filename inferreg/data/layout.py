@@ -14,7 +14,7 @@ from inferreg.data.effects import code_beside_effects
 from inferreg.data.mask import as_numbers
 from inferreg.data.notes import check_levels, respelling_notes
 from inferreg.data.sample import RowCounts, Sample, Values
-from inferreg.data.schema import SECOND_RESPONSE, effect_key
+from inferreg.data.schema import SECOND_RESPONSE, effect_key, slope_key
 from inferreg.data.source import Source
 from inferreg.data.totals import MOST_COLUMNS
 from inferreg.errors import FormulaError, warn
@@ -60,7 +60,7 @@ class Layout:
         excluded = [code for code in _codes(given) if code not in predictors]
         responses = [(code, request.labels) for code in formula.responses]
         keys = responses + [(code, False) for code in (*predictors, *formula.offsets, *excluded)]
-        keys += [(code, True) for code in effects]
+        keys += [(code, True) for code in effects] + [(code, False) for _, code in formula.slopes]
         variables = {key: resolve(key[0], source, scope) for key in keys}
         if endogenous:
             instruments.warn_of_leaks(formula, {key[0]: each for key, each in variables.items()})
@@ -125,6 +125,8 @@ class Layout:
             coding = self._rounded(self._coding(values), self.predictors, values, sample.source)
         extras = {effect_key(code): _array(values[code, True]) for code in self.effects}
         extras |= {instruments.key(code): _array(values[code, False]) for code in self.excluded}
+        for _, code in formula.slopes:
+            extras[slope_key(code)] = _slope_values(values[code, False], code)
         extras.update(zip([SECOND_RESPONSE], second, strict=False))
         block = Block(
             coding, list(map(_array, used)), y, np.zeros(len(coding.names)), extras=extras
@@ -190,7 +192,11 @@ class Layout:
             "variables": tuple(checked(code, False) for code in self.predictors),
             "offsets": tuple(self.variables[code, False] for code in formula.offsets),
             "absorbed": formula.absorbed,
-            "effects": tuple(checked(code, True) for code in self.effects),
+            "slopes": formula.slopes,
+            "effects": (
+                *(checked(code, True) for code in self.effects),
+                *{code: self.variables[code, False] for _, code in formula.slopes}.values(),
+            ),
             "instrumentation": self._instrumentation(
                 values, sample.source, tuple(checked(code, False) for code in self.excluded)
             ),
@@ -233,6 +239,15 @@ def _factor(code: str, values: Values) -> Factor:
     if isinstance(values, Labels):
         return Factor(code, levels=values.levels, contrast=values.contrast)
     return Factor(code, 1 if values.ndim == 1 else len(values))
+
+
+def _slope_values(values: Values, code: str) -> Array:
+    if isinstance(values, Labels) or values.ndim > 1:
+        raise FormulaError(
+            f"A varying slope needs one numeric column, and {code} is not one. Write 'g:{code}' "
+            "for a factor, or list several columns, as in 'g[x, I(x**2)]'."
+        )
+    return values
 
 
 def _array(values: Values) -> Any:

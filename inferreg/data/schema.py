@@ -30,6 +30,16 @@ def effect_key(code: str) -> str:
     return f"effect {code}"
 
 
+def slope_key(code: str) -> str:
+    """That of a variable whose slope varies with an absorbed factor."""
+    return f"slope {code}"
+
+
+def absorbed_key(variable: Variable) -> str:
+    """That of one of a schema's `effects`."""
+    return (slope_key if variable.levels is None else effect_key)(variable.code)
+
+
 @dataclass(frozen=True, eq=False)
 class Encoded:
     """New rows as a design: those of the `n` that are complete, at the positions `kept`.
@@ -87,8 +97,9 @@ class Schema:
         The formula's ``offset(...)`` terms.
     offset_arguments
         Of "offset" and "exposure", those given: the column's name, or None for an array.
-    absorbed, effects
-        The terms after the bar, and their variables.
+    absorbed, slopes, effects
+        The terms after the bar; those with a varying slope, each with its variable's code; and the
+        variables of both.
     instrumentation
         The endogenous columns and their instruments, if there are any.
     weight_column
@@ -98,7 +109,7 @@ class Schema:
     labelled
         Whether results are pandas objects, and not arrays.
     n_dropped
-        Rows dropped for missing values.
+        Rows dropped for missing values, or because absorbed effects leave them no information.
     notes
         What a summary should say about the data.
     """
@@ -120,11 +131,17 @@ class Schema:
     notes: tuple[str, ...] = ()
     sampled: bool = False
     instrumentation: Instrumentation | None = None
+    slopes: tuple[tuple[Term, str], ...] = ()
 
     @property
     def every_variable(self) -> tuple[Variable, ...]:
         instruments = self.instrumentation.variables if self.instrumentation else ()
         return (*self.responses, *self.variables, *self.offsets, *self.effects, *instruments)
+
+    @property
+    def absorbed_parts(self) -> list[tuple[Term, str | None]]:
+        """The `absorbed` terms, with no slope, and then the `slopes`."""
+        return [*((term, None) for term in self.absorbed), *self.slopes]
 
     @property
     def is_matrix(self) -> bool:
@@ -221,7 +238,7 @@ class Schema:
                 raise DataError(
                     f"{codes} no longer gives the {piece.width} columns of the fit. Refit."
                 )
-        extras = {effect_key(variable.code): evaluate(variable) for variable in self.effects}
+        extras = {absorbed_key(variable): evaluate(variable) for variable in self.effects}
         offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
         y = np.zeros(source.n)
         if response:

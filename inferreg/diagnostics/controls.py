@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress, product
+from itertools import compress, product, starmap
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from inferreg.diagnostics.fitted import (
     with_rows,
 )
 from inferreg.errors import FitError, FormulaError, InferregError, count
-from inferreg.formula.parse import Term, parse, quote
+from inferreg.formula.parse import Term, absorbed_name, parse, quote
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.progress import progress
 from inferreg.report import Displayable, Report, Table, pvalue, significant
@@ -173,7 +173,7 @@ def _formula_designs(design: MemoryDesign, name: Any, candidates: list[Any]) -> 
         right = ["1" if () in formula.terms else "0", *_texts(terms), *formula.offsets]
         text = f"{' + '.join(formula.responses)} ~ {' + '.join(right)}"
         if formula.absorbed:
-            text += f" | {' + '.join(_texts(formula.absorbed))}"
+            text += f" | {' + '.join(starmap(absorbed_name, schema.absorbed_parts))}"
         return replace(on, schema=replace(schema, formula=text)).on_rows(np.arange(on.rows.n))
 
     return partial(rebuilt, rebuilt(design, [True] * len(candidates)))

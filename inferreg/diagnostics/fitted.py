@@ -113,6 +113,9 @@ def covariance_options(result: Any) -> dict[str, Any]:
     """The keywords of `fit` that repeat a result's covariance, on its rows or on some of them."""
     covariance, design = result.covariance, result.design
     options = dict(covariance.options)
+    if covariance.name == "survey":
+        # A part of the rows may hold just one of a stratum's clusters.
+        options.setdefault("lonely_psu", "adjust")
     if "groups" in options:
         ways = group_specs(options["groups"])
         options["groups"] = [np.zeros(design.source.n, dtype=np.intp) for _ in ways]

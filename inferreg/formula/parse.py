@@ -4,6 +4,7 @@ patsy parses. Its tree is expanded here, because patsy's own expansion recurses 
 has no size limit, and accepts spellings such as ``x**2`` that do not mean what they seem to.
 """
 
+import ast
 import keyword
 import re
 import unicodedata
@@ -55,6 +56,8 @@ class Formula:
     random: tuple[RandomTerm, ...] = ()
     idle: tuple[str, ...] = ()
     """Factors that follow a minus sign, but were not there to be removed."""
+    slopes: tuple[tuple[Term, str], ...] = ()
+    """For each ``state[year]`` after the bar: an absorbed term, and the variable with the slopes."""
 
     @property
     def parts(self) -> list[str]:
@@ -107,6 +110,7 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
     beside = [*formula.absorbed, *(term for side in formula.instrumented or () for term in side)]
     if any("." in term for term in formula.terms):
         taken = [*formula.responses, *formula.offsets, *(code for term in beside for code in term)]
+        taken += [slope for _, slope in formula.slopes]
         used = {name for code in taken for name in parse_expression(code).names}
         formula = _expand(text, tuple(quote(name) for name in columns if name not in used))
     for code in formula.idle:
@@ -123,6 +127,7 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         raise FormulaError(f"{LAST_BAR} Write {call}.")
     *left, right = _tree(text).args
     absorbed: list[Term] = []
+    slopes: tuple[tuple[Term, str], ...] = ()
     instrumented = None
     if left and left[0].type == "~" and _is_bar(left[0].args[-1]):
         instruments, (*left, rest) = right, left[0].args
@@ -143,7 +148,7 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         )
     if _is_bar(right):
         right, effects = right.args
-        absorbed = _terms(effects, ()).terms
+        absorbed, slopes = _with_slopes(_terms(effects, ()).terms)
         if "^" in STRING.sub("", _source(effects)):
             crossed = _source(effects).replace("^", ":")
             raise FormulaError(f"Absorbed factors are crossed with a colon. Write '| {crossed}'.")
@@ -166,7 +171,40 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     intercept: list[Term] = [] if expanded.intercept is False else [()]
     idle = tuple(code for code in expanded.idle if code not in responses)
     parts = tuple(offsets), tuple(absorbed), instrumented, expanded.random
-    return Formula(responses, (*intercept, *terms), *parts, idle)
+    return Formula(responses, (*intercept, *terms), *parts, idle, slopes)
+
+
+def _with_slopes(terms: list[Term]) -> tuple[list[Term], tuple[tuple[Term, str], ...]]:
+    """The absorbed terms without their square brackets, and what those held."""
+    absorbed: dict[frozenset[str], Term] = {}
+    slopes: list[tuple[Term, str]] = []
+    for term in terms:
+        factors, variables = zip(*map(_split_slopes, term), strict=True)
+        plain = absorbed.setdefault(frozenset(factors), tuple(dict.fromkeys(factors)))
+        slopes += [(plain, code) for codes in variables for code in codes]
+    return list(absorbed.values()), tuple(dict.fromkeys(slopes))
+
+
+def _split_slopes(code: str) -> tuple[str, list[str]]:
+    """From ``state[year, age]``, the factor and the variables. Other subscripts are Python's."""
+    node = parse_expression(code).tree
+    node = node.body if isinstance(node, ast.Expression) else node
+    if not isinstance(node, ast.Subscript) or isinstance(node.value, ast.Attribute):
+        return code, []
+    factor, inside = ast.unparse(node.value), node.slice
+    if isinstance(inside, ast.List):
+        raise FormulaError(
+            f"Varying slopes come with a level for each group. Write '| {factor}{ast.unparse(inside)}'."
+        )
+    parts = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+    if any(isinstance(part, ast.Constant | ast.Slice) for part in parts):
+        return code, []
+    return factor, [ast.unparse(part) for part in parts]
+
+
+def absorbed_name(term: Term, slope: str | None = None) -> str:
+    """An absorbed term, or a slope that varies with it, as a formula spells it."""
+    return ":".join(term) + (f"[{slope}]" if slope else "")
 
 
 def _excluded(part: Instrumented, exogenous: list[Term]) -> Instrumented:

@@ -10,7 +10,7 @@ from inferreg.core.fit import Fit
 from inferreg.core.response_map import ResponseMap
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
-from inferreg.errors import FitError, InferregError
+from inferreg.errors import InferregError
 from inferreg.inference import reference
 from inferreg.records import Array
 
@@ -23,15 +23,14 @@ def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
     values, slopes = fit.response.on_link(fit.predictor(block))
     out = np.empty((*slopes.shape[:2], 3))
     out[..., 0] = values.reshape(slopes.shape[:2])
-    if fit.projection.rank and covariance.name != "nonrobust":
-        raise FitError(
-            f"{fit.projection.description.capitalize()} have no {covariance.name} covariance, so "
-            "predictions have no standard errors. Use predict, the classical covariance, or dummies."
-        )
     for j, loadings in enumerate(fit.jacobian(block, fit.root, slopes)):
         cov_factor = covariance.factor_of(loadings)
         variance = np.einsum("ij,ij->i", cov_factor, cov_factor)
-        if fit.projection.rank:
+        if covariance.own_variance:
+            variance = np.maximum(
+                variance + covariance.own_variance(block) * slopes[:, j, 0] ** 2, 0
+            )
+        elif fit.projection.rank:
             variance += fit.dispersion * fit.projection.variance(block) * slopes[:, j, 0] ** 2
         out[:, j, 1], out[:, j, 2] = np.sqrt(variance), covariance.dof(loadings)
     return out.reshape(block.n, 3 * out.shape[1])

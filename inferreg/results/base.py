@@ -87,7 +87,7 @@ class Results:
 
     @property
     def n_dropped(self) -> int:
-        """The number of rows dropped for missing values."""
+        """The number of rows dropped for missing values, or separated by absorbed effects."""
         return self.schema.n_dropped
 
     @property

@@ -500,7 +500,7 @@ class InferentialResults(Results):
             return replace(mean, short_names=self._short_names)
         index = new.index if new else self.design.frame("get_prediction without new rows").index
         found = np.asarray(
-            self._on_rows(new, fit, partial(linked_with_error, fit, self.covariance))
+            self._on_rows(new, fit, partial(linked_with_error, fit, self._predicting))
         )
         linked, error, df = found.reshape(len(found), found.shape[1] // 3, 3).transpose(2, 0, 1)
         if outcomes is None:
@@ -510,6 +510,17 @@ class InferentialResults(Results):
         return Prediction(
             fit.response, linked, error, df, noise, index, outcomes, self._short_names
         )
+
+    @cached_property
+    def _predicting(self) -> Covariance:
+        """The covariance, ready for predictions that rest on absorbed effects."""
+        covariance = self.covariance
+        if not self.fit.projection.rank or covariance.own_variance or self.cov_type == "nonrobust":
+            return covariance
+        from inferreg.covariance.effects import effects_variance
+
+        variance = effects_variance(self.fit, self.design.rows, self.cov_type)
+        return replace(covariance, own_variance=variance)
 
     @property
     def _short_names(self) -> bool:

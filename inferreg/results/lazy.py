@@ -39,6 +39,8 @@ def lazy_intervals_on_dask(method: Method) -> Method:
     def dispatch(self: Any, exog: Any = None, *args: Any, **options: Any) -> Any:
         if options.get("average"):
             return method(self, exog, *args, **options)
+        if self.fit.projection.rank:
+            self = replace(self, covariance=self._predicting)
         if exog is None and (lazy := self.design.lazy_frame()) is not None:
             self, exog = _bare(self, lazy[1]), lazy[0]
         if not is_dask(exog):

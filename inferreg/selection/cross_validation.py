@@ -393,11 +393,13 @@ def _predictable(result: Results, block: Block) -> Array:
     schema = result.schema
     codes = [
         *(v for each, v in zip(schema.variables, block.values, strict=False) if each.levels),
-        *(block.extras[effect_key(each.code)] for each in schema.effects),
+        *(block.extras[effect_key(each.code)] for each in schema.effects if each.levels),
         *([block.y] if schema.responses[0].levels else []),
     ]
     known = reduce(np.logical_and, (each >= 0 for each in codes), np.ones(block.n, dtype=bool))
-    return known & result.fit.predictable(block) if result.fit.null.size else known
+    return (
+        known & result.fit.predictable(block) if result.fit.null.size or schema.absorbed else known
+    )
 
 
 def _scored(result: Results, loss: Loss | None, block: Block) -> Array:

@@ -3,17 +3,17 @@
 import math
 import types
 import typing
-from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from inferreg.core.absorption.effects import Absorption
+from inferreg.core.absorption.solver import absorbed_terms
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.grouped import Grouping
-from inferreg.data.schema import Schema, effect_key
+from inferreg.data.schema import Schema
 from inferreg.data.selection import SelectedSchema
 from inferreg.formula.coding import Coding, Contrast
 from inferreg.formula.piecewise import Cubics
@@ -105,6 +105,8 @@ def _(schema: Schema) -> None:
     require(codes == {code for term in schema.absorbed for code in term}, "absorbed terms")
     given = schema.instrumentation
     require(given is None or _indexes(given.endogenous, len(schema.shift)), "endogenous columns")
+    numeric = {each.code for each in schema.effects if each.levels is None}
+    require(numeric == {code for term, code in schema.slopes if term in schema.absorbed}, "slopes")
     if isinstance(schema, SelectedSchema):
         columns = schema.columns
         require(
@@ -200,13 +202,16 @@ def _check_fit(fit: Fit, width: int) -> None:
 
 
 def _check_effects(effects: Absorption, fit: Fit, schema: Schema) -> None:
-    sizes = {effect_key(each.code): len(each.levels or ()) for each in schema.effects}
-    terms: Sequence[Any] = [
-        {effect_key(c): sizes[effect_key(c)] for c in t} for t in schema.absorbed
-    ]
-    found = [dict(zip(each.keys, each.sizes, strict=True)) for each in effects.factors.groupings]
+    terms, factors = absorbed_terms(schema), effects.factors
+    keys = [None] * factors.n_plain + [slope.key for slope in factors.slopes]
+    sizes = [dict(zip(each.keys, each.sizes, strict=True)) for each in factors.groupings]
+    found = list(zip(sizes, keys, strict=True))
+    for slope, grouping in zip(factors.slopes, factors.groupings[factors.n_plain :], strict=True):
+        require(_shaped(slope.centres, grouping.size) and slope.scale > 0, "slopes")
     levels, width = int(effects.factors.starts[-1]), len(schema.shift)
     require(found == terms and _shaped(effects.effects, levels) and effects.rank > 0, "effects")
+    empty = effects.empty
+    require(empty is None or (empty.shape, empty.dtype) == ((levels,), bool), "effects")
     require(_shaped(effects.free_effects, None, levels), "effects")
     require(_shaped(effects.null_effects, fit.null.shape[1], levels), "effects")
     require(_shaped(effects.shift, width) and _shaped(effects.sizes, width), "effects")

@@ -13,6 +13,7 @@ import numpy as np
 from inferreg.data.schema import Schema
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, listing, nearest
+from inferreg.formula.parse import absorbed_name
 from inferreg.inference.estimates import TIDY_COLUMNS
 from inferreg.report import joined
 from inferreg.results.statistics import TableColumn, Tabulable
@@ -184,7 +185,10 @@ class Labels:
 
 def effect_rows(columns: list[Column], listed: list[str]) -> dict[str, list[bool]]:
     """For each absorbed or listed factor, which models have it, absorbed or as dummies."""
-    absorbed = [list(map(_effect, column.schema.absorbed)) for column in columns]
+    absorbed = [
+        [absorbed_name((_effect(term),), slope) for term, slope in column.schema.absorbed_parts]
+        for column in columns
+    ]
     names: dict[str, str] = {}
     for name in chain(*absorbed, (_effect(_parts(name)) for name in listed)):
         names.setdefault(_plain(name), name)

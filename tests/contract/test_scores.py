@@ -20,10 +20,19 @@ WITH_SCORES = [case for case in all_cases() if "t_test" in case.members]
 pytestmark = pytest.mark.parametrize("tested", WITH_SCORES, ids=lambda case: case.name)
 
 
+def following(fit, block, directions):
+    """How predictors move if the effects are refitted, with the slopes held a step away."""
+    block = block.reweighted(fit.scores(block).weights)
+    return fit.projection.owner.applied(block, block.dot(directions).T.copy()).T
+
+
 @singledispatch
 def losses(fit, block, step):
     """Each row's part in what the fit minimises, with θ moved by a step."""
     block = as_proportions(block)
+    if fit.projection.rank:
+        eta = fit.predictor(block) + following(fit, block, step[:, None])[:, 0]
+        return fit.response.loss(block, eta) * block.row_weights / 2
     return replace(fit, theta=fit.theta + step).loss(block) * block.row_weights / 2
 
 
@@ -102,8 +111,9 @@ def test_jacobian_is_the_slope_of_the_prediction(tested):
     fit, block = result.fit, result.design.rows.collect("a test")
     found = np.array(list(fit.jacobian(block, fit.root)))
     if fit.projection.rank:
-        # The effects follow the slopes, as they would if the model were refitted with those fixed.
-        expected = fit.projection.owner.applied(block, block.dot(fit.root).T.copy()).T[None]
+        expected = (
+            following(fit, block, fit.root) * fit.response.jacobian(fit.predictor(block))[:, 0]
+        )
     else:
         expected = slopes(lambda step: fit.predict(block, fit.theta + step), fit.root)
     assert_close(found, expected.reshape(found.shape), 1e-5, 1e-7 * np.abs(found).max())

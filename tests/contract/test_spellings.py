@@ -59,8 +59,12 @@ def test_absorbed_effects_or_dummies(draw):
     other = draw.in_pandas
     expected = other.fit(case=draw.case.but("dummies", terms=terms + dummies))
     members = ["nobs", "df_resid", "llf", "aic", "rsquared", "predict", "t_test", "f_test", "resid"]
-    members = [name for name in (*members, "get_prediction") if name in draw.case.members]
-    assert_same_answers(draw, result, other, expected, members)
+    if draw.covariance == "default" or draw.covariance.startswith("HC"):
+        # With clusters, the dummies' covariance would leave out the error of nested effects.
+        members.append("get_prediction")
+    assert_same_answers(
+        draw, result, other, expected, [m for m in members if m in draw.case.members]
+    )
     assert_agree(result.bse, expected.bse[result.params.index], draw.case.rtol)
 
 

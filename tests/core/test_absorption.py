@@ -187,8 +187,6 @@ def test_refusals():
         ir.ols("y ~ 1 | row", data.assign(row=data.index)).fit()
     with pytest.raises(ir.FitError, match="constant"):
         ir.ols("y ~ x | firm", data.assign(y=0.1)).fit()
-    with pytest.raises(ir.FitError, match="no cluster covariance"):
-        ir.ols("y ~ x | firm", data).fit(cluster="firm").get_prediction()
     explained = ir.ols("y ~ x | firm", data.assign(y=np.sin(data.firm))).fit()
     assert np.isnan(explained.pvalues["x"])
     assert "exact" in str(explained)

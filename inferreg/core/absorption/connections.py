@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial, reduce
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from inferreg.core.absorption.factors import Factors
+from inferreg.core.absorption.factors import Factors, occupancy
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.data.block import Block
 from inferreg.data.grouped import GroupSums
@@ -49,7 +48,7 @@ def informative_levels(rows: Rows, factors: Factors, counts: Array) -> tuple[Arr
 
 def _partner_sums(factors: Factors, block: Block) -> GroupSums:
     levels, size = np.array(factors.levels(block)), factors.starts[-1]
-    return reduce(add, (GroupSums(levels * 1.0, each, size, block.counts) for each in levels))
+    return reduce(add, (GroupSums(levels * 1.0, each, size, occupancy(block)) for each in levels))
 
 
 def pairwise_components(tables: Mapping[tuple[int, int], Any]) -> Components:
@@ -75,11 +74,15 @@ def redundancy(
     size, rng = int(factors.starts[-1]), np.random.default_rng(0)
     if len(factors.groupings) == 1:
         return system.rank, np.zeros((0, size))
-    if len(factors.groupings) == 2:
+    if len(factors.groupings) == 2 and not factors.slopes:
         first, second = components[0, 1]
         draws = rng.normal(size=(2, max(first.max(), second.max()) + 1))
         return size - draws.shape[1], np.hstack([draws[:, first], -draws[:, second]])
-    probes = _FEWEST_PROBES
+    known, probes = 0, _FEWEST_PROBES
+    if not system.direct:
+        idle = np.count_nonzero(system.matrix.diagonal()[factors.starts[factors.n_plain] :] < 1e-20)
+        known = int(idle) + (_pairwise_redundancy(factors, components) if components else 0)
+        probes = 1 if known >= _MOST_PROBES else probes
     while True:
         effects = rng.normal(size=(size, probes))
         sums = system.matrix @ effects
@@ -87,18 +90,17 @@ def redundancy(
         if system.direct:
             return system.rank, np.ascontiguousarray(free.T)
         found = int(np.sum(np.linalg.svd(free, compute_uv=False) > 1e-4))
-        if found < probes or probes == _MOST_PROBES:
+        if found < probes or probes != _FEWEST_PROBES:
             break
         probes = _MOST_PROBES
-    if found == probes:
-        found = max(found, _pairwise_redundancy(factors, components))
+    found = max(found, known) if found == probes else found
     return min(size - found, system.rank), np.ascontiguousarray(free.T[:_FEWEST_PROBES])
 
 
 def _pairwise_redundancy(factors: Factors, components: Components) -> int:
     """How many independent dependencies the connected sets of pairs of factors give."""
     blocks = []
-    for pair in combinations(range(len(factors.groupings)), 2):
+    for pair in components:
         levels = np.r_[factors.span(pair[0]), factors.span(pair[1])]
         signs = np.repeat([1.0, -1.0], [len(labels) for labels in components[pair]])
         sets = np.concatenate(components[pair])
@@ -114,7 +116,7 @@ def _pairwise_redundancy(factors: Factors, components: Components) -> int:
 def normalised(factors: Factors, components: Components, effects: Array) -> Array:
     """Equivalent effects in which each later factor's first level in a connected set is zero."""
     effects = effects.copy()
-    for j in range(1, len(factors.groupings)):
+    for j in range(1, factors.n_plain):
         first, later = components[0, j]
         sets, references = np.unique(later, return_index=True)
         moved = np.zeros(max(first.max(), later.max()) + 1)

@@ -12,12 +12,12 @@ from inferreg.core.absorption.factors import Factors, Sweep
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.core.projection import Clusters, RowWise
 from inferreg.data.block import Block
-from inferreg.data.grouped import GroupSums
 from inferreg.data.products import dense_coding
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Schema
 from inferreg.errors import FitError, NoRows, count
 from inferreg.formula.coding import Coding
+from inferreg.formula.parse import Term, absorbed_name
 from inferreg.limits import require_memory
 from inferreg.records import UNSAVED, Array, frozen, record
 
@@ -54,6 +54,8 @@ class Absorption(RowWise):
         For each direction in which the slopes are not identified, the effects that it equals.
     sizes
         The root mean square of each shifted column.
+    empty
+        Marks the levels whose rows were all dropped, if there are any.
     """
 
     factors: Factors
@@ -65,6 +67,7 @@ class Absorption(RowWise):
     sizes: Array
     rank: int = 0
     n_singletons: int = 0
+    empty: Array | None = None
     known: Tables | None = field(default=None, metadata=UNSAVED)
 
     description = "the absorbed effects"
@@ -77,6 +80,15 @@ class Absorption(RowWise):
                 "holds none. Fit the model again."
             )
         return self.known
+
+    @property
+    def _occupied(self) -> list[int]:
+        """How many levels of each factor have rows."""
+        filled = np.ones(len(self.effects), dtype=bool) if self.empty is None else ~self.empty
+        return np.add.reduceat(filled, self.factors.starts[:-1], dtype=int).tolist()
+
+    def _nested(self, rows: Rows, clusters: Clusters) -> list[int]:
+        return self.factors.nested(rows, clusters, self._occupied)
 
     def __call__(self, block: Block) -> Block:
         return self._tables.sweep(block)
@@ -113,7 +125,7 @@ class Absorption(RowWise):
         weights = 1.0 if block.weights is None else block.weights
         for _ in range(2):
             weighted = columns * weights
-            sums = (GroupSums(weighted, g.codes(block), g.size) for g in self.factors.groupings)
+            sums = self.factors.sums(weighted, block)
             squares = np.vecdot(weighted, columns)
             effects = self._tables.system.solve(self.factors.joined(sums), squares)
             columns = columns - self.factors.total(np.ascontiguousarray(effects.T), block)
@@ -121,6 +133,8 @@ class Absorption(RowWise):
 
     def predictable(self, block: Block, null: Array) -> Array:
         known: Any = (np.abs(self.factors.total(self.free_effects, block)) < 1e-6).all(axis=0)
+        if self.empty is not None:
+            known &= ~self.factors.marked(self.empty, block)
         if null.size:
             centred = self.centred(block)
             size = (np.abs(centred.matrix()) + self.sizes) @ np.abs(null)
@@ -129,30 +143,25 @@ class Absorption(RowWise):
         return known
 
     def singletons(self, block: Block) -> Array:
-        return self.factors.total(~self._tables.informative, block)
+        return self.factors.marked(~self._tables.informative, block)
 
     def example(self, block: Block, rng: np.random.Generator) -> Array:
         return self.factors.total(rng.normal(size=len(self.effects)), block)
 
-    def _in_basis(self, block: Block) -> list[Any]:
-        """The rows' dummies in an orthonormal basis: see `EffectsSystem.basis`."""
-        levels = np.column_stack(self.factors.levels(block))
-        ends, shape = np.arange(block.n + 1) * levels.shape[1], (block.n, len(self.effects))
-        dummies = sparse.csr_array((np.ones(levels.size), levels.ravel(), ends), shape)
-        return self._tables.system.basis(dummies)
+    def in_basis(self, block: Block) -> list[Any]:
+        return self._tables.system.basis(self.factors.dummies(block))
 
     def variance(self, block: Block) -> Array:
         """dᵀ(DᵀWD)⁻d for each row's dummies d, which are orthogonal to the swept columns."""
         others = len(self.effects) - max(grouping.size for grouping in self.factors.groupings)
         step, variance = max(int(_BASIS_NUMBERS) // (others + 1), 1_000), np.zeros(block.n)
         for rows in (slice(start, start + step) for start in range(0, block.n, step)):
-            for part in self._in_basis(block.take(rows)):
+            for part in self.in_basis(block.take(rows)):
                 variance[rows] += (part * part).sum(axis=1)
         return variance
 
     def totals(self, block: Block, weights: Array) -> Array:
-        sums = (GroupSums(weights, g.codes(block), g.size) for g in self.factors.groupings)
-        return self.factors.joined(sums).T
+        return self.factors.joined(self.factors.sums(weights, block)).T
 
     def bread(self, totals: Array) -> Array:
         return totals @ self._tables.system.solve(totals.T.copy(), np.vecdot(totals, totals) * 1e-6)
@@ -169,7 +178,9 @@ class Absorption(RowWise):
                 grouping.keys, np.unravel_index(cells, grouping.sizes), strict=True
             ):
                 rows.extras[key][span] = codes
-            weights[span] = 1 / grouping.size
+            weights[span] = 1 / self._occupied[i]
+        if self.empty is not None:
+            weights[:-1][self.empty] = 0
         keys = [key for grouping in groupings for key in grouping.keys]
         if (
             len(set(keys)) < len(keys)
@@ -183,8 +194,8 @@ class Absorption(RowWise):
 
     def leverage(self, block: Block, weights: Array | None, rough: bool = False) -> Array | float:
         """If `rough`, that of the largest factor is exact, and the rest is shared by weight."""
-        largest = max(self.factors.groupings, key=lambda grouping: grouping.size)
-        rest = self.rank - largest.size
+        largest = self.factors.groupings[int(np.argmax(self._occupied))]
+        rest = self.rank - max(self._occupied)
         if not rough or rest * block.n <= _EXACT_LEVERAGE_NUMBERS:
             return super().leverage(block, weights)
         codes, weights = largest.codes(block), np.ones(block.n) if weights is None else weights
@@ -195,7 +206,7 @@ class Absorption(RowWise):
     def basis(self, rows: Rows, block: Block, clusters: Clusters) -> list[Array]:
         """Without weights, the largest factor needs no columns if it is nested in the clusters."""
         sizes = np.diff(self.factors.starts)
-        skipped = block.weights is None and sizes.argmax() in self.factors.nested(rows, clusters)
+        skipped = block.weights is None and sizes.argmax() in self._nested(rows, clusters)
         levels = sizes.sum() - skipped * sizes.max()
         if levels > _MOST_IN_BASIS:
             raise FitError(
@@ -204,21 +215,26 @@ class Absorption(RowWise):
                 "clusters and there are no weights. Use cov_type='cluster' or wild_cluster_test."
             )
         require_memory(4 * block.n * levels, "CR2 with these effects", "Use cov_type='cluster'.")
-        *parts, core = self._in_basis(block)
+        *parts, core = self.in_basis(block)
         return [*(part.toarray() for part in parts[skipped:]), core]
 
     def nested_rank(self, rows: Rows, clusters: Clusters) -> int:
-        """As in R's fixest, k then has a constant, and each other factor's levels less one."""
-        if not (nested := self.factors.nested(rows, clusters)):
+        """As in R's fixest, k then has a constant, and each other factor's levels less one.
+
+        Varying slopes always count.
+        """
+        plain = self.factors.n_plain
+        if not (nested := [i for i in self._nested(rows, clusters) if i < plain]):
             return 0
-        spans = (
-            self.factors.span(i) for i in range(len(self.factors.groupings)) if i not in nested
+        counted = 1 + sum(
+            np.count_nonzero(self._tables.informative[self.factors.span(i)]) - (i < plain)
+            for i in range(len(self.factors.groupings))
+            if i not in nested
         )
-        counted = 1 + sum(np.count_nonzero(self._tables.informative[span]) - 1 for span in spans)
         return max(self.rank - self.n_singletons - int(counted), 0)
 
     def survives(self, rows: Rows, clusters: Clusters) -> bool:
-        return len(self.factors.nested(rows, clusters)) == len(self.factors.groupings)
+        return len(self._nested(rows, clusters)) == len(self.factors.groupings)
 
     def reprojection(
         self, rows: Rows, clusters: Clusters, sides: Callable[[Block], Array]
@@ -226,16 +242,13 @@ class Absorption(RowWise):
         if self.survives(rows, clusters):
             return None
         block = rows.collect("The wild cluster bootstrap with absorbed effects")
-        ((name, size),), levels, columns = (
+        ((name, size),), dummies, columns = (
             clusters.items(),
-            self.factors.levels(block),
+            self.factors.dummies(block),
             sides(block),
         )
-        places = np.concatenate(levels), np.tile(block.extras[name], len(levels))
-        tables = [
-            sparse.csr_array((np.tile(values, len(levels)), places), (len(self.effects), size))
-            for values in columns
-        ]
+        places = np.arange(block.n), block.extras[name]
+        tables = [dummies.T @ sparse.csr_array((each, places), (block.n, size)) for each in columns]
         squares, solve = np.vecdot(columns, columns / block.row_weights), self._tables.system.solve
 
         def solved(signs: Array) -> list[Array]:
@@ -255,22 +268,29 @@ class Absorption(RowWise):
 
     def by_term(self, schema: Schema, theta: Array) -> dict[str, pd.Series]:
         """Each term's effects by level, beside the unshifted columns."""
-        levels, effects = {each.code: each.levels for each in schema.effects}, self.effects.copy()
-        effects[self.factors.span(0)] += self.y_shift - self.shift @ theta
-        found = {}
-        for i, term in enumerate(schema.absorbed):
+        factors, effects = self.factors, self.effects.copy()
+        effects[factors.span(0)] += self.y_shift - self.shift @ theta
+        for i, ((term, _), slope) in enumerate(zip(schema.slopes, factors.slopes, strict=True)):
+            span = factors.span(factors.n_plain + i)
+            effects[span] /= slope.scale
+            effects[factors.span(schema.absorbed.index(term))] -= effects[span] * slope.centres
+        levels, found = {each.code: each.levels for each in schema.effects if each.levels}, {}
+        for i, (term, name) in enumerate(_named(schema)):
             labels = [pd.Index(levels[code], name=code, tupleize_cols=False) for code in term]
-            grouping, index, name = self.factors.groupings[i], labels[0], ":".join(term)
+            grouping, index, span = factors.groupings[i], labels[0], factors.span(i)
             if grouping.cells is not None:
                 codes = np.unravel_index(grouping.cells, grouping.sizes)
                 index = pd.MultiIndex(labels, codes, names=term)
-            found[name] = pd.Series(effects[self.factors.span(i)], index, name=name)
+            every = pd.Series(effects[span], index, name=name)
+            found[name] = every if self.empty is None else every[~self.empty[span]]
         return found
 
     def notes(self, schema: Schema) -> list[str]:
         """What a summary says of the effects."""
-        terms = zip(schema.absorbed, self.factors.groupings, strict=True)
-        listed = ", ".join(f"{':'.join(term)} ({count(g.size, 'level')})" for term, g in terms)
+        listed = ", ".join(
+            f"{name} ({count(size, 'level' if i < self.factors.n_plain else 'slope')})"
+            for i, ((_, name), size) in enumerate(zip(_named(schema), self._occupied, strict=True))
+        )
         notes = [f"Absorbed effects: {listed}, which use {count(self.rank, 'degree')} of freedom."]
         if self.n_singletons:
             notes.append(
@@ -278,3 +298,7 @@ class Absorption(RowWise):
                 "left out of the counts of rows and clusters in robust standard errors."
             )
         return notes
+
+
+def _named(schema: Schema) -> list[tuple[Term, str]]:
+    return [(term, absorbed_name(term, slope)) for term, slope in schema.absorbed_parts]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
 from inferreg.errors import FitError
 from inferreg.progress import progress
@@ -25,7 +26,8 @@ _TOLERANCE = 1e-12
 _DIRECT_CORE, _LARGEST_FACTORISED = 1_200, 6_000
 _MOST_NEIGHBOURS = 4
 _FILL_PER_ENTRY = 5
-_PATIENCE, _MOST_ITERATIONS = 150, 20_000
+_FIRST_TRY, _PATIENCE, _MOST_ITERATIONS = 30, 150, 20_000
+_SETS_WORK = 2e11
 
 
 class _Round(NamedTuple):
@@ -47,13 +49,15 @@ class EffectsSystem:
         DᵀWD, in CSR form.
     first
         Positions of levels no two of which share a row.
+    slow
+        Whether a diagonal preconditioner is known to converge slowly, as under other weights.
     """
 
-    def __init__(self, matrix: Any, first: Array) -> None:
+    def __init__(self, matrix: Any, first: Array, slow: bool = False) -> None:
         self.matrix = matrix
         self._rounds: list[_Round] = []
         self._core, self._mass = matrix, matrix.diagonal()
-        self._pending = None
+        self._pending, self.slow = None, slow
         if matrix.shape[0] - len(first) > _DIRECT_CORE and _would_fill(matrix, first):
             self._eliminate(first, defer=True)
             return
@@ -157,20 +161,24 @@ class EffectsSystem:
         return product
 
     def _iterate(self, sums: Array, allowed: Array) -> Array:
-        diagonal = self._core.diagonal()
-        if self._pending is not None:
-            diagonal = diagonal - self._rounds[0].multipliers.multiply(self._pending.T).sum(axis=1)
-        jacobi = 1 / np.where(diagonal > _REDUNDANT * self._mass, diagonal, np.inf)[:, None]
+        jacobi = self._jacobi
         solution = np.zeros_like(sums)
 
-        def converges(precondition: Callable[[Array], Array], steps: int) -> bool:
-            """Conjugate gradients on every column at once, going on from `solution`."""
+        def converges(
+            precondition: Callable[[Array], Array], steps: int, halfway: Any = np.inf
+        ) -> bool:
+            """Conjugate gradients on every column at once, going on from `solution`.
+
+            They give up early if the residual's squares are slow to come down to `halfway`.
+            """
             residual, direction = sums - self._times_core(solution), np.zeros_like(sums)
             previous = np.ones(sums.shape[1])
-            for _ in progress(range(steps), "Absorbing effects"):
-                active = _dots(residual, jacobi * residual) > allowed
-                if not active.any():
+            for number in progress(range(steps), "Absorbing effects"):
+                left = _dots(residual, jacobi * residual)
+                if not (active := left > allowed).any():
                     return True
+                if number == _FIRST_TRY and (left > np.maximum(halfway, allowed)).any():
+                    return False
                 guess = precondition(residual)
                 size = np.where(active, _dots(residual, guess), 1)
                 direction *= active * size / previous
@@ -181,21 +189,54 @@ class EffectsSystem:
                 residual -= step * image
             return False
 
+        halfway = np.sqrt(allowed * _dots(sums, jacobi * sums))
+        if not self.slow and converges(jacobi.__mul__, _PATIENCE, halfway):
+            return solution
+        self.slow = True
+        if "_whole" not in vars(self) and converges(self._without_largest, _PATIENCE):
+            return solution
         # Slow progress means that the graph has narrow necks, and then its factor is sparse.
-        if converges(jacobi.__mul__, _PATIENCE) or converges(self._factor(), _MOST_ITERATIONS):
+        if converges(self._whole, _MOST_ITERATIONS):
             return solution
         raise FitError(
             "The absorbed effects did not converge. Check for extreme weights, or absorb fewer "
             "factors and write the smallest as '+ C(year)'."
         )
 
-    def _factor(self) -> Callable[[Array], Array]:
-        """Solve with the core plus a small ridge, which makes it definite."""
+    @cached_property
+    def _jacobi(self) -> Array:
+        diagonal = self._core.diagonal()
+        if self._pending is not None:
+            diagonal = diagonal - self._rounds[0].multipliers.multiply(self._pending.T).sum(axis=1)
+        return 1 / np.where(diagonal > _REDUNDANT * self._mass, diagonal, np.inf)[:, None]
+
+    @cached_property
+    def _without_largest(self) -> Callable[[Array], Array]:
+        """Solve as if the largest factor were not there, if the others then fall into small sets.
+
+        In a gravity model, exporter-years and importer-years make a set for each year. Failing
+        that, it is the diagonal preconditioner.
+        """
+        if self._pending is None:
+            return self._jacobi.__mul__
+        sizes = np.bincount(connected_components(self._core, directed=False)[1])
+        small = sizes.max() > 1 and np.sum(sizes**3.0) <= _SETS_WORK
+        return self._factor(self._core, 1e-7) if small else self._jacobi.__mul__
+
+    @cached_property
+    def _whole(self) -> Callable[[Array], Array]:
+        return self._factor(self._explicit_core(), 100 * _REDUNDANT)
+
+    def _factor(self, matrix: Any, ridge: float) -> Callable[[Array], Array]:
+        """Solve with a matrix plus a small ridge, which makes it definite."""
         from scipy.sparse.linalg import splu
 
-        ridge = sparse.diags_array(100 * _REDUNDANT * np.where(self._mass > 0, self._mass, 1))
-        definite = (self._explicit_core() + ridge).tocsc()
-        return splu(definite, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+        definite = matrix + sparse.diags_array(ridge * np.where(self._mass > 0, self._mass, 1))
+        return splu(definite.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A sparse factorisation cannot be pickled.
+        return {k: v for k, v in vars(self).items() if k not in ("_without_largest", "_whole")}
 
 
 def _dots(first: Array, second: Array) -> Array:

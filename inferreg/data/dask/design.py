@@ -123,6 +123,9 @@ class DaskDesign(Design):
         levels = {key: positions for key, (_, positions) in rows.route.reader.groups.items()}
         return rows, sizes, coded_census(pd.concat(parts, ignore_index=True), levels)
 
+    def without(self, marks: Callable[[Block], Array]) -> "DaskDesign":
+        return replace(self, lazy=self.lazy.without(marks))
+
     def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "DaskDesign":
         return replace(self, lazy=change(self.lazy), schema=replace(self.schema, **schema))
 

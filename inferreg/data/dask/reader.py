@@ -1,7 +1,7 @@
 """What a worker does with one partition: evaluate the formula, and make blocks of rows."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -56,11 +56,14 @@ class Reader:
         With weights, offsets and the subset given by their columns' names.
     screens
         Variables that only drop rows: those that transforms are being learnt again in place of.
+    excluded
+        Marks the rows of a partition that a fit has dropped.
     """
 
     layout: Layout
     request: Request
     screens: dict[Key, Variable] = field(default_factory=dict)
+    excluded: Callable[[pd.DataFrame], Array] | None = None
 
     def source(self, frame: pd.DataFrame) -> Source:
         source = Source(frame)
@@ -68,7 +71,8 @@ class Reader:
 
     def read(self, frame: pd.DataFrame) -> Reading:
         source = self.source(frame)
-        sample, values, arguments = Sample(source, self.request), {}, {}
+        request = replace(self.request, excluded=self.excluded and self.excluded(frame))
+        sample, values, arguments = Sample(source, request), {}, {}
         for key, variable in self.screens.items():
             self.layout.screen(key, _evaluate(variable, source, key[1]), sample)
         for key, variable in self.layout.in_order():
@@ -152,17 +156,31 @@ class BlockReader:
 
     def read(self, frame: pd.DataFrame) -> tuple[Block | None, pd.Index]:
         """The rows kept as one block, or None if there are none; and their index."""
+        block, source, kept = self._read(frame)
+        if block is None:
+            return None, frame.index[:0]
+        return block, source.index if kept is None else source.index[kept]
+
+    def marked(self, marks: Callable[[Block], Array], frame: pd.DataFrame) -> Array:
+        """Which of a partition's rows, within any subset, are not kept or have a mark."""
+        block, source, kept = self._read(frame)
+        found = np.ones(source.n, dtype=bool)
+        if block is not None:
+            found[slice(None) if kept is None else kept] = marks(block)
+        return found
+
+    def _read(self, frame: pd.DataFrame) -> tuple[Block | None, Source, Array | None]:
         sample, values, _, kept, tally = self.reader.read(frame)
         source = sample.source
         if not tally.n_kept:
-            return None, frame.index[:0]
+            return None, source, kept
         for key, positions in self.levels.items():
             values[key] = recoded(values[key], positions, kept)
         block = self.reader.layout.block(values, sample, self.coding)
         block.shift, block.y_shift = self.shift, self.y_shift
         for name, (column, positions) in self.groups.items():
             block.extras[name] = recoded(as_labels(source.column(column)), positions, kept).codes
-        return (block, source.index) if kept is None else (block.take(kept), source.index[kept])
+        return block if kept is None else block.take(kept), source, kept
 
 
 def recoded(labels: Values, positions: Positions, kept: Array | None) -> Labels:

@@ -190,6 +190,17 @@ class DaskRows:
         )
         return DaskRows(partitions, route, self._with_placeholders(groups), None, self.complete)
 
+    def without(self, marks: Callable[[Block], Array]) -> "DaskRows":
+        """The rows that `marks` does not pick, from blocks as they are before any view."""
+        blocks = self.route.reader
+        blocks = replace(
+            blocks, reader=replace(blocks.reader, excluded=partial(blocks.marked, marks))
+        )
+        sizes = self.partitions.reduce(partial(_size, blocks), add, self.route.spans)
+        spans, none = _spans({i: size for i, size in sizes if size}), np.zeros(0, dtype=np.intp)
+        route = replace(self.route, reader=blocks, spans=spans, picked=none, responses=none)
+        return DaskRows(self.partitions, route, self.example)
+
     def _with_placeholders(self, keys: Iterable[str]) -> Block:
         zeros = np.zeros(self.example.n, dtype=np.intp)
         return self.example.with_(extras=self.example.extras | dict.fromkeys(keys, zeros))
@@ -216,6 +227,10 @@ class DaskRows:
 
     def collect(self, job: str) -> NoReturn:
         refuse(job)
+
+
+def _size(blocks: BlockReader, number: int, frame: pd.DataFrame) -> list[tuple[int, int]]:
+    return [(number, blocks.reader.read(frame).tally.n_kept)]
 
 
 def _spans(sizes: dict[int, int]) -> dict[int, range]:

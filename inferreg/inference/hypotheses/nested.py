@@ -9,7 +9,7 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.data.schema import effect_key
+from inferreg.data.schema import absorbed_key
 from inferreg.errors import FitError, count
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
@@ -70,7 +70,7 @@ def _plainly_within(small: Design, large: Design) -> bool:
     schemas = small.schema, large.schema
     if any(s.formula is None or s.offsets or s.offset_arguments for s in schemas):
         return False
-    inner, outer = ({*schema.coding.names, *schema.absorbed} for schema in schemas)
+    inner, outer = ({*schema.coding.names, *schema.absorbed_parts} for schema in schemas)
     if not inner <= outer:
         return False
     # A name can stand for other values, as I(x ** k) does once k has changed.
@@ -81,7 +81,7 @@ def _plainly_within(small: Design, large: Design) -> bool:
 def _by_name(design: Design) -> dict[str, Array]:
     """Each column and absorbed factor on a sample of the rows."""
     block, schema = design.rows.sample(_COMPARED_ROWS), design.schema
-    keys = [effect_key(each.code) for each in schema.effects]
+    keys = [absorbed_key(each) for each in schema.effects]
     columns = dict(zip(schema.coding.names, block.raw().T, strict=True))
     return columns | {key: block.extras[key] for key in keys}
 

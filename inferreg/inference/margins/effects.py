@@ -204,7 +204,7 @@ def _tested(
 ) -> MarginalEffects:
     schema, size, labels = subject.design.schema, len(subject.fit.theta), list(found)
     measures = [(value, g[:, :size], g[:, size:], g[:, :size]) for value, g in found.values()]
-    effects = subject.linearised(Measure.joined(measures))
+    effects = subject.linearised(Measure.joined(measures), pooled=not subject.fit.quadratic)
     names, outcomes = _names(labels, levels), len(effects.values) // len(labels)
     if outcomes > 1:
         classes = schema.responses[0].levels or ()

@@ -61,6 +61,8 @@ class Linearised:
         S such that SSᵀ is the classical covariance from the projection's own parameters.
     moved
         As in a `Measure`, if any columns are aliased.
+    pooled
+        Whether `own` is at the residuals' dispersion, and so may stand beside a robust covariance.
     """
 
     coefficients: Coefficients
@@ -68,9 +70,10 @@ class Linearised:
     loadings: Array
     own: Array
     moved: Array
+    pooled: bool = False
 
     @classmethod
-    def of(cls, coefficients: Coefficients, measure: Sequence[Array]) -> Self:
+    def of(cls, coefficients: Coefficients, measure: Sequence[Array], pooled: bool = False) -> Self:
         """From a measure. A value is NaN if any of its derivatives is not finite."""
         fit, (values, *slopes) = coefficients.fit, measure
         known = np.isfinite(values) & np.isfinite(slopes[0]).all(axis=1)
@@ -79,13 +82,16 @@ class Linearised:
             _, sizes, right = np.linalg.svd(own, full_matrices=False)
             kept = sizes > 1e-10 * sizes[0]
             own = own @ right[kept].T
-            if coefficients.covariance.name == "nonrobust":
+            if (classical := coefficients.covariance.name == "nonrobust") or pooled:
+                dispersion = fit.dispersion if classical else fit.pearson_dispersion
                 bread = fit.projection.owner.bread(right[kept])
-                own = own @ square_root(fit.dispersion * bread)[0]
+                own = own @ square_root(dispersion * bread)[0]
         else:
             own = own[:, :0]
         moved = moved if fit.null.size else moved[:, :0]
-        return cls(coefficients, np.where(known, values, np.nan), gradient @ fit.root, own, moved)
+        return cls(
+            coefficients, np.where(known, values, np.nan), gradient @ fit.root, own, moved, pooled
+        )
 
     def mapped(self, values: Array, slopes: Array | float) -> Self:
         """A function of each estimate, given its `values` and `slopes`."""
@@ -99,7 +105,12 @@ class Linearised:
         own *= (np.linalg.norm(own, axis=1) > 1e-8 * (size @ self._own_sd))[:, None]
         moved = cancelled(weights @ self.moved, size @ np.abs(self.moved))
         return type(self)(
-            self.coefficients, weights @ self.values, weights @ self.loadings, own, moved
+            self.coefficients,
+            weights @ self.values,
+            weights @ self.loadings,
+            own,
+            moved,
+            self.pooled,
         )
 
     def factor_of(self, weights: Any) -> Array:
@@ -118,7 +129,8 @@ class Linearised:
     @cached_property
     def refused(self) -> Array:
         """Which rest on parameters of the projection that the covariance does not cover."""
-        return self.known & (self._own_sd > 0) & (self.coefficients.covariance.name != "nonrobust")
+        covered = self.pooled or self.coefficients.covariance.name == "nonrobust"
+        return self.known & (self._own_sd > 0) & (not covered)
 
     @cached_property
     def cov_factor(self) -> Array:
@@ -186,7 +198,9 @@ class Subject:
         """The model's own response map, which says how rows count on any scale."""
         return self.coefficients.fit.response
 
-    def linearised(self, measure: Measure) -> Linearised:
+    def linearised(self, measure: Measure, pooled: bool = False) -> Linearised:
         """A measure of `fit`, in terms of the coefficients."""
         gradient, moved = measure.gradient[:, self.kept], measure.moved[:, self.kept]
-        return Linearised.of(self.coefficients, measure._replace(gradient=gradient, moved=moved))
+        return Linearised.of(
+            self.coefficients, measure._replace(gradient=gradient, moved=moved), pooled
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -12,11 +13,12 @@ from numpy.typing import ArrayLike
 from inferreg import families
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
+from inferreg.covariance.groups import group_specs
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import FitError, InferregError, check_choice, count
 from inferreg.families.glm import Family, as_family
-from inferreg.families.response import read_response
+from inferreg.families.response import Response, read_response
 from inferreg.models.base import Model
 from inferreg.models.glm.firth import fit_firth
 from inferreg.models.glm.options import check_method, precision_weights, starting_theta
@@ -94,6 +96,7 @@ class GLM(Model):
     from_formula = staticmethod(glm)
 
     classes = True
+    parts = ("effects",)
     family: Family
 
     _name: ClassVar[str] = "GLM"
@@ -174,7 +177,13 @@ class GLM(Model):
         observed = (information or self._information) == "observed" and not self.family.canonical
         family, response = self.family, read_response(self.design, self.family)
         start = starting_theta(start_params, Coordinates.of(response.rows))
-        if firth:
+        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
+        model = self
+        if self.schema.absorbed:
+            if firth:
+                raise FitError("Firth's fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")
+            model, fit, asked = self._absorbing(response, maxiter, observed, asked, scale)
+        elif firth:
             fit = fit_firth(response, family, start, maxiter, information == "observed")
         elif isinstance(family, families.NegativeBinomial) and family.alpha is None:
             fit = fit_negative_binomial(response, family, start, maxiter, observed)
@@ -186,9 +195,29 @@ class GLM(Model):
                 fit, dispersion=_dispersion(fit, scale), estimated_scale=isinstance(scale, str)
             )
         self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
-        return GLMResults.of(self, self._name, fit, asked, **again)
+        return GLMResults.of(model, self._name, fit, asked, **again)
+
+    def _absorbing(
+        self, response: Response, maxiter: int, observed: bool, asked: Specification, scale: Any
+    ) -> tuple[GLM, GLMFit, Specification]:
+        """The model without the rows that the effects separate, its fit, and the covariance."""
+        from inferreg.models.glm.absorbed import absorbed_glm, fractional_counts, sandwich_for
+
+        model = copy.copy(self)
+        fit, model.design = absorbed_glm(self.design, response, self.family, maxiter, observed)
+        if fit.n_separated and asked.clustered:
+            # Rows without a cluster are dropped from the whole design, and not from what is left.
+            self.design.grouped(group_specs(asked.options["groups"]))
+        chosen = asked.kind or asked.options or scale is not None or self.schema.sampled
+        if (
+            not chosen
+            and isinstance(self.family, families.Poisson)
+            and fractional_counts(self.design)
+        ):
+            # The classical standard errors of an amount would depend on its unit.
+            asked = replace(asked, kind=sandwich_for(fit))
+        return model, fit, asked
 
     def fit_regularized(
         self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any

@@ -1,6 +1,7 @@
 """The negative binomial's α by maximum likelihood."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -25,12 +26,13 @@ def fit_negative_binomial(
     start: Array | None = None,
     maxiter: int = 100,
     observed: bool = False,
+    solve: Callable[..., GLMFit] = fit_glm,
 ) -> GLMFit:
     """The fit at the best α, with the standard error of α, which is NaN if α is zero.
 
     α and the coefficients are asymptotically independent, so taking turns converges quickly.
     """
-    fit = fit_glm(response, Poisson(family.link), start=start, maxiter=maxiter, observed=observed)
+    fit = solve(response, Poisson(family.link), start=start, maxiter=maxiter, observed=observed)
     excess, squares = response.rows.reduce(partial(_excess_variance, fit))
     alpha = excess / squares
     if excess <= 0:
@@ -44,7 +46,7 @@ def fit_negative_binomial(
     last = None
     for _ in progress(iter(range(maxiter)), "Estimating alpha"):
         family = replace(family, alpha=math.exp(position))
-        fit = fit_glm(response, family, start=fit.theta, maxiter=maxiter, observed=observed)
+        fit = solve(response, family, start=fit.theta, maxiter=maxiter, observed=observed)
         slope, curvature = response.rows.reduce(partial(_derivatives, fit, 1 / family.alpha))
         # The secant allows for the coefficients' response to α, which few rows make large.
         secant = (last[1] - slope) / (position - last[0]) if last else 0.0

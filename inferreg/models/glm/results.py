@@ -17,6 +17,7 @@ from inferreg.models.glm.overdispersion import fit_negative_binomial
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.records import Array, record, stored
 from inferreg.report import significant
+from inferreg.results.absorbed import AbsorbedEffects
 from inferreg.results.classifier import Classifier
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.likelihood import MaximumLikelihood
@@ -24,7 +25,7 @@ from inferreg.results.statistics import SCALE, Statistic
 
 
 @record("glm")
-class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
+class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResults):
     """A generalised linear model. That of a binomial response also classifies."""
 
     fit: GLMFit
@@ -63,6 +64,11 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
     def alpha_se(self) -> float | None:
         """The standard error of a negative binomial's ``family.alpha``, if that was estimated."""
         return self.fit.alpha_se
+
+    @property
+    def n_separated(self) -> int:
+        """How many of `n_dropped` are rows that absorbed effects would fit only at infinity."""
+        return self.fit.n_separated
 
     @property
     def fittedvalues(self) -> Any:
@@ -212,7 +218,8 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
         yield from self._likelihood_statistics()
 
     def _notes(self) -> list[str]:
-        notes = [*self._event_notes(), *super()._notes()]
+        effects = self._effects.notes(self.schema) if self.schema.absorbed else []
+        notes = [*self._event_notes(), *effects, *super()._notes()]
         if self.fit.firth:
             notes.append("The estimates are Firth's, with reduced bias.")
         if self.alpha_se is not None and math.isnan(self.alpha_se):
@@ -231,4 +238,4 @@ class GLMResults(MaximumLikelihood, Classifier, InferentialResults):
 
 
 def _index(fit: GLMFit, block: Block) -> Array:
-    return block.dot(fit.theta)
+    return fit.projection.predictor(block, fit.theta)

@@ -53,6 +53,9 @@ class GLMFit(LikelihoodFit):
         Whether it is Firth's estimate, and not that of maximum likelihood.
     alpha_se
         The standard error of a negative binomial's α, if that was estimated; NaN if α is zero.
+    n_separated, incidental_bias
+        Beside absorbed effects: the rows dropped for having no information, and roughly the share
+        by which estimating the effects inflates a binary model's coefficients.
     """
 
     response: Mean = field(kw_only=True)
@@ -63,12 +66,18 @@ class GLMFit(LikelihoodFit):
     on_edge: int = field(default=0, kw_only=True)
     firth: bool = field(default=False, kw_only=True)
     alpha_se: float | None = field(default=None, kw_only=True)
+    n_separated: int = field(default=0, kw_only=True)
+    incidental_bias: float = field(default=0.0, kw_only=True)
 
     reweighted = True
 
     @property
     def family(self) -> Family:
         return self.response.family
+
+    @property
+    def pearson_dispersion(self) -> float:
+        return self.pearson / self.df_resid
 
     @property
     def quasi(self) -> bool:
@@ -97,6 +106,12 @@ class GLMFit(LikelihoodFit):
                 f"The maximum is on the edge: the mean of {count(self.on_edge, 'row')} is at "
                 f"a limit of its range under the {self.family.link.name} link. Standard errors and "
                 "tests do not allow for that. Use conf_int(method='profile'), or a link with no edge."
+            )
+        if self.incidental_bias > 0.02 and self.rank:
+            notes.append(
+                "With few rows for each absorbed effect, the coefficients are biased away from "
+                f"zero, here by roughly {self.incidental_bias:.0%} (incidental-parameter bias), and "
+                "intervals do not allow for that. For a logit without the bias, use clogit."
             )
         return notes
 

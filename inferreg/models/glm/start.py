@@ -117,7 +117,7 @@ def _from_response(
     response: Response, family: Family, penalty: Array | None
 ) -> tuple[DesignRank, Array]:
     """One scoring step from means halfway between the response and its average."""
-    rows, centre = response.rows, _centre(response, family)
+    rows, centre = response.rows, start_mean(response, family)
     with np.errstate(over="ignore", invalid="ignore"):
         sums, target = rows.reduce(partial(_first_moments, family, centre))
     columns = weighted_columns(rows.mapped(partial(_first_weights, family, centre)), sums)
@@ -130,14 +130,14 @@ def _from_response(
     return columns, root @ np.linalg.solve(information, target @ root)
 
 
-def _centre(response: Response, family: Family) -> float:
+def start_mean(response: Response, family: Family) -> float:
     """The response's mean, or its size if the link has no place for that."""
     if response.mean > 0 or isinstance(family.link, Identity):
         return response.mean
     return response.mean_square**0.5
 
 
-def _first_step(family: Family, centre: float, block: Block) -> tuple[Array, Array]:
+def first_step(family: Family, centre: Array | float, block: Block) -> tuple[Array, Array]:
     """The weights and the working response."""
     y = block.y if isinstance(family.link, Identity) else np.maximum(block.y, 0)
     mu = (y + centre) / 2
@@ -151,11 +151,11 @@ def _first_step(family: Family, centre: float, block: Block) -> tuple[Array, Arr
 
 
 def _first_weights(family: Family, centre: float, block: Block) -> Block:
-    return block.reweighted(_first_step(family, centre, block)[0])
+    return block.reweighted(first_step(family, centre, block)[0])
 
 
 def _first_moments(family: Family, centre: float, block: Block) -> tuple[Any, Array]:
-    weights, target = _first_step(family, centre, block)
+    weights, target = first_step(family, centre, block)
     sums = block.gram(weights), weights.sum(), block.tdot(weights)
     return sums, block.tdot(weights * target)
 
@@ -179,7 +179,7 @@ def _in_domain(response: Response, family: Family, theta: Array, level: Array) -
     unbounded = family.domain == (-np.inf, np.inf)
     if unbounded and not isinstance(family.link, Log):
         return theta
-    middle = family.link(_centre(response, family))
+    middle = family.link(start_mean(response, family))
     flat = level * middle
     if unbounded:
         # From above, Newton's method lowers a log mean by only 1 a step, so wild ones are invalid.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import NoReturn
 
 import numpy as np
@@ -11,6 +12,7 @@ from inferreg.data.design import Design
 from inferreg.data.instruments import Instrumentation, some_terms
 from inferreg.errors import FitError
 from inferreg.formula.coding import Coding
+from inferreg.formula.parse import absorbed_name
 from inferreg.formula.variable import Variable
 from inferreg.models.iv.joint import Joint
 from inferreg.models.linear.model import OLS
@@ -43,7 +45,10 @@ class FirstStage(OLS):
             coding = replace(coding, pieces=tuple(pieces))
             named = [term.name for term in terms if term.factors]
             intercept = len(named) < len(terms) or schema.absorbed
-            parts = (["0"] * (not intercept) + named, list(map(":".join, schema.absorbed)))
+            parts = (
+                ["0"] * (not intercept) + named,
+                [*starmap(absorbed_name, schema.absorbed_parts)],
+            )
             formula = f"{name} ~ " + " | ".join(" + ".join(part) for part in parts if part)
         constant, rounding = (
             None if x is None else x[kept] for x in (wide.constant, wide.rounding)

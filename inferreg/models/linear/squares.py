@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from inferreg.core.least_squares import LinearFit
-from inferreg.errors import FitError, NotApplicable
+from inferreg.errors import FitError
 from inferreg.inference import reference
 from inferreg.inference.hypotheses.restrictions import Restrictions
 from inferreg.records import stored
-from inferreg.results.inferential import InferentialResults
+from inferreg.results.absorbed import AbsorbedEffects
 from inferreg.results.statistics import (
     F_PVALUE,
     FVALUE,
@@ -23,15 +22,8 @@ from inferreg.results.statistics import (
     Statistic,
 )
 
-if TYPE_CHECKING:
-    from inferreg.core.absorption.effects import Absorption
 
-    _Results = InferentialResults
-else:
-    _Results = object
-
-
-class SumsOfSquares(_Results):
+class SumsOfSquares(AbsorbedEffects):
     """Sums of squares, R², the overall F and any absorbed effects, for results of a `LinearFit`."""
 
     fit: LinearFit
@@ -86,38 +78,10 @@ class SumsOfSquares(_Results):
         return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / (self.df_resid or math.nan)
 
     @property
-    def _effects(self) -> "Absorption":
-        if not self.schema.absorbed:
-            raise NotApplicable(
-                "The model absorbs no effects. Name them after a bar: 'y ~ x | firm'."
-            )
-        return cast("Absorption", self.fit.projection.owner)
-
-    @property
-    def df_absorbed(self) -> int:
-        """The degrees of freedom that absorbed effects use: their levels, less the redundant ones."""
-        return self._effects.rank
-
-    @property
-    def n_singletons(self) -> int:
-        """The number of rows that absorbed effects fit exactly, as each is alone in a level."""
-        return self._effects.n_singletons
-
-    @property
     def rsquared_within(self) -> float:
         """1 − RSS/TSS, where TSS is what absorbed effects alone leave of the response."""
         total = self._effects and self.fit.within_tss
         return self._gain_from_slopes[0] / total if total else math.nan
-
-    @property
-    def fixed_effects(self) -> dict[str, pd.Series]:
-        """For each absorbed term, the effect of each level.
-
-        A row's effects and its columns times `params` add up to its fitted value. The first term
-        holds the overall level. In each later term the first level is zero, in every set of levels
-        that rows connect; effects in different sets cannot be compared.
-        """
-        return self._effects.by_term(self.schema, self.fit.theta)
 
     @property
     def _gain_from_slopes(self) -> tuple[float, float]:

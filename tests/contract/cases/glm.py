@@ -21,6 +21,12 @@ LOGIT = GLM.but(
     scales_with_y=False,
 )
 POISSON = GLM.but("poisson", make=ir.poisson, response="events", scales_with_y=False)
+ABSORBED = POISSON.but(
+    "poisson-absorbed",
+    members=LIKELIHOOD - {"profile"},
+    terms="x + z + k + g | firm + year",
+    refuses={"anova_lm": SANDWICHES, "get_prediction": {"loaded"}, "means": SANDWICHES},
+)
 
 
 def of_family(name, family, response, **changes):
@@ -34,6 +40,15 @@ CASES = [
     LOGIT.but("probit", make=ir.probit),
     POISSON,
     POISSON.fixed("poisson-hc3", fit={"cov_type": "HC3"}, scales_with_y=True),
+    ABSORBED,
+    ABSORBED.fixed("poisson-varying-slopes", terms="x + z + k + g | firm[year]"),
+    ABSORBED.but(
+        "logit-absorbed",
+        make=ir.logit,
+        members=ABSORBED.members | BINARY,
+        takes=LOGIT.takes,
+        response="binary",
+    ),
     GLM,
     of_family("glm-gamma", families.Gamma(), "positive", crossed=False),
     of_family("glm-gamma-inverse", families.Gamma(), "small"),

@@ -22,7 +22,7 @@ ABSORBED = OLS.but(
     "ols-absorbed",
     members=LINEAR | {"rsquared_within"},
     terms="x + z + k + g | firm + year",
-    refuses={"get_prediction": SANDWICHES | {"loaded"}, "wild_cluster_test": {"dask"}},
+    refuses={"get_prediction": {"loaded"}, "wild_cluster_test": {"dask"}},
 )
 
 CASES = [
