@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
 from typing import Any, ClassVar, Self
@@ -183,6 +183,10 @@ class Model(ModelData):
         model = copy.copy(self)
         model._adopt(self.design.on_rows(positions))
         return model
+
+    def _keeping_whole(self, groups: Array, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The `options` of `fit`, such that no folds which it draws split these groups of rows."""
+        return options
 
     def _warn_of_aliasing(self, fit: Fit) -> None:
         if fit.null.size:

@@ -140,6 +140,19 @@ class _Entry(NamedTuple):
         values = read(as_proportions(self.model.design.rows.collect("cross_validate")))
         return np.ones(len(self.positions)) if values is None else values[self.positions]
 
+    def codes(self, groups: Any) -> Array:
+        """Each shared row's group, numbered from 0."""
+        rows, _ = self.model.design.grouped({"groups": groups})
+        every = rows.per_row(lambda block: block.extras["groups"])
+        return np.unique(every[self.positions], return_inverse=True)[1]
+
+    def fit(self, kept: Array, codes: Array | None) -> Results:
+        """The fit to some of the shared rows. Any folds of its own keep the groups whole too."""
+        model, options = self.model.on_rows(self.positions[kept]), self.options
+        if codes is not None:
+            options = model._keeping_whole(codes[kept][np.argsort(self.positions[kept])], options)
+        return model.fit(**options)
+
 
 @dataclass
 class _HeldOut:
@@ -175,7 +188,8 @@ def cross_validate(
     folds
         How many; "loo" for one row or group in each; or each row's fold, given as `groups` are.
     groups
-        Rows to keep in the same fold: a column's name, a Series or an array.
+        Rows to keep in the same fold: a column's name, a Series or an array. The folds that choose
+        a penalty keep them together too.
     seed
         Chooses the folds.
     loss
@@ -204,7 +218,7 @@ def cross_validate(
         weights = counts
         notes.append("The models' weights differ, so the losses are averaged without them.")
 
-    held, failures = _held_out(entries, fold, chosen)
+    held, failures = _held_out(entries, fold, groups, chosen)
     ranked, lost = _spared(failures, fold.max() + 1)
     usable = ~np.isin(fold, lost)
     matrix = np.array([held[name].losses for name in ranked])
@@ -304,33 +318,29 @@ def _agreed(entries: dict[Any, _Entry], attribute: str) -> Array | None:
 
 
 def _assign_folds(entry: _Entry, folds: Any, groups: Any, seed: int | None) -> Array:
-    def codes(spec: Any, what: str) -> Array:
-        rows, _ = entry.model.design.grouped({what: spec})
-        every = rows.per_row(lambda block: block.extras[what])
-        return np.unique(every[entry.positions], return_inverse=True)[1]
-
     single = isinstance(folds, str) and folds == "loo"
     if not single and (isinstance(folds, str) or np.ndim(folds)):
         if groups is not None:
             raise TypeError("folds= gives each row's fold, so groups= cannot be used as well.")
         single, groups = True, folds
-    items = np.arange(len(entry.positions)) if groups is None else codes(groups, "groups")
+    items = np.arange(len(entry.positions)) if groups is None else entry.codes(groups)
     if single and not items.any():
         raise DataError("All rows are in one fold or group. Cross-validation needs at least two.")
     return items if single else fold_of(items, int(items.max()) + 1, folds, seed)
 
 
 def _held_out(
-    entries: dict[Any, _Entry], fold: Array, loss: Loss | None
+    entries: dict[Any, _Entry], fold: Array, groups: Any, loss: Loss | None
 ) -> tuple[dict[Any, _HeldOut], Failures]:
     """By model: what it made of the held-out rows, and the fits that failed."""
     unknown = partial(np.full, len(fold), np.nan)
     found = {name: _HeldOut(unknown(), defaultdict(unknown)) for name in entries}
     failures: Failures = {name: {} for name in entries}
+    codes = None if groups is None else next(iter(entries.values())).codes(groups)
     for k, name in progress(list(product(range(fold.max() + 1), entries)), "Cross-validating"):
         entry, held, result = entries[name], fold == k, None
         try:
-            result = entry.model.on_rows(entry.positions[~held]).fit(**entry.options)
+            result = entry.fit(~held, codes)
             _hold_out(entry, result, held, loss, found[name])
         except InferregError as error:
             placed = type(error)(f"In {name!r}, with fold {k} held out: {error}")

@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import xlogy
 
@@ -259,3 +260,22 @@ def test_a_model_that_fails_in_most_folds_is_left_out():
     assert_close(found.loss, [np.nan, *ir.cross_validate(plain, 4).loss])
     assert found.best == "plain"
     assert "leak" in str(found)
+
+
+def test_the_folds_that_choose_a_penalty_keep_the_groups_whole():
+    rng, site = np.random.default_rng(0), np.tile(np.arange(24), 5)
+    data = pd.DataFrame(rng.normal(size=(24, 16))[site]).add_prefix("x")
+    data["y"], data["site"] = rng.normal(size=24)[site] + 0.3 * rng.normal(size=120), site
+    data.loc[3, "y"] = np.nan
+    model, shuffled = (
+        ir.lasso("y ~ . - site", each) for each in (data, data.sample(frac=1, random_state=1))
+    )
+    models = {
+        "default": model,
+        "shuffled": shuffled,
+        "told": (model, {"groups": "site"}),
+        "fixed": (model, {"lam": 1e-3}),
+    }
+    loss = ir.cross_validate(models, folds=3, groups="site").loss
+    assert_close(loss[["default", "shuffled"]], [loss["told"]] * 2)
+    assert loss["default"] < loss["fixed"] / 2

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -271,6 +272,17 @@ class ElasticNet(Model):
             )
             lam = selection.lam
         return self._results(solver.fit(lam), selection)
+
+    def _keeping_whole(self, groups: Array, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        given = {name: value for name, value in options.items() if value is not None}
+        folds, size = given.get("folds", 10), len(np.unique(groups))
+        if given.keys() & {"lam", "shrinkage", "bound", "groups"} or not isinstance(
+            folds, Integral
+        ):
+            return options
+        if given.get("criterion", "cv") != "cv" or size < 2:
+            return options
+        return {**options, "groups": groups, "folds": min(int(folds), size)}
 
     def _results(self, fit: PenalisedFit, selection: Selection | None = None) -> PenalisedResults:
         self._warn_of_aliasing(fit)
