@@ -18,10 +18,11 @@ from inferreg.errors import check_choice, count, warn
 from inferreg.inference.resampling.draws import check_reps
 from inferreg.inference.resampling.schemes import Units, refits
 from inferreg.models.quantile import density
-from inferreg.models.quantile.sandwich import sandwiches, stacked
+from inferreg.models.quantile.sandwich import pooled_sandwiches, sandwiches, stacked
 from inferreg.models.quantile.solver import QuantileFit, quantile_fits, quantile_text
 from inferreg.seeds import generator
 
+_POOLED = ("pooled", "survey")
 _FEWEST_BEYOND = 5
 _LEAST_DRAWN = 0.75
 """A level of one row or cluster is in 63% of resamples, and has the same value in each."""
@@ -55,8 +56,10 @@ class QuantileCovariance(Specification):
         return self.options.get("reps", 999)
 
     def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
-        """The other quantiles that must be fitted: none, or two for each."""
-        if self.kind not in ("nid", "cluster", "survey"):
+        """The other quantiles that must be fitted: none, the median, or two for each."""
+        if self.kind in _POOLED:
+            return [] if 0.5 in quantiles else [0.5]
+        if self.kind not in ("nid", "cluster"):
             return []
         return [each for q in quantiles for each in density.neighbours(self._rule, q, nobs)]
 
@@ -71,10 +74,17 @@ class QuantileCovariance(Specification):
         rows, wanted = design.rows, self.neighbours([fit.q for fit in fits], fits[0].nobs)
         if self.kind == "bootstrap":
             found = self._bootstrapped(fits, design)
+        elif self.kind in _POOLED:
+            known = [*fits, *fits[0].neighbours]
+            median = next((fit for fit in known if fit.q == 0.5), None)
+            median = median or quantile_fits(rows, [0.5], linear)[0]
+            found = pooled_sandwiches(fits, median, design, self)
         else:
             densities: list[Weights]
             if wanted:
-                pairs = fits[0].neighbours or quantile_fits(rows, wanted, linear)
+                pairs: Sequence[QuantileFit] = fits[0].neighbours
+                if [each.q for each in pairs] != wanted:
+                    pairs = quantile_fits(rows, wanted, linear)
                 densities = [
                     partial(density.by_differences, lower, upper)
                     for lower, upper in zip(pairs[::2], pairs[1::2], strict=True)
@@ -85,7 +95,9 @@ class QuantileCovariance(Specification):
                 kernel = self.options.get("kernel")
                 densities = [density.common(fit, rows, self._rule, kernel) for fit in fits]
             options = {name: value for name, value in self.options.items() if name != "bandwidth"}
-            found = sandwiches(str(self.kind), fits, design, densities, options, bool(self.use_t))
+            found = sandwiches(
+                fits, design, densities, Specification(self.kind, options, self.use_t)
+            )
         return [
             _checked(fit, replace(covariance, options=dict(self.options)))
             for fit, covariance in zip(fits, found, strict=True)
@@ -135,6 +147,11 @@ def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
             f"There are no standard errors at q = {q}: so many rows are tied on the fit "
             "that the response has no density there. For a discrete response, use a GLM."
         )
+    elif covariance.clusters:
+        note = (
+            f"Some coefficients have no standard error at q = {q}: a single cluster decides them, "
+            "or too few rows do. Merge rare levels, or use finer clusters."
+        )
     else:
         note = (
             f"Some coefficients have no standard error at q = {q}: too few rows inform them, or "
@@ -148,13 +165,28 @@ def _of_one(fit: Any, design: Design, spec: Specification) -> Covariance:
     return QuantileCovariance(**vars(spec)).covariances([fit], design)[0]
 
 
-OFFER = Offer(
+class _Offer(Offer):
+    def settle(self, asked: Specification) -> Specification:
+        """An option that only one of R's methods has names that method."""
+        if asked.kind is None:
+            if asked.options.keys() <= {"groups"}:
+                kind = "pooled"
+            elif asked.clustered:
+                kind = "cluster"
+            else:
+                kind = "kernel" if "kernel" in asked.options else "nid"
+            asked = replace(asked, kind=kind)
+        return super().settle(asked)
+
+
+OFFER = _Offer(
     {
+        "pooled": Estimator(_of_one, ("groups",)),
         "nid": Estimator(_of_one, ("bandwidth",)),
         "kernel": Estimator(_of_one, ("bandwidth", "kernel")),
         "iid": Estimator(_of_one, ("bandwidth", "kernel")),
         "cluster": Estimator(_of_one, ("bandwidth", *SANDWICHES["cluster"].options), True),
-        "survey": Estimator(_of_one, ("bandwidth", *SANDWICHES["survey"].options)),
+        "survey": Estimator(_of_one, SANDWICHES["survey"].options),
         "bootstrap": Estimator(_of_one, ("groups", "reps", "seed")),
     },
     use_t=True,

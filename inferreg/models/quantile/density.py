@@ -53,15 +53,16 @@ def neighbours(rule: str, q: float, n: int) -> tuple[float, float]:
 
 def squared_weights(block: Block) -> Array:
     """The weights of the scores' variance: each copy of a row has its precision weight squared."""
-    return block.row_precision**2 * _counts(block)
+    return block.row_precision**2 * copies(block)
 
 
-def _counts(block: Block) -> Array:
-    return np.ones(block.n) if block.counts is None else block.counts
+def copies(block: Block) -> Array:
+    """How many units each row stands for."""
+    return np.ones(block.n) if (units := block.frequencies) is None else units
 
 
 def _weighted_residuals(fit: QuantileFit, block: Block) -> tuple[Array, Array]:
-    return fit.residuals(block) * block.row_precision, _counts(block)
+    return fit.residuals(block) * block.row_precision, copies(block)
 
 
 def by_differences(lower: QuantileFit, upper: QuantileFit, block: Block) -> Array:

@@ -61,9 +61,10 @@ class QuantReg(Model):
         q
             A quantile strictly between 0 and 1, or a list of them.
         cov_type, cov_kwds
-            The kind of covariance and its options. "nid" (the default) and "kernel" allow for
-            unequal spread, and "iid" does not. "cluster" takes ``groups``. "bootstrap" resamples
-            rows or ``groups``, and takes ``reps`` and ``seed``.
+            The kind of covariance and its options. The default, "pooled", allows for unequal spread
+            and any clusters. So do R's "nid" and "kernel" for spread, and "iid" does not. "cluster"
+            is nid with ``groups``. "bootstrap" resamples rows or ``groups``, and takes ``reps``
+            and ``seed``.
         cluster
             Short for clustering by a column, or by each of a list of columns.
         strata, fpc
@@ -72,7 +73,7 @@ class QuantReg(Model):
             False for normal tails in place of Student's t.
         bandwidth
             The rule for the width of the density's estimate: "hsheather" (the default),
-            "bofinger" or "chamberlain".
+            "bofinger" or "chamberlain". It implies ``cov_type="nid"``, unless another is named.
         kernel
             "gau" (the default), "epa", "biw", "cos" or "par". It implies ``cov_type="kernel"``,
             unless that is "iid", whose one density it then estimates.
@@ -100,8 +101,6 @@ class QuantReg(Model):
             bandwidth=bandwidth,
             kernel=kernel,
         )
-        if not (asked.kind or asked.clustered) and "kernel" in asked.options:
-            asked = replace(asked, kind="kernel")
         errors = QuantileCovariance.settled(asked.for_design(self.design))
 
         linear = self._least_squares()

@@ -174,6 +174,7 @@ RESULTS = {
         ir.quantreg, "y ~ x + g", {"q": Q, "cov_type": "bootstrap", "cov_kwds": {"reps": 50}}
     ),
     "quantreg-aliased": of(ir.quantreg, "y ~ z + twin", {"q": Q}, freq_weights="f", offset="x"),
+    "quantreg-pooled": of(ir.quantreg, "y ~ x + g", {"q": Q}),
     "quantreg-extreme": of(ir.quantreg, "y ~ x", {"q": 0.99}),
     "quantreg-process-clustered": of(ir.quantreg, "y ~ x + g", FIRM | {"q": QS}, weights="w"),
     "quantreg-process-kernel": of(ir.quantreg, "y ~ x", {"q": QS, "cov_type": "kernel"}),

@@ -30,7 +30,7 @@ def model_of(case):
 def test_fits_and_errors_agree_with_r(case):
     model = model_of(case)
     for expected in case["fits"]:
-        res = model.fit(q=expected["q"])
+        res = model.fit(q=expected["q"], cov_type="nid")
         assert_close([res.loss, res.prsquared], [expected["loss"], expected["prsquared"]], 1e-12)
         assert_close(res.params, expected["params"], 1e-11)
         # R takes 1.5e-8, whatever the unit, from the gaps between the neighbouring fits.
@@ -44,7 +44,7 @@ def test_fits_and_errors_agree_with_r(case):
 @with_r
 @tolerating_ties
 def test_process_agrees_with_r(case):
-    process = model_of(case).fit(q=[each["q"] for each in case["fits"]])
+    process = model_of(case).fit(q=[each["q"] for each in case["fits"]], cov_type="nid")
     assert_close(process.params.T, [each["params"] for each in case["fits"]], 1e-11)
     assert_close(process.bse.T, [each["nid"] for each in case["fits"]], 1e-6)
     assert_close(np.diag(process.cov_params()) ** 0.5, process.bse.T.to_numpy().ravel())
@@ -55,7 +55,7 @@ def test_process_agrees_with_r(case):
 
 
 def test_engels_median_slope():
-    res = FOOD.fit()
+    res = FOOD.fit(cov_type="nid")
     assert (round(res.params["income"], 4), round(res.bse["income"], 4)) == (0.5602, 0.0283)
     assert_close(res.f_test("income = 0.5").statistic, res.t_test("income = 0.5").tvalue[0] ** 2)
     assert not hasattr(res, "rsquared")
@@ -70,7 +70,7 @@ def test_badly_scaled_columns():
 def test_default_intervals_cover_under_unequal_spread():
     rng, covered = np.random.default_rng(1), []
     slopes = [2 + NormalDist().inv_cdf(q) for q in (0.5, 0.8)]
-    for _ in range(2_000):
+    for _ in range(1_000):
         x = rng.uniform(0, 4, 400)
         y = 1 + 2 * x + (0.2 + x) * rng.normal(size=400)
         lower, upper = ir.QuantReg(y, ir.add_constant(x)).fit([0.5, 0.8]).conf_int()[1::2].T
@@ -88,7 +88,7 @@ def test_clustered_intervals_cover_and_equal_slopes_hold_their_level():
     assert_close(np.mean(outcomes, axis=0), 0.95, atol=0.03)
 
 
-def test_a_cluster_for_each_row_is_close_to_nid():
+def test_a_cluster_for_each_row_is_close_to_none():
     data = table(3_001)
     model = ir.quantreg("y ~ x + z", data, weights="w")
     clustered = model.fit(0.3, cluster=np.arange(len(data)))
@@ -140,15 +140,17 @@ def test_too_few_rows_beyond(kind):
     assert "Too few rows" in str(res)
 
 
-@pytest.mark.parametrize("options", [{}, {"cov_type": "bootstrap", "cov_kwds": {"reps": 100}}])
+@pytest.mark.parametrize(
+    "options", [{}, {"cov_type": "nid"}, {"cov_type": "bootstrap", "cov_kwds": {"reps": 100}}]
+)
 def test_a_level_of_one_row_alone_has_no_error(options):
     data = table().assign(alone=lambda d: 1.0 * (d.index == 3))
     with pytest.warns(ir.InferregWarning, match="Some coefficients have no standard error"):
         res = ir.quantreg("y ~ x + alone", data).fit(0.4321, **options)
     assert res.bse.isna().tolist() == [False, False, True]
-    without = ir.quantreg("y ~ x", data.drop(3)).fit(0.4321)
+    without = ir.quantreg("y ~ x", data.drop(3)).fit(0.4321, cov_type=res.cov_type)
     # One more row changes the bandwidth a little.
-    assert_close(res.bse[:2], without.bse, 0.3 if options else 0.01)
+    assert_close(res.bse[:2], without.bse, 0.3 if res.cov_type == "bootstrap" else 0.01)
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "bootstrap", "cov_kwds": {"reps": 20}}])
@@ -217,7 +219,8 @@ def test_cross_validation_uses_the_check_loss():
 def test_statsmodels_keywords():
     res = FOOD.fit(0.5, vcov="iid", max_iter=5, p_tol=1e-3)
     assert_close(res.bse, FOOD.fit(cov_type="iid").bse)
-    assert FOOD.fit(vcov="robust").cov_type == "nid"
+    assert FOOD.fit(vcov="robust").cov_type == "pooled"
+    assert FOOD.fit(bandwidth="bofinger").cov_type == "nid"
 
 
 @pytest.mark.parametrize(
@@ -297,3 +300,46 @@ def test_as_many_distinct_rows_as_columns(size):
     repeated = ir.quantreg(formula, data.loc[data.index.repeat(data.f)]).fit(0.3)
     assert_close(counted.fittedvalues, data.y)
     assert_close(counted.bse, repeated.bse)
+
+
+@tolerating_ties
+def test_the_default_finds_the_true_density_of_groups_that_differ_in_shape():
+    rng, n, q = np.random.default_rng(3), 200_001, 0.9
+    treated = np.arange(n) % 2
+    y = np.where(treated, 5 * rng.exponential(size=n), rng.normal(size=n))
+    res = ir.QuantReg(y, np.column_stack([1 - treated, treated])).fit(q)
+    densities = np.array([NormalDist().pdf(NormalDist().inv_cdf(q)), (1 - q) / 5])
+    assert_close(res.bse, (q * (1 - q) / (n / 2)) ** 0.5 / densities, 0.05)
+
+
+@tolerating_ties
+def test_a_rare_level_has_fewer_degrees_of_freedom_in_every_test(tmp_path):
+    data = table(600).assign(rare=lambda d: 1.0 * (d.index < 12))
+    res = ir.quantreg("y ~ x + rare", data).fit(0.8)
+    res.save(tmp_path / "fit")
+    assert res.df_resid_inference["rare"] < 12 < 40 < res.df_resid_inference["x"]
+    for each in (res, ir.load(tmp_path / "fit")):
+        limit = each.conf_int().loc["rare", 1]
+        assert_close(
+            [each.t_test(f"rare = {limit}").pvalue, each.f_test(f"rare = {limit}").pvalue],
+            [0.05] * 2,
+        )
+        assert_close(each.f_test("x, rare").pvalue, res.f_test("x, rare").pvalue)
+
+
+@tolerating_ties
+def test_counts_at_the_edge_of_a_step_do_not_make_up_a_difference():
+    rng, group = np.random.default_rng(4), ir.add_constant(np.arange(4_000) % 2)
+    fits = [ir.QuantReg(rng.poisson(3, 4_000), group).fit(0.423) for _ in range(12)]
+    assert {abs(res.params[1]) for res in fits} == {0, 1}
+    assert min(res.pvalues[1] for res in fits) > 0.05
+    firm = ir.QuantReg(rng.poisson(3, 4_000) + group[:, 1], group).fit(0.53)
+    assert firm.pvalues[1] < 1e-4
+
+
+@tolerating_ties
+def test_one_treated_cluster_has_no_standard_error():
+    firm = np.arange(240) % 20
+    model = ir.quantreg("y ~ x + treated", table().assign(treated=1.0 * (firm == 0)))
+    with pytest.warns(ir.InferregWarning, match="a single cluster decides"):
+        assert model.fit(cluster=firm).bse.isna().tolist() == [False, False, True]

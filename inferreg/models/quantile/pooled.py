@@ -1,0 +1,149 @@
+"""The density at a fitted quantile, from all rows' residuals in units of their own spread.
+
+A density for each row is too noisy for joint tests and rare levels. So the rows share one shape,
+and the curvature departs from what that gives only where the rows near the fit clearly say so.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from inferreg.core.curvature import Curvature
+from inferreg.covariance.sandwich import FULL_LEVERAGE
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.models.quantile.density import copies, squared_weights
+from inferreg.models.quantile.solver import QuantileFit
+from inferreg.models.quantile.spread import distance_scores
+from inferreg.records import Array
+
+_NORMAL = NormalDist()
+_BINS, _REACH = 1_024, 16.0
+"""Residuals on each side of the fit are tallied by their logs, from −16 to 16."""
+
+_LOG_EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)
+_NARROWING, _WIDENING, _LEAST_RATIO = 2.5, 1.5, 0.1
+
+
+class Density(NamedTuple):
+    """The curvature H in the fit's basis, the df of its size, and the rows that lie on the fit."""
+
+    curvature: Array
+    df: float
+    tied: float
+
+
+class _Window(NamedTuple):
+    """The standardised residuals that count as near the fit, and what they say of the density."""
+
+    fit: QuantileFit
+    lower: float
+    upper: float
+    share: float
+    density: float
+    df: float
+
+
+def pooled_densities(fits: Sequence[QuantileFit], rows: Rows, variance: float) -> list[Density]:
+    """For each fit, from rows `with_spread`. The curvature is zero where there is no density."""
+    first, tallies = fits[0], rows.reduce(partial(_tallies, fits))
+    windows = list(map(_window, fits, tallies))
+    products, moments = rows.reduce(partial(_products, Curvature(first.root), windows))
+    (common, noise, scored, *local), (mean, square) = products, moments[1:] / moments[0]
+    # All rows' distances show any spread that its model missed, and do so with less noise.
+    slope = max(2 * (mean - square), 0.05)
+    common = _shrunk(common, common - (scored - mean * common) / slope, noise * (variance or 1))
+    found = []
+    for window, near, tally in zip(windows, local, tallies, strict=True):
+        share, tied, shape = window.share, first.nobs - tally.sum(), common
+        # Among ties, a window's edge takes in whole values or leaves them out.
+        if tied <= first.rank + first.nobs / 100:
+            shape = _shrunk(common, near / share, noise * (1 / share - 1))
+        found.append(Density(window.density * shape, window.df, tied))
+    return found
+
+
+def _standardised(fit: QuantileFit, block: Block) -> Array:
+    return fit.residuals(block) * block.row_precision / block.extras["spread"]
+
+
+def _tallies(fits: Sequence[QuantileFit], block: Block) -> Array:
+    """For each fit, the numbers of rows below and above it by the size of their residuals."""
+    tallies = np.empty((len(fits), 2, _BINS))
+    for tally, fit in zip(tallies, fits, strict=True):
+        residuals = _standardised(fit, block)
+        places = (np.log(np.abs(residuals) + 1e-300) + _REACH) * (_BINS / 2 / _REACH)
+        bins = np.clip(places, 0, _BINS - 1).astype(np.intp) + _BINS * (residuals > 0)
+        tally.flat = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
+    return tallies
+
+
+def _window(fit: QuantileFit, tally: Array) -> _Window:
+    """The window is even in normal scores, so that a wide one has no bias if errors are normal."""
+    q, sides = fit.q, tally.sum(axis=1)
+    if not sides.all() or sides.sum() < min(fit.nobs / 2, fit.df_resid):
+        return _Window(fit, 0.0, 0.0, 0.5, 0.0, fit.df_resid)
+    z, width = _NORMAL.inv_cdf(q), min(1.7 * (4 * q * (1 - q) * fit.df_resid) ** -0.2, 1.0)
+    shares = np.array([1 - _NORMAL.cdf(z - width) / q, 1 - _NORMAL.cdf(-z - width) / (1 - q)])
+    lower, upper = map(_size_at, tally, shares * sides)
+    density = width * _NORMAL.pdf(z) / math.sqrt(lower * upper)
+    share = float(shares @ sides / sides.sum())
+    df = max(2 / np.sum(1 / (shares * sides)) / (1 - share), 1.0)
+    # A fit passes through rows that were near it, which leaves the others farther off.
+    return _Window(
+        fit, -lower, upper, share, density * (fit.nobs / fit.df_resid) ** 0.25, float(df)
+    )
+
+
+def _size_at(tally: Array, rank: float) -> float:
+    """The size of the residual of this rank, between those of the rows on either side."""
+    used = np.flatnonzero(tally)
+    sizes = np.exp(_LOG_EDGES[used] + _REACH / _BINS)
+    return float(np.interp(rank, tally[used].cumsum() - tally[used] / 2, sizes))
+
+
+def _products(
+    curvature: Curvature, windows: Sequence[_Window], block: Block
+) -> tuple[Array, Array]:
+    """The curvature under one shape, its noise, and the same weighted by scores and by each window.
+
+    Also the weighted sums of the scores' powers, from 0 to 2.
+    """
+    # A row that has a coefficient to itself says nothing of that coefficient's spread.
+    seen = block.extras["leverage"] < 1 - FULL_LEVERAGE
+    weights = squared_weights(block) * seen / block.extras["spread"]
+    scores = distance_scores(block, block.extras["spread"])
+    scored = weights * scores
+    products = [
+        curvature.of_block(block, each)
+        for each in (weights, weights * block.extras["leverage"], scored)
+    ]
+    for fit, lower, upper, share, *_ in windows:
+        residuals = _standardised(fit, block)
+        near = np.where(residuals == 0, share, (lower <= residuals) & (residuals <= upper))
+        products.append(curvature.of_block(block, weights * near))
+    return np.array(products), np.array([weights.sum(), scored.sum(), scored @ scores])
+
+
+def _shrunk(common: Array, direct: Array, noise: Array) -> Array:
+    """The `common` curvature, with those departures of a `direct` estimate that stand out.
+
+    In units of their `noise`, chance departures have eigenvalues within about ±2. Less is asked
+    of those that widen intervals than of those that narrow them.
+    """
+    values, vectors = np.linalg.eigh(common)
+    whiten = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+    variances, axes = np.linalg.eigh(whiten.T @ noise @ whiten)
+    whiten, units = whiten @ axes, np.maximum(variances, 1e-14 * variances[-1]) ** 0.25
+    departure = whiten.T @ direct @ whiten - np.eye(len(units))
+    sizes, directions = np.linalg.eigh(departure / units / units[:, None])
+    chance = np.where(sizes > 0, _NARROWING, 2 - _WIDENING / math.sqrt(len(sizes)))
+    sizes *= 1 - (chance / np.maximum(np.abs(sizes), chance)) ** 2
+    directions *= units[:, None]
+    ratios, axes = np.linalg.eigh(np.eye(len(units)) + directions * sizes @ directions.T)
+    back = common @ whiten @ axes
+    return back * np.maximum(ratios, _LEAST_RATIO) @ back.T

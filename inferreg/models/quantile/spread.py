@@ -1,0 +1,130 @@
+"""How the spread of the response changes from row to row.
+
+Its log is taken to be linear in the columns, and in the logs of a row's leverage and weight. That
+is fitted to the distances from the median: by least squares on their logs, and then by one step of
+a bounded score, which is about twice as efficient.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.core.curvature import Curvature, positive_inverse
+from inferreg.data.block import Block
+from inferreg.data.rows import Rows
+from inferreg.models.quantile.density import copies
+from inferreg.models.quantile.solver import QuantileFit
+from inferreg.records import Array
+
+_ROWS_FOR_A_COLUMN = 10
+
+_KNEE = 8.0
+"""The score is e²/(this + e²), for a distance e in units of the geometric mean."""
+
+_OTHERS = 3
+"""The predictors beside the columns: a constant, and the logs of leverage and weight."""
+
+
+def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, float]:
+    """The rows, with the "spread" of their weighted residuals and their "leverage" in `extras`.
+
+    The number is the variance of the log of a spread that is estimated from one row.
+    """
+    root = median.root
+    rows = rows.mapped(partial(_prepared, median, rows.reduce(_total_weight))).cached()
+    gram, (logs, off) = rows.reduce(partial(_normal_equations, Curvature(root)))
+    if not off[0]:
+        return rows.mapped(partial(_Spread(root, 0 * off, 0.0).added, 0.0)), 0.0
+    # Equal weights leave only rounding error in their logs, which must not be scaled up.
+    norms = np.sqrt(np.append([median.nobs] * _OTHERS, gram.diagonal()[_OTHERS:]))
+    inverse = positive_inverse(gram / norms / norms[:, None])[0] / norms / norms[:, None]
+    level = logs[0] / off[0]
+    spread = _Spread(root, inverse @ (logs - level * off), level)
+    scores, squares = rows.reduce(spread.scores)
+    mean, square = scores[0] / off[0], squares / off[0]
+    slope = max(2 * (mean - square), 0.05)
+    step = inverse @ (scores - mean * off) / slope
+    coefficients, variance = spread.coefficients + step, max(square - mean**2, 0) / slope**2
+    # With few rows for each column, departures are kept only as far as they exceed chance.
+    crowding = min(_ROWS_FOR_A_COLUMN * median.rank / median.nobs, 1)
+    chance = crowding * max(median.rank - 3, 0) * variance
+    kept = 1 - chance / max(coefficients @ gram @ coefficients, chance, 1e-300)
+    spread = replace(spread, coefficients=coefficients)
+    return rows.mapped(partial(spread.added, kept)).cached(), variance
+
+
+@dataclass(frozen=True, eq=False)
+class _Spread:
+    """The log of the spread: a common `level`, and the `coefficients` of departures from it."""
+
+    root: Array
+    coefficients: Array
+    level: float
+
+    def _departures(self, block: Block) -> Array:
+        others, columns = self.coefficients[:_OTHERS], self.coefficients[_OTHERS:]
+        return others @ _others(block) + block.dot(self.root @ columns)
+
+    def scores(self, block: Block) -> tuple[Array, float]:
+        """The predictors' products with the scores, and the sum of the scores' squares."""
+        scores = distance_scores(block, np.exp(self.level + self._departures(block)))
+        counted = scores * copies(block)
+        return _products(self.root, block, counted), counted @ scores
+
+    def added(self, kept: float, block: Block) -> Block:
+        """The block with its spread, and so much of the departures that are not due to weights.
+
+        A level's spread is drawn to the common one as if by one more row.
+        """
+        weighted = self.coefficients[2] * block.extras["log_weight"]
+        departures = kept * (self._departures(block) - weighted) / (1 + block.extras["leverage"])
+        return _with_extras(block, spread=np.exp(self.level + weighted + departures))
+
+
+def distance_scores(block: Block, spread: Array) -> Array:
+    """A bounded score of each row's distance from the median, which is 0 for rows on it."""
+    return 1 - _KNEE / (_KNEE + (block.extras["distance"] / spread) ** 2)
+
+
+def _with_extras(block: Block, **extras: Array) -> Block:
+    return block.with_(extras=block.extras | extras)
+
+
+def _total_weight(block: Block) -> float:
+    return float(block.row_weights.sum())
+
+
+def _prepared(median: QuantileFit, total: float, block: Block) -> Block:
+    basis, precision = block.dot(median.root), block.row_precision
+    lengths = np.einsum("ij,ij->i", basis, basis)
+    return _with_extras(
+        block,
+        distance=np.abs(median.residuals(block)) * precision,
+        leverage=lengths * precision * (1.0 if block.sampling is None else block.sampling),
+        remoteness=np.log1p(lengths * total),
+        log_weight=np.log(precision * median.nobs / total),
+    )
+
+
+def _others(block: Block) -> Array:
+    return np.array([np.ones(block.n), block.extras["remoteness"], block.extras["log_weight"]])
+
+
+def _products(root: Array, block: Block, values: Array) -> Array:
+    return np.concatenate([_others(block) @ values, root.T @ block.tdot(values)])
+
+
+def _normal_equations(curvature: Curvature, block: Block) -> tuple[Array, Array]:
+    """The predictors' cross-products, and their products with log distance and with being off.
+
+    Rows that lie on the median fit say nothing of the spread, and so count as ordinary ones.
+    """
+    distances, counts = block.extras["distance"], copies(block)
+    off = distances > 0
+    values = np.vstack([np.log(np.where(off, distances, 1)), off, _others(block)]) * counts
+    products = _products(curvature.root, block, values.T)
+    gram = np.empty((len(products), len(products)))
+    gram[:, :_OTHERS], gram[:_OTHERS] = products[:, 2:], products[:, 2:].T
+    gram[_OTHERS:, _OTHERS:] = curvature.of_block(block, counts)
+    return gram, products[:, :2].T
