@@ -34,6 +34,8 @@ nav:
       - guide/fixed-effects.md
       - guide/instruments.md
       - guide/glm.md
+      - guide/counts.md
+      - guide/ordered-and-matched.md
       - guide/shrinkage.md
       - guide/quantile-regression.md
       - guide/robust-regression.md
@@ -54,6 +56,7 @@ nav:
       - methods/absorbed-effects.md
       - methods/instruments.md
       - methods/glm.md
+      - methods/responses.md
       - methods/shrinkage.md
       - methods/quantile-regression.md
       - methods/robust-regression.md

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 SCRIPTS = """
-least_squares inference instruments means glm shrinkage quantile robust curves diagnostics
+least_squares inference instruments means glm responses shrinkage quantile robust curves diagnostics
 absorbed_glm surveys out_of_core matrix
 """
 

@@ -103,6 +103,11 @@ class Fit:
         return []
 
     @property
+    def on_boundary(self) -> Array | None:
+        """Directions, in the basis of `root`, in which θ is at a limit and has no variance."""
+        return None
+
+    @property
     def expected(self) -> "Fit":
         """The fit whose `scores` have the expected information for weights, if its own do not."""
         return self
@@ -160,6 +165,12 @@ class Fit:
     def predict(self, block: Block, theta: Array | None = None) -> Array:
         """The predicted response at the estimate, or at other parameters."""
         return self.response.mean(self.predictor(block, theta))
+
+    def unexposed(self) -> Array:
+        """The prediction for a row whose offset is very low."""
+        eta = [[-500.0 if each.offset and not each.auxiliary else 0.0 for each in self.blocks]]
+        with np.errstate(all="ignore"):
+            return self.response.mean(np.array(eta[0] if self.single_index else eta))
 
     def jacobian(
         self, block: Block, directions: Array, slopes: Array | None = None

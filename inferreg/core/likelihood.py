@@ -55,3 +55,7 @@ class LikelihoodFit(Fit):
     def deviance_within(self, design: Design, columns: Array) -> float:
         """The least deviance among some orthonormal columns, given in the basis of `columns`."""
         raise NotImplementedError
+
+    def rank_within(self, design: Design, columns: Array) -> int:
+        """The number of parameters that are free among those columns."""
+        return len(self.predictors) * columns.shape[1]

@@ -66,6 +66,8 @@ class ParameterBlock:
         The design's columns that the predictor uses, in order; None for all.
     offset
         Whether the model's offset is added to it.
+    joiner
+        What stands between a predictor's name and a column's.
     """
 
     name: Any = None
@@ -74,6 +76,7 @@ class ParameterBlock:
     columns: Array | None = None
     auxiliary: bool = False
     offset: bool = True
+    joiner: str = ":"
 
     @property
     def span(self) -> slice:
@@ -84,7 +87,13 @@ class ParameterBlock:
         if self.auxiliary:
             return [self.name]
         own = design if self.columns is None else [design[j] for j in self.columns]
-        return list(own) if self.name is None else [f"{self.name}:{each}" for each in own]
+        return list(map(self.prefixed, own))
+
+    def prefixed(self, name: Any) -> Any:
+        """A column's or term's name after its own."""
+        if self.name is None:
+            return name
+        return f"{self.name}{self.joiner}{name}"
 
     def used(self, columns: Array) -> Array:
         """Those of some of the design's columns that it uses."""

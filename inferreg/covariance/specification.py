@@ -107,6 +107,9 @@ class Offer:
         """The covariance that was asked for."""
         settled = self.settle(asked.for_design(design))
         found = self.estimators[str(settled.kind)].function(fit, design, settled)
+        if (held := fit.on_boundary) is not None:
+            unknown = held if found.unknown is None else np.hstack([found.unknown, held])
+            found = replace(found, unknown=unknown)
         if asked.clustered:
             notes = design.group_notes(group_specs(asked.options["groups"]))
             found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))

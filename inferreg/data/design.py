@@ -37,6 +37,12 @@ class Request:
         Whether the response, which is then one column, is read as labels even if it is numeric.
     instruments
         For a model made from arrays, the matrix of them.
+    ordered
+        Whether those labels must have an order: as numbers do, or one that is stated.
+    intercept
+        Whether the design has one even if the formula removes it.
+    second
+        The right side of a formula for a second linear predictor.
     excluded
         Marks rows that are evaluated but then left out, as those of zero weight are.
     """
@@ -50,6 +56,9 @@ class Request:
     classes: bool = False
     parts: Collection[str] = ()
     labels: bool = False
+    ordered: bool = False
+    intercept: bool = False
+    second: str | None = None
     excluded: Array | None = None
     sampling_weights: Any = None
     panel: Any = None

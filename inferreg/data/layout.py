@@ -18,7 +18,7 @@ from inferreg.data.schema import SECOND_RESPONSE, effect_key, slope_key
 from inferreg.data.source import Source
 from inferreg.data.totals import MOST_COLUMNS
 from inferreg.errors import FormulaError, warn
-from inferreg.formula.coding import Coding, Factor, code_terms
+from inferreg.formula.coding import Coding, Factor, code_terms, code_two_parts
 from inferreg.formula.dialects import LAST_BAR, from_two_parts
 from inferreg.formula.parse import Formula, Term, parse
 from inferreg.formula.transforms import Transform
@@ -49,14 +49,19 @@ class Layout:
     effects: list[str]
     variables: dict[Key, Variable]
     excluded: list[str]
+    second: tuple[Term, ...] | None = None
 
     @classmethod
     def of(cls, text: str, source: Source, request: Request, scope: Scope) -> "Layout":
         """Parse a formula and find its names. `scope` gives those that are not columns."""
         formula = parse(text, source.names)
         _check_formula(formula, text, request)
+        if request.intercept:
+            formula = replace(formula, terms=((), *filter(None, formula.terms)))
+        second = None if request.second is None else _second_terms(formula, request.second, source)
         endogenous, given = formula.instrumented or ((), ())
-        predictors, effects = _codes(formula.terms + endogenous), _codes(formula.absorbed)
+        predictors = _codes(formula.terms + endogenous + (second or ()))
+        effects = _codes(formula.absorbed)
         excluded = [code for code in _codes(given) if code not in predictors]
         responses = [(code, request.labels) for code in formula.responses]
         keys = responses + [(code, False) for code in (*predictors, *formula.offsets, *excluded)]
@@ -64,7 +69,7 @@ class Layout:
         variables = {key: resolve(key[0], source, scope) for key in keys}
         if endogenous:
             instruments.warn_of_leaks(formula, {key[0]: each for key, each in variables.items()})
-        return cls(text, formula, responses, predictors, effects, variables, excluded)
+        return cls(text, formula, responses, predictors, effects, variables, excluded, second)
 
     def in_order(self) -> list[tuple[Key, Variable]]:
         """The variables, with those that may learn from the rows kept after the others."""
@@ -143,6 +148,9 @@ class Layout:
         return choose(self.formula.terms + terms, tuple(factors))
 
     def _coding(self, values: Mapping[Key, Values]) -> Coding:
+        if self.second is not None:
+            factors = tuple(_factor(code, values[code, False]) for code in self.predictors)
+            return code_two_parts(self.formula.terms, self.second, factors)
         if (part := self.formula.instrumented) is None:
             return self._code((), values)
         coding = self._code(part.endogenous, values)
@@ -233,6 +241,15 @@ def _check_formula(formula: Formula, text: str, request: Request) -> None:
 
 def _codes(terms: tuple[Term, ...]) -> list[str]:
     return list(dict.fromkeys(code for term in terms for code in term))
+
+
+def _second_terms(formula: Formula, text: str, source: Source) -> tuple[Term, ...]:
+    second = parse(f"{formula.responses[0]} ~ {text.strip().removeprefix('~')}", source.names)
+    if second.parts or second.offsets or not second.terms:
+        raise FormulaError(
+            f"A second predictor takes only terms, as in 'a + b' or '1', and not {text!r}."
+        )
+    return second.terms
 
 
 def _factor(code: str, values: Values) -> Factor:

@@ -96,6 +96,8 @@ class Sample:
     def response(self, values: Values, name: str) -> tuple[Array, Any]:
         """A response as floats, with its levels if it is in classes."""
         if isinstance(values, Labels) and self.request.classes:
+            if self.request.ordered and not values.ordered:
+                _check_natural_order(values.levels, name)
             return values.codes.astype(float), values.levels
         y = as_numbers(values, name)
         if y.ndim > 1:
@@ -143,6 +145,15 @@ def argument_fields(request: Request) -> dict[str, Any]:
 def present(values: Values, kept: Array | None) -> Values:
     """Numbers as they are; labels without the levels that no row kept has."""
     return values.present(kept) if isinstance(values, Labels) else values
+
+
+def _check_natural_order(levels: tuple[Any, ...], name: str) -> None:
+    """Refuse text, and other levels that are not in their own order."""
+    if any(isinstance(level, str | bytes) for level in levels) or list(levels) != sorted(levels):
+        raise DataError(
+            f"{name} holds {listing(levels)}, with no stated order. List them from lowest to "
+            f"highest: write C({name}, levels=[...]), or use pd.Categorical(..., ordered=True)."
+        )
 
 
 def _name(spec: Any) -> str | None:

@@ -53,9 +53,9 @@ class Encoded:
     index: pd.Index | None
     unexposed: int = 0
 
-    def check_exposure(self, mean: Callable[[Array], Array]) -> None:
+    def check_exposure(self, mean: Callable[[], Array]) -> None:
         """Refuse rows of no exposure unless the `mean` dies away as the predictor falls."""
-        if self.unexposed and not 0 <= mean(np.array([-500.0]))[0] < 1e-100:
+        if self.unexposed and not np.abs(mean()).max() < 1e-100:
             raise DataError(
                 f"The exposure is zero, or the offset infinite, on {count(self.unexposed, 'row')}, "
                 "and this model has no prediction there. Drop those rows, or use a log link."

@@ -10,6 +10,7 @@ from inferreg.families.glm import (
     NegativeBinomial,
     Poisson,
 )
+from inferreg.families.tweedie import Tweedie
 
 __all__ = [
     "Binomial",
@@ -19,6 +20,7 @@ __all__ = [
     "InverseGaussian",
     "NegativeBinomial",
     "Poisson",
+    "Tweedie",
     "links",
     "norms",
 ]

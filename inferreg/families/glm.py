@@ -55,7 +55,7 @@ class Family(Choice):
     limits
         The ends of the mean's range.
     discrete
-        Whether the dispersion is 1 unless asked otherwise, and the response may be at a limit.
+        Whether the dispersion is 1 unless asked otherwise.
     """
 
     link: Link = None  # type: ignore[assignment]
@@ -80,6 +80,16 @@ class Family(Choice):
         return type(self).__name__
 
     @property
+    def reaches_limits(self) -> bool:
+        """Whether the response may be at a limit of the mean's range."""
+        return self.discrete
+
+    @property
+    def quasi(self) -> bool:
+        """Whether it has only a quasi-likelihood, whatever the dispersion."""
+        return False
+
+    @property
     def canonical(self) -> bool:
         """Whether the observed information is the expected."""
         return self.link == self.default_link
@@ -97,11 +107,11 @@ class Family(Choice):
         infinitely steeply from zero, which makes a local maximum of any contact with the edge.
         """
         steep = isinstance(self.link, links.PowerLink) and self.link.power > 1
-        if steep or (not self.discrete and self.limits[0] == 0):
+        if steep or (not self.reaches_limits and self.limits[0] == 0):
             return ()
         means = (0.0, self.limits[1])[:: 1 if self.link.rising else -1]
         return tuple(
-            Edge(end, inward, mean if self.discrete else None)
+            Edge(end, inward, mean if self.reaches_limits else None)
             for end, inward, mean in zip(self.domain, (1, -1), means, strict=True)
             if math.isfinite(end) and math.isfinite(mean)
         )

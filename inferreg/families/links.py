@@ -103,7 +103,9 @@ class Logit(ProbabilityLink):
         return -np.tanh(np.divide(eta, 2))
 
     def tails(self, eta: Array) -> Tails:
-        return -np.logaddexp(0, -eta), -np.logaddexp(0, eta), self.inverse(-eta), self.inverse(eta)
+        total = np.log1p(np.exp(-np.abs(eta)))
+        log_mu, log_rest = np.minimum(eta, 0) - total, -np.maximum(eta, 0) - total
+        return log_mu, log_rest, np.exp(log_rest), np.exp(log_mu)
 
 
 @record("probit-link")

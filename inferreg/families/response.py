@@ -126,9 +126,9 @@ def _check_range(name: str, family: Family, least: float, most: float) -> None:
             f"The {family.link.name} link gives positive means, but {name} is never positive. "
             "Change its sign, or use the identity link."
         )
-    if least < low or (least == low and not family.discrete):
+    if least < low or (least == low and not family.reaches_limits):
         raise DataError(
             f"The {family.name} family needs a response that is "
-            f"{'zero or more' if family.discrete else 'positive'}, but {name} goes down to "
+            f"{'zero or more' if family.reaches_limits else 'positive'}, but {name} goes down to "
             f"{least:g}. Drop those rows, or choose another family."
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -137,6 +138,8 @@ class Coding:
         Coefficients that give a column of ones, if the coding shows that there are any.
     rounding
         Each column's relative error from storage in less than float64, if any has one.
+    parts
+        If it serves two linear predictors, the columns of each.
     """
 
     names: tuple[Any, ...]
@@ -144,6 +147,7 @@ class Coding:
     terms: Sequence[CodedTerm]
     constant: Array | None
     rounding: Array | None = None
+    parts: tuple[Array, ...] = ()
 
     @cached_property
     def priority(self) -> Array:
@@ -186,6 +190,32 @@ def code_terms(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Coding:
         return _code(terms, factors)
     # The levels 1, 1.0 and True are equal, but they name their columns differently.
     return _code_cached(terms, factors, repr([f.levels for f in factors if f.levels]))
+
+
+def code_two_parts(
+    first: tuple[Term, ...], second: tuple[Term, ...], factors: tuple[Factor, ...]
+) -> Coding:
+    """The columns of two predictors, each coded as if alone. A term coded alike in both is shared."""
+    own, other = code_terms(first, factors), code_terms(second, factors)
+    names, pieces, terms = list(own.names), list(own.pieces), list(own.terms)
+    known = {own.names[term.start : term.stop]: term.start for term in own.terms}
+    places = np.zeros(len(other.names), dtype=np.intp)
+    for term in sorted(other.terms, key=lambda term: term.start):
+        columns = other.names[term.start : term.stop]
+        if (start := known.get(columns)) is None:
+            start, inside = len(names), range(term.start, term.stop)
+            names += columns
+            terms.append(replace(term, start=start, stop=len(names)))
+            moved = (piece for piece in other.pieces if piece.start in inside)
+            pieces += [replace(piece, start=piece.start + start - term.start) for piece in moved]
+        places[term.start : term.stop] = start + np.arange(len(columns))
+    # Columns may be shifted only if one constant takes that up in both predictors.
+    constant = None
+    if own.constant is not None and np.isin(np.flatnonzero(own.constant), places).all():
+        constant = np.pad(own.constant, (0, len(names) - len(own.names)))
+    terms.sort(key=lambda term: len(term.factors))
+    parts = np.arange(len(own.names)), np.sort(places)
+    return Coding(tuple(names), tuple(pieces), tuple(terms), constant, parts=parts)
 
 
 @lru_cache(maxsize=128)

@@ -33,13 +33,15 @@ _MOST_DOSES = 20
 class Labels:
     """A categorical variable: each row's position in `levels`, or −1 where it is missing.
 
-    `respelt` holds the spellings that were merged into a level that is spelt otherwise.
+    `respelt` holds the spellings that were merged into a level that is spelt otherwise. `ordered` is
+    whether the user has said that the levels run from low to high.
     """
 
     codes: Array
     levels: tuple[Any, ...]
     contrast: Any = None
     respelt: tuple[str, ...] = ()
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -104,7 +106,7 @@ def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Labels:
         codes, unknown = labels.recoded(levels)
         if unknown:
             raise DataError(f"The data hold {listing(unknown)}, which levels= lacks. Add them.")
-        labels = replace(labels, codes=codes, levels=levels)
+        labels = replace(labels, codes=codes, levels=levels, ordered=True)
     if isinstance(contrast, Treatment) and isinstance(contrast.reference, str | float):
         (i,) = places([contrast.reference], {x: i for i, x in enumerate(labels.levels)}, -1)
         contrast = contrast if i < 0 else Treatment(labels.levels[i])
@@ -120,7 +122,8 @@ def as_labels(data: Any) -> Labels:
         data = data.array.__arrow_array__().to_pandas()
     if isinstance(getattr(data, "dtype", None), pd.CategoricalDtype):
         values = getattr(data, "array", data)
-        return _merged(values.codes.astype(np.intp), _listed(values.categories))
+        labels = _merged(values.codes.astype(np.intp), _listed(values.categories))
+        return replace(labels, ordered=True) if values.ordered else labels
     data = data if isinstance(data, pd.Series) else np.asarray(data)
     if data.dtype == np.float16:
         data = as_decimals(data)

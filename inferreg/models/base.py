@@ -72,6 +72,7 @@ class Model(ModelData):
     _drops_missing = True
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "fit" in vars(cls):
             cls.fit = steady()(_dropping_ungrouped(cls.fit))  # type: ignore[attr-defined]
 

@@ -59,7 +59,9 @@ def anova_lm(
         raise InferregError(
             "typ= and robust= are for the terms of one model. Pass only that model."
         )
-    if any(type(each)._compare is not type(first)._compare for each in others):
+    if len({type(each)._compare for each in results}) > 1:
+        first, *others = results = tuple(each._most_general() for each in results)
+    if len({type(each)._compare for each in results}) > 1:
         raise InferregError("These models are of different kinds, so they cannot be compared.")
     for one, other in pairwise(results):
         check_nested(one.design, one.fit, other.design, other.fit)

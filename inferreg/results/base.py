@@ -180,7 +180,7 @@ class Results:
         """A function's values on the rows used, or on new ones with NaN where the fit cannot predict."""
         if new is None:
             return self._per_row(function, columns)
-        new.check_exposure(fit.response.mean)
+        new.check_exposure(fit.unexposed)
         found = new.rows.per_row(function)
         if fit.response.outside and (lost := np.isnan(np.atleast_2d(found.T)[0]).sum()):
             warn(f"The prediction is NaN on {count(lost, 'row')} {fit.response.outside}")
@@ -199,10 +199,18 @@ class Results:
         """A frame with a row for each coefficient, or with `exponentiate` for each ratio."""
         numbers = self._numbers(alpha)
         if exponentiate and self.fit.response.ratio_name:
-            numbers = as_ratios(numbers)
+            numbers = self._as_ratios(numbers)
         frame = pd.DataFrame(numbers, columns=TIDY_COLUMNS[: numbers.shape[1]])
         frame.insert(0, "term", list(self.names))
         return frame
+
+    def _as_ratios(self, numbers: Array) -> Array:
+        """`_numbers` for exp(coef). Auxiliary parameters are no logs of ratios, and stay as they are."""
+        ratios = as_ratios(numbers)
+        for each in self.fit.blocks:
+            if each.auxiliary:
+                ratios[each.span] = numbers[each.span]
+        return ratios
 
     def _numbers(self, alpha: float) -> Array:
         """A row for each coefficient: its estimate, and any standard error, test and interval."""

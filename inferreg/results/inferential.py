@@ -543,6 +543,10 @@ class InferentialResults(Results):
     def _with_errors(self, job: str) -> Self:
         return self
 
+    def _most_general(self) -> "InferentialResults":
+        """The same fit as a result of a wider kind, if that lets it be compared with others."""
+        return self
+
     def _anova(self, typ: int, *args: Any, **options: Any) -> Any:
         """The table of `anova_lm` for this model's terms."""
         raise FitError(_NO_ANOVA)
@@ -567,8 +571,11 @@ class InferentialResults(Results):
             yield replace(column, errors=errors, clusters=ways)
 
     def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
-        ratio = self.fit.response.ratio_name if exponentiate else ""
-        return [replace(self.coefficients.estimates, names=names).table(alpha, ratio)]
+        estimates = replace(self.coefficients.estimates, names=names)
+        if not exponentiate:
+            return [estimates.table(alpha)]
+        ratios = self._as_ratios(estimates.numbers(alpha))
+        return [estimates.table_of(ratios, alpha, self.fit.response.ratio_name)]
 
     def _notes(self) -> list[str]:
         return [*super()._notes(), *self.covariance.notes, *self.fit.notes]

@@ -182,10 +182,11 @@ class MaximumLikelihood(Likelihood):
 
         self._check_comparable(self)
         hypotheses = term_hypotheses(self.fit.columns, self.schema.coding, typ)
+        if not self.k_constant:
+            hypotheses = [each for each in hypotheses if each.name != "Intercept"]
         judge = self._deviance_test(test, scale)
-        return term_table(
-            hypotheses, within, len(self.fit.predictors), self.nobs, typ, judge, self._test_notes()
-        )
+        rank = partial(self.fit.rank_within, self.design)
+        return term_table(hypotheses, within, rank, self.nobs, typ, judge, self._test_notes())
 
     def _compare(
         self, others: Sequence[Self], test: str | None = None, scale: float | None = None

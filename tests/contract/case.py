@@ -27,7 +27,12 @@ USUAL = names("weights freq_weights offset dask many-rows")
 def table(n=240, seed=0):
     """The shared table, with overdispersed counts, and amounts whose inverse is far from zero."""
     data = support.table(n, seed)
-    return data.assign(bursts=data.events * data.f, small=0.2 + data.positive / 10)
+    return data.assign(
+        bursts=data.events * data.f,
+        small=0.2 + data.positive / 10,
+        rating=(data.y > -0.7) * 1 + (data.y > 0.2) + (data.y > 1),
+        catch=data.events * data.f**2 * ~data.flag,
+    )
 
 
 @dataclass(frozen=True)

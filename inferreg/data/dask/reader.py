@@ -191,7 +191,7 @@ def recoded(labels: Values, positions: Positions, kept: Array | None) -> Labels:
     codes = mapping[labels.codes]
     if (codes if kept is None else codes[kept]).min() < 0:
         raise data_changed()
-    return Labels(codes, tuple(positions), labels.contrast)
+    return Labels(codes, tuple(positions), labels.contrast, ordered=labels.ordered)
 
 
 def data_changed() -> DataError:

@@ -53,25 +53,24 @@ class DevianceTest:
 def term_table(
     hypotheses: Sequence[Any],
     within: Callable[[Array], float],
-    runs: int,
+    rank: Callable[[Array], int],
     nobs: int,
     typ: int,
     test: DevianceTest,
     notes: Sequence[str],
 ) -> ReportFrame:
-    """A test of each `TermHypothesis`, for a model with `runs` linear predictors.
+    """A test of each `TermHypothesis`.
 
-    `within` gives the least deviance among some orthonormal columns of the fit's basis.
+    `within` gives the least deviance among some orthonormal columns of the fit's basis, and `rank`
+    the number of parameters there.
     """
     rows: list[tuple[float, ...]] = []
     for each in progress(hypotheses, "Refitting"):
-        larger, size = complement(each.omitted), len(each.tested)
-        left = within(larger)
-        if typ == 1 and rows:
-            before = rows[-1][-1]
-        else:
-            before = within(complement(np.vstack([each.omitted, each.tested]))) if size else left
-        rows.append((size * runs, max(before - left, 0), nobs - runs * larger.shape[1], left))
+        larger, smaller = map(complement, (each.omitted, np.vstack([each.omitted, each.tested])))
+        left, size = within(larger), rank(larger)
+        df = size - rank(smaller)
+        before = rows[-1][-1] if typ == 1 and rows else within(smaller) if df else left
+        rows.append((df, max(before - left, 0), nobs - size, left))
     names = ["df", "deviance", "df_resid", "resid_deviance"]
     frame = pd.DataFrame(rows, [each.name for each in hypotheses], names, dtype=float)
     tests = test.columns(frame["deviance"].to_numpy(), frame["df"].to_numpy())

@@ -274,7 +274,10 @@ def term_tests(
 ) -> TermTests:
     """Test each term, each set of terms that share a variable, and some `extra` hypotheses."""
     terms = sorted(coding.terms, key=lambda term: term.start)
-    sets = {t.name: [t] for t in terms if t.stop - t.start > skip_single}
+    sets: dict[str, list[CodedTerm]] = {}
+    for term in terms:
+        if term.stop - term.start > skip_single and len(_positions(coefficients.fit, [term])):
+            sets.setdefault(term.name, []).append(term)
     for name in [combined] if isinstance(combined, str) else combined:
         label = f"{name} (all terms)" if name in sets else name
         sets[label] = [term for term in terms if _involves(term, name)]

@@ -12,13 +12,12 @@ from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
-from inferreg.errors import DataError, FitError, FormulaError, count, listing
+from inferreg.errors import FormulaError
 from inferreg.models.base import Model
+from inferreg.models.categorical.classes import read_classes
 from inferreg.models.categorical.results import MultinomialResults
 from inferreg.models.categorical.solver import fit_multinomial
 from inferreg.models.glm.options import check_method, starting_theta
-
-_MOST_CLASSES = 200
 
 
 def mnlogit(
@@ -115,18 +114,7 @@ class MNLogit(Model):
         asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return MultinomialResults.of(self, "MNLogit", fit, asked)
 
-    def _classes(self) -> tuple[Any, ...]:
-        name, levels = self.endog_names, self.schema.responses[0].levels or ()
+    def _classes(self) -> Sequence[Any]:
         if self.schema.offsets:
             raise FormulaError("mnlogit has a predictor for each class, and takes no offset().")
-        if len(levels) < 2:
-            raise FitError(
-                f"The response {name} is constant on the rows used, so there is nothing to "
-                "explain. Check the column and any filter."
-            )
-        if len(levels) > _MOST_CLASSES or len(levels) > max(self.design.rows.n / 2, 20):
-            raise DataError(
-                f"{name} has {count(len(levels), 'distinct value')}, such as {listing(levels[:3])}: "
-                f"too many to be classes. Merge them into {_MOST_CLASSES} at most, or use ols."
-            )
-        return levels
+        return read_classes(self.design)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from inferreg.data.block import Block
 from inferreg.data.schema import label
-from inferreg.data.source import Source
+from inferreg.models.categorical.classes import with_probabilities
 from inferreg.models.categorical.solver import MultinomialFit
+from inferreg.models.multi_index.results import pearson_chi2
 from inferreg.records import Array, record, stored
 from inferreg.report import Report
 from inferreg.results.base import index_of
@@ -59,15 +58,11 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
     @stored
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals."""
-        return self.design.rows.reduce(partial(_pearson, self.fit))
+        return self.design.rows.reduce(partial(pearson_chi2, self.fit))
 
     def augment(self, data: Any = None) -> pd.DataFrame:
         """The model's columns, or all of `data`, with the class `fitted` and each probability."""
-        if data is None:
-            self.design.frame("augment")
-        probabilities = np.asarray(self.predict(None if data is None else Source(data)))
-        added = {f"p[{each}]": probabilities[:, j] for j, each in enumerate(self.classes)}
-        return self._beside(data, {"fitted": self.classify(data)} | added)
+        return with_probabilities(self, data)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A frame with a row for each coefficient, named by its `outcome` and its `term`."""
@@ -114,8 +109,3 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
     def _notes(self) -> list[str]:
         reference = f"{self.schema.endog_name} = {self.classes[0]}"
         return [f"Coefficients are log odds against {reference}.", *super()._notes()]
-
-
-def _pearson(fit: MultinomialFit, block: Block) -> float:
-    squares = np.square(fit.residuals(block, "pearson")).sum(axis=1)
-    return float(squares.sum() if block.frequencies is None else np.dot(squares, block.frequencies))

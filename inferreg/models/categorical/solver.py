@@ -13,16 +13,15 @@ from inferreg.core.fit import Fit
 from inferreg.core.likelihood import LikelihoodFit
 from inferreg.core.newton import Basis, Point, Solution, bfgs_steps_for, rotated
 from inferreg.core.parameters import ONE_PREDICTOR, Coordinates, ParameterBlock
-from inferreg.core.response_map import ResponseMap
 from inferreg.core.scores import Scores
 from inferreg.core.separation import EXTREME, Search, finite_minimum
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
-from inferreg.families.links import Logit
 from inferreg.formula.variable import Variable
 from inferreg.limits import require_memory
+from inferreg.models.categorical.classes import Classes, class_residuals, own_class
 from inferreg.models.glm.pilot import pilot_rows
 from inferreg.models.glm.start import DesignRank, piloted, settles_rank, weighted_columns
 from inferreg.parallel import one_blas_thread
@@ -33,16 +32,8 @@ _MOST_STACKED = 32
 
 
 @record("softmax")
-class Softmax(ResponseMap):
+class Softmax(Classes):
     """The probabilities of all classes, from the log odds of each against the first."""
-
-    classes: int
-
-    several = True
-
-    @property
-    def categorical(self) -> bool:
-        return True
 
     @property
     def ratio_name(self) -> str:
@@ -68,21 +59,9 @@ class Softmax(ResponseMap):
         rest = np.logaddexp.reduce(others, axis=2)
         return eta - rest, (own - np.exp(others - rest[..., None]))[..., 1:]
 
-    def from_link(self, values: Array) -> Array:
-        return Logit().inverse(values)
-
-    def from_link_slope(self, values: Array) -> Array:
-        return Logit().inverse_deriv(values)
-
     def loss(self, block: Block, eta: Array) -> Array:
         """−2 log of the probability of each row's own class."""
         return _losses(block.y, *_probabilities(eta.T)[1:])
-
-    def frequencies(self, block: Block) -> Array | None:
-        return block.weights
-
-    def outcomes(self, block: Block) -> Array:
-        return np.equal.outer(block.y, np.arange(self.classes)) * block.row_weights[:, None]
 
 
 @frozen
@@ -99,6 +78,7 @@ class MultinomialFit(LikelihoodFit):
         As in `GLMFit`.
     """
 
+    response: Softmax = field(kw_only=True)
     totals: Array
     basis: Array
     ill_conditioned: bool = field(default=False, kw_only=True, metadata=UNSAVED)
@@ -128,11 +108,7 @@ class MultinomialFit(LikelihoodFit):
         """1 for a row's own class and 0 for the others, less the probabilities; or another kind."""
         if kind == "deviance":
             return np.sqrt(self.loss(block) * block.row_precision)
-        shares = self.predict(block).T
-        residuals = _residuals(block.y, shares)
-        if kind == "pearson":
-            residuals *= np.sqrt(block.row_precision / np.maximum(shares, 1e-300))
-        return residuals.T
+        return self.response.misses(block, self.predict(block), kind)
 
     def scores(self, block: Block) -> Scores:
         return Scores.of_predictors(self.blocks, block, _terms(self.theta, block)[1])
@@ -319,27 +295,14 @@ def _probabilities(predictors: Array) -> tuple[Array, Array, Array]:
     return shares, logs, total
 
 
-def _own(y: Array) -> Array:
-    """Where each row's own class is in a flattened array with a row for each class."""
-    return y.astype(np.intp) * len(y) + np.arange(len(y))
-
-
 def _losses(y: Array, logs: Array, total: Array) -> Array:
-    return 2 * (np.log(total) - logs.take(_own(y)))
-
-
-def _residuals(y: Array, shares: Array) -> Array:
-    # The others' sum keeps its digits where the own class's probability rounds to 1.
-    residuals, own = -shares, _own(y)
-    residuals.put(own, 0)
-    residuals.put(own, -residuals.sum(axis=0))
-    return residuals
+    return 2 * (np.log(total) - logs.take(own_class(y)))
 
 
 def _terms(theta: Array, block: Block) -> tuple[float, Array, Array]:
     """The weighted deviance and residuals, and the probabilities."""
     shares, logs, total = _probabilities(_predictors(block, theta))
-    losses, residuals = _losses(block.y, logs, total), _residuals(block.y, shares)[1:]
+    losses, residuals = _losses(block.y, logs, total), class_residuals(block.y, shares)[1:]
     if block.weights is None:
         return losses.sum(), residuals, shares
     return np.dot(losses, block.weights), residuals * block.weights, shares

@@ -47,7 +47,7 @@ def fit_negative_binomial(
     for _ in progress(iter(range(maxiter)), "Estimating alpha"):
         family = replace(family, alpha=math.exp(position))
         fit = solve(response, family, start=fit.theta, maxiter=maxiter, observed=observed)
-        slope, curvature = response.rows.reduce(partial(_derivatives, fit, 1 / family.alpha))
+        slope, curvature = response.rows.reduce(partial(_derivatives, fit, family.alpha))
         # The secant allows for the coefficients' response to α, which few rows make large.
         secant = (last[1] - slope) / (position - last[0]) if last else 0.0
         bend, last = secant if secant > 0 else curvature, (position, slope)
@@ -82,14 +82,37 @@ def _likelihoods(fit: GLMFit, block: Block) -> Array:
     )
 
 
-def _derivatives(fit: GLMFit, size: float, block: Block) -> Array:
-    """The log-likelihood's slope in log α, and minus its second derivative. `size` is 1/α."""
+def _derivatives(fit: GLMFit, alpha: float, block: Block) -> Array:
+    """The log-likelihood's slope in log α, and minus its second derivative."""
+    slope, information = alpha_derivatives(block.y, fit.predict(block), alpha)
+    return _total(block, alpha * slope, alpha * (alpha * information - slope))
+
+
+def alpha_derivatives(y: Array, mu: Array, alpha: float) -> tuple[Array, Array]:
+    """Each row's score and observed information in α, in a form that keeps its digits near zero."""
+    size = 1 / alpha
+    first, second = by_count(y, lambda y: _digamma_less_log(y + size) - _digamma_less_log(size))
+    gap = (y - mu) / (mu + size)
+    growth = np.log1p(np.maximum(gap, -0.5)) + np.log(np.minimum(2 * (y + size) / (mu + size), 1))
+    slope = first + growth - gap
+    return -(size**2) * slope, -(size**3) * (2 * slope + size * (second + gap * gap / (y + size)))
+
+
+def by_count(y: Array, function: Callable[[Array], Array]) -> Array:
+    """A costly function of the counts, from a table of it if they are few."""
+    if (top := y.max(initial=0)) < len(y) / 2 and ((codes := y.astype(np.intp)) == y).all():
+        return function(np.arange(top + 1)).take(codes, axis=-1)
+    return function(y)
+
+
+def _digamma_less_log(x: Array | float) -> Array:
+    """ψ(x) − log x, and its slope. For large x, by the asymptotic series."""
     from scipy.special import digamma, zeta
 
-    y, mu = block.y, fit.predict(block)
-    values, codes = np.unique(y, return_inverse=True)
-    first = (digamma(values + size) - digamma(size))[codes]
-    second = (zeta(2, values + size) - zeta(2, size))[codes]
-    gap = (mu - y) / (mu + size)
-    slope = size * (first - np.log1p(mu / size) + gap)
-    return _total(block, -slope, -slope - size**2 * (second + (mu / size - gap) / (mu + size)))
+    x = np.atleast_1d(x)
+    r = 1 / np.maximum(x, 100)
+    series = (
+        -r * (1 / 2 + r * (1 / 12 - r * r * (1 / 120 - r * r / 252))),
+        r * r * (1 / 2 + r * (1 / 6 - r * r * (1 / 30 - r * r / 42))),
+    )
+    return np.where(x > 100, series, (digamma(x) - np.log(x), zeta(2, x) - 1 / x))

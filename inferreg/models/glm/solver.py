@@ -81,7 +81,8 @@ class GLMFit(LikelihoodFit):
 
     @property
     def quasi(self) -> bool:
-        return self.family.discrete and (self.estimated_scale or self.dispersion != 1)
+        scaled = self.estimated_scale or self.dispersion != 1
+        return self.family.quasi or (self.family.discrete and scaled)
 
     @property
     def concentrated(self) -> bool:

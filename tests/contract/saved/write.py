@@ -147,6 +147,9 @@ RESULTS = {
     "logit-firth-clustered": of(ir.logit, "binary ~ x + g", FIRM | {"method": "firth"}),
     "mnlogit-ordered-clustered": of(ir.mnlogit, "grade ~ x + z + twin", FIRM, freq_weights="f"),
     "mnlogit-two-classes": of(ir.mnlogit, "binary ~ x", {"cov_type": "HC0"}, weights="w"),
+    "clogit": of(ir.clogit, "binary ~ x + g | firm:half", {"cov_type": "HC1"}),
+    "ordinal-cloglog-aliased": of(ir.ordinal, "grade ~ x + z + twin", FIRM, link="cloglog"),
+    "zeroinfl-boundary": of(ir.zeroinfl, "events ~ x + g", inflation="z", family="negbin"),
     # Additive models
     "gam-by-factor": of(ir.gam, "y ~ flag + s(x, k=4, bs='cr'):flag"),
     "gam-by-number": of(ir.gam, "y ~ z + s(x, k=4, bs='cr'):z", {"cov_type": "HC3"}),

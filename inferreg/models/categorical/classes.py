@@ -1,0 +1,88 @@
+"""What ordered and unordered classes share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.core.response_map import ResponseMap
+from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.source import Source
+from inferreg.errors import DataError, FitError, count, listing
+from inferreg.families.links import Logit
+from inferreg.records import Array, frozen
+
+_MOST_CLASSES = 200
+
+
+@frozen
+class Classes(ResponseMap):
+    """A probability for each of some `classes`, whose intervals are found on the log odds."""
+
+    classes: int
+
+    several = True
+
+    @property
+    def categorical(self) -> bool:
+        return True
+
+    def from_link(self, values: Array) -> Array:
+        return Logit().inverse(values)
+
+    def from_link_slope(self, values: Array) -> Array:
+        return Logit().inverse_deriv(values)
+
+    def frequencies(self, block: Block) -> Array | None:
+        return block.weights
+
+    def outcomes(self, block: Block) -> Array:
+        return np.equal.outer(block.y, np.arange(self.classes)) * block.row_weights[:, None]
+
+    def misses(self, block: Block, probabilities: Array, kind: str) -> Array:
+        """The "response" or "pearson" residual of each row in each class."""
+        residuals = class_residuals(block.y, probabilities.T)
+        if kind == "pearson":
+            residuals *= np.sqrt(block.row_precision / np.maximum(probabilities.T, 1e-300))
+        return residuals.T
+
+
+def own_class(y: Array) -> Array:
+    """Where each row's own class is in a flattened array with a row for each class."""
+    return y.astype(np.intp) * len(y) + np.arange(len(y))
+
+
+def class_residuals(y: Array, shares: Array) -> Array:
+    """1 for a row's own class and 0 for the others, less the probabilities: a row for each class."""
+    # The others' sum keeps its digits where the own class's probability rounds to 1.
+    residuals, own = -shares, own_class(y)
+    residuals.put(own, 0)
+    residuals.put(own, -residuals.sum(axis=0))
+    return residuals
+
+
+def read_classes(design: Design) -> Sequence[Any]:
+    """The response's levels, which must be few, but more than one."""
+    name, levels = design.schema.endog_name, design.schema.responses[0].levels or ()
+    if len(levels) < 2:
+        raise FitError(
+            f"The response {name} is constant on the rows used, so there is nothing to "
+            "explain. Check the column and any filter."
+        )
+    if len(levels) > _MOST_CLASSES or len(levels) > max(design.rows.n / 2, 20):
+        raise DataError(
+            f"{name} has {count(len(levels), 'distinct value')}, such as {listing(levels[:3])}: "
+            f"too many to be classes. Merge them into {_MOST_CLASSES} at most, or use ols."
+        )
+    return levels
+
+
+def with_probabilities(result: Any, data: Any) -> pd.DataFrame:
+    """`augment`: the model's columns, or all of `data`, with the class and each probability."""
+    if data is None:
+        result.design.frame("augment")
+    probabilities = np.asarray(result.predict(None if data is None else Source(data)))
+    added = {f"p[{each}]": probabilities[:, j] for j, each in enumerate(result.classes)}
+    return result._beside(data, {"fitted": result.classify(data)} | added)

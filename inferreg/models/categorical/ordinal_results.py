@@ -1,0 +1,109 @@
+"""The results of ordinal regression."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.covariance.specification import Specification
+from inferreg.errors import FitError, check_choice
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.hypotheses.restrictions import Restrictions
+from inferreg.inference.hypotheses.significance import JointTest
+from inferreg.models.categorical.classes import with_probabilities
+from inferreg.models.categorical.cumulative import NonParallel, ordinal_blocks
+from inferreg.models.multi_index.fit import MultiIndexFit
+from inferreg.models.multi_index.objective import MultiIndex
+from inferreg.models.multi_index.results import SeveralIndices
+from inferreg.models.multi_index.solver import least_deviance
+from inferreg.parallel import one_blas_thread
+from inferreg.records import record
+from inferreg.results.classifier import Classifier
+from inferreg.results.inferential import InferentialResults
+from inferreg.results.likelihood import MaximumLikelihood
+
+_PARALLEL = "each slope is the same at every cut point"
+
+
+@record("ordinal")
+class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialResults):
+    """An ordinal regression.
+
+    `params` has the slopes, and then the cut points, each named by the two classes that it divides.
+    `predict` gives the probability of each class.
+    """
+
+    fit: MultiIndexFit
+
+    @property
+    def thresholds(self) -> Any:
+        """The cut points."""
+        return self.params[self.fit.blocks[0].stop :]
+
+    def augment(self, data: Any = None) -> pd.DataFrame:
+        """Add the most probable class, `fitted`, and the probability of each.
+
+        Parameters
+        ----------
+        data
+            Rows to predict. By default, the model's columns on the rows used.
+
+        Returns
+        -------
+        A frame with those rows and the new columns.
+        """
+        return with_probabilities(self, data)
+
+    def test_parallel(self, method: str | None = None) -> JointTest:
+        """Test that the slopes are the same at every cut point, against a set for each.
+
+        Parameters
+        ----------
+        method
+            "lr" for the likelihood ratio, which is the default under the classical covariance; or
+            "wald", which uses the fit's kind of covariance and is the default under any other.
+
+        Returns
+        -------
+        The test. A small p-value speaks against parallel slopes: consider `mnlogit`.
+        """
+        check_choice("method", method, (None, "lr", "wald"))
+        fit, density = self.fit, self.fit.response
+        slopes, *cuts = fit.blocks
+        if len(cuts) < 2 or not self.df_model:
+            raise FitError(
+                "A test of parallel slopes needs a predictor and at least three classes."
+            )
+        names = [each.name for each in cuts]
+        blocks = ordinal_blocks(slopes.used(np.arange(len(self.schema.shift))), names, names)
+        general = NonParallel(**vars(density))
+        if method == "wald" or (method is None and self.cov_type != "nonrobust"):
+            return self._wald_parallel(general, blocks)
+        self._require_classical("A likelihood-ratio test", "method='wald'")
+        with one_blas_thread():
+            deviance = least_deviance(MultiIndex.of(self.design.rows, general, blocks))
+        if np.isnan(deviance):
+            raise FitError("The model with unequal slopes did not converge. Merge rare classes.")
+        statistic, df = max(self.deviance - deviance, 0.0), (len(cuts) - 1) * self.df_model
+        return JointTest("Likelihood-Ratio Test of Parallel Slopes", _PARALLEL, statistic, df)
+
+    def _wald_parallel(self, general: NonParallel, blocks: tuple[Any, ...]) -> JointTest:
+        try:
+            fit = MultiIndexFit.of(self.design.rows, general, blocks)
+        except FitError as error:
+            raise FitError(f"With a set of slopes for each cut point: {error}") from None
+        own = self.covariance
+        asked = Specification(own.name, own.options, own.use_t, own.named)
+        covariance = self._offer(fit).covariance(fit, self.design, asked)
+        known, cuts = ~fit.aliased[blocks[0].span], len(fit.predictors)
+        matrix = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(len(known))[known])
+        equal = Restrictions(np.pad(matrix, [(0, 0), (0, cuts)]), np.zeros(len(matrix)), [])
+        test = Coefficients((), fit, covariance).wald(equal, self.use_t)
+        return JointTest(
+            **vars(test) | {"title": "Wald Test of Parallel Slopes", "null": _PARALLEL}
+        )
+
+    def _notes(self) -> list[str]:
+        order = " < ".join(map(str, self.classes if len(self.classes) < 9 else self.classes[:7]))
+        more = "" if len(self.classes) < 9 else f" < ... < {self.classes[-1]}"
+        return [f"A positive slope favours later classes: {order}{more}.", *super()._notes()]

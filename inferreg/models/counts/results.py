@@ -1,0 +1,170 @@
+"""The results of negative binomial, zero-inflated and hurdle models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from inferreg.arguments import Data, PerRow
+from inferreg.core.fit import Fit
+from inferreg.data.block import Block
+from inferreg.data.selection import SelectedDesign
+from inferreg.errors import FitError, InferregError, check_choice, silenced
+from inferreg.families import NegativeBinomial
+from inferreg.inference.hypotheses.nested import check_nested
+from inferreg.models.counts.chances import Chances
+from inferreg.models.counts.densities import Count, Inflated
+from inferreg.models.counts.fit import CountFit
+from inferreg.models.glm.model import GLM
+from inferreg.models.multi_index.results import SeveralIndices
+from inferreg.records import record, stored
+from inferreg.results.inferential import InferentialResults
+from inferreg.results.lazy import lazy_on_dask
+from inferreg.results.likelihood import MaximumLikelihood
+
+_MOST_COUNTS = 1_000
+_SCALES = ("mean", "linear", "mean-main", "prob-zero", "prob")
+
+
+@record("counts")
+class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
+    """A negative binomial, zero-inflated or hurdle model.
+
+    `params` has the coefficients of the count's log mean; then any for the zeros, whose names
+    start with ``inflate_`` or ``zero_``; and last any `alpha`.
+    """
+
+    fit: CountFit
+
+    @property
+    def alpha(self) -> float:
+        """α in the count's variance μ + αμ², which is 1/θ in R; 0 for a Poisson count."""
+        return self.fit.alpha
+
+    @stored
+    def _largest_count(self) -> float:
+        return self.design.rows.reduce(_largest, max)
+
+    @lazy_on_dask
+    def predict(
+        self,
+        exog: "Data | ArrayLike | None" = None,
+        transform: bool = True,
+        *,
+        which: str = "mean",
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        y_values: ArrayLike | None = None,
+    ) -> Any:
+        """Predict the mean, or the chance of zero or of each count.
+
+        Parameters
+        ----------
+        exog, transform, offset, exposure
+            As for `Results.predict`.
+        which
+            "mean" for that of the response, "mean-main" for that of the count before any zeros
+            are added or removed, "prob-zero" for the chance of a zero from any source, "prob" for
+            the chance of each count, or "linear" for the predictors. `get_prediction` takes these too.
+        y_values
+            The counts for "prob". By default, from 0 to the largest that was fitted.
+
+        Returns
+        -------
+        A value for each row; or a row of them, for "prob" and for two linear predictors.
+        """
+        if y_values is not None and which != "prob":
+            raise TypeError("y_values= names the counts of which='prob'.")
+        fit, outcomes = self._on_scale(which) if y_values is None else self._chances(y_values)
+        new = self._encode(exog, transform, offset, exposure)
+        return self._on_rows(new, fit, fit.predict, outcomes)
+
+    def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
+        check_choice("which", which, _SCALES)
+        density, plain = self.fit.response, partial(Fit.like, self.fit)
+        if which == "prob":
+            if self._largest_count > _MOST_COUNTS:
+                raise InferregError(
+                    f"The counts run to {self._largest_count:,.0f}: too many to list. Choose some, "
+                    "as in predict(which='prob', y_values=range(20))."
+                )
+            return self._chances(range(int(self._largest_count) + 1))
+        if which == "prob-zero":
+            return plain(response=Chances(density, 0)), None
+        if which == "mean-main":
+            return plain(response=Count(density.dispersed)), None
+        fit, outcomes = super()._on_scale(which)
+        return fit, outcomes if outcomes is None else pd.Index(["count", outcomes[1]])
+
+    def _chances(self, y_values: Any) -> tuple[Fit, pd.Index]:
+        counts = np.atleast_1d(np.asarray(y_values, dtype=float))
+        if counts.ndim > 1 or not len(counts) or not (np.abs(np.rint(counts)) == counts).all():
+            raise InferregError("y_values must list whole numbers that are 0 or more.")
+        chances = Chances(self.fit.response, counts)
+        return Fit.like(self.fit, response=chances), pd.Index(counts.astype(int))
+
+    def _most_general(self) -> InferentialResults:
+        if len(self.fit.predictors) > 1:
+            return self
+        self._check_comparable(self)
+        with silenced():
+            return GLM._of_design(self.design, family=NegativeBinomial(alpha=None)).fit()
+
+    def _compare(
+        self, others: Sequence[Self], test: str | None = None, scale: float | None = None
+    ) -> Any:
+        from inferreg.inference.hypotheses.likelihood_ratio import alpha_table
+
+        every = [self, *others]
+        for each in every:
+            each._check_comparable(each)
+            each._deviance_test(test, scale)
+            if type(each.fit.response) is not type(self.fit.response):
+                self._check_comparable(each)
+        for one, other in zip(every, others, strict=False):
+            _check_each_part(one, other)
+        free = np.array([each.fit.response.dispersed for each in every])
+        if free.all() or not free.any():
+            return super()._compare(others, test, scale)
+        columns = np.array([(each.df_resid, each.alpha, each.llf) for each in every]).T
+        table = alpha_table(columns[0] + free, columns[1], free, columns[2])
+        table["df_resid"] = columns[0]
+        return table
+
+    def _notes(self) -> list[str]:
+        if len(self.fit.predictors) == 1:
+            return super()._notes()
+        inflated = isinstance(self.fit.response, Inflated)
+        event = "an excess zero" if inflated else "a count above zero"
+        part = self.fit.predictors[1].prefixed("")
+        return [f"The {part} coefficients are log odds of {event}.", *super()._notes()]
+
+
+def _largest(block: Block) -> float:
+    return float(block.y.max())
+
+
+def _check_each_part(one: CountResults, other: CountResults) -> None:
+    """Refuse two fits unless the same one is the larger in each linear predictor."""
+    small, large = sorted(
+        (one, other), key=lambda each: -each.df_resid - each.fit.response.dispersed
+    )
+    for k in range(len(one.fit.predictors) * (len(one.fit.predictors) > 1)):
+        (inner, inner_fit), (outer, outer_fit) = (_part(each, k) for each in (small, large))
+        if inner_fit.df_resid < outer_fit.df_resid:
+            raise FitError(
+                "The models are not nested: each has the larger part. Compare their aic."
+            )
+        check_nested(inner, inner_fit, outer, outer_fit)
+
+
+def _part(result: CountResults, k: int) -> tuple[SelectedDesign, Fit]:
+    block = result.fit.predictors[k]
+    columns = block.used(np.arange(len(result.schema.shift)))
+    rank = int(np.count_nonzero(~result.fit.aliased[block.span]))
+    fit = replace(result.fit.columns, df_resid=result.nobs - rank)
+    return SelectedDesign.of(result.design, columns, ""), fit

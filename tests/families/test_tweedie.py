@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import inferreg as ir
+from inferreg.families import Gamma, Tweedie, links
+from tests.support import assert_close, reference
+
+R = reference("responses")
+DATA = pd.DataFrame(R["data"])
+
+
+def test_against_mgcv():
+    found = ir.glm("cost ~ g + x + z", DATA, family=Tweedie(var_power=1.4), weights="w").fit()
+    for name, expected in R["tweedie"].items():
+        assert_close(getattr(found, name), expected, 1e-7)
+
+
+@pytest.mark.parametrize("power", [1.05, 1.5, 1.97])
+def test_density_is_a_poisson_sum_of_gamma_amounts(power):
+    y, j = np.geomspace(1e-3, 1e3, 13), np.arange(1, 20_000)[:, None]
+    claims, size = y ** (2 - power) / (0.3 * (2 - power)), 0.3 * (power - 1) * y ** (power - 1)
+    terms = stats.poisson.pmf(j, claims) * stats.gamma.pdf(
+        y, j * (2 - power) / (power - 1), 0, size
+    )
+    found = Tweedie(var_power=power).saturated(y, 1.0, 0.3)
+    assert_close(np.exp(found), terms.sum(axis=0), 1e-8)
+
+
+def test_powers_at_and_beyond_the_ends():
+    positive = DATA[DATA.cost > 0]
+    ours, gamma = (
+        ir.glm("cost ~ x", positive, family=each).fit()
+        for each in (Tweedie(var_power=2), Gamma(links.Log()))
+    )
+    assert_close([*ours.bse, ours.llf], [*gamma.bse, gamma.llf])
+    quasi = ir.glm("visits ~ x", DATA, family=Tweedie(var_power=1)).fit()
+    assert_close(quasi.bse, ir.poisson("visits ~ x", DATA).fit(scale="X2").bse, 1e-7)
+    assert not hasattr(quasi, "llf") and "Tweedie(1)" in str(quasi)
+    assert "AIC" not in str(ir.glm("cost ~ x", positive, family=Tweedie(var_power=2.5)).fit())
+    with pytest.raises(ir.DataError, match="positive"):
+        ir.glm("cost ~ x", DATA, family=Tweedie(var_power=2.5)).fit()
+    with pytest.raises(ir.InferregError, match="1 or more"):
+        Tweedie(var_power=0.5)
+
+
+def test_a_group_of_zeros_is_separated():
+    data = DATA.assign(bad=(DATA.cost == 0) & (DATA.index < 30))
+    with pytest.raises(ir.FitError, match="separation by 'bad'"):
+        ir.glm("cost ~ x + bad", data, family=Tweedie(var_power=1.5)).fit()
