@@ -187,8 +187,8 @@ class Absorption(RowWise):
             or (np.abs(self.factors.total(self.free_effects, rows) @ weights) > 1e-6).any()
         ):
             raise FitError(
-                "These absorbed factors are nested or disconnected, so their levels cannot all "
-                "have equal weight. Use over='data'."
+                "These absorbed factors are nested or disconnected, or have varying slopes, so their "
+                "levels cannot all have equal weight. Use over='data'."
             )
         return rows, weights
 

@@ -64,6 +64,20 @@ def axis(item: Input, given: Any, argument: str) -> Axis:
     return item, tuple(values)
 
 
+def is_absorbed(item: Input, schema: Schema) -> bool:
+    """Whether its column is also an absorbed factor, or has slopes that vary with one."""
+    return any(item.column in each.columns for each in schema.effects)
+
+
+def check_not_absorbed(items: Sequence[Input], schema: Schema) -> None:
+    """Refuse to change inputs that the absorbed effects would not follow."""
+    if names := [item.label for item in items if is_absorbed(item, schema)]:
+        raise FormulaError(
+            f"{listing(names)} cannot be changed, since it also acts through absorbed effects. "
+            "Split the rows with by=, or write those effects as dummies."
+        )
+
+
 def check_axes(axes: Sequence[Axis], schema: Schema) -> None:
     """Refuse to set an input twice, or one that some part of the model would not follow.
 
@@ -72,12 +86,12 @@ def check_axes(axes: Sequence[Axis], schema: Schema) -> None:
     items = [item for item, _ in axes]
     if twice := [name for name, n in Counter(item.label for item in items).items() if n > 1]:
         raise FormulaError(f"{listing(twice)} is given values twice. Name it once.")
-    fixed = [*schema.effects, *(each for each in schema.variables if not each.row_wise)]
-    for item, variable in product(items, fixed):
-        if item.column in variable.columns:
+    check_not_absorbed(items, schema)
+    for item, variable in product(items, schema.variables):
+        if item.column in variable.columns and not variable.row_wise:
             raise FormulaError(
-                f"{item.label} cannot be set, since {variable.code} is absorbed or depends on all "
-                "the rows together. Split the rows with by=, or write that term another way."
+                f"{item.label} cannot be set, since {variable.code} depends on all the rows "
+                "together. Split the rows with by=, or make that term a column."
             )
     for (item, values), variable in product(axes, filter(is_local, schema.variables)):
         if variable.state and not item.levels and variable.columns == (item.column,):

@@ -16,7 +16,7 @@ from inferreg.data.source import Source
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, listing, warn
 from inferreg.inference.estimates import TIDY_COLUMNS, Estimates
 from inferreg.inference.margins.census import Census, Population, census, pooled, row_weights
-from inferreg.inference.margins.choices import as_list, axis, named
+from inferreg.inference.margins.choices import as_list, axis, check_not_absorbed, is_absorbed, named
 from inferreg.inference.margins.groups import Key, by_group
 from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, equations
 from inferreg.inference.margins.linearised import Measure, Subject, cancelled, refusal, unknown_note
@@ -150,6 +150,7 @@ def marginal_effects(
     groups = census(subject, _JOB, at, count, by)
     population = pooled(groups)
     axes = _axes(population, schema, atexog or {})
+    check_not_absorbed([item for item, _ in axes], schema)
     varied = [j for j, (_, values) in enumerate(axes) if len(values) > 1]
     if at == "all" and (by or varied):
         raise InferregError(
@@ -188,6 +189,8 @@ def marginal_effects(
         return RowEffects(names, stacked[..., 0] if stacked.shape[2] == 1 else stacked)
     rows = population.described(by, design.rows.n - population.size)
     notes = [f"Effects are {_PLACES[at].format(rows)}."]
+    if absorbed := [c.item.label for c in population.inputs if is_absorbed(c.item, schema)]:
+        notes.append(f"{listing(absorbed)} also acts through absorbed effects, and has no line.")
     if rising := [item.name for item, step in steps if step == "rise"]:
         notes.append(f"For {listing(rising)}, the change is to one more: one less is undefined.")
     levels = [*(axes[j][0].label for j in varied), *by, "exog"]
@@ -257,9 +260,11 @@ def _known(population: Population, schema: Schema, name: Any, argument: str) -> 
 
 
 def _chosen(population: Population, schema: Schema, variables: Any) -> list[Census]:
-    """The inputs whose effects are wanted."""
+    """The inputs whose effects are wanted. One that is also absorbed has none that is known."""
     chosen = [_known(population, schema, name, "variables") for name in as_list(variables)]
-    if not (chosen := chosen or [each for each in population.inputs if not each.item.held]):
+    check_not_absorbed([each.item for each in chosen], schema)
+    usual = (c for c in population.inputs if not c.item.held and not is_absorbed(c.item, schema))
+    if not (chosen := chosen or list(usual)):
         raise FitError(_NO_VARIABLE)
     return chosen
 

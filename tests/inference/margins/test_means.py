@@ -193,6 +193,23 @@ def test_clustered_absorbed_effects_must_cancel(over):
             ask()
 
 
+@pytest.mark.parametrize(("terms", "name"), [("I(z**2) | firm[z]", "z"), ("x:g | g", "g")])
+def test_what_is_also_absorbed_cannot_be_changed(terms, name):
+    result = ir.ols(f"y ~ x + {terms}", table()).fit()
+    assert result.get_margeff().names == ["x"]
+    for ask in (result.means, lambda name: result.get_margeff(variables=name)):
+        with pytest.raises(ir.FormulaError, match="through absorbed effects"):
+            ask(name)
+
+
+def test_ratios_and_elasticities_cancel_the_effects_of_a_poisson_fit():
+    result = ir.poisson("events ~ x + g | firm", table()).fit(cluster="firm")
+    assert_close(result.get_margeff(method="eydx").sd, result.bse)
+    assert_close(
+        result.means("g").contrast("reference", measure="ratio").tvalue, result.tvalues[:2]
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*aliased")
 @OVER
 def test_an_empty_cell_is_not_estimable(over):
