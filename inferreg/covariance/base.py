@@ -31,6 +31,8 @@ class Covariance:
         What a summary should say about it.
     clusters
         The number of clusters in each way of clustering, by name.
+    edition
+        1 in a file of 0.1.0, whose result keeps the tests and intervals of that release.
     options, use_t, named
         The `cov_kwds` and `use_t` that repeat it on another fit, and whether `cov_type` does. They
         may hold rows, and are not saved.
@@ -44,6 +46,7 @@ class Covariance:
     unknown: Array | None = None
     notes: tuple[str, ...] = ()
     clusters: dict[str, int] = field(default_factory=dict)
+    edition: int = field(default=1, kw_only=True)
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     use_t: bool | None = field(default=None, metadata=UNSAVED)
     named: bool = field(default=True, metadata=UNSAVED)

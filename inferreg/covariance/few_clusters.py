@@ -44,6 +44,9 @@ class Way:
     scatter: float
     imbalance: float
 
+    def _consistent(self) -> bool:
+        return self.size > 1 and self.inflation > 0 and self.imbalance > 0
+
     def reference(self, leverage: Any) -> tuple[Any, Any]:
         """The usual variance's mean over the true one, and about how many df it has."""
         # The df are 1/leverage for a rare level, and twice that for two groups of equal size.
@@ -89,6 +92,15 @@ class FewClusters(Covariance):
     corrected: Array | None = None
     references: tuple[ReducedBias, ...] = ()
     hidden: Array | None = None
+
+    def _consistent(self) -> bool:
+        square = np.shape(self.factor)[:1] * 2
+        parts = [way.leverage for way in self.ways]
+        if self.references or self.corrected is not None or self.hidden is not None:
+            parts += [self.corrected, self.hidden]  # type: ignore[list-item]
+        widths = {each.loadings.shape[1:] for each in self.references}
+        shaped = all(np.shape(each) == square and np.isfinite(each).all() for each in parts)
+        return shaped and widths <= {square[:1]} and len(self.ways) > 0 and 0 < self.df < np.inf
 
     def sizes(self, loadings: Array) -> Array:
         """The size that the usual t test of each combination would have."""

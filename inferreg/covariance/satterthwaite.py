@@ -23,6 +23,10 @@ class Moments:
     mean: Array
     form: Array
 
+    def _consistent(self) -> bool:
+        square = self.mean.ndim == 2 and self.mean.shape == self.mean.T.shape
+        return square and self.form.shape == (self.mean.size,) * 2
+
     def variance(self, loadings: Array) -> float:
         """The total variance of the estimated covariance of these combinations."""
         entries = (loadings.T @ loadings).ravel()

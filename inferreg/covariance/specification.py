@@ -96,8 +96,9 @@ class Offer:
             raise TypeError(f"cov_type={kind!r} takes {known}, not {listing(unknown)}.")
         if needs_clusters and not asked.clustered:
             raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
+        cosines = kind == "HAC" and not asked.options
         use_t = (
-            (self.use_t or asked.clustered or kind == "survey")
+            (self.use_t or cosines or asked.clustered or kind == "survey")
             if asked.use_t is None
             else asked.use_t
         )
@@ -114,4 +115,4 @@ class Offer:
             notes = design.group_notes(group_specs(asked.options["groups"]))
             found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))
         options = {**asked.options, **found.options}
-        return replace(found, options=options, use_t=asked.use_t, named=settled.named)
+        return replace(found, options=options, use_t=asked.use_t, named=settled.named, edition=2)

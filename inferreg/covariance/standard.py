@@ -9,6 +9,7 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import clustered
+from inferreg.covariance.cosine import cosine
 from inferreg.covariance.few_clusters import as_named, by_default, with_warning
 from inferreg.covariance.groups import clusters_of, one_way
 from inferreg.covariance.hac import newey_west
@@ -36,6 +37,8 @@ def _heteroskedastic(fit: Fit, design: Design, spec: Specification) -> Covarianc
 def _autocorrelated(fit: Fit, design: Design, spec: Specification) -> Covariance:
     job = "A HAC covariance"
     periods = design.rows.collect(job).take(design.time_order(job))
+    if not spec.options:
+        return cosine(fit, periods, bool(spec.use_t))
     return newey_west(fit, periods, spec.df(fit.df_resid), **spec.options)
 
 

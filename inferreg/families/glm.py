@@ -255,10 +255,10 @@ class NegativeBinomial(Family):
     Parameters
     ----------
     alpha
-        α, which is 1/θ in R's MASS. None has `glm` estimate it by maximum likelihood.
+        α, which is 1/θ in R's MASS. By default it is estimated by maximum likelihood.
     """
 
-    alpha: Any = 1.0
+    alpha: Any = None
 
     default_link = links.Log()
     discrete = True
@@ -277,7 +277,9 @@ class NegativeBinomial(Family):
 
     def variance(self, mu: Any) -> Array:
         if self.alpha is None:
-            raise InferregError("Only a plain fit by glm can estimate alpha. Give its value.")
+            raise InferregError(
+                "alpha has not been estimated. Use a result's family, or give alpha."
+            )
         return np.multiply(mu, 1 + np.multiply(self.alpha, mu))
 
     def _variance_growth(self, mu: Array) -> Array:

@@ -29,8 +29,8 @@ class Estimates(Displayable):
         Degrees of freedom, for all or for each; infinite for the normal distribution.
     null
         The value of each under its null hypothesis.
-    intervals
-        Gives the intervals at an `alpha`, if they are not Wald's.
+    intervals, tails
+        Give the intervals at an `alpha`, and the p-values, if they are not Wald's.
     """
 
     names: Sequence[Any]
@@ -41,6 +41,7 @@ class Estimates(Displayable):
     title: str = ""
     notes: tuple[str, ...] = ()
     intervals: Callable[[float], Any] | None = field(default=None, kw_only=True)
+    tails: Callable[[], Array] | None = field(default=None, kw_only=True)
 
     @property
     def use_t(self) -> bool:
@@ -65,7 +66,7 @@ class Estimates(Displayable):
     @cached_property
     def pvalues(self) -> Array:
         """Two-sided p-values, always as a vector."""
-        return reference.two_sided(self.tvalue, self.df_denom)
+        return self.tails() if self.tails else reference.two_sided(self.tvalue, self.df_denom)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Intervals of level 1 − `alpha`: a row of lower and upper limits for each estimate."""

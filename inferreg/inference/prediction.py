@@ -18,6 +18,11 @@ Noise = Callable[[], Array | float]
 """Gives the variance of new observations about their means."""
 
 
+def scaled_noise(noise: Noise, factors: Array) -> Array:
+    """That variance times a factor for each row."""
+    return noise() * factors
+
+
 def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
     """By row and outcome: the prediction on the link's scale, its standard error, and its df."""
     values, slopes = fit.response.on_link(fit.predictor(block))
@@ -52,6 +57,8 @@ class Prediction:
         The rows' index; and the outcomes' labels, if there are several.
     short_names
         Whether the frame repeats its columns under statsmodels' names for `logit` and its like.
+    df_noise
+        The degrees of freedom of `noise`, if they are more than a row's `df`.
     """
 
     response: ResponseMap
@@ -62,6 +69,7 @@ class Prediction:
     row_labels: pd.Index | None
     outcomes: pd.Index | None = None
     short_names: bool = False
+    df_noise: float = 0.0
 
     @property
     def predicted_mean(self) -> Array:
@@ -101,10 +109,15 @@ class Prediction:
         -------
         The lower and upper limits, along the last axis.
         """
-        return self._interval(obs, reference.critical(alpha, self.df))
+        return self._interval(obs, alpha)
 
-    def _interval(self, obs: bool, critical: Array | float) -> Array:
-        margin = critical * (self.se_obs if obs else self.se_predictor)
+    def _interval(self, obs: bool, alpha: float) -> Array:
+        error, df = self.se_obs if obs else self.se_predictor, self.df
+        if obs and np.any(df < self.df_noise):
+            # Few degrees of freedom for the mean count only as far as its variance does.
+            share = self.var_pred_mean / np.where(error > 0, error**2, np.inf)
+            df = 1 / np.maximum(share**2 / df + (1 - share) ** 2 / self.df_noise, 1 / self.df_noise)
+        margin = reference.critical(alpha, df) * error
         ends = [self.response.from_link(self.predictor + side * margin) for side in (-1, 1)]
         return np.stack([np.minimum(*ends), np.maximum(*ends)], axis=-1)
 
@@ -122,9 +135,8 @@ class Prediction:
         several outcomes, each of those has a column for each.
         """
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
-        critical = reference.critical(alpha, self.df)
         for kind in ("mean", "obs") if self.noise else ("mean",):
-            lower, upper = np.moveaxis(self._interval(kind == "obs", critical), -1, 0)
+            lower, upper = np.moveaxis(self._interval(kind == "obs", alpha), -1, 0)
             columns |= {f"{kind}_ci_lower": lower, f"{kind}_ci_upper": upper}
         if self.short_names:
             columns |= zip(

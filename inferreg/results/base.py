@@ -174,6 +174,10 @@ class Results:
             return None
         return self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
 
+    def _for_predictions(self) -> dict[str, Any]:
+        """The stored statistics that predictions need, by name."""
+        return {}
+
     def _on_rows(
         self, new: Encoded | None, fit: Fit, function: Callable[[Block], Array], columns: Any = None
     ) -> Any:

@@ -13,14 +13,15 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Offer, Specification
 from inferreg.covariance.standard import ASYMPTOTIC
+from inferreg.data.block import Block
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import label
-from inferreg.errors import FitError, InferregError, NotApplicable, check_choice
+from inferreg.errors import FitError, InferregError, NoRows, NotApplicable, check_choice
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import position, restrictions
 from inferreg.inference.hypotheses.significance import JointTest
-from inferreg.inference.prediction import Noise, Prediction, linked_with_error
+from inferreg.inference.prediction import Noise, Prediction, linked_with_error, scaled_noise
 from inferreg.records import UNSAVED, Array, frozen, stored
 from inferreg.report import Displayable, Report, Table
 from inferreg.results.base import Results
@@ -138,13 +139,17 @@ class InferentialResults(Results):
         """Two-sided p-values for each coefficient being zero."""
         return self._by_name(self.coefficients.estimates.pvalues)
 
-    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Any:
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Any:
         """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits.
 
         A likelihood also has ``method="profile"``, for the values that a likelihood-ratio test does
-        not reject. Those need not be symmetric, and cover better in small samples.
+        not reject. Those need not be symmetric, and cover better in small samples. The default is
+        "wald", unless the summary says otherwise.
         """
-        methods = {"wald": self.coefficients.estimates.conf_int, **self._intervals()}
+        estimates = self.coefficients.estimates
+        if method is None:
+            return self._by_name(estimates.conf_int(alpha))
+        methods = {"wald": replace(estimates, intervals=None).conf_int, **self._intervals()}
         check_choice("method", method, methods)
         return self._by_name(methods[method](alpha))
 
@@ -507,8 +512,18 @@ class InferentialResults(Results):
             linked, error, df = linked[:, 0], error[:, 0], df[:, 0]
         df = self.covariance.df if np.all((df == self.covariance.df) | np.isnan(df)) else df
         noise = self._noise(exog, weights, index)
+        if noise and weights is None and (relative := self._relative_variance()):
+            noise = partial(scaled_noise, noise, np.asarray(self._on_rows(new, fit, relative)))
         return Prediction(
-            fit.response, linked, error, df, noise, index, outcomes, self._short_names
+            fit.response,
+            linked,
+            error,
+            df,
+            noise,
+            index,
+            outcomes,
+            self._short_names,
+            self.covariance.df if self.covariance.edition > 1 else 0.0,
         )
 
     @cached_property
@@ -532,6 +547,17 @@ class InferentialResults(Results):
         if weights is not None:
             raise TypeError("weights= is for a linear model's intervals for new observations.")
         return None
+
+    def _relative_variance(self) -> Callable[[Block], Array] | None:
+        """What gives the factor by which that variance differs from row to row, if it does."""
+        return None
+
+    def _if_known(self, statistic: str) -> Any:
+        """A stored statistic; or None from a file that was saved before there was one."""
+        try:
+            return getattr(self, statistic)
+        except NoRows:
+            return None
 
     def summary2(self, alpha: float = 0.05) -> "FrameSummary":
         """The summary, with its `tables` as frames of unrounded numbers."""

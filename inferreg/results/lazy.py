@@ -82,7 +82,9 @@ class _Call:
 def _bare(result: Any, schema: Schema) -> Any:
     """A result with only what a saved one has, so that no rows travel with it."""
     unsaved = {each.name: each.default for each in fields(result) if each.metadata == UNSAVED}
-    return replace(result, model=ModelData(Design(schema)), **unsaved)
+    bare = replace(result, model=ModelData(Design(schema)), **unsaved)
+    vars(bare).update(result._for_predictions())
+    return bare
 
 
 def _run(

@@ -140,16 +140,18 @@ class MaximumLikelihood(Likelihood):
     def _intervals(self) -> dict[str, Callable[[float], Array]]:
         return {"profile": self._profile}
 
-    def _profile(self, alpha: float) -> Array:
+    def _profile(self, alpha: float, chosen: Array | None = None) -> Array:
         if self.scale == 0:
             return self.coefficients.estimates.conf_int(alpha)
         self._require_classical("A profile interval", "method='wald'")
         objective, critical = (
             self.fit.objective(self.design),
-            reference.critical(alpha, self.covariance.df),
+            reference.critical(alpha, self.covariance.df if self.covariance.use_t else np.inf),
         )
         refit = self.fit.restricted(objective)
-        return profile_intervals(self.fit, self.names, objective.directions, refit, critical)
+        return profile_intervals(
+            self.fit, self.names, objective.directions, refit, critical, chosen
+        )
 
     def _require_classical(self, job: str, remedy: str) -> None:
         self._refuse_if_sampled(job)

@@ -11,10 +11,10 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, warn
 from inferreg.inference.prediction import Noise
 from inferreg.records import Array
-from inferreg.results.base import Results
+from inferreg.results.inferential import InferentialResults
 
 
-def observation_noise(result: Results, exog: Any, weights: Any, index: Any) -> Noise:
+def observation_noise(result: InferentialResults, exog: Any, weights: Any, index: Any) -> Noise:
     """What gives σ²/w for the rows of a prediction, taking w from the data where it can."""
     schema = result.schema
     if weights is None and schema.weighted:
@@ -22,7 +22,8 @@ def observation_noise(result: Results, exog: Any, weights: Any, index: Any) -> N
             weights = result.design.rows.per_row(attrgetter("row_precision"))
         elif schema.formula and schema.weight_column in Source(exog).names:
             weights = schema.weight_column
-    return partial(_noise, result.scale, schema.weighted, exog, weights, index)
+    unknown = schema.weighted and result.covariance.edition > 1
+    return partial(_noise, result.scale, unknown, exog, weights, index)
 
 
 def _noise(scale: float, weighted: bool, exog: Any, weights: Any, index: Any) -> Array | float:
@@ -30,10 +31,10 @@ def _noise(scale: float, weighted: bool, exog: Any, weights: Any, index: Any) ->
     if weights is None:
         if weighted:
             warn(
-                "The fit is weighted, but the new rows have no weights: intervals for new "
-                "observations take them to be 1. Pass weights= to get_prediction."
+                "The fit is weighted, but the new rows have no weights, so their variance is unknown "
+                "and intervals for new observations are NaN. Pass weights= to get_prediction."
             )
-        return scale
+        return np.nan if weighted else scale
     if not isinstance(weights, str) and np.ndim(weights) == 0:
         values = np.array(weights, dtype=float)
     else:

@@ -97,7 +97,7 @@ def test_members_of_statsmodels():
     assert list(ours.HC3_se.index) == list(ours.params.index)
     clustered = ours.get_robustcov_results("cluster", groups=panel().firm)
     assert (clustered.n_groups, clustered.df_resid_inference) == (12, 11)
-    assert ours.get_robustcov_results("HAC").cov_kwds["maxlags"] == 4
+    assert ours.get_robustcov_results("HAC", kernel="bartlett").cov_kwds["maxlags"] == 4
     assert not hasattr(ours, "n_groups")
 
 
@@ -105,7 +105,7 @@ def test_summary_names_the_covariance():
     model = ir.ols("y ~ x", panel())
     text = " ".join(str(model.fit(cluster=["firm", "year"])).split())
     assert "firm (12 clusters) and year (6 clusters); tests use t(5)" in text
-    assert "Bartlett kernel, 4 lags" in " ".join(str(model.fit(cov_type="HAC")).split())
+    assert "17 prewhitened cosines" in " ".join(str(model.fit(cov_type="HAC")).split())
     assert not model.fit(cluster="firm", use_t=False).use_t
     unadjusted = model.fit(cluster="firm", cov_kwds={"df_correction": False})
     assert unadjusted.df_resid_inference == 158

@@ -1,5 +1,7 @@
 """Links and families against their definitions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,7 +15,13 @@ PROBABILITY = [links.Logit(), links.Probit(), links.Cauchy(), links.CLogLog(), l
 POSITIVE = [links.Log(), links.Identity(), links.Sqrt(), links.InversePower(), links.Power(-0.3)]
 FAMILIES = [F.Binomial(link) for link in PROBABILITY + POSITIVE] + [
     kind(link)
-    for kind in (F.Gaussian, F.Poisson, F.Gamma, F.InverseGaussian, F.NegativeBinomial)
+    for kind in (
+        F.Gaussian,
+        F.Poisson,
+        F.Gamma,
+        F.InverseGaussian,
+        partial(F.NegativeBinomial, alpha=1),
+    )
     for link in [*POSITIVE, links.InverseSquared()]
 ]
 MU, Y = np.array([0.05, 0.3, 0.55, 0.9]), np.array([0.2, 1.0, 0.1, 0.7])
@@ -64,7 +72,7 @@ def test_likelihood(family, y, mu, weight, scale, density):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "family", [*map(F.Binomial, PROBABILITY), F.Poisson(), F.NegativeBinomial()], ids=repr
+    "family", [*map(F.Binomial, PROBABILITY), F.Poisson(), F.NegativeBinomial(alpha=1)], ids=repr
 )
 def test_extreme_predictors_do_not_overflow(family):
     eta = np.array([-1e6, -800, -40, 40, 800, 1e6])
@@ -75,7 +83,9 @@ def test_extreme_predictors_do_not_overflow(family):
 
 def test_tails_keep_their_digits():
     assert_close(F.Binomial().terms(np.ones(1), np.array([100.0])).score[0], np.exp(-100), 1e-13)
-    far = F.NegativeBinomial().unit_deviance(np.full(3, 2.0), np.array([100.0, 500.0, -500.0]))
+    far = F.NegativeBinomial(alpha=1).unit_deviance(
+        np.full(3, 2.0), np.array([100.0, 500.0, -500.0])
+    )
     assert_close(far, 2 * (np.array([100, 500, 1000]) + np.log(4 / 27)), 1e-13)
     probit = F.Binomial(links.Probit()).unit_deviance(np.ones(2), np.array([-60.0, 12.0]))
     assert_close(probit, -2 * stats.norm.logcdf([-60, 12]), 1e-12)

@@ -101,7 +101,7 @@ def alpha_table(df_resid: Array, alphas: Array, free: Array, llfs: Array) -> Rep
         if not free[large] and (free[small] or alphas[small] != alphas[large]):
             raise FitError(
                 "The models are not nested: the one with more terms does not allow the other's "
-                "alpha. Fit it with NegativeBinomial(alpha=None), or compare their aic."
+                "alpha. Fit it with NegativeBinomial(), or compare their aic."
             )
         df, statistic = sizes[large] - sizes[small], max(2 * (llfs[large] - llfs[small]), 0.0)
         pvalue = reference.chi2_tail(statistic, df) if df else np.nan

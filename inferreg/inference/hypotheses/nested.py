@@ -48,7 +48,7 @@ def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit)
             "The models were fitted on different rows, responses or weights. Fit both to the same "
             "table, in the same order, after dropping the rows that either lacks."
         )
-    if not _plainly_within(first, second) and not _spans(second, second_fit, first, first_fit):
+    if not plainly_within(first, second) and not _spans(second, second_fit, first, first_fit):
         raise FitError(
             "The models are not nested: the smaller has a column that the larger does not span. "
             "Compare them by AIC or cross_validate, or test both against one that holds them all."
@@ -65,7 +65,7 @@ def _fingerprint(block: Block) -> int:
     return total
 
 
-def _plainly_within(small: Design, large: Design) -> bool:
+def plainly_within(small: Design, large: Design) -> bool:
     """Whether the larger model has each of the smaller's columns and effects, under its name."""
     schemas = small.schema, large.schema
     if any(s.formula is None or s.offsets or s.offset_arguments for s in schemas):

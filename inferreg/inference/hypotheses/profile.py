@@ -19,18 +19,24 @@ _MOST_STEPS = 60
 
 
 def profile_intervals(
-    fit: Fit, names: Sequence[Any], directions: Array, refit: Refit, critical: float
+    fit: Fit,
+    names: Sequence[Any],
+    directions: Array,
+    refit: Refit,
+    critical: float,
+    chosen: Array | None = None,
 ) -> Array:
     """For each coefficient, the two values at which the deviance has risen by φ·`critical`².
 
-    `refit` works in terms of the columns of `directions`.
+    `refit` works in terms of the columns of `directions`. Coefficients not `chosen` get NaN.
     """
     limits, target = np.full((len(fit.params), 2), np.nan), critical * fit.dispersion**0.5
     loadings = fit.coordinates.to_user(directions)
+    chosen = np.flatnonzero(~fit.aliased) if chosen is None else chosen
     with one_blas_thread():
         best = refit(fit.theta, np.zeros((fit.rank, 0)))[1]
         responses = np.linalg.solve(best.information, loadings.T).T
-        for j in progress(np.flatnonzero(~fit.aliased), "Profiling"):
+        for j in progress(chosen, "Profiling"):
             # Along this line the coefficient moves by one standard error, and the rest follow.
             error = float(loadings[j] @ responses[j]) ** 0.5
             line, free = responses[j] / error, complement(loadings[j][None])
@@ -39,7 +45,7 @@ def profile_intervals(
                     refit, fit.theta, best.value, directions, sign * line, free, target
                 )
                 limits[j, side] = fit.params[j] + sign * distance * error
-    lost = np.flatnonzero(np.isnan(limits).any(axis=1) & ~fit.aliased).tolist()
+    lost = chosen[np.isnan(limits[chosen]).any(axis=1)].tolist()
     if lost:
         warn(
             f"A profile limit of {listing([names[j] for j in lost])} was not found, and is NaN: "

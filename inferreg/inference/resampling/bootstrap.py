@@ -1,8 +1,9 @@
-"""Pairs, residual, wild and cluster bootstraps, with percentile and BCa intervals."""
+"""Pairs, residual, wild and cluster bootstraps, with their intervals."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,26 @@ from scipy import special
 
 from inferreg.core.fit import Fit
 from inferreg.data.design import Design
+from inferreg.data.rows import MemoryRows
 from inferreg.errors import FitError, InferregError, check_choice, check_fraction, count, warn
+from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.hypotheses.restrictions import Restrictions
 from inferreg.inference.resampling import schemes as resampling
 from inferreg.inference.resampling.draws import check_reps, wild_kind
 from inferreg.inference.resampling.schemes import Units
+from inferreg.inference.resampling.wild_cluster import WildClusterTest, restricted_test
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
 
-_INTERVALS = {"percentile": "percentile", "bca": "BCa"}
+_INTERVALS = {
+    "percentile": "percentile",
+    "bca": "BCa",
+    "expanded": "expanded percentile",
+    "studentized": "studentised",
+}
+_MOST_STUDENTISED, _MOST_EXPANDED = 500, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +48,10 @@ class Bootstrap(Displayable):
         For BCa intervals: a sixth of the skewness of each coefficient's influence values.
     shaped
         Labels a value, or a row of them, for each coefficient as the fit does.
+    units, df
+        The number of rows or clusters, and the degrees of freedom that they leave.
+    tests
+        For wild draws, what gives each coefficient's test.
     """
 
     names: Sequence[Any]
@@ -46,6 +61,9 @@ class Bootstrap(Displayable):
     shaped: Callable[[Array], Any]
     title: str
     notes: tuple[str, ...]
+    units: int
+    df: float
+    tests: Callable[[], list[WildClusterTest | None]] | None
 
     @property
     def reps(self) -> int:
@@ -83,24 +101,43 @@ class Bootstrap(Displayable):
         matrix, names = self._frame.cov().to_numpy(), list(self.names)
         return matrix if isinstance(self.params, np.ndarray) else pd.DataFrame(matrix, names, names)
 
-    def conf_int(self, alpha: float = 0.05, method: str = "percentile") -> Any:
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Any:
         """Intervals of level 1 − `alpha`, as columns 0 and 1.
 
         "percentile" takes quantiles of the draws. "bca" moves them for bias and skewness: the
         level Φ(z) becomes Φ(z₀ + (z₀ + z)/(1 − a·(z₀ + z))), where Φ(z₀) is the share of draws below
-        the estimate and a is the acceleration.
+        the estimate and a is the acceleration. "expanded" widens the percentile interval as t
+        widens the normal one. For wild draws, "studentized" gives the values that a bootstrap of
+        the t statistic does not reject.
+
+        The default is "studentized" for wild draws of up to 500 rows or clusters, "expanded" with
+        under 50 degrees of freedom, and otherwise "percentile".
         """
         return self.shaped(self._limits(alpha, method))
 
-    def _limits(self, alpha: float, method: str) -> Array:
+    def _method(self, method: str | None) -> str:
+        if method is None:
+            if self.tests and self.units <= _MOST_STUDENTISED:
+                return "studentized"
+            return "expanded" if self.df < _MOST_EXPANDED else "percentile"
+        offered = [name for name in _INTERVALS if self.tests or name != "studentized"]
+        check_choice("method", str(method).lower(), offered)
+        return method.lower()
+
+    @cached_property
+    def _tests(self) -> list[WildClusterTest | None]:
+        return self.tests() if self.tests else []
+
+    def _limits(self, alpha: float, method: str | None) -> Array:
         check_fraction("alpha", alpha)
-        check_choice("method", str(method).lower(), _INTERVALS)
+        if (method := self._method(method)) == "studentized":
+            return np.array([t.conf_int(alpha) if t else [np.nan] * 2 for t in self._tests])
         limits = np.full((len(self.names), 2), np.nan)
         for j, column in enumerate(self.draws.T):
             column, levels = column[~np.isnan(column)], np.array([alpha / 2, 1 - alpha / 2])
             if len(column) < 2:
                 continue
-            if method.lower() == "bca":
+            if method == "bca":
                 below = np.mean(np.sign(self.estimate[j] - column) + 1) / 2
                 bias = special.ndtri(np.clip(below, 0.5 / len(column), 1 - 0.5 / len(column)))
                 moved = bias + special.ndtri(levels)
@@ -108,9 +145,13 @@ class Bootstrap(Displayable):
                     bias + moved / np.maximum(1 - self.acceleration[j] * moved, 1e-9)
                 )
             limits[j] = np.quantile(column, levels, method="weibull")
+        if method == "expanded":
+            stretch = reference.critical(alpha, self.df) / reference.critical(alpha, np.inf)
+            stretch *= (self.units / (self.units - 1)) ** 0.5
+            return self.estimate[:, None] + (limits - self.estimate[:, None]) * stretch
         return limits
 
-    def summary_frame(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
+    def summary_frame(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
         """A row for each coefficient: its estimate, bias, standard error and interval."""
         numbers = [
             self.estimate,
@@ -121,10 +162,12 @@ class Bootstrap(Displayable):
         columns = ["coef", "bias", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         return pd.DataFrame(np.column_stack(numbers), list(self.names), columns)
 
-    def summary(self, alpha: float = 0.05, method: str = "percentile") -> Report:
+    def summary(self, alpha: float = 0.05, method: str | None = None) -> Report:
         """That table with its title and notes."""
         table = Table.from_frame(self.summary_frame(alpha, method), blank=False)
-        intervals = f"{count(self.reps, 'draw')}, with {_INTERVALS[method.lower()]} intervals."
+        intervals = (
+            f"{count(self.reps, 'draw')}, with {_INTERVALS[self._method(method)]} intervals."
+        )
         return Report(self.title, [table], [intervals, *self.notes])
 
 
@@ -146,11 +189,13 @@ def bootstrap(
     units = Units(design, cluster)
     require_memory(3 * units.block.n * fit.rank + reps * fit.rank, "A bootstrap", "Use fewer rows.")
     scores, notes = units.sums(fit.scores(units.block).along(fit.root)), []
+    tests = None
     if units.name is not None:
         notes.append(f"The units are the {units.size:,} clusters of {units.name}.")
     if kind == "wild":
         weights = wild_kind(weights, units.size)
         draws = fit.params + resampling.wild(scores, weights, reps, seed) @ loadings.T
+        tests = partial(_wild_tests, coefficients, units, reps, seed, weights)
         notes.append(f"The weights are {weights.capitalize()}.")
     elif kind == "residual":
         basis, residuals = _whitened(fit, units)
@@ -175,8 +220,40 @@ def bootstrap(
     acceleration = np.einsum("ij,ij->j", squares, influence) / np.where(
         cubed > 0, 6 * cubed, np.inf
     )
+    df = max(fit.df_resid if units.name is None else min(units.size - 1, fit.df_resid), 1)
     title = f"{kind.capitalize()} {'' if cluster is None else 'Cluster '}Bootstrap"
-    return Bootstrap(coefficients.names, fit.params, draws, acceleration, shaped, title, (*notes,))
+    return Bootstrap(
+        coefficients.names,
+        fit.params,
+        draws,
+        acceleration,
+        shaped,
+        title,
+        (*notes,),
+        units.size,
+        df,
+        tests,
+    )
+
+
+def _wild_tests(
+    coefficients: Coefficients, units: Units, reps: int, seed: Any, weights: str
+) -> list[WildClusterTest | None]:
+    """The restricted test of each coefficient that has one."""
+    codes = np.arange(units.size) if units.codes is None else units.codes
+    name = units.name or "position"
+    rows = MemoryRows(units.block).with_extras({name: codes})
+
+    def test(j: int) -> WildClusterTest | None:
+        matrix = np.eye(1, len(coefficients.names), j)
+        restriction = Restrictions(matrix, np.zeros(1), [str(coefficients.names[j])])
+        with suppress(FitError):
+            return restricted_test(
+                coefficients, restriction, rows, name, units.size, reps, seed, weights
+            )
+        return None
+
+    return [None if out else test(j) for j, out in enumerate(coefficients.fit.aliased)]
 
 
 def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) -> None:

@@ -6,6 +6,7 @@ numerator is linear in δ and its variance quadratic. Five numbers a draw theref
 every null value, as in Roodman, MacKinnon, Nielsen and Webb's "Fast and wild" (2019).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,9 +19,10 @@ from inferreg.covariance.groups import one_way
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.grouped import ColumnSums
+from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError, check_fraction, count
 from inferreg.inference.coefficients import Coefficients
-from inferreg.inference.hypotheses.restrictions import restrictions
+from inferreg.inference.hypotheses.restrictions import Restrictions, restrictions
 from inferreg.inference.resampling.draws import (
     batches,
     check_reps,
@@ -33,6 +35,7 @@ from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
 
 _TIE = 1e-9
+_MANY_CLUSTERS, _PILOT_DRAWS, _STEADY = 1_000, 200, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,10 +134,24 @@ def wild_cluster_test(
     if len(restriction.matrix) > 1:
         raise InferregError("The test takes one restriction. Test several with f_test under CR2.")
     coefficients.check_estimable(restriction)
+    rows, name, size = one_way(design, cluster, "The wild cluster bootstrap")
+    return restricted_test(coefficients, restriction, rows, name, size, reps, seed, weights)
+
+
+def restricted_test(
+    coefficients: Coefficients,
+    restriction: Restrictions,
+    rows: Rows,
+    name: str,
+    size: int,
+    reps: int,
+    seed: Any,
+    weights: str | None,
+) -> WildClusterTest:
+    """The same for the `size` clusters whose codes are in `Block.extras` under `name`."""
     fit, ((effect,), (direction,)) = coefficients.fit, coefficients.combine(restriction.matrix)
     length = float(np.linalg.norm(direction))
     direction = direction / length
-    rows, name, size = one_way(design, cluster, "The wild cluster bootstrap")
     sums = rows.reduce(partial(_cluster_sums, fit, fit.root @ direction, name, size))
     scores, pulls = (each.total()[:-1].T @ fit.root for each in sums)
     spread = float(np.linalg.norm(scores @ direction))
@@ -152,14 +169,15 @@ def wild_cluster_test(
     weights = wild_kind(weights, size)
     enumerated = weights == "rademacher" and size < 40 and 2**size <= reps
 
-    def part(task: tuple[slice, np.random.Generator]) -> Array:
+    def part(exactly: bool, task: tuple[slice, np.random.Generator]) -> Array:
         draws = np.arange(task[0].start, task[0].stop)
         if enumerated:
-            signs = 1.0 - 2 * (draws[:, None] >> np.arange(size) & 1)
-        else:
-            signs = wild_weights(task[1], weights, len(draws), size)
+            return terms_of(1.0 - 2 * (draws[:, None] >> np.arange(size) & 1), exactly)
+        return terms_of(wild_weights(task[1], weights, len(draws), size), exactly)
+
+    def terms_of(signs: Array, exactly: bool) -> Array:
         numerators, errors = [], []
-        for side, lost in zip(sides, swept(signs) if swept else (0, 0), strict=True):
+        for side, lost in zip(sides, swept(signs) if swept and exactly else (0, 0), strict=True):
             change = np.dot(signs, side)
             numerators.append(change @ direction)
             errors.append(signs * (side @ direction) - np.dot(change, pulls.T) - lost)
@@ -169,9 +187,11 @@ def wild_cluster_test(
         return np.array([*numerators, *products])
 
     reps = 2**size if enumerated else reps
-    terms = np.hstack(
-        list(parallel_map(part, progress(batches(reps, 4 * size, seed), "Bootstrap")))
-    )
+    tasks, shift = batches(reps, 4 * size, seed), None
+    if swept and size > _MANY_CLUSTERS and reps > _PILOT_DRAWS:
+        shift = _steady_shift(terms_of, wild_weights(tasks[0][1], weights, _PILOT_DRAWS, size))
+    terms = np.hstack([*parallel_map(partial(part, shift is None), progress(tasks, "Bootstrap"))])
+    terms += 0.0 if shift is None else shift
     sd = (
         float(np.linalg.norm(clustered(fit, rows, {name: size}).factor_of(direction[None])))
         * length
@@ -184,6 +204,20 @@ def wild_cluster_test(
     note = f"{drawn} for the {size:,} clusters of {name}, with the null hypothesis imposed."
     label, null, unit = restriction.labels[0], float(restriction.values[0]), spread * length
     return WildClusterTest(label, float(effect), null, sd, unit, terms, enumerated, (note,))
+
+
+def _steady_shift(terms_of: Callable[[Array, bool], Array], signs: Array) -> Array | None:
+    """What estimating absorbed effects anew adds to the terms, if it is nearly the same in each draw.
+
+    It is a sum over the clusters, so with many of them it need not be solved for every time.
+    """
+    runs = np.array_split(signs, 10)
+    exact, plain = (np.hstack([terms_of(run, each) for run in runs]) for each in (True, False))
+    shifts = exact - plain
+    # The variance is judged under null values as far away as an interval's ends.
+    gaps = np.array([[1, -4, 4], [1, 0, 0], [1, 4, 4]])
+    steady = (gaps @ shifts[2:]).std(axis=1) <= _STEADY * (gaps @ exact[2:]).mean(axis=1)
+    return shifts.mean(axis=1, keepdims=True) if steady.all() else None
 
 
 def _sides(fit: Fit, theta: Array, block: Block) -> tuple[Block, Array, Array]:

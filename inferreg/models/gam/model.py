@@ -27,6 +27,7 @@ from inferreg.models.gam.results import ArraySchema, GAMResults
 from inferreg.models.gam.smooths import smooth_terms
 from inferreg.models.gam.solver import fit_gam
 from inferreg.models.glm.options import check_method
+from inferreg.models.glm.overdispersion import with_alpha
 from inferreg.records import Array
 
 _FEWEST_SMOOTHED_VALUES = 10
@@ -214,7 +215,8 @@ class GAM(Model):
         check_method("newton", maxiter)
         terms, response = smooth_terms(self.schema), read_response(self.design, self.family)
         given = _given_smoothing(smoothing, [term.name for term in terms])
-        fit = fit_gam(response, self.family, [term.penalised for term in terms], given, maxiter)
+        family = with_alpha(self.family, response)
+        fit = fit_gam(response, family, [term.penalised for term in terms], given, maxiter)
         if not self.family.discrete and not fit.df_resid > 1e-4:
             raise FitError(
                 f"With {count(fit.nobs, 'row')}, the fit leaves no degrees of freedom to estimate "

@@ -22,7 +22,7 @@ from inferreg.families.response import Response, read_response
 from inferreg.models.base import Model
 from inferreg.models.glm.firth import fit_firth
 from inferreg.models.glm.options import check_method, precision_weights, starting_theta
-from inferreg.models.glm.overdispersion import fit_negative_binomial
+from inferreg.models.glm.overdispersion import fit_negative_binomial, with_alpha
 from inferreg.models.glm.results import GLMResults
 from inferreg.models.glm.solver import GLMFit, fit_glm
 
@@ -168,7 +168,8 @@ class GLM(Model):
         cov_type, cov_kwds, cluster, strata, fpc
             As for `OLS.fit`.
         use_t
-            True for Student's t in place of normal tails. That is the default for clusters.
+            True for Student's t in place of normal tails. That is the default for clusters, and
+            where the dispersion is estimated.
         tol, disp, full_output
             Accepted as statsmodels scripts pass them. The fit is silent, and to full precision.
         """
@@ -184,6 +185,7 @@ class GLM(Model):
                 raise FitError("Firth's fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")
             model, fit, asked = self._absorbing(response, maxiter, observed, asked, scale)
         elif firth:
+            family = with_alpha(family, response)
             fit = fit_firth(response, family, start, maxiter, information == "observed")
         elif isinstance(family, families.NegativeBinomial) and family.alpha is None:
             fit = fit_negative_binomial(response, family, start, maxiter, observed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from inferreg.core.newton import NotConverged
 from inferreg.data.block import Block
-from inferreg.errors import count
-from inferreg.families.glm import NegativeBinomial, Poisson, PoissonLimit
+from inferreg.errors import FitError, count
+from inferreg.families.glm import Family, NegativeBinomial, Poisson, PoissonLimit
 from inferreg.families.response import Response
 from inferreg.models.glm.mean import Mean
-from inferreg.models.glm.solver import GLMFit, fit_glm
+from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.progress import progress
 from inferreg.records import Array
 
@@ -60,6 +61,26 @@ def fit_negative_binomial(
         f"The negative binomial's alpha did not converge in {count(maxiter, 'step')}. Raise "
         "maxiter, or give alpha."
     )
+
+
+def with_alpha(family: Family, response: Response) -> Family:
+    """The family for a penalised fit, with any open α as the plain fit of its columns estimates it.
+
+    If that fit does not exist, or has under five rows for each column, α is that of the null model.
+    """
+    if not isinstance(family, NegativeBinomial) or family.alpha is not None:
+        return family
+    if response.rows.n >= 5 * len(response.rows.shift):
+        with suppress(FitError):
+            return fit_negative_binomial(response, family).family
+    return fit_negative_binomial(null_response(response, True), family).family
+
+
+def pearson_variance(fit: GLMFit, block: Block) -> float:
+    """At most about the variance of Pearson's χ² for counts: more than 2n if the means are small."""
+    copies = np.ones(block.n) if block.counts is None else block.counts
+    spread = fit.family.variance(fit.predict(block)) * block.row_precision
+    return float(copies @ (2 + 1 / np.maximum(spread, 1e-3)))
 
 
 def _total(block: Block, *values: Array) -> Array:

@@ -3,17 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
+from inferreg.covariance.specification import Offer
+from inferreg.covariance.standard import ASYMPTOTIC, WITH_T
 from inferreg.data.block import Block
-from inferreg.errors import FitError, NotApplicable
+from inferreg.errors import FitError, NotApplicable, listing
 from inferreg.families import Family
 from inferreg.families.glm import NegativeBinomial, Poisson
 from inferreg.families.response import response_totals
-from inferreg.models.glm.overdispersion import fit_negative_binomial
+from inferreg.inference import reference
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.estimates import Estimates
+from inferreg.models.glm.overdispersion import fit_negative_binomial, pearson_variance
+from inferreg.models.glm.small_sample import curved, penalised_ratios
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.records import Array, record, stored
 from inferreg.report import significant
@@ -29,6 +35,63 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
     """A generalised linear model. That of a binomial response also classifies."""
 
     fit: GLMFit
+
+    @staticmethod
+    def _offer(fit: GLMFit) -> Offer:
+        return WITH_T if fit.estimated_scale else ASYMPTOTIC
+
+    @stored
+    def _profiled(self) -> Array | None:
+        """For Firth's fit, a row for each coefficient that Wald's method would fail.
+
+        It holds the coefficient's position, its penalised likelihood ratio and its 95% limits.
+        """
+        classical = self.cov_type == "nonrobust" and self.scale > 0
+        if not (self.fit.firth and self.family.canonical and classical):
+            return None
+        if not len(chosen := curved(self.fit, self.design)):
+            return None
+        ratios = penalised_ratios(self.fit, self.design, chosen)
+        return np.column_stack([chosen, ratios, self._profile(0.05, chosen)[chosen]])
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The object behind every standard error, interval and test."""
+        found = Coefficients(self.names, self.fit, self.covariance)
+        if self.fit.firth:
+            intervals, tails = (
+                partial(each, found.estimates) for each in (self._firth_limits, self._firth_tails)
+            )
+            vars(found)["estimates"] = replace(found.estimates, intervals=intervals, tails=tails)
+        return found
+
+    def _firth_limits(self, wald: Estimates, alpha: float) -> Array:
+        limits = wald.conf_int(alpha)
+        if (profiled := self._if_known("_profiled")) is not None:
+            chosen = profiled[:, 0].astype(int)
+            limits[chosen] = (
+                profiled[:, 2:] if alpha == 0.05 else self._profile(alpha, chosen)[chosen]
+            )
+        return limits
+
+    def _firth_tails(self, wald: Estimates) -> Array:
+        statistics = wald.tvalue.copy()
+        if (profiled := self._if_known("_profiled")) is not None:
+            statistics[profiled[:, 0].astype(int)] = np.sqrt(profiled[:, 1])
+        return reference.two_sided(statistics, wald.df_denom)
+
+    @stored
+    def _overdispersion(self) -> float | None:
+        """Pearson's χ² over its degrees of freedom, if that is grossly more than the family's 1."""
+        if not self.family.discrete or self.fit.quasi or self._free_alpha or self.df_resid <= 0:
+            return None
+        ratio, rows = self.pearson_chi2 / self.df_resid, self.design.proportions
+        if ratio < 1.5 or self.cov_type != "nonrobust":
+            return None
+        if self.fit.response.categorical and not rows.reduce(_mixed):
+            return None
+        error = rows.reduce(partial(pearson_variance, self.fit)) ** 0.5
+        return ratio if self.pearson_chi2 - self.df_resid > 4 * error else None
 
     @property
     def family(self) -> Family:
@@ -148,6 +211,15 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         return super().llr
 
     @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `llr`; with an estimated dispersion and t tails, that of the F test."""
+        by_f = self.estimated_scale and self.use_t and self.covariance.edition > 1
+        if not (by_f and self.df_model and self.scale):
+            return super().llr_pvalue
+        gain = super().llr if self.fit.concentrated else self.llr
+        return reference.f_tail(gain / self.df_model, self.df_model, self.df_resid)
+
+    @property
     def prsquared(self) -> float:
         """McFadden's pseudo-R²; with a dispersion, the share of the deviance explained."""
         if self.family.discrete and not self.fit.quasi:
@@ -222,6 +294,16 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         notes = [*self._event_notes(), *effects, *super()._notes()]
         if self.fit.firth:
             notes.append("The estimates are Firth's, with reduced bias.")
+            if (profiled := self._if_known("_profiled")) is not None:
+                names = listing([str(self.names[int(j)]) for j in profiled[:, 0]])
+                notes.append(f"The p-values and intervals of {names} are by penalised likelihood.")
+        if ratio := self._if_known("_overdispersion"):
+            counts = "" if self.fit.response.categorical else ", or family=NegativeBinomial()"
+            notes.append(
+                f"The data are overdispersed: Pearson's chi2 is {ratio:.1f} times its degrees of "
+                f"freedom, so the standard errors are about {ratio**0.5:.1f} times too small. Use "
+                f"fit(scale='X2'), cov_type='HC3'{counts}."
+            )
         if self.alpha_se is not None and math.isnan(self.alpha_se):
             notes.append(
                 "alpha is estimated as 0, the edge of its range: the counts vary no more than "
@@ -235,6 +317,11 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
                 else f"alpha is estimated as {alpha} (standard error {significant(self.alpha_se)})."
             )
         return notes
+
+
+def _mixed(block: Block) -> int:
+    """The rows with both successes and failures. Without any, there can be no overdispersion."""
+    return int(np.count_nonzero((block.y > 0) & (block.y < 1)))
 
 
 def _index(fit: GLMFit, block: Block) -> Array:

@@ -1,7 +1,7 @@
 """Tables of the analysis of variance, for one linear model or for a nested sequence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
 from inferreg.inference.hypotheses.nested import Comparison
+from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.inference.hypotheses.terms import TermHypothesis, term_hypotheses
+from inferreg.models.linear import welch
 from inferreg.records import Array
 
-_NULL = "the smaller model holds"
+NULL = "the smaller model holds"
 _MEANINGS = {
     1: "Each term is tested after those above it.",
     2: "Each term is tested after all the others that do not contain it.",
@@ -29,18 +31,22 @@ def term_table(
     coefficients: Coefficients,
     coding: Coding,
     typ: int,
+    spreads: Array | None,
     test: str = "F",
     scale: float | None = None,
 ) -> ReportFrame:
-    """Sums of squares of a type, with Wald tests under the coefficients' covariance."""
+    """Sums of squares of a type, with Wald tests under the coefficients' covariance.
+
+    `spreads` are the terms' own, as `welch.spreads` gives them, under a covariance that has any.
+    """
     check_choice("test", test, ("F",))
     fit, covariance = coefficients.fit, coefficients.covariance
     assert isinstance(fit, LinearFit)
     if scale is not None:
         covariance = Covariance("nonrobust", _checked(scale) ** 0.5, fit.df_resid)
-        coefficients = Coefficients(coefficients.names, fit, covariance)
+        coefficients, spreads = Coefficients(coefficients.names, fit, covariance), None
     effects, rows, notes = coefficients.effects, {}, [_MEANINGS[typ]]
-    for hypothesis in term_hypotheses(fit, coding, typ):
+    for j, hypothesis in enumerate(term_hypotheses(fit, coding, typ)):
         name, tested, _ = hypothesis
         rows[name] = [len(tested), np.sum((tested @ effects) ** 2), np.nan, np.nan]
         if not len(tested):
@@ -49,7 +55,9 @@ def term_table(
             tested = _uncorrelated(hypothesis, covariance)
         try:
             joint = coefficients.wald_in_basis(tested, tested @ effects, name, use_f=True)
-            rows[name][2:] = joint.statistic, joint.pvalue
+            judged = joint if spreads is None else welch.calibrated(joint, *spreads[j])
+            rows[name][2:] = joint.statistic, judged.pvalue
+            notes += [f"{name}: {note}" for note in judged.notes if note not in covariance.notes]
         except FitError as error:
             notes.append(f"{name}: {error}")
     residual = [fit.df_resid, fit.rss, np.nan, np.nan]
@@ -87,11 +95,16 @@ def _checked(scale: float) -> float:
 def model_table(
     fits: Sequence[LinearFit],
     formulas: Sequence[str | None],
+    wald: Callable[[int], JointTest] | None,
     test: str = "F",
     scale: float | None = None,
 ) -> ReportFrame:
-    """Each model against the one before it, with the largest model's estimate of σ²."""
+    """Each model against the one before it, with the largest model's estimate of σ².
+
+    Under another covariance, `wald` gives the test of a model against the one before it.
+    """
     check_choice("test", test, ("F", "Chisq"))
+    wald = wald if scale is None else None
     largest = min(fits, key=lambda fit: fit.df_resid)
     scale = (largest.dispersion or np.nan) if scale is None else _checked(scale)
     df_resid, ssr = np.array([(fit.df_resid, fit.rss) for fit in fits]).T
@@ -99,13 +112,17 @@ def model_table(
     df_diff[0] = 0
     sizes = np.where(df_diff == 0, np.nan, df_diff)
     ratios = np.maximum(ss_diff / sizes / scale, 0)
-    df = largest.df_resid if test == "F" else np.inf
+    dfs = np.full(len(fits), largest.df_resid if test == "F" else np.inf, dtype=float)
+    notes = [f"Model {i}: {formula}" for i, formula in enumerate(formulas) if formula]
+    if wald:
+        notes.append("Each test is Wald's, in the larger model, and not one of sums of squares.")
+        for i in np.flatnonzero(df_diff).tolist():
+            joint = wald(i)
+            ratios[i], dfs[i] = joint.fvalue, joint.df_denom or np.inf
+            notes += [note for note in joint.notes if note not in notes]
     columns = {"df_resid": df_resid, "ssr": ssr, "df_diff": df_diff, "ss_diff": ss_diff}
     columns[test] = ratios if test == "F" else ratios * np.abs(sizes)
-    columns[f"Pr(>{test})"] = [
-        reference.f_tail(ratio, abs(size), df) for ratio, size in zip(ratios, sizes, strict=True)
-    ]
-    notes = [f"Model {i}: {formula}" for i, formula in enumerate(formulas) if formula]
+    columns[f"Pr(>{test})"] = [*map(reference.f_tail, ratios, np.abs(sizes), dfs)]
     return ReportFrame.of(pd.DataFrame(columns), "Analysis of Variance", notes)
 
 
@@ -113,13 +130,13 @@ def f_test(large: LinearFit, small: LinearFit) -> Comparison:
     """The F test of the restrictions that turn one fit into the other."""
     size = small.df_resid - large.df_resid
     statistic = _gain(large, small) * large.df_resid / size
-    return Comparison("F Test", _NULL, statistic, size, large.df_resid)
+    return Comparison("F Test", NULL, statistic, size, large.df_resid)
 
 
 def likelihood_ratio_test(large: LinearFit, small: LinearFit) -> Comparison:
     """Their likelihood-ratio test, under normal errors."""
     statistic = large.nobs * math.log1p(_gain(large, small))
-    return Comparison("Likelihood-Ratio Test", _NULL, statistic, small.df_resid - large.df_resid)
+    return Comparison("Likelihood-Ratio Test", NULL, statistic, small.df_resid - large.df_resid)
 
 
 def _gain(large: LinearFit, small: LinearFit) -> float:

@@ -1,15 +1,18 @@
 """The results of least squares."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from inferreg.core.least_squares import LinearFit
-from inferreg.covariance.specification import Offer
+from inferreg.covariance.sandwich import LEVERAGE_POWERS
+from inferreg.covariance.specification import Offer, Specification
 from inferreg.covariance.standard import WITH_T
+from inferreg.data.block import Block
 from inferreg.errors import FitError, InferregError, check_fraction, warn
 from inferreg.inference import reference
 from inferreg.inference.prediction import Noise
@@ -45,6 +48,10 @@ def _robust_covariance(kind: str) -> property:
         return np.asarray(results.get_robustcov_results(kind).cov_params())
 
     return property(covariance, doc=f"The {kind} covariance, as an array.")
+
+
+def _classical(results: Sequence["LinearResults"]) -> bool:
+    return all(each.cov_type == "nonrobust" for each in results)
 
 
 @record("least-squares")
@@ -115,8 +122,9 @@ class LinearResults(SumsOfSquares, InferentialResults):
     def compare_f_test(self, restricted: "LinearResults") -> "Comparison":
         """The F test of a smaller model, fitted on the same rows, against this one.
 
-        F = ((RSS₀ − RSS)/q) / (RSS/(n − p)), for q restrictions. The result prints, and unpacks
-        as the statistic, its p-value and q.
+        F = ((RSS₀ − RSS)/q) / (RSS/(n − p)), for q restrictions. If either fit has a robust or
+        clustered covariance, it is the Wald test under that. The result prints, and unpacks as the
+        statistic, its p-value and q.
 
         Examples
         --------
@@ -130,13 +138,21 @@ class LinearResults(SumsOfSquares, InferentialResults):
         """
         from inferreg.models.linear.anova import f_test
 
-        return f_test(self.fit, self._restricted(restricted))
+        small = self._restricted(restricted)
+        return f_test(self.fit, small) if _classical([self, restricted]) else self._wald(restricted)
 
     def compare_lr_test(self, restricted: "LinearResults") -> "Comparison":
         """The likelihood-ratio test n·log(RSS₀/RSS) ~ χ²(q), used as `compare_f_test` is."""
         from inferreg.models.linear.anova import likelihood_ratio_test
 
-        return likelihood_ratio_test(self.fit, self._restricted(restricted))
+        small = self._restricted(restricted)
+        self._refuse_if_sampled("A comparison of sums of squares")
+        if not _classical([self, restricted]):
+            warn(
+                "A likelihood-ratio test assumes independent errors of equal variance, and ignores "
+                "the fits' own covariance. For a robust test, use compare_f_test."
+            )
+        return likelihood_ratio_test(self.fit, small)
 
     def _restricted(self, other: Any) -> LinearFit:
         from inferreg.inference.hypotheses.nested import check_nested
@@ -149,30 +165,57 @@ class LinearResults(SumsOfSquares, InferentialResults):
                 "The restricted model must have fewer parameters. Call the test on the larger "
                 "model, and pass the smaller."
             )
-        self._warn_unless_classical([other])
         return other.fit
 
-    def _warn_unless_classical(self, others: Sequence["LinearResults"]) -> None:
-        self._refuse_if_sampled("A comparison of sums of squares")
-        if robust := {each.cov_type for each in (self, *others)} - {"nonrobust"}:
-            warn(
-                "A comparison of sums of squares assumes independent errors of equal variance, and "
-                f"ignores the {min(robust)} covariance. For a robust test, use f_test, "
-                "wald_test_terms or anova_lm on the larger model."
-            )
+    def _wald(self, small: "LinearResults", use_f: bool = True) -> "Comparison":
+        """The test of a smaller model under this one's covariance, or else under the smaller's."""
+        from inferreg.inference.hypotheses.nested import Comparison
+        from inferreg.models.linear import anova, comparison, welch
+
+        large, other = self, small.covariance
+        if _classical([self]):
+            asked = Specification(other.name, other.options, other.use_t, other.named)
+            large = replace(self, covariance=WITH_T.covariance(self.fit, self.design, asked))
+        tested, gap = comparison.restrictions_between(
+            large.coefficients, self.design, small.fit, small.design
+        )
+        test = large._with_t.wald_in_basis(tested, gap, anova.NULL, use_f)
+        if large.cov_type in LEVERAGE_POWERS:
+            (spread,) = welch.spreads(self.fit, self.design.rows, large.cov_type, [tested])
+            test = welch.calibrated(test, *spread)
+        return Comparison(**vars(test))
+
+    @stored
+    def _term_spreads(self) -> list[Array] | None:
+        """Under HC0 to HC3, what each type of ANOVA needs of the rows."""
+        from inferreg.inference.hypotheses.terms import term_hypotheses
+        from inferreg.models.linear.welch import spreads
+
+        if self.cov_type not in LEVERAGE_POWERS or self.df_resid <= 0:
+            return None
+        types = [term_hypotheses(self.fit, self.schema.coding, typ) for typ in (1, 2, 3)]
+        tested = [each[1] for hypotheses in types for each in hypotheses]
+        found = spreads(self.fit, self.design.rows, self.cov_type, tested)
+        return np.split(found, np.cumsum([len(each) for each in types[:2]]))
 
     def _anova(self, typ: int, robust: str | None = None, **options: Any) -> "ReportFrame":
         from inferreg.models.linear.anova import term_table
 
         results = self if robust is None else self.get_robustcov_results(robust)
-        return term_table(results._with_t, self.schema.coding, typ, **options)
+        spreads = results._if_known("_term_spreads")
+        coding, own = self.schema.coding, spreads[typ - 1] if spreads else None
+        return term_table(results._with_t, coding, typ, own, **options)
 
     def _compare(self, others: Sequence["LinearResults"], **options: Any) -> "ReportFrame":
         from inferreg.models.linear.anova import model_table
 
-        self._warn_unless_classical(others)
+        def wald(i: int) -> "Comparison":
+            large, small = sorted(models[i - 1 : i + 1], key=lambda each: each.df_resid)
+            return large._wald(small, options.get("test", "F") == "F")
+
         models = (self, *others)
-        return model_table([m.fit for m in models], [m.schema.formula for m in models], **options)
+        fits, formulas = [m.fit for m in models], [m.schema.formula for m in models]
+        return model_table(fits, formulas, None if _classical(models) else wald, **options)
 
     def wild_cluster_test(
         self,
@@ -286,6 +329,24 @@ class LinearResults(SumsOfSquares, InferentialResults):
         if self._correlated and weights is None:
             return None
         return observation_noise(self, exog, weights, index)
+
+    @stored
+    def _log_variance(self) -> Array | None:
+        """Under a robust covariance, how the errors' variance changes with the columns, if it does."""
+        from inferreg.models.linear.variance import log_variance
+
+        if self.cov_type == "nonrobust" or self._correlated or self.schema.sampled:
+            return None
+        return log_variance(self.fit, self.design.rows)
+
+    def _for_predictions(self) -> dict[str, Any]:
+        return {"_log_variance": self._if_known("_log_variance")}
+
+    def _relative_variance(self) -> Callable[[Block], Array] | None:
+        from inferreg.models.linear.variance import relative_variance
+
+        line = self._if_known("_log_variance")
+        return None if line is None else partial(relative_variance, self.fit, line)
 
     def _statistics(self) -> Iterator[Statistic]:
         yield from super()._statistics()

@@ -26,6 +26,7 @@ from inferreg.families.glm import Gaussian, as_family
 from inferreg.families.response import read_response
 from inferreg.models.base import Model
 from inferreg.models.glm.mean import Mean
+from inferreg.models.glm.overdispersion import with_alpha
 from inferreg.models.penalised.descent import Solutions
 from inferreg.models.penalised.fit import PenalisedFit, unpenalised
 from inferreg.models.penalised.path import Selection, ShrinkagePath
@@ -194,11 +195,12 @@ class ElasticNet(Model):
         return {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio, "Elastic Net")
 
     def _solver(self) -> Solver:
-        rows, responses = self.design.rows, self.schema.responses
+        rows, responses, family = self.design.rows, self.schema.responses, self.family
         # Least squares on plain numbers needs no pass over the rows to check them.
         if self.family != Gaussian() or " + " in self.endog_names or responses[0].levels:
-            rows = read_response(self.design, self.family).rows
-        return Solver(rows, self.family, self.l1_ratio, self.standardize, self._factors)
+            response = read_response(self.design, family)
+            rows, family = response.rows, with_alpha(family, response)
+        return Solver(rows, family, self.l1_ratio, self.standardize, self._factors)
 
     def fit(
         self,

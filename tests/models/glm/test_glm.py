@@ -117,7 +117,10 @@ def test_analysis_of_deviance():
 
 def test_comparisons_that_are_not_tests():
     data = table()
-    small, family = ir.glm("events ~ x", data, family=F.Poisson()).fit(), F.NegativeBinomial()
+    small, family = (
+        ir.glm("events ~ x", data, family=F.Poisson()).fit(),
+        F.NegativeBinomial(alpha=1),
+    )
     with pytest.raises(ir.FitError, match="families"):
         ir.anova_lm(small, ir.glm("events ~ x + z", data, family=family).fit())
     with pytest.raises(ir.InferregError, match="rows"):
@@ -152,7 +155,7 @@ def test_arrays_port_from_statsmodels(kind):
     ours, theirs = (
         api.GLM(
             y, x, getattr(api.families, kind)(api.families.links.Log()), var_weights=weights.values
-        ).fit(tol=1e-14)
+        ).fit(tol=1e-14, use_t=True)
         for api in (ir, sm)
     )
     assert isinstance(ours.params, np.ndarray)

@@ -90,7 +90,7 @@ def test_absorbed_effects_are_dummies(method, kind):
         *COVARIANCES,
         {"cov_type": "CR2", "cluster": "firm"},
         {"cluster": "g"},
-        {"cov_type": "HAC"},
+        {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}},
         {"strata": "g"},
     ],
 )

@@ -156,8 +156,8 @@ def test_models_that_cannot_be_compared():
                 compare(small, large)
     with pytest.raises(ir.FitError, match="fewer parameters"):
         small.compare_lr_test(*fits("x + z"))
-    with pytest.warns(ir.InferregWarning, match="ignores the HC3"):
-        fits("x + z")[0].get_robustcov_results("HC3").compare_f_test(small)
+    with pytest.warns(ir.InferregWarning, match="use compare_f_test"):
+        fits("x + z")[0].get_robustcov_results("HC3").compare_lr_test(small)
     with pytest.raises(ir.FitError, match="every margin"):
         ir.anova_lm(*fits("a:b + a:C(year)"), typ=3)
     with pytest.raises(ir.InferregError, match="typ must be"):
