@@ -24,6 +24,9 @@ from inferreg.records import Array
 
 _MOST_BFGS_STEPS, _MOST_HALVINGS = 16, 40
 _MANY_ROWS = 100_000
+_LONGEST_NEWTON, _LONGEST_BFGS = 5.0, 2.0
+"""The deviance barely notices a light level, which a longer step could throw far off."""
+
 _SETTLED = 1e-4
 """After a Newton step that moves no predictor by more than this, about its square is left."""
 
@@ -164,6 +167,7 @@ class AbsorbedDeviance:
             if run > 0.02 * self.unit and other < 0.05 * run:
                 self._check_separation(step, run, other)
             last = size
+            step *= min(1.0, _LONGEST_NEWTON * self.unit / max(other, 1e-300))
         raise NotConverged(
             f"The fit did not converge in {count(maxiter, 'step')}. Raise maxiter; if a mean is at "
             "the edge of its range, write '+ C(firm)' for '| firm', or use the log or logit link."
@@ -197,8 +201,10 @@ class AbsorbedDeviance:
             for (move, fall), share in zip(pairs, reversed(shares), strict=True):
                 step += (share - np.dot(fall, step) / np.dot(move, fall)) * move
             sizes.append(_size(swept, here, step))
-            settled = np.abs(step[width:]).max() < _SETTLED * self.unit / 3
-            if settled and sizes[-1] < self._tolerance / 2:
+            longest = np.abs(step[width:]).max() / self.unit
+            if longest > _LONGEST_BFGS or (
+                longest < _SETTLED / 3 and sizes[-1] < self._tolerance / 2
+            ):
                 break
             if len(sizes) > 2 and sizes[-1] > sizes[-3] / (6 if swept.system.direct else 2.5):
                 break

@@ -215,3 +215,15 @@ def test_marginal_effects_allow_for_the_effects():
         )
         assert_close(ours.margeff[0], theirs.margeff[0], 1e-7)
         assert_close(ours.margeff_se[0], theirs.margeff_se[0], tolerance)
+
+
+@pytest.mark.parametrize("seed", [13, 18, 22])
+def test_flows_of_very_unequal_size_add_up_in_every_level(seed):
+    rng, (i, j, year) = np.random.default_rng(seed), np.indices((9, 9, 4)).reshape(3, -1)
+    size, x = rng.normal(0, 2.5, (9, 4)), rng.normal(size=len(i))
+    eta = size[i, year] + size[j, year] + rng.normal(0, 2, (9, 9))[i, j] + x / 2
+    y = rng.poisson(0.3 * np.exp(eta) * rng.gamma(1, 1, len(i)))
+    data = pd.DataFrame({"i": i, "j": j, "year": year, "x": x, "y": y})[i != j]
+    residuals = ir.poisson("y ~ x | i:year + j:year + i:j", data).fit().resid
+    for keys in (["i", "year"], ["j", "year"], ["i", "j"]):
+        assert residuals.groupby([data[key] for key in keys]).sum().abs().max() < 1e-6
