@@ -137,7 +137,7 @@ def fit_absorbed(
     rows, shift = response.rows, column_means(response.rows)[0]
     sweep = Sweep(factors, dense_coding(rows.coding), shift, 0.0, np.zeros(0))
     dropped = Uninformative(factors, family, shift, np.zeros(factors.starts[-1], dtype=bool))
-    centre, aliased = start_mean(response, family), None
+    centre, aliased = start_mean(response, family), list[Array]()
     with one_blas_thread():
         while True:
             dropped, means = dropped.completed(rows)
@@ -145,20 +145,13 @@ def fit_absorbed(
             if not kept.weight:
                 raise FitError(_NO_ROWS)
             objective = _objective(kept, sweep, family, observed)
-            here, swept = _start(objective, centre, means)
-            aliased = swept.solved.aliased if aliased is None else aliased
-            if (lost := swept.solved.aliased & ~aliased).any():
-                raise FitError(
-                    f"No finite estimate exists for {listing(np.array(rows.coding.names)[lost].tolist())}"
-                    ": with the absorbed effects, they predict some rows' responses perfectly "
-                    "(separation). Drop or merge those terms, or drop those rows."
-                )
+            start_there = partial(_checked_start, objective, centre, means, aliased)
             try:
-                point, swept, iterations = objective.minimise(here, swept, maxiter)
+                point, swept, iterations = objective.minimise(start_there, maxiter)
                 break
             except Separated as found:
                 dropped = replace(dropped, directions=(*dropped.directions, found.direction))
-                del objective
+                del objective, start_there
         deviance, pearson = objective.rows.reduce(partial(objective.predictor.misfit, point))
         projection = swept.projection(objective.rows, sweep, point[len(shift) :])
     if pearson < 1e-22 * swept.weight * objective.unit**2:
@@ -218,6 +211,23 @@ def _prepared(sweep: Sweep, block: Block) -> Block:
     compact = from_stacked(stacked(block), sweep.coding, block)
     compact.y, compact.offset = block.y, block.offset
     return compact
+
+
+def _checked_start(
+    objective: AbsorbedDeviance, centre: float, means: Array, aliased: list[Array]
+) -> tuple[Position, Swept]:
+    """`_start`, unless dropping separated rows has added to the columns `aliased` at earlier ones."""
+    here, swept = _start(objective, centre, means)
+    aliased.append(swept.solved.aliased)
+    if (lost := aliased[-1] & ~aliased[0]).any():
+        names = listing(
+            [name for name, out in zip(objective.rows.coding.names, lost, strict=True) if out]
+        )
+        raise FitError(
+            f"No finite estimate exists for {names}: with the absorbed effects, they predict some "
+            "rows' responses perfectly (separation). Drop or merge those terms, or drop those rows."
+        )
+    return here, swept
 
 
 def _start(objective: AbsorbedDeviance, centre: float, means: Array) -> tuple[Position, Swept]:

@@ -5,6 +5,7 @@ several times as much as one for the score, so between factorisations the steps 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -146,14 +147,19 @@ class AbsorbedDeviance:
         deviance, sums = self.rows.reduce(partial(self.predictor.slope, point))
         return Position(point, deviance, self.joined(sums))
 
-    def minimise(self, here: Position, swept: Swept, maxiter: int) -> tuple[Array, Swept, int]:
+    def minimise(
+        self, start: Callable[[], tuple[Position, Swept]], maxiter: int
+    ) -> tuple[Array, Swept, int]:
         """The minimum, the information there and the steps taken, from a rough information."""
+        here, swept = start()
         aliased, last = swept.solved.aliased, math.inf
         step = self._newton_step(swept, here.score)
         for iteration in progress(range(1, maxiter + 1), "Newton steps"):
             here = self._descend(here, swept, step)
             weighted = partial(self.predictor.weighted, here.point, self.observed)
-            swept = self.swept(self.rows.mapped(weighted), swept.system.slow)
+            slow = swept.system.slow
+            del swept  # Two sets of equations can take as much memory as the data.
+            swept = self.swept(self.rows.mapped(weighted), slow)
             if (swept.solved.aliased != aliased).any():
                 raise NotConverged(
                     "The information became singular, as when a term predicts the response "
@@ -180,7 +186,7 @@ class AbsorbedDeviance:
         """An iterative solution needs only a few digits, since later steps correct it."""
         masses = swept.system.matrix.diagonal()
         squares = np.sum(score[-len(masses) :] ** 2 / np.where(masses > 0, masses, np.inf))
-        return swept.solve(score, max(1e16 * squares, 1e-4 * swept.weight * self.unit**2))
+        return swept.solve(score, max(1e16 * squares, swept.weight * self.unit**2))
 
     def _descend(self, here: Position, swept: Swept, step: Array) -> Position:
         """L-BFGS steps from the information in `swept`, for as long as they converge quickly."""
