@@ -154,7 +154,9 @@ class AbsorbedDeviance:
         here, swept = start()
         aliased, last = swept.solved.aliased, math.inf
         step = self._newton_step(swept, here.score)
+        other = np.abs(step[len(self.shift) :]).max()
         for iteration in progress(range(1, maxiter + 1), "Newton steps"):
+            step *= min(1.0, _LONGEST_NEWTON * self.unit / max(other, 1e-300))
             here = self._descend(here, swept, step)
             weighted = partial(self.predictor.weighted, here.point, self.observed)
             slow = swept.system.slow
@@ -173,7 +175,6 @@ class AbsorbedDeviance:
             if run > 0.02 * self.unit and other < 0.05 * run:
                 self._check_separation(step, run, other)
             last = size
-            step *= min(1.0, _LONGEST_NEWTON * self.unit / max(other, 1e-300))
         raise NotConverged(
             f"The fit did not converge in {count(maxiter, 'step')}. Raise maxiter; if a mean is at "
             "the edge of its range, write '+ C(firm)' for '| firm', or use the log or logit link."
