@@ -31,6 +31,7 @@ DESIGNS = [
         partial(slope, 15),
         peer="The same",
         effect=0.15,
+        draws=2000,
         quick=100,
     )
 ]

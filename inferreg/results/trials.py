@@ -11,6 +11,7 @@ from inferreg.covariance.specification import Specification
 from inferreg.data.block import Block
 from inferreg.data.model_data import ModelData
 from inferreg.data.sampling import precision_as_sampling
+from inferreg.errors import warn
 
 _NOTE = (
     "The weights are not whole numbers, so they cannot count trials, and are taken as sampling "
@@ -25,13 +26,24 @@ def checked_trials(
     design, schema = model.design, model.schema
     if schema.sampled or not fit.response.categorical or fit.dispersion != 1:
         return model, asked
-    if not (schema.weighted or design.paired) or not design.proportions.reduce(_fractional):
+    if not (schema.weighted or design.paired):
+        return model, asked
+    fractional, shares, trials = design.proportions.reduce(_trials)
+    if not fractional:
+        # Rounded survey weights could be counts, but a table of counts is seldom so long and heavy.
+        if not (shares or asked.kind or asked.options) and 200 <= design.rows.n <= trials / 100:
+            warn(
+                f"The weights are taken to count {trials:,.0f} independent trials. If they are a "
+                "survey's, pass them as sampling_weights=; if they are counts, as freq_weights=."
+            )
         return model, asked
     model, view = copy.copy(model), methodcaller("mapped", precision_as_sampling)
     model.design = design.viewed(view, weighted=False, sampled=True, notes=(*schema.notes, _NOTE))
     return model, asked if asked.kind or asked.options else replace(asked, kind="HC1")
 
 
-def _fractional(block: Block) -> int:
+def _trials(block: Block) -> tuple[int, int, float]:
+    """The rows with a fraction of a trial, those whose response is a proportion, and the trials."""
     trials = block.row_precision
-    return int(np.count_nonzero(np.abs(trials - np.rint(trials)) > 1e-6 * np.minimum(trials, 1)))
+    fractional = np.abs(trials - np.rint(trials)) > 1e-6 * np.minimum(trials, 1)
+    return fractional.sum(), int(np.count_nonzero(block.y % 1)), trials.sum()

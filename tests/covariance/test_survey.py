@@ -83,6 +83,9 @@ MODELS = [
     (ir.logit, "binary ~ x + z"),
     (ir.poisson, "events ~ x + z"),
     (ir.mnlogit, "choice ~ x"),
+    (ir.ordinal, "k ~ x"),
+    (ir.negativebinomial, "I(events * f) ~ x"),
+    (ir.poisson, "events ~ x | g"),
     (ir.quantreg, "y ~ x + z"),
     (ir.rlm, "y ~ x + z"),
     (ir.gam, "y ~ s(x) + z"),
@@ -146,7 +149,7 @@ def test_bad_corrections():
         ir.ols(API, data).fit(**STRATIFIED)
 
 
-@pytest.mark.parametrize("make", [ir.logit, ir.mnlogit])
+@pytest.mark.parametrize("make", [ir.logit, ir.mnlogit, ir.ordinal])
 def test_fractions_do_not_count_trials(make):
     data = load("nhanes")
     result = make(CHOLESTEROL, data, weights="pw").fit()
@@ -158,3 +161,9 @@ def test_fractions_do_not_count_trials(make):
     assert (
         make(CHOLESTEROL, data, weights=np.arange(len(data)) % 3 + 1).fit().cov_type == "nonrobust"
     )
+
+
+def test_rounded_survey_weights_get_a_warning():
+    data = load("nhanes")
+    with pytest.warns(ir.InferregWarning, match="sampling_weights"):
+        ir.logit(CHOLESTEROL, data, weights=data.pw.round()).fit()
