@@ -21,6 +21,6 @@ CASES = [
         "iv-absorbed",
         members=TWO_STAGE.members | {"rsquared_within"},
         terms="x + z + k + g | firm + year",
-        refuses={"get_prediction": SANDWICHES | {"loaded"}},
+        refuses={"get_prediction": {"loaded"}},
     ),
 ]
