@@ -21,9 +21,12 @@ class ResponseMap:
     ----------
     several
         Whether it has an outcome for each level of the response.
+    scale_name
+        What it gives, if that is not on the scale of the response.
     """
 
     several: ClassVar[bool] = False
+    scale_name: ClassVar[str] = ""
 
     @property
     def categorical(self) -> bool:

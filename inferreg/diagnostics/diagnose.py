@@ -48,16 +48,19 @@ def diagnose(result: Fitted) -> Diagnosis:
     ['unequal variance', 'influence']
     """
     in_memory(result, "diagnose")
-    with_errors(result, "diagnose")
+    name, result = result.model_name, with_errors(result, "diagnose")._most_general()
     exam = _Examination()
     with one_blas_thread():
         exam.run(design.collinear, result)
         if result.fit.single_index:
             _examine(exam, Working(result, "diagnose", rough=True))
         else:
-            exam.skip("the residuals", "which need one predictor; diagnose a logit of each class")
+            exam.skip(
+                "the residuals",
+                "which need one predictor; diagnose a logit of each class, or a GLM of the mean",
+            )
     findings = sorted(exam.findings, key=lambda finding: SEVERITIES.index(finding.severity))
-    title = f"Diagnosis of the {result.model_name} fit of {result.schema.endog_name}"
+    title = f"Diagnosis of the {name} fit of {result.schema.endog_name}"
     return Diagnosis(title, findings, exam.remarks, exam.unchecked)
 
 

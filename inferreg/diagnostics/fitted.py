@@ -76,7 +76,7 @@ def inferential(result: Fitted, job: str) -> Any:
     if not with_errors(result, job).fit.single_index:
         raise FitError(
             f"{job} needs one linear predictor, and {result.model_name} has other parameters. "
-            "Check a logit of each class against the reference class, or a GLM of the mean, instead."
+            "Check a logit of each class, or a GLM of the mean, instead."
         )
     if not result.fit.projection.exogenous:
         raise FitError(

@@ -272,6 +272,8 @@ def _data(ax: Any, result: Any, axis: Axis, x: Array, curves: list[_Curve], held
     name, response = result.schema.endog_name, result.fit.response
     if response.several:
         return f"Probability of {name}"
+    if response.scale_name:
+        return f"{response.scale_name} of {name}"
     own = [
         curve
         for curve in curves

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.diagnostics.fitted import with_errors
 from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
 from inferreg.errors import FitError
@@ -29,6 +30,7 @@ def residuals(result: Any) -> Array:
     >>> ir.plots.residuals(ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit()).shape
     (2, 2)
     """
+    result = with_errors(result, "plots.residuals")._most_general()
     working = Working(result, "plots.residuals")
     working.check_inexact()
     influence, labels = Influence(working), working.design.index

@@ -326,6 +326,10 @@ class Results:
         """The result with one set of standard errors that a job needs; or why there is none."""
         raise FitError(f"{job} needs standard errors, which a {self.model_name} fit does not have.")
 
+    def _most_general(self) -> "Results":
+        """The same fit as a result of a wider kind, if that has more checks and comparisons."""
+        return self
+
     def diagnose(self) -> Any:
         """What is wrong with the fit, most serious first, in plain words."""
         from inferreg.diagnostics.diagnose import diagnose

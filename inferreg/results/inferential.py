@@ -569,10 +569,6 @@ class InferentialResults(Results):
     def _with_errors(self, job: str) -> Self:
         return self
 
-    def _most_general(self) -> "InferentialResults":
-        """The same fit as a result of a wider kind, if that lets it be compared with others."""
-        return self
-
     def _anova(self, typ: int, *args: Any, **options: Any) -> Any:
         """The table of `anova_lm` for this model's terms."""
         raise FitError(_NO_ANOVA)

@@ -16,7 +16,9 @@ from inferreg.models.robust.solver import RobustFit
 from tests.contract.case import all_cases, table
 from tests.support import assert_close
 
-WITH_SCORES = [case for case in all_cases() if "t_test" in case.members]
+WITH_SCORES = [
+    case for case in all_cases() if "t_test" in case.members and "test_scores" not in case.exempt
+]
 pytestmark = pytest.mark.parametrize("tested", WITH_SCORES, ids=lambda case: case.name)
 
 

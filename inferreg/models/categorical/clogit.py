@@ -116,9 +116,9 @@ class ConditionalLogit(LikelihoodModel[ConditionalLogitResults]):
         """A code for the stratum of each row."""
         if design.schema.formula is None:
             return design.grouped({"groups": self._groups})[0].collect("clogit").extras["groups"]
-        if len(design.schema.absorbed) != 1:
+        if len(design.schema.absorbed) != 1 or design.schema.slopes:
             raise FormulaError(
-                "clogit needs one set of strata after a bar, as in 'case ~ x | stratum'. For strata "
+                "clogit needs just its strata after a bar, as in 'case ~ x | stratum'. For strata "
                 "that two columns define, write '| a:b'."
             )
         extras = design.rows.collect("clogit").extras

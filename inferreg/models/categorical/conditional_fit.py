@@ -35,6 +35,8 @@ _JOB = "A conditional logit"
 class RelativeOdds(Identity):
     """The log odds, apart from the stratum's own level."""
 
+    scale_name = "Relative log odds"
+
     @property
     def additive(self) -> bool:
         return False

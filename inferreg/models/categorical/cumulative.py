@@ -173,7 +173,7 @@ class NonParallel(Cumulative):
     """The same with a predictor for each cut, which `test_parallel` compares it with."""
 
     def derivatives(self, y: Array, eta: Array, auxiliary: Array, weights: Array) -> Derivatives:
-        codes, rows, cuts = y.astype(np.intp), np.arange(len(y)), np.arange(len(eta))
+        codes, rows, cuts = y.astype(np.intp), np.arange(len(y)), range(len(eta))
         ends = eta[np.minimum(codes, cuts[-1]), rows], eta[np.maximum(codes - 1, 0), rows]
         found = self._own_class(codes, *ends, auxiliary)
         scores = self._spread(codes, found.upper, -found.lower)

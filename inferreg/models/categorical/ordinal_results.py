@@ -1,5 +1,6 @@
 """The results of ordinal regression."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -99,9 +100,7 @@ class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialR
         matrix = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(len(known))[known])
         equal = Restrictions(np.pad(matrix, [(0, 0), (0, cuts)]), np.zeros(len(matrix)), [])
         test = Coefficients((), fit, covariance).wald(equal, self.use_t)
-        return JointTest(
-            **vars(test) | {"title": "Wald Test of Parallel Slopes", "null": _PARALLEL}
-        )
+        return replace(test, title="Wald Test of Parallel Slopes", null=_PARALLEL)
 
     def _notes(self) -> list[str]:
         order = " < ".join(map(str, self.classes if len(self.classes) < 9 else self.classes[:7]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,19 +15,37 @@ from inferreg.data.block import Block
 from inferreg.data.selection import SelectedDesign
 from inferreg.errors import FitError, InferregError, check_choice, silenced
 from inferreg.families import NegativeBinomial
+from inferreg.inference.coefficients import Coefficients
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.nested import check_nested
 from inferreg.models.counts.chances import Chances
 from inferreg.models.counts.densities import Count, Inflated
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.glm.model import GLM
 from inferreg.models.multi_index.results import SeveralIndices
-from inferreg.records import record, stored
+from inferreg.records import Array, record, stored
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.likelihood import MaximumLikelihood
 
 _MOST_COUNTS = 1_000
 _SCALES = ("mean", "linear", "mean-main", "prob-zero", "prob")
+
+
+class _LoggedAlpha(Coefficients):
+    """α's estimate is skewed, so as in Stata its interval is Wald's for log α."""
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        plain = super().estimates
+        return replace(plain, intervals=partial(_with_last_as_log, plain))
+
+
+def _with_last_as_log(estimates: Estimates, alpha: float) -> Array:
+    limits, last = estimates.conf_int(alpha), estimates.effect[-1]
+    with np.errstate(over="ignore"):
+        limits[-1] = last * np.exp(limits[-1] / last - 1)
+    return limits
 
 
 @record("counts")
@@ -44,6 +62,12 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
     def alpha(self) -> float:
         """α in the count's variance μ + αμ², which is 1/θ in R; 0 for a Poisson count."""
         return self.fit.alpha
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The object behind every standard error, interval and test."""
+        kind = _LoggedAlpha if self.alpha else Coefficients
+        return kind(self.names, self.fit, self.covariance)
 
     @stored
     def _largest_count(self) -> float:
@@ -110,9 +134,14 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
     def _most_general(self) -> InferentialResults:
         if len(self.fit.predictors) > 1:
             return self
-        self._check_comparable(self)
+        model, own = (
+            GLM._of_design(self.design, family=NegativeBinomial(alpha=None)),
+            self.covariance,
+        )
         with silenced():
-            return GLM._of_design(self.design, family=NegativeBinomial(alpha=None)).fit()
+            return model.fit(
+                cov_type=own.name if own.named else None, cov_kwds=own.options, use_t=own.use_t
+            )
 
     def _compare(
         self, others: Sequence[Self], test: str | None = None, scale: float | None = None
@@ -136,12 +165,19 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
         return table
 
     def _notes(self) -> list[str]:
-        if len(self.fit.predictors) == 1:
-            return super()._notes()
-        inflated = isinstance(self.fit.response, Inflated)
-        event = "an excess zero" if inflated else "a count above zero"
-        part = self.fit.predictors[1].prefixed("")
-        return [f"The {part} coefficients are log odds of {event}.", *super()._notes()]
+        notes = []
+        if len(self.fit.predictors) > 1:
+            event = (
+                "an excess zero"
+                if isinstance(self.fit.response, Inflated)
+                else "a count above zero"
+            )
+            notes.append(
+                f"The {self.fit.predictors[1].prefixed('')} coefficients are log odds of {event}."
+            )
+        if self.alpha:
+            notes.append("The Wald interval for alpha is found on the log scale.")
+        return notes + super()._notes()
 
 
 def _largest(block: Block) -> float:

@@ -55,7 +55,8 @@ class _Restrained:
         natural = self.natural(theta)
         if (point := self.model.at(natural, False)).value == np.inf:
             return point
-        value, score, information = (each / self.model.unit(point) for each in point[:3])
+        unit = self.model.unit(point)
+        value, score, information = point.value / unit, point.score / unit, point.information / unit
         if not self.model.density.concave:
             scales = relative(self.model, natural)
             score, information = score * scales, information * scales * scales[:, None]

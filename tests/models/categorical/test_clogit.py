@@ -108,6 +108,7 @@ def test_separation(column):
     ("ask", "reason"),
     [
         (lambda r: ir.clogit("case ~ x", DATA), "after a bar"),
+        (lambda r: ir.clogit("case ~ x | set[z]", DATA), "after a bar"),
         (lambda r: ir.clogit("rating ~ x | set", DATA), "0 or 1"),
         (lambda r: ir.clogit(FORMULA, DATA, weights="w").fit(), "same within each stratum"),
         (lambda r: ir.clogit(FORMULA, partitioned(DATA, (100,))), "Dask"),

@@ -24,6 +24,23 @@ def test_negative_binomial_against_mass_and_glm():
     assert found.tidy(exponentiate=True).estimate.iloc[-1] == found.alpha
 
 
+def test_alphas_interval_is_that_of_its_log():
+    found = ir.negativebinomial("visits ~ x", DATA).fit()
+    log = found.delta_method(lambda b: np.log(b["alpha"]))
+    assert_close(found.conf_int().loc["alpha"], np.exp(log.conf_int()[0]), 1e-7)
+    assert_close(found.tidy().iloc[:, -2:], found.conf_int())
+
+
+def test_a_negative_binomial_is_diagnosed_as_its_glm():
+    options = {"formula": "visits ~ z", "data": DATA.assign(z=np.exp(2 * DATA.x))}
+    found = ir.negativebinomial(**options).fit(cluster="firm")
+    glm = ir.glm(**options, family=families.NegativeBinomial(alpha=None)).fit(cluster="firm")
+    assert "curvature" in found.diagnose().kinds
+    assert found.diagnose().kinds == glm.diagnose().kinds
+    ours, theirs = (ir.plots.residuals(each)[0, 0].collections[0] for each in (found, glm))
+    assert_close(ours.get_offsets(), theirs.get_offsets())
+
+
 def test_negative_binomial_against_statsmodels():
     import statsmodels.formula.api as smf
 
