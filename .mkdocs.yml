@@ -32,6 +32,7 @@ nav:
       - guide/means.md
       - guide/bootstrap.md
       - guide/fixed-effects.md
+      - guide/panels.md
       - guide/instruments.md
       - guide/glm.md
       - guide/counts.md

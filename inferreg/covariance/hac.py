@@ -36,19 +36,8 @@ def newey_west(
     """
     block, kernel = unfolded(periods), weights_func or kernel
     lags = int(4 * (block.n / 100) ** (2 / 9)) if maxlags is None else maxlags
-    if not isinstance(lags, Integral) or not 0 <= lags < block.n:
-        raise InferregError(
-            f"maxlags must be a whole number from 0 to {block.n - 1:,}, not {maxlags!r}."
-        )
-    if not callable(kernel):
-        check_choice("kernel", kernel, ("bartlett", "uniform"))
-    if kernel == "bartlett":
-        stretch = partial(_bartlett, lags)
-    else:
-        weights = np.asarray(kernel(lags), dtype=float) if callable(kernel) else np.ones(lags + 1)
-        if weights.shape != (lags + 1,):
-            raise InferregError(f"The kernel must give {lags + 1} weights, for lags 0 to {lags}.")
-        stretch = partial(_weighted, weights)
+    weights = kernel_weights(kernel, lags, block.n - 1)
+    stretch = partial(_bartlett, lags) if kernel == "bartlett" else partial(_weighted, weights)
     step = max(block_length(block.coding), 4 * lags)
     parts = parallel_map(partial(_meat, fit, block, stretch, lags, step), range(0, block.n, step))
     meat = sum(parts, np.zeros((fit.rank, fit.rank)))
@@ -62,6 +51,19 @@ def newey_west(
         notes.append("The HAC covariance was indefinite: negative eigenvalues were set to 0.")
     options = {"maxlags": lags, "kernel": kernel, "use_correction": use_correction}
     return Covariance("HAC", factor, df, notes=tuple(notes), options=options)
+
+
+def kernel_weights(kernel: Kernel, lags: int, most: int) -> Array:
+    """The weights of lags 0 to `lags`, of which there can be at `most` so many."""
+    if not isinstance(lags, Integral) or not 0 <= lags <= most:
+        raise InferregError(f"maxlags must be a whole number from 0 to {most:,}, not {lags!r}.")
+    if not callable(kernel):
+        check_choice("kernel", kernel, ("bartlett", "uniform"))
+        return 1 - (kernel == "bartlett") * np.arange(lags + 1) / (lags + 1)
+    weights = np.asarray(kernel(lags), dtype=float)
+    if weights.shape != (lags + 1,):
+        raise InferregError(f"The kernel must give {lags + 1} weights, for lags 0 to {lags}.")
+    return weights
 
 
 def _meat(

@@ -42,7 +42,7 @@ class Specification:
                 if name in options:
                     raise TypeError(f"{name!r} is given twice: by a keyword, and in cov_kwds.")
                 options[name] = value
-        for name in ("groups", "strata", "fpc"):
+        for name in ("groups", "strata", "fpc", "time"):
             if options.get(name) is not None and not np.isscalar(options[name]):
                 options[name] = snapshot(options[name])
         return cls(cov_type, options, use_t)
@@ -52,8 +52,13 @@ class Specification:
         return self.options.get("groups") is not None
 
     def for_design(self, design: Design) -> Self:
-        """The same, as a survey's if that is implied. Sampling weights need a sandwich."""
-        sampled = design.schema.sampled
+        """The same, as a survey's if that is implied. Sampling weights need a sandwich.
+
+        On a panel, HAC with no options allows for every lag: it clusters by the unit.
+        """
+        sampled, panel = design.schema.sampled, design.schema.panel
+        if len(panel) == 2 and str(self.kind).upper() == "HAC" and not self.options:
+            return replace(self, kind=None, options={"groups": panel[0]}).for_design(design)
         if self.kind is None and (sampled or self.options.keys() & {"strata", "fpc"}):
             return replace(self, kind="survey")
         if sampled and not str(self.kind).upper().startswith(_FREE_OF_WEIGHTS):
@@ -114,5 +119,5 @@ class Offer:
         if asked.clustered:
             notes = design.group_notes(group_specs(asked.options["groups"]))
             found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))
-        options = {**asked.options, **found.options}
+        options = {**settled.options, **found.options}
         return replace(found, options=options, use_t=asked.use_t, named=settled.named, edition=2)

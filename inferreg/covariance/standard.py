@@ -13,11 +13,13 @@ from inferreg.covariance.cosine import cosine
 from inferreg.covariance.few_clusters import as_named, by_default, with_warning
 from inferreg.covariance.groups import clusters_of, one_way
 from inferreg.covariance.hac import newey_west
+from inferreg.covariance.panel import LAG_OPTIONS, driscoll_kraay, within_units
 from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
 from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.survey import SURVEY_OPTIONS, design_based
 from inferreg.data.design import Design
+from inferreg.data.panel import is_series
 from inferreg.errors import FitError
 
 Meat = Callable[[Fit, Design, Specification], Covariance]
@@ -35,7 +37,15 @@ def _heteroskedastic(fit: Fit, design: Design, spec: Specification) -> Covarianc
 
 
 def _autocorrelated(fit: Fit, design: Design, spec: Specification) -> Covariance:
-    job = "A HAC covariance"
+    job, schema = "A HAC covariance", design.schema
+    if len(schema.panel) == 2 or (schema.panel and "maxlags" in spec.options):
+        return within_units(fit, design, spec)
+    if schema.absorbed and not schema.panel and not is_series(design.frame(job)):
+        unit = schema.absorbed[0][0]
+        raise FitError(
+            f"{job} would take the rows as one series, and run from one {unit} into the next. Make "
+            f"the model with panel=({unit!r}, 'year'), or with panel='year' if it is one series."
+        )
     periods = design.rows.collect(job).take(design.time_order(job))
     if not spec.options:
         return cosine(fit, periods, bool(spec.use_t))
@@ -96,11 +106,13 @@ def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
     return covariance.plain(nothing).noting(note)
 
 
+_TIMED = (*LAG_OPTIONS, "time", "df_correction")
+
 SANDWICHES = {
     **dict.fromkeys(LEVERAGE_POWERS, Estimator(partial(_sandwich, _heteroskedastic))),
-    "HAC": Estimator(
-        partial(_sandwich, _autocorrelated), ("maxlags", "kernel", "weights_func", "use_correction")
-    ),
+    "HAC": Estimator(partial(_sandwich, _autocorrelated), LAG_OPTIONS),
+    "hac-panel": Estimator(partial(_sandwich, within_units), (*_TIMED, "groups")),
+    **dict.fromkeys(("DK", "hac-groupsum"), Estimator(partial(_sandwich, driscoll_kraay), _TIMED)),
     "cluster": Estimator(
         partial(_sandwich, _clustered), ("groups", "use_correction", "df_correction"), True
     ),

@@ -15,6 +15,7 @@ from inferreg.data.layout import Key, Layout, Ranges, Scope
 from inferreg.data.mask import check_sample
 from inferreg.data.matrix import read_matrix
 from inferreg.data.notes import respelling_notes
+from inferreg.data.panel import screen_panel
 from inferreg.data.sample import Sample, Values, present
 from inferreg.data.schema import SECOND_RESPONSE
 from inferreg.data.seal import steady
@@ -38,6 +39,8 @@ def from_formula(
     if request.subset is not None:
         source = source.subset(request.subset)
     layout, sample = Layout.of(text, source, request, scope), Sample(source, request)
+    if layout.panel:
+        screen_panel(layout.panel, source, sample.mask)
     values = _evaluate(layout, sample)
     kept, tally = sample.close()
     notes = tally.review(request.missing)

@@ -16,6 +16,7 @@ from inferreg.data.sampling import coded_census, take_census
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
 from inferreg.errors import DataError, NoRows, count
+from inferreg.formula.clock import periods_of
 from inferreg.formula.values import as_labels, kind_of
 from inferreg.records import Array
 
@@ -112,6 +113,10 @@ class Design:
         """What `Rows.per_row` gave, labelled as the user's rows are."""
         raise _no_rows()
 
+    def per_row(self, spec: Any, what: str) -> pd.Series:
+        """An argument's values on the rows kept."""
+        return self.frame(what).per_row(spec, what)
+
     def grouped(self, specs: dict[str, Any]) -> tuple[Rows, dict[str, int]]:
         """The rows with group codes 0, 1, … in `Block.extras`, and the number of each's groups.
 
@@ -141,8 +146,15 @@ class Design:
         return []
 
     def time_order(self, job: str) -> Array | slice:
-        """What puts the rows kept in the order of the dates in their index, if it has any."""
-        times = self.frame(job).index
+        """What puts the rows kept in the order of the panel's time, or of any dates in their index."""
+        times, panel = self.frame(job).index, self.schema.panel
+        if len(panel) == 1:
+            return periods_of(self.per_row(panel[0], "time")).argsort()
+        if panel:
+            raise DataError(
+                f"{job} is for one series, and these rows are a panel. Allow for correlation over "
+                f"time with fit(cluster={panel[0]!r})."
+            )
         if kind_of(times) != "time" or times.is_monotonic_increasing:
             return slice(None)
         if times.is_monotonic_decreasing:

@@ -13,6 +13,7 @@ from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
 from inferreg.data.mask import as_numbers
 from inferreg.data.notes import check_levels, respelling_notes
+from inferreg.data.panel import PanelRows
 from inferreg.data.sample import RowCounts, Sample, Values
 from inferreg.data.schema import SECOND_RESPONSE, effect_key, slope_key
 from inferreg.data.source import Source
@@ -39,7 +40,7 @@ Scope = Callable[[], Mapping[str, Any]]
 class Layout:
     """A parsed formula: its responses, predictors and absorbed effects, and every variable.
 
-    `excluded` are the variables that only instruments use.
+    `excluded` are the variables that only instruments use, and `panel` the unit and the time.
     """
 
     text: str
@@ -49,6 +50,7 @@ class Layout:
     effects: list[str]
     variables: dict[Key, Variable]
     excluded: list[str]
+    panel: tuple[Any, ...]
     second: tuple[Term, ...] | None = None
 
     @classmethod
@@ -66,10 +68,12 @@ class Layout:
         responses = [(code, request.labels) for code in formula.responses]
         keys = responses + [(code, False) for code in (*predictors, *formula.offsets, *excluded)]
         keys += [(code, True) for code in effects] + [(code, False) for _, code in formula.slopes]
-        variables = {key: resolve(key[0], source, scope) for key in keys}
+        panel = PanelRows(request.panel, source)
+        variables = {key: panel.bound(resolve(key[0], source, scope), effects) for key in keys}
         if endogenous:
             instruments.warn_of_leaks(formula, {key[0]: each for key, each in variables.items()})
-        return cls(text, formula, responses, predictors, effects, variables, excluded, second)
+        parts = responses, predictors, effects, variables, excluded, panel.columns, second
+        return cls(text, formula, *parts)
 
     def in_order(self) -> list[tuple[Key, Variable]]:
         """The variables, with those that may learn from the rows kept after the others."""
@@ -180,6 +184,9 @@ class Layout:
         """Check the levels, and give the formula's part of the schema, with more `notes`."""
         formula, request, notes = self.formula, sample.request, list(notes)
         notes += [note for key, each in values.items() for note in respelling_notes(key[0], each)]
+        if panel := next((each.panel for each in self.variables.values() if each.panel), None):
+            within = "".join(f" within each {name}" for name in panel.columns[:-1])
+            notes.append(f"Lags follow {panel.columns[-1]}{within}, in steps of {panel.clock}.")
 
         def levelled(code: str, labels: bool) -> Variable:
             variable, value = self.variables[code, labels], values[code, labels]
@@ -208,6 +215,7 @@ class Layout:
             "instrumentation": self._instrumentation(
                 values, sample.source, tuple(checked(code, False) for code in self.excluded)
             ),
+            "panel": self.panel,
             "n_dropped": tally.n_missing,
             "notes": tuple(notes),
         }

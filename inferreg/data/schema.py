@@ -102,6 +102,8 @@ class Schema:
         variables of both.
     instrumentation
         The endogenous columns and their instruments, if there are any.
+    panel
+        The columns of the unit and the time, or of the time alone, if they were given.
     weight_column
         The column of precision weights, if they were given by name.
     weighted, sampled
@@ -131,6 +133,7 @@ class Schema:
     notes: tuple[str, ...] = ()
     sampled: bool = False
     instrumentation: Instrumentation | None = None
+    panel: tuple[Any, ...] = ()
     slopes: tuple[tuple[Term, str], ...] = ()
 
     @property

@@ -1,5 +1,6 @@
 """A design seen through some of its columns."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -42,7 +43,7 @@ def columns_of(coding: Coding, terms: Any) -> Array:
 
 def _plain(name: Any) -> tuple[str, ...]:
     """A name apart from its spaces, and from the order of an interaction's factors."""
-    return tuple(sorted(str(name).replace(" ", "").split(":")))
+    return tuple(sorted(re.split("(?<!:):(?!:)", str(name).replace(" ", ""))))
 
 
 def select(rows: Rows, columns: Array) -> Any:
@@ -109,6 +110,9 @@ class SelectedDesign(Design):
     def wrap(self, values: Any, columns: Any = None) -> Any:
         return self.whole.wrap(values, columns)
 
+    def per_row(self, spec: Any, what: str) -> pd.Series:
+        return self.whole.per_row(spec, what)
+
     def grouped(self, specs: dict[str, Any]) -> tuple[Rows, dict[str, int]]:
         rows, sizes = self.whole.grouped(specs)
         return select(rows, self.schema.columns), sizes
@@ -124,6 +128,6 @@ class SelectedDesign(Design):
 
     def __getattr__(self, name: str) -> Any:
         """What else the whole design knows of its rows, such as their labels."""
-        if name not in ("index", "kept", "source", "per_row"):
+        if name not in ("index", "kept", "source"):
             raise AttributeError(name)
         return getattr(self.whole, name)

@@ -1,5 +1,6 @@
 """The user's table, whichever library holds it."""
 
+import re
 from collections.abc import Collection, Mapping, Sized
 from typing import Any
 
@@ -10,6 +11,7 @@ from inferreg.data.column import as_column, copied
 from inferreg.data.dask import is_dask
 from inferreg.data.seal import Seal
 from inferreg.errors import DataError, count, listing
+from inferreg.formula.values import as_labels
 from inferreg.formula.variable import unknown_column
 from inferreg.records import Array
 
@@ -103,8 +105,26 @@ class Source:
         return column
 
     def per_row(self, spec: Any, what: str) -> pd.Series:
-        """An argument such as ``weights=``, given as a column's name, a Series or an array."""
+        """An argument such as ``weights=``, given as a column's name, a Series or an array.
+
+        "a:b" stands for the combinations of two columns.
+        """
+        if parts := crossed_names(spec, self.names):
+            return self._crossed(parts)
         return self.column(spec) if isinstance(spec, str) else copied(self.aligned(spec, what))
+
+    def _crossed(self, names: list[str]) -> pd.Series:
+        """Labels for the combinations of some columns, missing where any is."""
+        codes, texts = np.zeros(self.n, dtype=np.intp), np.array([""], dtype=object)
+        for name in names:
+            labels = as_labels(self.column(name))
+            size, known = len(labels.levels), (codes >= 0) & (labels.codes >= 0)
+            codes[known], cells = pd.factorize((codes * size + labels.codes)[known])
+            codes[~known] = -1
+            whole = (int(x) if isinstance(x, float) and x % 1 == 0 else x for x in labels.levels)
+            own = np.array([f"({level})" for level in whole], dtype=object)
+            texts = texts[cells // size] + own[cells % size]
+        return pd.Series(pd.Categorical.from_codes(codes, texts), self.index)
 
     def take(self, rows: Array) -> "Source":
         """The rows at these positions."""
@@ -160,6 +180,13 @@ class _Derived(Source):
     def _convert(self, name: Any) -> pd.Series:
         column = self._parent.column(name)
         return column if self._rows is None else column.iloc[self._rows]
+
+
+def crossed_names(spec: Any, names: Collection[Any]) -> list[str]:
+    """The columns in "a:b", or in fixest's "a^b"; none if it is a column itself, or not text."""
+    if not isinstance(spec, str) or spec in names or not re.search("[:^]", spec):
+        return []
+    return [part.strip() for part in re.split("[:^]", spec)]
 
 
 def length_of(spec: Any) -> int | None:

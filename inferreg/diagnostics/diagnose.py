@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from inferreg.diagnostics.checks import design, errors, shape
+from inferreg.diagnostics.checks import design, errors, shape, units
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
 from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory, with_errors
 from inferreg.diagnostics.working import Working
 from inferreg.parallel import one_blas_thread
 
 _FEWEST_DF = 8
-_DEPENDENT = {"survey", "cluster", "CR2", "HAC"}
+_DEPENDENT = {"survey", "cluster", "CR2", "HAC", "DK", "hac-panel", "hac-groupsum"}
 
 
 class _Examination:
@@ -80,6 +80,8 @@ def _examine(exam: _Examination, working: Working) -> None:
     covariance: dict[str, Any] = {"cov_type": "HC3"}
     if result.cov_type in _DEPENDENT:
         covariance = covariance_options(result)
+    elif finding := units.correlated_within(result):
+        exam.findings.append(finding)
     elif working.counts is not None:
         exam.skip("autocorrelation", "since frequency weights give the rows no order")
     else:

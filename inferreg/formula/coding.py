@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from patsy import Treatment
+from patsy import PatsyError, Treatment
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
 from inferreg.errors import DataError, FormulaError, listing
+from inferreg.formula.indicators import Indicators
 from inferreg.formula.parse import Term
 from inferreg.limits import MAX_COLUMNS, MAX_FACTORS_IN_TERM
 from inferreg.records import Array, record
@@ -100,12 +102,21 @@ class Piece:
 
 @record("coded-term")
 class CodedTerm:
-    """A term's name, the code of its factors, and the range of its columns."""
+    """A term's name, the code of its factors, and the range of its columns.
+
+    If a reference level was asked for but has a column, `spare` is its place among them: that one
+    gives way if they are collinear.
+    """
 
     name: str
     factors: Term
     start: int
     stop: int
+    spare: int | None = None
+
+    @property
+    def priority(self) -> list[int]:
+        return sorted(range(self.start, self.stop), key=lambda j: j - self.start == self.spare)
 
 
 @record("column-terms")
@@ -154,7 +165,7 @@ class Coding:
         """The columns in the order in which they claim their place; a later one is the alias."""
         order = np.arange(len(self.names))
         if not isinstance(self.terms, ColumnTerms):
-            order[:] = [j for term in self.terms for j in range(term.start, term.stop)]
+            order[:] = [j for term in self.terms for j in term.priority]
         if self.constant is None:
             return order
         return order[np.argsort(self.constant[order] == 0, kind="stable")]
@@ -229,16 +240,16 @@ class _PatsyTerm(NamedTuple):
 
 def _code(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Coding:
     position = {factor.code: i for i, factor in enumerate(factors)}
-    numeric = {factor.code for factor in factors if factor.levels is None}
+    numerics = {term: _as_numbers([factors[position[code]] for code in term]) for term in terms}
     # Terms with the same numeric factors share the duty of avoiding redundant columns.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in terms:
         _check_size(term, [factors[position[code]] for code in term], 0)
-        groups.setdefault(frozenset(numeric.intersection(term)), []).append(term)
+        groups.setdefault(numerics[term], []).append(term)
 
     names: list[str] = []
     pieces, coded = [], {}
-    for group in groups.values():
+    for numeric, group in groups.items():
         used: set[Any] = set()
         for term in sorted(group, key=len):
             start = len(names)
@@ -254,12 +265,38 @@ def _code(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Coding:
                 ]
                 pieces.append(Piece(len(names), len(labels), variables, tuple(c for _, c in parts)))
                 names += labels
-            coded[term] = CodedTerm(":".join(term) or "Intercept", term, start, len(names))
+            spare = _spare([factors[position[code]] for code in term], len(names) - start)
+            coded[term] = CodedTerm(":".join(term) or "Intercept", term, start, len(names), spare)
     if len(set(names)) < len(names):
         twice = {name for name in names if names.count(name) > 1}
         raise DataError(f"Two columns would be called {listing(twice)}. Rename a column or level.")
     ordered = tuple(coded[term] for term in sorted(terms, key=len))
     return Coding(tuple(names), tuple(pieces), ordered, _constant(pieces, len(names)))
+
+
+def _as_numbers(factors: list[Factor]) -> frozenset[str]:
+    """The factors of a term whose columns do not depend on the other terms.
+
+    Besides numbers, those are ``i`` with a reference, and any True or False that ``i`` multiplies.
+    """
+    fixed = [each.code for each in factors if each.levels is None]
+    if dummies := [each for each in factors if isinstance(each.contrast, Indicators)]:
+        fixed += [each.code for each in dummies if each.contrast.reference]
+        plain = (each for each in factors if each.levels and each.contrast is None)
+        fixed += [
+            each.code for each in plain if all(isinstance(x, bool) for x in each.levels or ())
+        ]
+    return frozenset(fixed)
+
+
+def _spare(factors: list[Factor], width: int) -> int | None:
+    """The place of the reference that was asked for, in a term with a column for every level."""
+    for each in factors:
+        named = isinstance(each.contrast, Treatment) and each.contrast.reference is not None
+        if named and len(each.levels or ()) == width:
+            with suppress(PatsyError):
+                return int(each.contrast.code_without_intercept(each.levels).matrix.sum(1).argmin())
+    return None
 
 
 def _check_size(term: Term, factors: list[Factor], so_far: int) -> None:
@@ -273,10 +310,15 @@ def _check_size(term: Term, factors: list[Factor], so_far: int) -> None:
 
 
 def _columns(factor: Factor, full: bool | None) -> tuple[list[str], Contrast | None]:
-    """A factor's column names and contrast; `full` if it must span the intercept."""
+    """A factor's column names and contrast; `full` if it must span the intercept, None for a number."""
     if factor.levels is None:
         suffixes = [f"[{j}]" for j in range(factor.width)] if factor.width != 1 else [""]
         return [factor.code + suffix for suffix in suffixes], None
+    if isinstance(factor.contrast, Indicators):
+        names, positions = factor.contrast.columns(factor.code, factor.levels, bool(full))
+        return names, Contrast(len(names), positions)
+    if full is None:
+        return [factor.code], Contrast(1, np.where(factor.levels, 0, -1))
     try:
         if len(factor.levels) == 1 and not full:
             return [], Contrast(0, np.array([-1]))

@@ -16,7 +16,9 @@ import pandas as pd
 
 from inferreg.errors import DataError, FormulaError, count, warn
 from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee
+from inferreg.formula.indicators import indicators
 from inferreg.formula.operations import OPERATORS, Operations
+from inferreg.formula.panel import Panel, Shift, taken
 from inferreg.formula.precision import (
     EXACT_CALLS,
     EXACT_OPERATORS,
@@ -81,6 +83,8 @@ class Evaluation:
     plain
         Whether numeric columns can be NumPy arrays, which is quicker, because no method or
         function of the user's will see them.
+    panel
+        What lags follow.
 
     Attributes
     ----------
@@ -100,9 +104,10 @@ class Evaluation:
         state: dict[int, Any],
         train: Callable[[list[Array]], Training] | None = None,
         plain: bool = False,
+        panel: Panel | None = None,
     ) -> None:
         self.expression, self.data, self.scope = expression, data, scope
-        self.operations = operations
+        self.operations, self.panel = operations, panel
         self.functions, self.state, self.train, self.plain = functions, state, train, plain
         self.missing = np.zeros(data.n, dtype=bool)
         self.undefined = np.zeros(data.n, dtype=bool)
@@ -218,7 +223,9 @@ class Evaluation:
         return column
 
     def _is_factor(self, node: ast.Name) -> bool:
-        return any(callee(call) == "C" and node in call.args[:1] for call in self.expression.calls)
+        return any(
+            callee(call) in ("C", "i") and node in call.args[:1] for call in self.expression.calls
+        )
 
     def _floats(self, value: Any) -> Any:
         """A value for an operation that long integers could not take, or would be slow in."""
@@ -294,12 +301,15 @@ class Evaluation:
             function = self._value(node.func, whole)
         if isinstance(function, type) and issubclass(function, Transform):
             return self._transform(node, function)
+        if isinstance(function, Shift):
+            return self._shifted(node, function, whole)
 
-        if function is categorical and not self.train:  # The coding is already chosen.
+        factor = function is categorical or function is indicators
+        if factor and not self.train:  # The coding is already chosen.
             data = [*node.args, *(each.value for each in node.keywords if each.arg == "data")]
             return categorical(self._value(data[0], True))
 
-        whole = whole or function is categorical
+        whole = whole or factor
         arguments, keywords = self._arguments(node, 0, whole)
         if isinstance(function, np.ufunc) and function not in (np.equal, np.not_equal):
             for argument, value in zip(node.args, arguments, strict=True):
@@ -310,6 +320,21 @@ class Evaluation:
         if self.train and self._is_summary(node, value):
             self.state[number], (self.missing, self.undefined) = value, before
         return value
+
+    def _shifted(self, node: ast.Call, shift: Shift, whole: bool) -> Any:
+        """A lag, lead or difference. What is undefined inside it moves with the values."""
+        if self.panel is None:
+            raise FormulaError("A lag needs a panel. Pass panel=('firm', 'year').")
+        outer, self.undefined = self.undefined, np.zeros(self.data.n, dtype=bool)
+        arguments, keywords = self._arguments(node, 0, whole)
+        (values, back), inner = shift(*arguments, **keywords), self.undefined
+        rows = self.panel.earlier(self.data, back)
+        self.undefined = outer | inner if shift.subtracts else outer
+        found = taken(values, np.where(inner[rows], -1, rows))
+        if not shift.subtracts:
+            return found
+        self._refuse_text(node.args[0], values)
+        return taken(values, np.arange(self.data.n)) - found
 
     def _result(
         self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]

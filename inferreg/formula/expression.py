@@ -23,8 +23,8 @@ MISSING_AWARE = {
 }
 """Functions and methods by which a formula fills or tests missing values itself."""
 
-LAGS = frozenset({"shift", "diff", "pct_change", "rolling"})
-"""Methods that read neighbouring rows."""
+LAGS = frozenset({"shift", "diff", "pct_change", "rolling", "lag", "lead"})
+"""Functions and methods that read neighbouring rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ import pandas as pd
 import patsy
 
 from inferreg.errors import nearest, user_frame
+from inferreg.formula.indicators import indicators
+from inferreg.formula.panel import SHIFTS
 from inferreg.formula.series import Fourier, Polynomial
 from inferreg.formula.smooth import Smooth
 from inferreg.formula.splines import (
@@ -40,6 +42,8 @@ BUILT_IN: dict[str, Any] = {
     "I": _identity,
     "offset": _identity,
     "C": categorical,
+    "i": indicators,
+    **SHIFTS,
     "np": np,
     "pd": pd,
     "log": np.log,
@@ -70,6 +74,9 @@ BUILT_IN: dict[str, Any] = {
 _R_SPELLINGS = {
     "cbind": "'successes + failures ~ x'",
     "factor": "C",
+    "l": "lag",
+    "f": "lead",
+    "d": "diff",
     "ifelse": "np.where",
     "relevel": "C(g, Treatment('level'))",
 }
@@ -93,10 +100,14 @@ def overrides(name: str, value: Any, called: bool = True) -> bool:
     """Whether the caller's `value` is meant, rather than the built-in of the same name.
 
     The caller's own function is. A variable that happens to be called ``scale`` is not, nor is an
-    import of patsy's or the math module's version of a built-in. A transform is only ever
+    import of patsy's or the math module's version of a built-in. Transforms, lags and ``i`` are only ever
     `called`, so in ``I(x / scale)`` the variable is meant.
     """
-    if name not in BUILT_IN or (not called and Transform in getattr(BUILT_IN[name], "__mro__", ())):
+    if name not in BUILT_IN:
+        return True
+    if not called and (
+        name in ("i", *SHIFTS) or Transform in getattr(BUILT_IN[name], "__mro__", ())
+    ):
         return True
     origin = str(getattr(value, "__module__", "")).partition(".")[0]
     return (

@@ -20,6 +20,7 @@ from patsy.parse_formula import parse_formula
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.dialects import LAST_BAR, from_brackets, respelt
 from inferreg.formula.expression import STRING, parse_expression
+from inferreg.formula.indicators import factors_of
 from inferreg.limits import MAX_NESTING, MAX_TERMS
 
 Term: TypeAlias = tuple[str, ...]
@@ -165,7 +166,7 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     for response in (code for code in responses if _bare(code) in predictors):
         raise FormulaError(
             f"The response {response} is also a predictor, which would explain it perfectly. "
-            f"Remove it from the right of the ~; for its last value, write {response}.shift(1)."
+            f"Remove it from the right of the ~; for its last value, write lag({response}) with panel=."
         )
     instrumented = instrumented and _excluded(instrumented, terms)
     intercept: list[Term] = [] if expanded.intercept is False else [()]
@@ -341,7 +342,9 @@ def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:
         return _terms(node, dot)
     if node.type == "PYTHON_EXPR":
         _check_size(len(dot))
-        return _Sum([(code,) for code in (dot if node.token.extra == "." else [node.token.extra])])
+        return _Sum(
+            [(code,) for code in dot] if node.token.extra == "." else [factors_of(node.token.extra)]
+        )
     if node.type in ("ZERO", "ONE"):
         return _Sum([], node.type == "ONE")
     if node.type == "-" and node.args[0].type in ("ZERO", "ONE"):

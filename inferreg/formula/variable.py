@@ -20,6 +20,7 @@ from inferreg.formula.expression import Expression, parse_expression
 from inferreg.formula.guard import Guarded, Refused
 from inferreg.formula.namespace import BUILT_IN, Module, meant_by, overrides
 from inferreg.formula.operations import Operations
+from inferreg.formula.panel import Panel
 from inferreg.formula.parse import quote
 from inferreg.formula.transforms import Training
 from inferreg.formula.values import Labels, as_labels, blanked, interpret, missing_rows
@@ -66,6 +67,8 @@ class Variable:
         Its levels, if it is categorical.
     row_wise
         False if a row's value depends on the other rows in a way that could not be kept.
+    panel
+        What its lags follow, if it has any.
     refusal
         For a variable from a file, why it is not to be evaluated.
     trust
@@ -78,6 +81,7 @@ class Variable:
     state: dict[int, Any] = field(default_factory=dict)
     levels: tuple[Any, ...] | None = None
     row_wise: bool = True
+    panel: Panel | None = None
     refusal: str | None = field(default=None, metadata=UNSAVED)
     trust: Trust | None = field(default=None, metadata=UNSAVED)
 
@@ -93,7 +97,7 @@ class Variable:
     @cached_property
     def plain(self) -> bool:
         """Whether it calls only built-ins and NumPy's element-wise functions."""
-        return not any(map(callable, self.captured.values())) and all(
+        return not (self.panel or any(map(callable, self.captured.values()))) and all(
             _is_plain(node, self.columns) for node in ast.walk(self.expression.tree)
         )
 
@@ -173,9 +177,17 @@ class Variable:
             scope[name] = (
                 importlib.import_module(value.name) if isinstance(value, Module) else value
             )
-        functions = BUILT_IN | scope
+        functions = BUILT_IN | {k: v for k, v in scope.items() if callable(v) or k not in BUILT_IN}
         return Evaluation(
-            self.expression, data, operations, scope, functions, self.state, train, self.plain
+            self.expression,
+            data,
+            operations,
+            scope,
+            functions,
+            self.state,
+            train,
+            self.plain,
+            self.panel,
         )
 
     def _shaped(self, value: Any, n: int, labels: bool) -> Array | Labels:

@@ -5,6 +5,7 @@ from inferreg.models.penalised.plot import path
 from inferreg.models.quantile.plot import quantile_process
 from inferreg.plots.classes import calibration, roc
 from inferreg.plots.estimates import coefficients, distribution, ellipse
+from inferreg.plots.events import event_study
 from inferreg.plots.fits import fit
 from inferreg.plots.means import means
 from inferreg.plots.panels import added_variable, residuals
@@ -18,6 +19,7 @@ __all__ = [
     "cv",
     "distribution",
     "ellipse",
+    "event_study",
     "fit",
     "means",
     "path",

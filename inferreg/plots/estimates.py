@@ -9,7 +9,7 @@ from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import canvas
-from inferreg.tables.terms import columns_of
+from inferreg.tables.terms import Column, columns_of
 
 
 def coefficients(
@@ -41,9 +41,8 @@ def coefficients(
     >>> ir.plots.coefficients(res).get_xlabel()
     'Coefficient, with its 95% interval'
     """
-    keys = list(results) if isinstance(results, Mapping) else None
     columns = columns_of(
-        list(results.values()) if keys else results,
+        list(results.values()) if isinstance(results, Mapping) else results,
         "plots.coefficients",
         alpha,
         exponentiate,
@@ -54,11 +53,8 @@ def coefficients(
         raise InferregError(
             "Only some of these are ratios, so they share no axis. Plot them apart."
         )
-    series = []
-    for each in columns:
-        numbered = f"({each.number + 1}) {each.model_name}" * (columns[-1].number > 0)
-        label = f"{keys[each.number] if keys else numbered} {each.part}".strip()
-        series.append((label, each.estimates.set_index("term")))
+    tidies = (each.estimates.set_index("term") for each in columns)
+    series = list(zip(legend_labels(results, columns), tidies, strict=True))
     every = list(dict.fromkeys(name for _, tidy in series for name in tidy.index))
     if names is None:
         used = {
@@ -90,6 +86,15 @@ def coefficients(
         "",
         outside=True,
     )
+
+
+def legend_labels(results: Any, columns: Sequence[Column]) -> list[str]:
+    """What a legend calls each column: by its key if the results are a dict, or else by number."""
+    keys, labels = list(results) if isinstance(results, Mapping) else None, []
+    for each in columns:
+        numbered = f"({each.number + 1}) {each.model_name}" * (columns[-1].number > 0)
+        labels.append(f"{keys[each.number] if keys else numbered} {each.part}".strip())
+    return labels
 
 
 def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:

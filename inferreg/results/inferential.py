@@ -157,10 +157,14 @@ class InferentialResults(Results):
         """Methods other than Wald's of finding intervals at an `alpha`."""
         return {}
 
+    def _limits(self, alpha: float, method: str) -> Any:
+        """`conf_int`, with a row for every coefficient."""
+        return self.conf_int(alpha, method)
+
     def _with_intervals(self, method: str) -> Self:
         """The same result, whose tables have the intervals of this `method`."""
         shown, coefficients = copy(self), copy(self.coefficients)
-        intervals = partial(self.conf_int, method=method)
+        intervals = partial(self._limits, method=method)
         vars(coefficients)["estimates"] = replace(self.coefficients.estimates, intervals=intervals)
         vars(shown)["coefficients"] = coefficients
         return shown

@@ -92,7 +92,7 @@ def _parts(term: str) -> list[str]:
     """A term's factors: it is split at the colons that are in no brackets."""
     parts: list[str] = []
     depth = 0
-    for piece in term.split(":"):
+    for piece in re.split("(?<!:):(?!:)", term):
         parts.append(f"{parts.pop()}:{piece}" if depth else piece)
         depth += sum(map(piece.count, "([")) - sum(map(piece.count, ")]"))
     return parts

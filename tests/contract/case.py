@@ -66,6 +66,10 @@ class Case:
     exempt: dict = field(default_factory=dict)
     crossed: bool = True
 
+    def __post_init__(self):
+        if "|" in self.terms:  # Beside absorbed effects HAC needs a panel, which the table is not.
+            object.__setattr__(self, "covariances", self.covariances - {"HAC"})
+
     def but(self, name, **changes):
         """Another model, which differs from this one in `changes`."""
         return replace(self, name=name, **changes)

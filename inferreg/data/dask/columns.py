@@ -12,6 +12,7 @@ from inferreg.data.dask import is_dask
 from inferreg.data.dask.order import PASSED
 from inferreg.data.dask.reader import check_variable
 from inferreg.data.schema import Schema
+from inferreg.data.source import Source, crossed_names
 from inferreg.errors import DataError
 from inferreg.formula.variable import unknown_column
 
@@ -45,6 +46,8 @@ def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]
     """
     columns = {}
     for what, spec in specs.items():
+        if parts := crossed_names(spec, data.columns):
+            spec = select(data, parts).map_partitions(_crossed, spec, meta=(None, object))
         if isinstance(spec, str):
             if spec not in data.columns:
                 unknown_column(spec, data.columns)
@@ -63,6 +66,10 @@ def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]
                 "Dask series made from the frame."
             )
     return data, columns
+
+
+def _crossed(frame: Any, spec: str) -> Any:
+    return Source(frame).per_row(spec, spec).astype(object)
 
 
 def for_prediction(

@@ -187,6 +187,8 @@ def _kept(reader: Reader, frame: pd.DataFrame) -> pd.DataFrame:
 def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scope) -> DaskDesign:
     """Evaluate a formula on a Dask frame, reading only the columns that the model uses."""
     check_frame(data)
+    if request.panel is not None:
+        refuse("panel=")
     check_choice("missing", request.missing, ("drop", "raise", "none"))
     layout = Layout.of(text, Source(make_meta(data)), request, scope)
     for variable in layout.variables.values():

@@ -118,7 +118,9 @@ def _evaluate(variable: Variable, source: Source, labels: bool) -> Evaluated:
 def check_variable(variable: Variable) -> None:
     """Refuse a variable whose code shows that it cannot be evaluated a partition at a time."""
     nodes = ast.walk(variable.expression.tree)
-    if any(isinstance(node, ast.Attribute) and node.attr in _NEIGHBOURLY for node in nodes):
+    if variable.panel or any(
+        isinstance(node, ast.Attribute) and node.attr in _NEIGHBOURLY for node in nodes
+    ):
         refuse_across_rows(variable)
     for name, value in variable.captured.items():
         if is_dask(value):

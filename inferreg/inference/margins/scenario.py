@@ -316,7 +316,7 @@ def is_factor_of(variable: Variable, column: Any) -> bool:
     """Whether the variable's levels are the column's own values."""
     if variable.levels is None or variable.columns != (column,):
         return False
-    bare = re.match(r"C\(\s*(\w+|Q\([^()]*\))\s*[,)]", variable.code)
+    bare = re.match(r"[Ci]\(\s*(\w+|Q\([^()]*\))\s*[,)]", variable.code)
     return variable.expression.column is not None or bare is not None
 
 

@@ -207,6 +207,11 @@ class IVResults(SumsOfSquares, InferentialResults):
             warn(f"{self._weakness} Use conf_int(method='ar').")
         return super().conf_int(alpha)
 
+    def _limits(self, alpha: float, method: str) -> Array:
+        limits = np.full((len(self.names), 2), np.nan)
+        limits[self._columns if method == "ar" else slice(None)] = self.conf_int(alpha, method)
+        return limits
+
     def _below(self, limit: float) -> bool:
         try:
             return self.first_stage_f < limit

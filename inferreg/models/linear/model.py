@@ -67,11 +67,11 @@ class OLS(Model):
             which route is needed.
         cov_type, cov_kwds
             The kind of covariance and its options: "nonrobust" (the default), "HC0" to "HC3",
-            "HAC" with ``maxlags``, or "cluster" or "CR2" with ``groups``.
+            "HAC" or "DK" with ``maxlags``, or "cluster" or "CR2" with ``groups``.
         use_t
             False for normal tails in place of Student's t.
         cluster
-            Short for clustering by a column, or by each of a list of columns.
+            Short for clustering by a column, by the cells of "a:b", or by each of a list.
         strata, fpc
             A survey's strata, and the number of clusters in the population of each, or the share
             that was sampled. With several stages of clusters, `fpc` is a list too.

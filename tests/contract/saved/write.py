@@ -121,6 +121,9 @@ RESULTS = {
     "absorbed-aliased": of(ir.ols, "y ~ x + half + z | firm + year", TWO_WAY),
     "absorbed-disconnected": of(ir.ols, "y ~ x | firm + season"),
     "absorbed-only": of(ir.ols, "y ~ 1 | firm"),
+    "panel-lags": lambda d: ir.ols(
+        "y ~ lag(x) + i(g, z, ref='b')", d.drop_duplicates(["firm", "year"]), panel=("firm", "year")
+    ).fit(cov_type="DK", cov_kwds={"maxlags": 1}),
     # Links and families
     "binomial-cauchy": glm("binary", Binomial(links.Cauchy())),
     "binomial-cloglog": glm("binary", Binomial(links.CLogLog()), offset="w"),
