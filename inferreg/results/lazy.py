@@ -39,9 +39,11 @@ def lazy_intervals_on_dask(method: Method) -> Method:
     def dispatch(self: Any, exog: Any = None, *args: Any, **options: Any) -> Any:
         if options.get("average"):
             return method(self, exog, *args, **options)
-        if self.fit.projection.rank:
+        lazy = self.design.lazy_frame() if exog is None else None
+        if self.fit.projection.rank and (lazy is not None or is_dask(exog)):
+            # What the effects add needs the fit's rows, which do not travel to the workers.
             self = replace(self, covariance=self._predicting)
-        if exog is None and (lazy := self.design.lazy_frame()) is not None:
+        if lazy is not None:
             self, exog = _bare(self, lazy[1]), lazy[0]
         if not is_dask(exog):
             return method(self, exog, *args, **options)
