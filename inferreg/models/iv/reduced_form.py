@@ -87,11 +87,15 @@ class ReducedForm:
         spread = np.einsum("k,l,ijkl->ij", solved, solved, self.covariances)
         return float(effect @ solved), 2 * (solved @ self.effects - spread @ weights)
 
+    def _has_rank(self, j: int) -> bool:
+        """Whether a variable's covariance has the rank for a test of all the instruments."""
+        values = np.linalg.eigvalsh(np.nan_to_num(self.covariances[j, j]))
+        return bool(self.df > 0 and values[0] > 1e-12 * values[-1])
+
     @property
     def testable(self) -> bool:
-        """Whether the covariance has the rank for a test of all the instruments."""
-        values = np.linalg.eigvalsh(np.nan_to_num(self.covariances[-1, -1]))
-        return bool(self.df > 0 and self.scales[-1] > 0 and values[0] > 1e-12 * values[-1])
+        """Whether there is an Anderson–Rubin test."""
+        return bool(self.scales[-1] > 0) and self._has_rank(-1)
 
     def strength(self) -> Array:
         """For each endogenous column: F, the effective F, the conditional F, and partial R²."""
@@ -105,7 +109,9 @@ class ReducedForm:
                 rows.append([np.inf, np.inf, self._effective(given), 1.0])
                 continue
             usual = (
-                self.factor * self._wald(own)[0] / self.n_instruments if self.testable else np.nan
+                self.factor * self._wald(own)[0] / self.n_instruments
+                if self._has_rank(j)
+                else np.nan
             )
             rows.append([usual, self._effective(own), self._effective(given), explained])
         return np.array(rows) * [1, 1, self.n_instruments / self._n_restrictions, 1]

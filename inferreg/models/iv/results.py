@@ -39,6 +39,9 @@ STRONG = 104.7
 """Lee, McCrary, Moreira and Porter's F, from which a t test keeps its level at any endogeneity."""
 
 
+_STRENGTH = "First-stage F (eff.)"
+
+
 def _classical(fit: Any, design: Design, spec: Specification) -> Covariance:
     """LIML's: σ² times the inverse of Xᵀ(I − κM)X."""
     inverse, unknown = positive_inverse(fit.information)
@@ -327,7 +330,7 @@ class IVResults(SumsOfSquares, InferentialResults):
         yield Statistic("kappa", "Kappa", lambda k: significant(k, 6)).shown(
             self.model_name == "LIML"
         )
-        yield Statistic("first_stage_f", "First-stage F", short="First-stage F", usual=True)
+        yield Statistic("first_stage_f", _STRENGTH, short=_STRENGTH, usual=True)
         for name, title, test in (
             ("endogeneity_pvalue", "Wu–Hausman", IVResults.endogeneity_test),
             ("overid_pvalue", self._overid_name, IVResults.overid_test),

@@ -286,3 +286,17 @@ def test_models_that_are_not_identified(formula, message):
 def test_a_function_of_an_endogenous_column_is_not_silently_exogenous():
     with pytest.warns(ir.InferregWarning, match="made from d"):
         ir.iv("y ~ x + I(d**2) | d ~ z1", sample())
+
+
+def test_an_exact_fit_keeps_its_first_stage():
+    data = sample()
+    exact = ir.iv(FORMULA, data.assign(y=1 + data.x + 2 * data.d)).fit("liml")
+    assert_close(exact.params, [1, 1, 2])
+    assert_close(exact.weak_instruments(), ir.iv(FORMULA, data).fit().weak_instruments())
+    assert "The fit is exact" in str(exact)
+
+
+def test_tables_take_the_anderson_rubin_interval():
+    result = ir.iv(FORMULA, sample()).fit()
+    upper = result.conf_int(method="ar").loc["d", 1]
+    assert f"{upper:.3f}]" in ir.summary_col([result], below="ci", method="ar").as_text()
