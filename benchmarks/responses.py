@@ -61,7 +61,7 @@ def small():
 
     def theirs(make):
         def run():
-            result = make().fit(disp=0)
+            result = make().fit(method="bfgs", disp=0)
             return result.params["x0"], result.bse["x0"]
 
         return {"statsmodels": run}

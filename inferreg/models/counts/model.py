@@ -308,8 +308,7 @@ def _is_dispersed(family: Any) -> bool:
     family = family() if family in (families.Poisson, families.NegativeBinomial) else family
     if family in (None, "poisson", families.Poisson()):
         return False
-    estimated = families.NegativeBinomial(), families.NegativeBinomial(alpha=None)
-    if family in ("negbin", "negativebinomial", *estimated):
+    if family in ("negbin", "negativebinomial", families.NegativeBinomial()):
         return True
     raise InferregError(
         "family must be families.Poisson() or families.NegativeBinomial(), with the log link and "

@@ -8,17 +8,21 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.core.newton import NotConverged
+from inferreg.core.newton import Basis, NotConverged, inverse_root
 from inferreg.data.block import Block
+from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count
 from inferreg.families.glm import Family, NegativeBinomial, Poisson, PoissonLimit
+from inferreg.families.links import Log
 from inferreg.families.response import Response
 from inferreg.models.glm.mean import Mean
+from inferreg.models.glm.objective import predictor
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.progress import progress
 from inferreg.records import Array
 
 _TRIAL_ALPHAS = np.geomspace(1e-3, 1e2, 11)
+_MOST_JOINT_STEPS = 10
 
 
 def fit_negative_binomial(
@@ -43,11 +47,13 @@ def fit_negative_binomial(
     if not alpha:
         return replace(fit, response=Mean(PoissonLimit(family.link)), alpha_se=math.nan)
     # Halving this bracket guards the Newton steps on log α.
-    position, low, high = math.log(alpha), -math.inf, math.inf
-    last = None
+    theta, position, low, high, last = fit.theta, math.log(alpha), -math.inf, math.inf, None
+    if solve is fit_glm and family.link == Log():
+        theta, position = _joint_steps(response.rows, fit, position)
     for _ in progress(iter(range(maxiter)), "Estimating alpha"):
         family = replace(family, alpha=math.exp(position))
-        fit = solve(response, family, start=fit.theta, maxiter=maxiter, observed=observed)
+        fit = solve(response, family, start=theta, maxiter=maxiter, observed=observed)
+        theta = fit.theta
         slope, curvature = response.rows.reduce(partial(_derivatives, fit, family.alpha))
         # The secant allows for the coefficients' response to α, which few rows make large.
         secant = (last[1] - slope) / (position - last[0]) if last else 0.0
@@ -83,6 +89,37 @@ def pearson_variance(fit: GLMFit, block: Block) -> float:
     return float(copies @ (2 + 1 / np.maximum(spread, 1e-3)))
 
 
+def _joint_steps(rows: Rows, fit: GLMFit, position: float) -> tuple[Array, float]:
+    """θ and log α by Newton steps on both at once, which spare the turns; as given if they stray."""
+    basis, theta, moved = Basis(fit.root, fit.ill_conditioned), fit.theta, position
+    for _ in range(_MOST_JOINT_STEPS):
+        score, information = rows.reduce(partial(_joint_moments, basis, theta, math.exp(moved)))
+        if not np.isfinite(information).all() or (root := inverse_root(information)) is None:
+            break
+        effects = score @ root
+        step = root @ effects
+        step /= max(abs(step[-1]), 1)
+        theta, moved = theta + fit.root @ step[:-1], moved + step[-1]
+        if max(np.abs(effects).max(), abs(step[-1])) < 1e-5:
+            return theta, moved
+    return fit.theta, position
+
+
+def _joint_moments(basis: Basis, theta: Array, alpha: float, block: Block) -> tuple[Array, Array]:
+    """The score and the observed information under the log link, in the basis and then log α."""
+    y, view, size = block.y, basis.view(block), basis.root.shape[1]
+    information = np.zeros((size + 1, size + 1))
+    with np.errstate(all="ignore"):
+        mu = np.exp(predictor(block, theta))
+        spread = 1 + alpha * mu
+        score, share = block.row_weights * (y - mu) / spread, mu / spread
+        slope, information[-1, -1] = _in_log_alpha(block, mu, alpha)
+        gram = view.gram(block.row_weights * share * (1 + alpha * y) / spread)
+        information[:-1, :-1] = basis.matrix(gram[:-1, :-1])
+        information[-1, :-1] = information[:-1, -1] = basis.vector(view.tdot(alpha * score * share))
+        return np.append(basis.vector(view.tdot(score)), slope), information
+
+
 def _total(block: Block, *values: Array) -> Array:
     rows = np.array(values)
     return rows.sum(axis=1) if block.weights is None else np.dot(rows, block.weights)
@@ -104,8 +141,12 @@ def _likelihoods(fit: GLMFit, block: Block) -> Array:
 
 
 def _derivatives(fit: GLMFit, alpha: float, block: Block) -> Array:
+    return _in_log_alpha(block, fit.predict(block), alpha)
+
+
+def _in_log_alpha(block: Block, mu: Array, alpha: float) -> Array:
     """The log-likelihood's slope in log α, and minus its second derivative."""
-    slope, information = alpha_derivatives(block.y, fit.predict(block), alpha)
+    slope, information = alpha_derivatives(block.y, mu, alpha)
     return _total(block, alpha * slope, alpha * (alpha * information - slope))
 
 
