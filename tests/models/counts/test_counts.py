@@ -105,6 +105,13 @@ def test_each_part_is_coded_as_if_alone(make, tmp_path):
     assert holed.n_dropped == 4
 
 
+def test_a_panel_gives_lags_to_either_part():
+    data = DATA.assign(year=DATA.groupby("firm").cumcount(), last=DATA.groupby("firm").z.shift())
+    model = ir.hurdle("catch ~ x", data, inflation="lag(z)", panel=("firm", "year"))
+    plain = ir.hurdle("catch ~ x", data, inflation="last")
+    assert_close(model.fit().bse, plain.fit().bse)
+
+
 def test_arrays():
     found = ir.ZeroInflated(DATA.catch, ir.add_constant(DATA[["x", "z"]]), inflation=["z"]).fit()
     assert_close(found.bse, ir.zeroinfl("catch ~ x + z", DATA, inflation="z").fit().bse)
