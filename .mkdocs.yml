@@ -34,6 +34,7 @@ nav:
       - guide/fixed-effects.md
       - guide/panels.md
       - guide/instruments.md
+      - guide/mixed-models.md
       - guide/glm.md
       - guide/counts.md
       - guide/ordered-and-matched.md
@@ -56,6 +57,7 @@ nav:
       - methods/bootstrap.md
       - methods/absorbed-effects.md
       - methods/instruments.md
+      - methods/mixed-models.md
       - methods/glm.md
       - methods/responses.md
       - methods/shrinkage.md

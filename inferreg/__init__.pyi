@@ -63,6 +63,9 @@ from .models.linear.nuisance import partial_corr as partial_corr
 from .models.linear.nuisance import partial_out as partial_out
 from .models.linear.results import LinearResults as LinearResults
 from .models.linear.simple_form import SimpleForm as SimpleForm
+from .models.mixed.model import MixedLM as MixedLM
+from .models.mixed.model import mixedlm as mixedlm
+from .models.mixed.results import MixedLMResults as MixedLMResults
 from .models.penalised.debiased import DebiasedResults as DebiasedResults
 from .models.penalised.model import ElasticNet as ElasticNet
 from .models.penalised.model import Lasso as Lasso

@@ -11,6 +11,10 @@ MAX_NESTING = 50
 MAX_FACTORS_IN_TERM = 10
 """Categorical factors in one interaction: patsy looks at every subset of them."""
 
+MAX_EFFECTS_IN_GROUP = 20
+MAX_CROSSED_EFFECTS = 10_000
+"""Random effects that are linked to each other, apart from those of the largest factor."""
+
 
 def require_memory(numbers: float, job: str, remedy: str) -> None:
     """Refuse a job unless the system would grant room for this many float64 numbers.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.data import instruments, rounding, totals
+from inferreg.data import instruments, random, rounding, totals
 from inferreg.data.block import Block
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MemoryDesign, Request
@@ -36,6 +36,8 @@ def from_formula(
 ) -> MemoryDesign:
     """Evaluate a formula on a table. `scope` gives the names that are not columns."""
     source = snapshot(data if isinstance(text, str) else {})
+    if request.added:
+        source = source.assign({k: source.per_row(v, k) for k, v in request.added.items()})
     if request.subset is not None:
         source = source.subset(request.subset)
     layout, sample = Layout.of(text, source, request, scope), Sample(source, request)
@@ -94,7 +96,7 @@ def _rebuild_formula(request: Request, design: MemoryDesign, rows: Array) -> Des
     schema, excluded = design.schema, np.ones(design.source.n, dtype=bool)
     excluded[rows] = False
     assert schema.formula is not None
-    request = replace(request, subset=None, excluded=excluded)
+    request = replace(request, subset=None, excluded=excluded, added={})
     return from_formula(schema.formula, design.source, request, lambda: schema.captured)
 
 
@@ -126,6 +128,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     others = None if request.instruments is None else instruments.read(request.instruments, source)
     if others:
         sample.mask.screen("instrument", others[0])
+    grouped = random.GivenArrays(request.added, source, sample.mask) if request.added else None
     kept, tally = sample.close()
     notes = tally.review(request.missing)
     notes += [note for name, each in responses.items() for note in respelling_notes(name, each)]
@@ -147,7 +150,8 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         instrumentation, excluded = instruments.of_matrices(coding, matrix, *others)
         coding = instruments.centrable(coding, instrumentation.endogenous)
         extras[instruments.key(instrumentation.variables[0].code)] = excluded
-    block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras)
+    part, more = grouped.on(kept, _constant_column) if grouped else (None, {})
+    block = Block(coding, [matrix], y, np.zeros(len(matrix)), extras=extras | more)
     return sample.design(
         sample.weigh(block),
         kept,
@@ -157,6 +161,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         responses=(Variable(endog_name, (), levels=levels),),
         labelled=index is not None,
         instrumentation=instrumentation,
+        random=part,
         n_dropped=tally.n_missing,
         notes=tuple(notes),
     )

@@ -1,6 +1,6 @@
 """A model's data: its schema, and the rows if they are at hand."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -44,6 +44,8 @@ class Request:
         Whether the design has one even if the formula removes it.
     second
         The right side of a formula for a second linear predictor.
+    added
+        Values for each row, by name: further columns for a formula, or an array model's groups.
     excluded
         Marks rows that are evaluated but then left out, as those of zero weight are.
     """
@@ -64,6 +66,7 @@ class Request:
     sampling_weights: Any = None
     panel: Any = None
     instruments: Any = None
+    added: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def most_responses(self) -> int:

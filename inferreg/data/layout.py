@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.data import instruments, rounding
+from inferreg.data import instruments, random, rounding
 from inferreg.data.block import Block
 from inferreg.data.design import Request
 from inferreg.data.effects import code_beside_effects
@@ -68,6 +68,7 @@ class Layout:
         responses = [(code, request.labels) for code in formula.responses]
         keys = responses + [(code, False) for code in (*predictors, *formula.offsets, *excluded)]
         keys += [(code, True) for code in effects] + [(code, False) for _, code in formula.slopes]
+        keys += random.keys(formula.random)
         panel = PanelRows(request.panel, source)
         variables = {key: panel.bound(resolve(key[0], source, scope), effects) for key in keys}
         if endogenous:
@@ -80,8 +81,8 @@ class Layout:
         return sorted(self.variables.items(), key=lambda item: bool(item[1].expression.calls))
 
     def absorbs(self, key: Key) -> bool:
-        """Whether a variable is an absorbed effect, which may have any number of levels."""
-        return key[1] and key[0] in self.effects
+        """Whether a variable is an absorbed effect or a group, which may have any number of levels."""
+        return key[1] and (key[0] in self.effects or key in random.keys(self.formula.random))
 
     def summands(
         self, source: Source, kept: Array | None
@@ -136,6 +137,7 @@ class Layout:
         extras |= {instruments.key(code): _array(values[code, False]) for code in self.excluded}
         for _, code in formula.slopes:
             extras[slope_key(code)] = _slope_values(values[code, False], code)
+        extras |= {random.extra(*key): _array(values[key]) for key in random.keys(formula.random)}
         extras.update(zip([SECOND_RESPONSE], second, strict=False))
         block = Block(
             coding, list(map(_array, used)), y, np.zeros(len(coding.names)), extras=extras
@@ -216,6 +218,11 @@ class Layout:
                 values, sample.source, tuple(checked(code, False) for code in self.excluded)
             ),
             "panel": self.panel,
+            "random": random.coded(
+                formula.random,
+                {key: checked(*key) for key in random.keys(formula.random)},
+                lambda code: _factor(code, values[code, False]),
+            ),
             "n_dropped": tally.n_missing,
             "notes": tuple(notes),
         }
@@ -225,8 +232,8 @@ _WITHOUT_PART = {
     "effects": "This model cannot absorb effects. Write '+ C(firm)' for '| firm'.",
     "instruments": "This model takes no instruments. Use iv, or remove the second ~ part.",
     "random": (
-        "This model has no random effects. Write 'y ~ x | g' to absorb g's, or fit(cluster='g'); "
-        "for a logical 'or', write I(a | b)."
+        "This model has no random effects: use mixedlm. Or write 'y ~ x | g' to absorb g's, or "
+        "fit(cluster='g'); for a logical 'or', write I(a | b)."
     ),
 }
 

@@ -12,6 +12,7 @@ from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.instruments import Instrumentation
 from inferreg.data.mask import Mask, as_numbers, numbers
 from inferreg.data.matrix import is_sparse, new_matrix
+from inferreg.data.random import RandomPart, extra, new_groups
 from inferreg.data.rows import MemoryRows
 from inferreg.data.source import Source
 from inferreg.errors import DataError, count
@@ -104,6 +105,8 @@ class Schema:
         The endogenous columns and their instruments, if there are any.
     panel
         The columns of the unit and the time, or of the time alone, if they were given.
+    random
+        The random terms and their variables, if there are any.
     weight_column
         The column of precision weights, if they were given by name.
     weighted, sampled
@@ -135,11 +138,17 @@ class Schema:
     instrumentation: Instrumentation | None = None
     panel: tuple[Any, ...] = ()
     slopes: tuple[tuple[Term, str], ...] = ()
+    random: RandomPart | None = None
+
+    @property
+    def random_variables(self) -> tuple[Variable, ...]:
+        return (*self.random.groups, *self.random.slopes) if self.random else ()
 
     @property
     def every_variable(self) -> tuple[Variable, ...]:
         instruments = self.instrumentation.variables if self.instrumentation else ()
-        return (*self.responses, *self.variables, *self.offsets, *self.effects, *instruments)
+        others = *self.effects, *instruments, *self.random_variables
+        return (*self.responses, *self.variables, *self.offsets, *others)
 
     @property
     def absorbed_parts(self) -> list[tuple[Term, str | None]]:
@@ -242,6 +251,9 @@ class Schema:
                     f"{codes} no longer gives the {piece.width} columns of the fit. Refit."
                 )
         extras = {absorbed_key(variable): evaluate(variable) for variable in self.effects}
+        if self.random:
+            extras |= {extra(v.code, True): new_groups(v, source, mask) for v in self.random.groups}
+            extras |= {extra(v.code, False): evaluate(v) for v in self.random.slopes}
         offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
         y = np.zeros(source.n)
         if response:

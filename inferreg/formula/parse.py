@@ -109,6 +109,7 @@ def parse(text: str, columns: Iterable[object]) -> Formula:
         )
     formula = _expand(text, (".",))
     beside = [*formula.absorbed, *(term for side in formula.instrumented or () for term in side)]
+    beside += [term.group for term in formula.random]
     if any("." in term for term in formula.terms):
         taken = [*formula.responses, *formula.offsets, *(code for term in beside for code in term)]
         taken += [slope for _, slope in formula.slopes]

@@ -235,8 +235,8 @@ class Variable:
             return False
         return np.allclose(part[..., known], values[..., rows[known]], rtol=1e-10, atol=0)
 
-    def apply(self, data: Columns, quiet: bool = False) -> Evaluated:
-        """Its values on new rows. Labels come back as positions in the training levels."""
+    def on_new_rows(self, data: Columns, quiet: bool = False) -> Evaluated:
+        """Its values on new rows, where labels have their own levels."""
         if not self.row_wise:
             raise FormulaError(
                 f"{self.code} depends on all the rows together, so on new rows it would mean "
@@ -245,7 +245,11 @@ class Variable:
         for name in self.columns:
             if name not in data.names:
                 unknown_column(name, data.names, "the new data")
-        values, missing = self.evaluate(data, None, self.levels is not None, quiet)
+        return self.evaluate(data, None, self.levels is not None, quiet)
+
+    def apply(self, data: Columns, quiet: bool = False) -> Evaluated:
+        """Its values on new rows. Labels come back as positions in the training levels."""
+        values, missing = self.on_new_rows(data, quiet)
         if not isinstance(values, Labels):
             return Evaluated(values, missing)
         if self.levels is None:

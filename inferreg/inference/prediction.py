@@ -35,8 +35,8 @@ def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
             variance = np.maximum(
                 variance + covariance.own_variance(block) * slopes[:, j, 0] ** 2, 0
             )
-        elif fit.projection.rank:
-            variance += fit.dispersion * fit.projection.variance(block) * slopes[:, j, 0] ** 2
+        elif np.any(own := fit.projection.variance(block)):
+            variance += fit.dispersion * own * slopes[:, j, 0] ** 2
         out[:, j, 1], out[:, j, 2] = np.sqrt(variance), covariance.dof(loadings)
     return out.reshape(block.n, 3 * out.shape[1])
 

@@ -1,6 +1,7 @@
 """Plots of results. They need Matplotlib, and return its axes for further changes."""
 
 from inferreg.models.gam.plot import smooth
+from inferreg.models.mixed.plot import random_effects
 from inferreg.models.penalised.plot import path
 from inferreg.models.quantile.plot import quantile_process
 from inferreg.plots.classes import calibration, roc
@@ -24,6 +25,7 @@ __all__ = [
     "means",
     "path",
     "quantile_process",
+    "random_effects",
     "residuals",
     "roc",
     "smooth",

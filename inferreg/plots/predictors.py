@@ -70,8 +70,9 @@ def predictors(result: Any) -> dict[Any, pd.Series]:
             for j, name in enumerate(schema.coding.names)
             if constant is None or not constant[j]
         }
+    slopes = schema.random.slopes if schema.random else ()
     variables, frame = (
-        (*schema.variables, *schema.offsets, *schema.effects),
+        (*schema.variables, *schema.offsets, *schema.effects, *slopes),
         design.frame("plots.fit"),
     )
     if lagged := [each.code for each in variables if each.expression.lagged]:
@@ -103,7 +104,7 @@ def typical(values: pd.Series) -> Any:
 
 
 def new_rows(result: Any, columns: dict[Any, Any]) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The rows to predict for, and typical values of offsets that were given as arrays."""
+    """The rows to predict for, and options: typical offsets, and no random effects."""
     schema, new = result.schema, pd.DataFrame(columns)
     if schema.formula is None and schema.coding.constant is not None:
         j = int(np.flatnonzero(schema.coding.constant)[0])
@@ -113,4 +114,4 @@ def new_rows(result: Any, columns: dict[Any, Any]) -> tuple[pd.DataFrame, dict[s
         if column is None or schema.formula is None:
             offset = 0.0 if options else float(np.median(result.design.rows.sample(5_000).offset))
             options[name] = offset if name == "offset" else np.exp(offset)
-    return new, options
+    return new, options | ({"random": False} if schema.random else {})

@@ -59,10 +59,10 @@ def anova_lm(
         raise InferregError(
             "typ= and robust= are for the terms of one model. Pass only that model."
         )
-    if len({type(each)._compare for each in results}) > 1:
-        first, *others = results = tuple(each._most_general() for each in results)
-    if len({type(each)._compare for each in results}) > 1:
+    if not any(each._comparison(results) for each in results):
+        results = tuple(each._most_general() for each in results)
+    if not (compare := next(filter(None, (each._comparison(results) for each in results)), None)):
         raise InferregError("These models are of different kinds, so they cannot be compared.")
     for one, other in pairwise(results):
         check_nested(one.design, one.fit, other.design, other.fit)
-    return first._compare(others, **given)
+    return compare(**given)

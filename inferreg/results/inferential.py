@@ -581,6 +581,11 @@ class InferentialResults(Results):
         """That for this model and others of its kind, which are nested."""
         raise FitError(_NO_ANOVA)
 
+    def _comparison(self, results: Sequence[Any]) -> Callable[..., Any] | None:
+        """What gives that table for some results, of which this is one; None if it cannot."""
+        alike = all(type(each)._compare is type(self)._compare for each in results)
+        return partial(self._compare, results[1:]) if alike and self is results[0] else None
+
     def _numbers(self, alpha: float) -> Array:
         return self.coefficients.estimates.numbers(alpha)
 

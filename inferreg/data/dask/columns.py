@@ -84,9 +84,10 @@ def for_prediction(
         return data, options
     data, named = with_columns(data, specs)
     variables = (*schema.variables, *schema.offsets, *schema.effects)
-    for variable in variables:
+    for variable in (*variables, *schema.random_variables):
         check_variable(variable)
-    implied = (*schema.offset_arguments.values(), schema.weight_column)
+    implied = [*schema.offset_arguments.values(), schema.weight_column]
+    implied += [name for variable in schema.random_variables for name in variable.columns]
     used = [name for variable in variables for name in variable.columns]
     used += [*named.values(), *(name for name in implied if name in data.columns)]
     return select(data, used or data.columns[:1], "the new data"), options | named

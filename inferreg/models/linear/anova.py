@@ -20,7 +20,7 @@ from inferreg.models.linear import welch
 from inferreg.records import Array
 
 NULL = "the smaller model holds"
-_MEANINGS = {
+MEANINGS = {
     1: "Each term is tested after those above it.",
     2: "Each term is tested after all the others that do not contain it.",
     3: "Each term is tested after all the others, with equal weight on the levels of factors.",
@@ -45,7 +45,7 @@ def term_table(
     if scale is not None:
         covariance = Covariance("nonrobust", _checked(scale) ** 0.5, fit.df_resid)
         coefficients, spreads = Coefficients(coefficients.names, fit, covariance), None
-    effects, rows, notes = coefficients.effects, {}, [_MEANINGS[typ]]
+    effects, rows, notes = coefficients.effects, {}, [MEANINGS[typ]]
     for j, hypothesis in enumerate(term_hypotheses(fit, coding, typ)):
         name, tested, _ = hypothesis
         rows[name] = [len(tested), np.sum((tested @ effects) ** 2), np.nan, np.nan]

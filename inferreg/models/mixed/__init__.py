@@ -1,0 +1,1 @@
+"""Models with random effects: linear, and generalised linear."""
