@@ -13,6 +13,7 @@ import inferreg as ir
 from benchmarks.designs import Design, excludes, rejects
 
 DEFAULT, USUAL = "`fit(cluster=)`", "t(G − 1)"
+DOMINATED = np.repeat(np.arange(51), [400] + [10] * 50)
 
 
 def shock(rng, g):
@@ -83,6 +84,13 @@ def two_way(years, rng, effect):
     return intervals(ir.ols("y ~ x", data), ["firm", "year"], "x", (None, "cluster"))
 
 
+def needless_two_way(rng, effect):
+    firm, year = np.divmod(np.arange(100), 10)
+    data = {"firm": firm, "year": year, "x": rng.normal(size=100)}
+    data["y"] = effect * data["x"] + rng.normal(size=100)
+    return intervals(ir.ols("y ~ x", data), ["firm", "year"], "x", (None, "cluster"))
+
+
 def discrete(kind, number, rng, effect):
     g = equal(40, 25)
     x = ir.add_constant(treated(number, rng, g))
@@ -130,12 +138,18 @@ DESIGNS = [
     coefficient(
         "50 clusters of 2 to 200 rows, half treated", unequal(50), partial(treated, 25), 0.6
     ),
+    coefficient(
+        "One of 51 clusters has 44% of the rows", DOMINATED, partial(treated, 25), 1.1, quick=150
+    ),
     Design(
         DEFAULT, "Two-way effects, 3 of 50 treated", partial(differences, 3), peer=USUAL, effect=2
     ),
     Design(DEFAULT, "Two-way effects, 1 of 50 treated", partial(differences, 1), peer=USUAL),
     Design(
         DEFAULT, "40 firms and 8 years, both clustered", partial(two_way, 8), peer=USUAL, effect=0.6
+    ),
+    Design(
+        DEFAULT, "10 firms and 10 years, no shared shock", needless_two_way, peer=USUAL, effect=0.25
     ),
     *(
         Design(

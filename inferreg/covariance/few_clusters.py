@@ -13,13 +13,13 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, symmetric_root
 from inferreg.covariance.cluster import ClusterSums, cluster_sums, from_sums
-from inferreg.covariance.leverage import cluster_means, shares
+from inferreg.covariance.leverage import cluster_means, shared_variance, shares
 from inferreg.covariance.reduced_bias import MOST_HIDDEN, ReducedBias, hotelling
 from inferreg.data.rows import Rows
 from inferreg.errors import listing, warn
 from inferreg.records import Array, frozen, record
 
-TOLERATED_SIZE, _DEFEATED_SIZE = 0.073, 0.12
+TOLERATED_SIZE, _DEFEATED_SIZE, _BALANCED = 0.073, 0.12, 1.1
 
 
 @record("cluster-leverage")
@@ -36,6 +36,8 @@ class Way:
         The part of a leverage that any fit of so many columns has, and that costs no precision.
     imbalance
         About what a shock shared within clusters multiplies a leverage by: 1 for equal sizes.
+    others
+        What other ways of clustering add to the reciprocal of the degrees of freedom.
     """
 
     size: int
@@ -43,6 +45,7 @@ class Way:
     inflation: float
     scatter: float
     imbalance: float
+    others: float = 0.0
 
     def _consistent(self) -> bool:
         return self.size > 1 and self.inflation > 0 and self.imbalance > 0
@@ -51,7 +54,7 @@ class Way:
         """The usual variance's mean over the true one, and about how many df it has."""
         # The df are 1/leverage for a rare level, and twice that for two groups of equal size.
         df = 1.5 / np.maximum(leverage - self.scatter, 1.5 / (self.size - 1))
-        return self.inflation * np.maximum(1 - leverage, 0), df
+        return self.inflation * np.maximum(1 - leverage, 0), df / (1 + df * self.others)
 
     def test_size(self, leverage: Any, df: float, restrictions: int = 1) -> Any:
         """How often a usual 5% test with `df` would reject a true null, by Hotelling's T²."""
@@ -135,6 +138,8 @@ class FewClusters(Covariance):
         df = np.full(len(loadings), float(self.df))
         for each in self.references:
             df[moved] = np.fmin(df[moved], each.dof(loadings[moved]))
+        if others := min(way.others for way in self.ways):
+            df[moved] /= 1 + df[moved] * others
         return df
 
     def jointly(self, loadings: Array) -> Covariance:
@@ -259,9 +264,12 @@ def _examined(fit: Fit, rows: Rows, sums: ClusterSums, usual: Covariance) -> Few
         seen = n - sums.df_resid if own.whole else fit.rank
         shrinkage, factor_of_size = sums.df_resid / (n - seen), size / (size - 1)
         inflation = factor_of_size * (n - 1) / (n - seen)
-        way = Way(size, own.leverage, inflation, (seen - 1) / n, imbalance)
+        others = sum(1 / (each - 1) for key, each in usual.clusters.items() if key != name)
+        way = Way(size, own.leverage, inflation, (seen - 1) / n, imbalance, others)
         if way.test_size(np.linalg.eigvalsh(way.leverage)[-1], usual.df) > TOLERATED_SIZE:
-            adjusted, unseen, blocks = own.adjusted()
+            unequal = imbalance > _BALANCED and fit.single_index
+            shocks = shared_variance(fit, rows, name, len(scores)) if unequal else None
+            adjusted, unseen, blocks = own.adjusted(shocks)
             way = replace(way, scatter=max(way.scatter - np.trace(unseen) / n, 0.0))
             meat += adjusted / shrinkage
             meat -= factor_of_size * (n - 1) / sums.df_resid * sums.squares[(name,)]

@@ -6,7 +6,7 @@ variance of a unit combination c falls short by cᵀ(ΣA²)c, which is called it
 1/G if G clusters bear on c equally, and 1 if one cluster decides it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -88,9 +88,9 @@ class Shares:
 
     Attributes
     ----------
-    parts, scores
-        The shares, and each cluster's total score. Beyond the first `rank`, their columns are
-        those of absorbed effects.
+    parts, scores, sums
+        The shares, each cluster's total score, and what gives its weighted sum of rows. Beyond the
+        first `rank`, their columns are those of absorbed effects.
     full
         For each cluster, the eigenvalue of A from which it is taken to decide a direction alone.
     whole
@@ -99,6 +99,7 @@ class Shares:
 
     parts: list[_Spans | _Grams]
     scores: Array
+    sums: Callable[[], Array]
     rank: int
     full: Array
     whole: bool
@@ -108,22 +109,33 @@ class Shares:
         """ΣA²."""
         return np.sum([part.squares(self.rank) for part in self.parts], axis=0)
 
-    def adjusted(self) -> Adjusted:
-        """Each cluster's score times (I − A)^(−1/2), and what follows from that."""
+    def adjusted(self, shocks: Array | None) -> Adjusted:
+        """Each cluster's score times (I − A)^(−1/2), and what follows from that.
+
+        `shocks` are the variances that the clusters' rows share, over their own, in the model by
+        which the degrees of freedom are found.
+        """
         rank, batches = self.rank, []
-        sums, hidden, rest = self.scores[:, :rank].copy(), np.zeros((rank, rank)), np.eye(rank)
+        shared = [] if shocks is None else [self.sums() * np.sqrt(shocks)[:, None]]
+        sides = np.stack([self.scores, *shared], axis=1)
+        totals, hidden, rest = sides[..., :rank].copy(), np.zeros((rank, rank)), np.eye(rank)
         for part in self.parts:
             axes = part.axes()
             values, own = np.vecdot(axes, axes), axes[..., :rank]
             alone = values > self.full[part.clusters, None]
             scales = 1 / np.sqrt(np.where(alone, np.inf, 1 - values))
-            along = (axes @ self.scores[part.clusters, :, None])[..., 0]
-            along *= (scales - 1) / np.maximum(values, 1e-12)
-            sums[part.clusters] += (along[:, None] @ own)[:, 0]
+            growth = (scales - 1) / np.maximum(values, 1e-12)
+            totals[part.clusters] += (sides[part.clusters] @ axes.mT * growth[:, None]) @ own
             hidden += own[alone].T @ own[alone]
             rest -= np.tensordot(own, own, ((0, 1), (0, 1)))
             batches.append((axes, own * scales[..., None]))
-        return Adjusted(sums.T @ sums, hidden, ClusterBlocks(tuple(batches), rest=rest))
+        blocks = ClusterBlocks(tuple(batches), rest=rest)
+        if shared:
+            own, changed = (
+                [each[part.clusters, 1] for part in self.parts] for each in (sides, totals)
+            )
+            blocks = blocks.with_shocks(own, changed)
+        return Adjusted(totals[:, 0].T @ totals[:, 0], hidden, blocks)
 
 
 def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Shares:
@@ -155,13 +167,45 @@ def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Sha
         parts += [_Spans(light, (means[light] @ root)[:, None])] * bool(len(light))
         # Effects that cross the clusters, as years do, hold about a cluster's share of the weight.
         full = 0.9 * (1 - weights / weights.sum()) if effects else full
-    return Shares(parts, scores, rank, full, not effects)
+
+    def sums() -> Array:
+        means, weights = cluster_means(fit, rows, name, size)
+        return means @ root * np.sqrt(weights)[:, None]
+
+    return Shares(parts, scores, sums, rank, full, not effects)
 
 
 def cluster_means(fit: Fit, rows: Rows, name: str, size: int) -> tuple[Array, Array]:
     """Each cluster's mean row times the root of its total weight, and those weights."""
     sums, totals = (each.total() for each in rows.reduce(partial(_sums, fit, name, size)))
     return (sums[:-1] / np.sqrt(np.maximum(totals[0], 1e-300))).T, totals[0]
+
+
+def shared_variance(fit: Fit, rows: Rows, name: str, size: int) -> Array | None:
+    """For each cluster, the variance of a shock that its rows share over that of a row; or None.
+
+    With none, as in Bell and McCaffrey, tests on unequal clusters reject too often. With all that
+    the residuals show, as in Imbens and Kolesár, they reject too rarely. This is between the two:
+    it gives each cluster the root of its design effect.
+    """
+    sums, weights, squares = rows.reduce(partial(_residual_sums, fit, name, size)).total()
+    weights = np.maximum(weights, 1e-300)
+    between = sums**2 / weights
+    within = np.sum(squares - between) / max(fit.nobs - size, 1)
+    # Large clusters count little more than typical ones, as the fit takes up most of their shocks.
+    trust = (weights / (weights + np.median(weights))) ** 2
+    shock = np.average((between - within) / weights, weights=trust)
+    if shock <= 0:
+        return None
+    effects = 1 + weights * shock / max(within, 1e-4 * between.mean())
+    return (np.sqrt(effects) - 1) / weights
+
+
+def _residual_sums(fit: Fit, name: str, size: int, block: Block) -> GroupSums:
+    _, residuals, weights = fit.scores(block)
+    weights = information(fit, block, weights)
+    values = np.array([residuals, weights, residuals**2 / np.where(weights > 0, weights, np.inf)])
+    return GroupSums(values, block.extras[name].astype(np.intp), size)
 
 
 def _weighted(fit: Fit, block: Block) -> tuple[Block, Array]:
@@ -188,7 +232,7 @@ def _padded(columns: Array, codes: Array) -> Iterator[tuple[Array, Array]]:
 
 def _of_rows(
     fit: Fit, rows: Rows, root: Array, name: str, size: int
-) -> tuple[list[_Spans | _Grams], Array]:
+) -> tuple[list[_Spans | _Grams], Array, Callable[[], Array]]:
     block = rows.sample(rows.n)
     (regressors, residuals, weights), codes = fit.scores(block), block.extras[name]
     effects = fit.projection.basis(rows, block, {name: size})
@@ -198,12 +242,13 @@ def _of_rows(
         scores[:, : fit.rank] = (
             GroupSums(regressors.dot(fit.root).T, codes, size, residuals).total().T
         )
-    columns *= np.sqrt(information(fit, block, weights))[:, None]
+    roots = np.sqrt(information(fit, block, weights))
+    columns *= roots[:, None]
     parts: list[_Spans | _Grams] = [
         _Spans(clusters, upper_factor(each) if each.shape[1] > each.shape[2] else each)
         for clusters, each in _padded(columns, codes)
     ]
-    return parts, scores
+    return parts, scores, lambda: GroupSums(columns.T, codes, size, roots).total().T
 
 
 def _grams(fit: Fit, root: Array, name: str, places: Array, block: Block) -> Array:

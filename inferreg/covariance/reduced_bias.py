@@ -68,8 +68,8 @@ class ReducedBias(Covariance):
         _, _, width = blocks.batches[0][0].shape
         rank = blocks.batches[0][1].shape[2]
         summable = summable and rank <= _MOST_SUMMED[0] and rank * width <= _MOST_SUMMED[1]
-        own = {"batches": blocks.batches, "rest": blocks.rest, "summable": summable}
-        return cls("CR2", 0.0, size - 1, loadings=np.zeros((0, rank)), **own)  # type: ignore[arg-type]
+        own = {"batches": blocks.batches, "middle": blocks.middle, "rest": blocks.rest}
+        return cls("CR2", 0.0, size - 1, loadings=np.zeros((0, rank)), summable=summable, **own)  # type: ignore[arg-type]
 
     @stored
     def coefficient_df(self) -> Array:

@@ -5,6 +5,7 @@ has a block S = δ·pᵀp − (Uᵀp)ᵀK(Uᵀp). The estimate's mean is the sum
 the total variance of its entries is the sum of tr(S²) + (tr S)² over all the blocks.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,7 +67,7 @@ class ClusterBlocks:
         return np.asarray(total)
 
     def variances(self, loadings: Array) -> Array:
-        step = max(_BATCH_NUMBERS // np.prod(self._shape), 1)
+        step = max(_BATCH_NUMBERS // math.prod(self._shape), 1)
         chunks = [loadings[start : start + step] for start in range(0, len(loadings), step)]
         return np.concatenate([*map(self._variances, progress(chunks, "Degrees of freedom"))])
 
@@ -112,14 +113,29 @@ class ClusterBlocks:
             total += np.sum(first * (second + second.transpose(2, 1, 0)))
         return total
 
+    def with_shocks(self, sums: list[Array], adjusted: list[Array]) -> "ClusterBlocks":
+        """The same if each cluster also shares a shock u, given Uᵀu and (AP)ᵀu for each batch.
+
+        That adds a row to p, and as many columns again to U. K must be the identity.
+        """
+        batches, identity = [], np.eye(self._shape[1])
+        for (spans, own), total, extra in zip(self.batches, sums, adjusted, strict=True):
+            wide = np.block([[spans, 0 * spans], [0 * total[:, None], total[:, None]]])
+            batches.append((wide, np.concatenate([own, extra[:, None]], axis=1)))
+        spread = sum(each.T @ each for each in sums)
+        middle = np.block([[identity - spread, identity], [identity, 0 * identity]])
+        return ClusterBlocks(tuple(batches), middle, self.rest)
+
     def summed(self) -> Moments:
-        """The moments without the clusters, in k⁴ numbers. K must be the identity."""
+        """The moments without the clusters, in k⁴ numbers."""
         images = np.concatenate([spans.mT @ adjusted for spans, adjusted in self.batches])
         own = np.concatenate([adjusted.mT @ adjusted for _, adjusted in self.batches])
-        shared, pairs = images.mT @ images, np.tensordot(images, images, (0, 0))
+        rotated = self._rotated(images)
+        shared = images.mT @ rotated
         products = np.tensordot(own - shared, own - shared, (0, 0))
         products -= np.tensordot(shared, shared, (0, 0))
-        products += np.tensordot(pairs, pairs, ((0, 2), (0, 2))).swapaxes(1, 2)
+        pairs = (np.tensordot(each, each, (0, 0)) for each in (images, rotated))
+        products += np.tensordot(next(pairs), next(pairs), ((0, 2), (0, 2))).swapaxes(1, 2)
         form = products + products.transpose(1, 2, 3, 0)
         return Moments(self.mean, form.reshape(self.mean.size, -1))
 

@@ -13,7 +13,7 @@ R = reference("covariances")
 OPTIONS = {
     **{kind: {"cov_type": kind} for kind in ("HC0", "HC1", "HC2", "HC3")},
     "one_way": {"cluster": "firm"},
-    "two_way": {"cluster": ["firm", "year"]},
+    "two_way": {"cov_type": "cluster", "cluster": ["firm", "year"]},
     "three_way": {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year", "worker"]}},
     "uncorrected": {"cluster": "firm", "cov_kwds": {"use_correction": False}},
     "hac": {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}},
@@ -103,7 +103,7 @@ def test_members_of_statsmodels():
 
 def test_summary_names_the_covariance():
     model = ir.ols("y ~ x", panel())
-    text = " ".join(str(model.fit(cluster=["firm", "year"])).split())
+    text = " ".join(str(model.fit(cov_type="cluster", cluster=["firm", "year"])).split())
     assert "firm (12 clusters) and year (6 clusters); tests use t(5)" in text
     assert "17 prewhitened cosines" in " ".join(str(model.fit(cov_type="HAC")).split())
     assert not model.fit(cluster="firm", use_t=False).use_t

@@ -20,11 +20,11 @@ def curved(fit: GLMFit, design: Design) -> Array:
     kept = np.flatnonzero(~fit.aliased)
     loadings = fit.coordinates.to_user(fit.root)[kept]
     moves = fit.root @ (loadings / np.linalg.norm(loadings, axis=1, keepdims=True)).T
-    return kept[design.rows.reduce(partial(_reach, moves), np.maximum) > _QUADRATIC_WITHIN]
+    return kept[design.rows.reduce(partial(_far, moves)) > 0]
 
 
-def _reach(moves: Array, block: Block) -> Array:
-    return np.abs(block.dot(moves)).max(axis=0)
+def _far(moves: Array, block: Block) -> Array:
+    return np.sum(np.abs(block.dot(moves)) > _QUADRATIC_WITHIN, axis=0)
 
 
 def penalised_ratios(fit: GLMFit, design: Design, chosen: Array) -> Array:
