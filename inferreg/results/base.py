@@ -175,7 +175,7 @@ class Results:
         return self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
 
     def _for_predictions(self) -> dict[str, Any]:
-        """The stored statistics that predictions need, by name."""
+        """The stored statistics that prediction intervals need, by name."""
         return {}
 
     def _on_rows(

@@ -40,14 +40,17 @@ def lazy_intervals_on_dask(method: Method) -> Method:
         if options.get("average"):
             return method(self, exog, *args, **options)
         lazy = self.design.lazy_frame() if exog is None else None
-        if self.fit.projection.rank and (lazy is not None or is_dask(exog)):
+        if lazy is None and not is_dask(exog):
+            return method(self, exog, *args, **options)
+        needed = self._for_predictions()
+        if self.fit.projection.rank:
             # What the effects add needs the fit's rows, which do not travel to the workers.
             self = replace(self, covariance=self._predicting)
         if lazy is not None:
             self, exog = _bare(self, lazy[1]), lazy[0]
-        if not is_dask(exog):
-            return method(self, exog, *args, **options)
-        return LazyPrediction(_Call.of(method, self, exog, *args, **options))
+        call = _Call.of(method, self, exog, *args, **options)
+        vars(call.result).update(needed)
+        return LazyPrediction(call)
 
     return cast(Method, dispatch)
 
@@ -84,9 +87,7 @@ class _Call:
 def _bare(result: Any, schema: Schema) -> Any:
     """A result with only what a saved one has, so that no rows travel with it."""
     unsaved = {each.name: each.default for each in fields(result) if each.metadata == UNSAVED}
-    bare = replace(result, model=ModelData(Design(schema)), **unsaved)
-    vars(bare).update(result._for_predictions())
-    return bare
+    return replace(result, model=ModelData(Design(schema)), **unsaved)
 
 
 def _run(

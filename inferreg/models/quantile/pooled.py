@@ -78,7 +78,7 @@ def _tallies(fits: Sequence[QuantileFit], block: Block) -> Array:
         residuals = _standardised(fit, block)
         places = (np.log(np.abs(residuals) + 1e-300) + _REACH) * (_BINS / 2 / _REACH)
         bins = np.clip(places, 0, _BINS - 1).astype(np.intp) + _BINS * (residuals > 0)
-        tally.flat = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
+        tally.flat[:] = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
     return tallies
 
 

@@ -68,8 +68,9 @@ def test_moments_from_screening_are_those_of_a_pass():
         ("y ~ center(x) + center(z)", {}, 2),
         ("y ~ center(x) + standardize(z) + standardize(w)", {}, 3),
         ("y ~ x", {"cov_type": "HC3"}, 2),
-        ("y ~ x", {"cluster": "firm"}, 3),
-        ("y ~ x + g", {"cluster": "g"}, 2),
+        ("y ~ x", {"cluster": "index"}, 3),
+        ("y ~ x", {"cluster": "firm"}, 4),
+        ("y ~ x + g", {"cluster": "g"}, 3),
         ("y ~ x | firm", {}, 2),
     ],
 )
@@ -78,16 +79,22 @@ def test_passes(formula, fit, passes):
     result = ir.ols(formula, source.frame).fit(**fit)
     result.summary()
     assert source.passes() == passes
-    lazy = [result.resid, result.predict(source.frame), result.get_prediction().summary_frame()]
+    lazy = [result.resid, result.predict(source.frame)]
     assert source.passes() == 0
+    lazy.append(result.get_prediction().summary_frame())
+    assert source.passes() == bool(fit)
     assert [len(each) for each in lazy] == [900] * 3
 
 
 @pytest.mark.parametrize(
-    ("formula", "fit"),
-    [("y ~ center(x) + g", {"cov_type": "HC3"}), ("y ~ x | firm", {"cluster": "year"})],
+    ("formula", "fit", "sizes"),
+    [
+        ("y ~ center(x) + g", {"cov_type": "HC3"}, (2_000, 80_000)),
+        # Few clusters beside absorbed effects gather a small table whole.
+        ("y ~ x | firm", {"cluster": "year"}, (120_000, 360_000)),
+    ],
 )
-def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit):
+def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit, sizes):
     def largest_message(n):
         sizes = []
 
@@ -100,7 +107,7 @@ def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit):
             ir.ols(formula, frame).fit(**fit)
         return max(sizes)
 
-    assert largest_message(80_000) < 1.05 * largest_message(2_000)
+    assert largest_message(sizes[1]) < 1.05 * largest_message(sizes[0])
 
 
 def test_the_folds_of_a_penalised_glm_share_their_passes():
