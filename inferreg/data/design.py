@@ -17,6 +17,7 @@ from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
 from inferreg.errors import DataError, NoRows, count
 from inferreg.formula.clock import periods_of
+from inferreg.formula.parse import Formula
 from inferreg.formula.values import as_labels, kind_of
 from inferreg.records import Array
 
@@ -48,6 +49,8 @@ class Request:
         Values for each row, by name: further columns for a formula, or an array model's groups.
     excluded
         Marks rows that are evaluated but then left out, as those of zero weight are.
+    parser
+        Gives the design's terms, for a model whose formulas have a language of their own.
     """
 
     weights: Any = None
@@ -67,6 +70,7 @@ class Request:
     panel: Any = None
     instruments: Any = None
     added: Mapping[str, Any] = field(default_factory=dict)
+    parser: Callable[[str, Source], Formula] | None = None
 
     @property
     def most_responses(self) -> int:

@@ -56,7 +56,7 @@ class Layout:
     @classmethod
     def of(cls, text: str, source: Source, request: Request, scope: Scope) -> "Layout":
         """Parse a formula and find its names. `scope` gives those that are not columns."""
-        formula = parse(text, source.names)
+        formula = request.parser(text, source) if request.parser else parse(text, source.names)
         _check_formula(formula, text, request)
         if request.intercept:
             formula = replace(formula, terms=((), *filter(None, formula.terms)))

@@ -162,21 +162,26 @@ class Variable:
             values, missing[rows] if missing is not None and missing[rows].any() else None
         )
 
-    def _evaluation(
-        self, data: Columns, train: Callable[[list[Array]], Training] | None
-    ) -> Evaluation:
+    def permitted(self, n: int) -> tuple[Operations, dict[str, Any]]:
+        """What it may do on `n` rows, and the value of each name that is not a column."""
         trust = self.trust if isinstance(self.trust, Trust) else Trust()
         if trust.typed:
             operations = Operations()
         elif reason := objection(self.expression.tree, self.columns, self.captured, trust.handed):
             raise Refused(reason)
         else:
-            operations = Guarded(data.n, [self.captured[name] for name in trust.handed])
+            operations = Guarded(n, [self.captured[name] for name in trust.handed])
         scope = {name: value for name, value in BUILT_IN.items() if name not in self.columns}
         for name, value in self.captured.items():
             scope[name] = (
                 importlib.import_module(value.name) if isinstance(value, Module) else value
             )
+        return operations, scope
+
+    def _evaluation(
+        self, data: Columns, train: Callable[[list[Array]], Training] | None
+    ) -> Evaluation:
+        operations, scope = self.permitted(data.n)
         functions = BUILT_IN | {k: v for k, v in scope.items() if callable(v) or k not in BUILT_IN}
         return Evaluation(
             self.expression,

@@ -6,7 +6,6 @@ from typing import Any
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference.frames import ReportFrame
-from inferreg.inference.hypotheses.nested import check_nested
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
@@ -64,5 +63,5 @@ def anova_lm(
     if not (compare := next(filter(None, (each._comparison(results) for each in results)), None)):
         raise InferregError("These models are of different kinds, so they cannot be compared.")
     for one, other in pairwise(results):
-        check_nested(one.design, one.fit, other.design, other.fit)
+        one._check_nested(other)
     return compare(**given)

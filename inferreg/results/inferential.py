@@ -577,6 +577,12 @@ class InferentialResults(Results):
         """The table of `anova_lm` for this model's terms."""
         raise FitError(_NO_ANOVA)
 
+    def _check_nested(self, other: Self) -> None:
+        """Refuse another result of this kind, unless one of the two contains the other."""
+        from inferreg.inference.hypotheses.nested import check_nested
+
+        check_nested(self.design, self.fit, other.design, other.fit)
+
     def _compare(self, others: Sequence[Any], *args: Any, **options: Any) -> Any:
         """That for this model and others of its kind, which are nested."""
         raise FitError(_NO_ANOVA)

@@ -32,15 +32,13 @@ class Comparison(JointTest):
         return 3
 
 
-def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit) -> None:
-    """Refuse two fits unless they share rows, response and weights, and one contains the other."""
+def check_same_rows(first: Design, first_fit: Fit, second: Design, second_fit: Fit) -> None:
+    """Refuse two fits unless they share rows, response and weights."""
     if first_fit.nobs != second_fit.nobs:
         raise FitError(
             f"The models were fitted on different rows: {first_fit.nobs:,} and "
             f"{count(second_fit.nobs, 'row')}. Drop the rows that either model lacks, and refit both."
         )
-    if first_fit.df_resid < second_fit.df_resid:
-        first, first_fit, second, second_fit = second, second_fit, first, first_fit
     marks = [design.rows.numbered().reduce(_fingerprint) % 2**64 for design in (first, second)]
     logs = [fit.projection.log_determinant for fit in (first_fit, second_fit)]
     if marks[0] != marks[1] or not math.isclose(*logs, rel_tol=1e-9, abs_tol=1e-9):
@@ -48,6 +46,13 @@ def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit)
             "The models were fitted on different rows, responses or weights. Fit both to the same "
             "table, in the same order, after dropping the rows that either lacks."
         )
+
+
+def check_nested(first: Design, first_fit: Fit, second: Design, second_fit: Fit) -> None:
+    """Refuse two fits unless they share their rows, and one contains the other."""
+    check_same_rows(first, first_fit, second, second_fit)
+    if first_fit.df_resid < second_fit.df_resid:
+        first, first_fit, second, second_fit = second, second_fit, first, first_fit
     if not plainly_within(first, second) and not _spans(second, second_fit, first, first_fit):
         raise FitError(
             "The models are not nested: the smaller has a column that the larger does not span. "
