@@ -41,6 +41,7 @@ nav:
       - guide/shrinkage.md
       - guide/quantile-regression.md
       - guide/robust-regression.md
+      - guide/nonlinear.md
       - guide/curves.md
       - guide/selection.md
       - guide/diagnostics.md
@@ -63,6 +64,7 @@ nav:
       - methods/shrinkage.md
       - methods/quantile-regression.md
       - methods/robust-regression.md
+      - methods/nonlinear.md
       - methods/curves.md
       - methods/diagnostics.md
       - methods/dask.md

@@ -66,6 +66,9 @@ from .models.linear.simple_form import SimpleForm as SimpleForm
 from .models.mixed.model import MixedLM as MixedLM
 from .models.mixed.model import mixedlm as mixedlm
 from .models.mixed.results import MixedLMResults as MixedLMResults
+from .models.nonlinear.model import NLS as NLS
+from .models.nonlinear.model import nls as nls
+from .models.nonlinear.results import NonlinearResults as NonlinearResults
 from .models.penalised.debiased import DebiasedResults as DebiasedResults
 from .models.penalised.model import ElasticNet as ElasticNet
 from .models.penalised.model import Lasso as Lasso

@@ -17,7 +17,7 @@ _BINS = 60
 
 
 def residuals(result: Any) -> Array:
-    """The four residual panels of least squares or a GLM, as a 2 × 2 array of axes.
+    """The four residual panels of least squares, a curve or a GLM, as a 2 × 2 array of axes.
 
     They show the residuals against the fit, a normal Q–Q plot, the spread against the fit, and
     the residuals against leverage with contours of Cook's distance. A weighted fit's residuals
@@ -30,7 +30,7 @@ def residuals(result: Any) -> Array:
     >>> ir.plots.residuals(ir.ols("foodexp ~ income", ir.datasets.load("engel")).fit()).shape
     (2, 2)
     """
-    result = with_errors(result, "plots.residuals")._most_general()
+    result = with_errors(result, "plots.residuals")._most_general()._linearised()
     working = Working(result, "plots.residuals")
     working.check_inexact()
     influence, labels = Influence(working), working.design.index

@@ -322,6 +322,10 @@ class Results:
                 "a design-based test, use wald_test or wald_test_terms."
             )
 
+    def _linearised(self) -> Any:
+        """The result whose residuals and leverages stand for its own: itself, unless it is a curve."""
+        return self
+
     def _with_errors(self, job: str) -> Any:
         """The result with one set of standard errors that a job needs; or why there is none."""
         raise FitError(f"{job} needs standard errors, which a {self.model_name} fit does not have.")

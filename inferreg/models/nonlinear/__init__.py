@@ -1,0 +1,1 @@
+"""Nonlinear least squares: any curve of known form."""
