@@ -20,6 +20,9 @@ from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.records import Array, record
 
+MOST_ROW_NOISE = 1 / 3
+"""A spread that is drawn towards the other rows' is never less certain than this."""
+
 
 @record("effective-covariance")
 class EffectiveCovariance(Covariance):

@@ -14,6 +14,7 @@ import numpy as np
 
 from inferreg.core.curvature import Curvature
 from inferreg.covariance.sandwich import FULL_LEVERAGE
+from inferreg.covariance.shrinkage import shrunk
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.models.quantile.density import copies, squared_weights
@@ -26,7 +27,6 @@ _BINS, _REACH = 1_024, 16.0
 """Residuals on each side of the fit are tallied by their logs, from −16 to 16."""
 
 _LOG_EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)
-_NARROWING, _WIDENING, _LEAST_RATIO = 2.5, 1.5, 0.1
 
 
 class Density(NamedTuple):
@@ -56,13 +56,13 @@ def pooled_densities(fits: Sequence[QuantileFit], rows: Rows, variance: float) -
     (common, noise, scored, *local), (mean, square) = products, moments[1:] / moments[0]
     # All rows' distances show any spread that its model missed, and do so with less noise.
     slope = max(2 * (mean - square), 0.05)
-    common = _shrunk(common, common - (scored - mean * common) / slope, noise * (variance or 1))
+    common = shrunk(common, common - (scored - mean * common) / slope, noise * (variance or 1))
     found = []
     for window, near, tally in zip(windows, local, tallies, strict=True):
         share, tied, shape = window.share, first.nobs - tally.sum(), common
         # Among ties, a window's edge takes in whole values or leaves them out.
         if tied <= first.rank + first.nobs / 100:
-            shape = _shrunk(common, near / share, noise * (1 / share - 1))
+            shape = shrunk(common, near / share, noise * (1 / share - 1))
         found.append(Density(window.density * shape, window.df, tied))
     return found
 
@@ -127,23 +127,3 @@ def _products(
         near = np.where(residuals == 0, share, (lower <= residuals) & (residuals <= upper))
         products.append(curvature.of_block(block, weights * near))
     return np.array(products), np.array([weights.sum(), scored.sum(), scored @ scores])
-
-
-def _shrunk(common: Array, direct: Array, noise: Array) -> Array:
-    """The `common` curvature, with those departures of a `direct` estimate that stand out.
-
-    In units of their `noise`, chance departures have eigenvalues within about ±2. Less is asked
-    of those that widen intervals than of those that narrow them.
-    """
-    values, vectors = np.linalg.eigh(common)
-    whiten = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
-    variances, axes = np.linalg.eigh(whiten.T @ noise @ whiten)
-    whiten, units = whiten @ axes, np.maximum(variances, 1e-14 * variances[-1]) ** 0.25
-    departure = whiten.T @ direct @ whiten - np.eye(len(units))
-    sizes, directions = np.linalg.eigh(departure / units / units[:, None])
-    chance = np.where(sizes > 0, _NARROWING, 2 - _WIDENING / math.sqrt(len(sizes)))
-    sizes *= 1 - (chance / np.maximum(np.abs(sizes), chance)) ** 2
-    directions *= units[:, None]
-    ratios, axes = np.linalg.eigh(np.eye(len(units)) + directions * sizes @ directions.T)
-    back = common @ whiten @ axes
-    return back * np.maximum(ratios, _LEAST_RATIO) @ back.T

@@ -11,7 +11,12 @@ from inferreg.core.fit import Fit
 from inferreg.core.parameters import Coordinates, ParameterBlock
 from inferreg.core.scores import Scores
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.effective import EffectiveCovariance, few_clusters, row_noise
+from inferreg.covariance.effective import (
+    MOST_ROW_NOISE,
+    EffectiveCovariance,
+    few_clusters,
+    row_noise,
+)
 from inferreg.covariance.specification import Specification
 from inferreg.covariance.standard import WITH_T
 from inferreg.data.block import Block
@@ -55,7 +60,7 @@ def pooled_sandwiches(
         least = 1 / meats[0].df if spec.kind == "survey" else 0.0
         # In a tail, the estimate from a few rows is skewed as well.
         tails = [1 - np.log(4 * fit.q * (1 - fit.q)) / 2 for fit in fits]
-        noises = [np.clip(tail * noise, least, 1) for tail in tails]
+        noises = [np.maximum(np.minimum(tail * noise, MOST_ROW_NOISE), least) for tail in tails]
     densities = pooled_densities(fits, rows, variance)
     found = [
         replace(meat.sandwiched(density.curvature), df=spec.df(density.df))

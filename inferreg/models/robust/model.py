@@ -158,13 +158,15 @@ class RLM(Model):
             For "M": whether the scale follows the fit, and where the two start.
         cov_type, cov_kwds
             The kind of covariance and its options: for "M", Huber's "H1" (the default), "H2" or
-            "H3"; for "MM", "sandwich"; for both, "HC0", "HC1", or "cluster" with ``groups``.
+            "H3"; for "MM", "pooled" (the default) or "sandwich";
+            for both, "HC0", "HC1", or "cluster" with ``groups``.
         cluster
             Short for clustering by a column, or by each of a list of columns.
         strata, fpc
             As for `OLS.fit`.
         use_t
-            Whether tests use Student's t. By default they do for "MM" and with clusters.
+            Whether tests use Student's t. By default they do, unless "M" has a `cov_type` and no
+            clusters.
         seed
             For the random starts of "MM".
         cov, conv
@@ -181,7 +183,9 @@ class RLM(Model):
         if method == "MM":
             if scale_est or start_scale or start_params is not None or not update_scale:
                 raise TypeError("method='MM' finds its own start and scale, and takes neither.")
-            how = RobustMethod(method, self._bounded_norm(), "S", tol, maxiter, seed)
+            how = RobustMethod(
+                method, self._bounded_norm(), "S", tol, maxiter, seed, narrowing=self._norm is None
+            )
         else:
             rule = (scale_est or "mad") if update_scale else "fixed"
             start = self._start(start_params)

@@ -5,6 +5,7 @@ steps on a small sample, and only the best go on to more rows. Random sets of p 
 clean when p is large, so halves of the sample, cut along several directions, are tried as well.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,10 +41,13 @@ class SEstimate(NamedTuple):
     disputed: int = 0
 
 
-def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> SEstimate:
+def s_estimate(
+    problem: RobustProblem, start: Array, seed: int, tol: float, wary: bool
+) -> SEstimate:
     """Search for the S-estimate.
 
-    Directions that a subset of the rows leaves open keep their value in `start`.
+    Directions that a subset of the rows leaves open keep their value in `start`. If `wary`, a
+    few wild rows are enough to dispute a fit.
     """
     # One wild response ruins least squares, and the others' residuals from it would be rounded away.
     counts = problem.block.frequencies
@@ -54,10 +58,10 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
     reach = _reach(problem.block, small)
     bulk = _rebased(problem, reach)
-    search = _Search(small, bulk, start)
+    search = _Search(small, bulk, start, wary)
     coefs = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
     coefs = search.improve(coefs, 2, _SEMIFINALISTS)
-    coefs = _Search(large, bulk, start).improve(coefs, 8, _FINALISTS)
+    coefs = _Search(large, bulk, start, wary).improve(coefs, 8, _FINALISTS)
     found = []
     for theta in start + coefs @ bulk.root.T:
         residuals = problem.residuals(theta)
@@ -68,47 +72,89 @@ def s_estimate(problem: RobustProblem, start: Array, seed: int, tol: float) -> S
     # Many wild predictors can give a hyperplane through them the least scale. A rival's scale is within
     # a fixed factor of that, so it keeps the breakdown point.
     for rival in rivals:
-        if disputed := _disputed(best, rival):
+        dispute = _Dispute.of(best, rival)
+        if disputed := dispute.many() or (dispute.few() if wary else 0):
             return rival._replace(disputed=disputed)
     return best
 
 
 def mm_estimate(
-    first: SEstimate, norm: RobustNorm, tol: float, maxiter: int
+    first: SEstimate, norms: Sequence[RobustNorm], tol: float, maxiter: int
 ) -> tuple[Estimate, RobustNorm, int]:
     """The M-estimate that goes on from an S-estimate, its loss, and the number of disputed rows.
 
-    Many outliers inflate the scale, and an efficient loss can then reach the nearest of them and
-    be drawn to the rest. The S-estimate then stands: at that scale, its own loss is wide enough.
+    Outliers inflate the scale, and an efficient loss can then reach the nearest of them and be
+    drawn to the rest. So it is the first of the `norms` that is not, or else the S-estimate: at
+    that scale, a narrower loss is wide enough.
     """
-    found = first.problem.minimise(norm, first.estimate, None, tol, maxiter)
-    if drawn_to := _disputed(SEstimate(found, first.problem), first):
+    fits = (
+        SEstimate(first.problem.minimise(norm, first.estimate, None, tol, maxiter), first.problem)
+        for norm in norms
+    )
+    found = next(fits)
+    dispute = _Dispute.of(found, first)
+    if drawn_to := dispute.many():
         return first.estimate, S_NORM, drawn_to
-    return found, norm, first.disputed
+    if not (drawn_to := dispute.few() if len(norms) > 1 else 0):
+        return found.estimate, norms[0], first.disputed
+    for norm, found in zip(norms[1:], fits, strict=True):
+        if not _Dispute.of(found, first).costly:
+            return found.estimate, norm, drawn_to
+    return first.estimate, S_NORM, drawn_to
 
 
-def _disputed(best: SEstimate, rival: SEstimate) -> int:
-    """How many rows only `best` fits, if they are many and it pays for them on all the others.
+class _Dispute(NamedTuple):
+    """The rows' distances from a fit and its `rival`, the rival's rows, and the fit's other `rows`."""
 
-    They must also have high leverage among the rows that the rival fits closely.
-    """
-    problem, block = rival.problem, rival.problem.block
-    if not 0 < rival.estimate.scale < _CLOSE * best.estimate.scale:
-        return 0
-    misses, rivals = (np.abs(problem.residuals(each.estimate.theta)) for each in (best, rival))
-    theirs = rivals < 3 * rival.estimate.scale
-    rows = (misses < 3 * best.estimate.scale) & ~theirs
-    counts = np.ones(block.n) if block.frequencies is None else block.frequencies
-    if counts @ rows < 0.25 * counts.sum():
-        return 0
-    if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
-        return 0
-    basis = block.dot(problem.root)
-    # The few outliers that come near the rival would mask the leverage of the others.
-    core = rivals < rival.estimate.scale
-    leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis) * block.row_precision
-    high = (2 * basis.shape[1] + 6) / (counts @ core)
-    return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
+    rival: SEstimate
+    misses: Array
+    rivals: Array
+    theirs: Array
+    rows: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, best: SEstimate, rival: SEstimate) -> "_Dispute":
+        problem, block = rival.problem, rival.problem.block
+        misses, rivals = (np.abs(problem.residuals(each.estimate.theta)) for each in (best, rival))
+        theirs = rivals < 3 * rival.estimate.scale
+        close = 0 < rival.estimate.scale < _CLOSE * best.estimate.scale
+        rows = (misses < 3 * best.estimate.scale) & ~theirs & close
+        counts = np.ones(block.n) if block.frequencies is None else block.frequencies
+        return cls(rival, misses, rivals, theirs, rows, counts)
+
+    def many(self) -> int:
+        """How many rows only the fit keeps, if they are many and wild, and cost all the others."""
+        _, misses, rivals, theirs, rows, counts = self
+        if counts @ rows < 0.25 * counts.sum():
+            return 0
+        if median(misses[theirs], counts[theirs]) < 1.5 * median(rivals[theirs], counts[theirs]):
+            return 0
+        return self._wild(2)
+
+    def few(self) -> int:
+        """The same for fewer rows, which must be wilder."""
+        enough = self.counts @ self.rows >= max(0.07 * self.counts.sum(), 5)
+        return self._wild(5) if enough and self.costly else 0
+
+    @property
+    def costly(self) -> bool:
+        """Whether the fit's squared errors on the rival's rows are larger, by far more than chance."""
+        rival, misses, rivals, theirs, _, counts = self
+        cost = counts[theirs] @ (misses[theirs] ** 2 - rivals[theirs] ** 2)
+        least = max(0.1 * counts[theirs].sum(), 10 + 2 * rival.problem.root.shape[1])
+        return bool(cost > least * rival.estimate.scale**2)
+
+    def _wild(self, times: float) -> int:
+        """The number of rows, if their leverage among the rival's closest is over `times`·(p + 3)/m."""
+        problem, rows, counts = self.rival.problem, self.rows, self.counts
+        basis = problem.block.dot(problem.root)
+        # The few outliers that come near the rival would mask the leverage of the others.
+        core = self.rivals < self.rival.estimate.scale
+        leverage = np.vecdot(basis @ problem.inverse(1.0 * core)[0], basis)
+        leverage *= problem.block.row_precision
+        high = times * (basis.shape[1] + 3) / (counts @ core)
+        return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
 
 
 def _reach(block: Block, sample: Block) -> Array:
@@ -170,7 +216,8 @@ def _subsets(sample: Block, rank: int, rng: np.random.Generator) -> Array:
 class _Search:
     """Steps for many candidates at once, on a sample. Each is a move from `start`, in the basis."""
 
-    def __init__(self, sample: Block, problem: RobustProblem, start: Array) -> None:
+    def __init__(self, sample: Block, problem: RobustProblem, start: Array, wary: bool) -> None:
+        self._unlike = 1 / 5 if wary else 1 / 3
         stretch = root_precision(sample)
         self._columns = np.ascontiguousarray(sample.dot(problem.root).T * stretch)
         self._y = (sample.target - sample.dot(start)) * stretch
@@ -210,7 +257,7 @@ class _Search:
         chosen = order[:keep].tolist()
         while len(close) and len(chosen) < 2 * keep + 1:
             chosen += [] if close[0] in chosen else [close[0]]
-            unlike = (fitted != fitted[0]).mean(axis=1) > 1 / 3
+            unlike = (fitted != fitted[0]).mean(axis=1) > self._unlike
             close, fitted = close[unlike], fitted[unlike]
         return coefs[chosen]
 

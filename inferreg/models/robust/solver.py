@@ -1,6 +1,6 @@
 """Robust regression: M-estimates, and MM-estimates that start from an S-estimate."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from inferreg.core.scores import Scores
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count
-from inferreg.families.norms import RobustNorm
+from inferreg.families.norms import RobustNorm, TukeyBiweight
 from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.models.robust.s_estimate import mm_estimate, s_estimate
 from inferreg.models.robust.scale import mad, proposal_two
 from inferreg.parallel import one_blas_thread
-from inferreg.records import Array, frozen, record
+from inferreg.records import UNSAVED, Array, frozen, record
 
 SCALE_RULES = {"mad": mad, "huber": proposal_two}
+_NARROWER = TukeyBiweight(3.44), TukeyBiweight(2.7)
+"""These are 85% and 70% as efficient as least squares when errors are normal."""
 
 
 @record("robust-method")
@@ -34,6 +36,8 @@ class RobustMethod:
     seed: int
     start_params: Array | None = None
     start_scale: float | None = None
+    narrowing: bool = field(default=False, metadata=UNSAVED)
+    """Whether narrower losses may take the place of an MM-estimate's, which was not named."""
 
 
 @frozen
@@ -126,8 +130,9 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
     disputed = 0
     with one_blas_thread():
         if method.name == "MM":
-            resistant = s_estimate(problem, start, method.seed, method.tol)
-            found, norm, disputed = mm_estimate(resistant, method.norm, method.tol, method.maxiter)
+            resistant = s_estimate(problem, start, method.seed, method.tol, method.narrowing)
+            norms = [method.norm, *_NARROWER] if method.narrowing else [method.norm]
+            found, norm, disputed = mm_estimate(resistant, norms, method.tol, method.maxiter)
             first, problem = resistant.estimate, resistant.problem
             initial, method = first.theta + level, replace(method, norm=norm)
         else:

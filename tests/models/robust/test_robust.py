@@ -45,7 +45,7 @@ def test_m_estimates_agree_with_mass(case, name):
 
 @with_r
 def test_mm_estimates_agree_with_robustbase(case):
-    res = model_of(case).fit(method="MM")
+    res = model_of(case).fit(method="MM", cov_type="sandwich")
     assert_agrees(res, case["mm"], 1e-8)
     if case["item"] == "coleman":
         # With 20 rows and 6 columns robustbase's covariance is indefinite, and it clips it.
@@ -223,3 +223,34 @@ def test_an_unfinished_fit_says_so():
 def test_bad_options(norm, options, error, words):
     with pytest.raises(error, match=words):
         ir.rlm("y ~ x", table(), M=norm).fit(**options)
+
+
+def test_mm_narrows_its_loss_where_a_fifth_of_the_rows_would_draw_it():
+    rng, followed = np.random.default_rng(0), []
+    for _ in range(6):
+        x = ir.add_constant(rng.normal(size=(1_000, 3)))
+        y = x.sum(axis=1) + rng.normal(size=1_000)
+        x[:200, 1], y[:200] = rng.normal(10, 1, 200), rng.normal(1, 1, 200)
+        named = ir.RLM(y, x, ir.norms.TukeyBiweight(4.685061)).fit(method="MM")
+        if named.params[1] < 0.5:
+            with pytest.warns(ir.InferregWarning, match="rows with wild predictors"):
+                followed.append(ir.RLM(y, x).fit(method="MM").params[1])
+    assert len(followed) > 1
+    assert_close(followed, 1, atol=0.15)
+
+
+def test_mms_default_errors_are_the_sandwichs_when_spread_is_clearly_unequal():
+    rng = np.random.default_rng(1)
+    x = ir.add_constant(rng.normal(size=(5_000, 2)))
+    res = ir.RLM((0.3 + np.abs(x[:, 1])) * rng.normal(size=5_000), x).fit(method="MM")
+    assert_close(res.bse, res.get_robustcov_results("sandwich").bse, 0.02)
+    assert res.bse[1] > 1.5 * res.bse[2]
+
+
+def test_only_the_tails_of_the_default_differ_from_h1():
+    model = ir.rlm("y ~ x + g", table(40))
+    res, named = model.fit(), model.fit(cov="H1")
+    assert_close(res.bse, named.bse)
+    assert (res.use_t, named.use_t) == (True, False)
+    squares = ir.rlm("y ~ x + g", table(40), M=ir.norms.LeastSquares()).fit()
+    assert_close(squares.pvalues, ir.ols("y ~ x + g", table(40)).fit().pvalues)
