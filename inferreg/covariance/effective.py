@@ -102,16 +102,16 @@ def _squared_shares(directions: Array, block: Block) -> Array:
 def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Covariance, Array]:
     """The clustered meat of a `fit`, without its bias, and each coefficient's noise.
 
-    The fit is made of one or more like `single`, whose root is that of least squares. It takes up
+    The fit is made of one or more like `single`, whose scores have the weights of its root. It takes up
     part of the score of a cluster whose mean row has leverage, and all of it if that is 1. No
     variance can then be estimated in the direction of that row.
     """
     rows, sizes = clusters_of(design, groups)
     meat, directions = clustered(fit, rows, sizes), single.root @ unit_loadings(single).T
     biases, noises = [], []
-    for sums, grouped in rows.reduce(partial(_cluster_sums, directions, sizes)):
+    for sums, grouped in rows.reduce(partial(_cluster_sums, single, directions, sizes)):
         shares = grouped.total()
-        means = single.root.T @ sums.total()[:-1] / np.sqrt(shares[-1])
+        means = single.root.T @ sums.total()[:-1] / np.sqrt(np.maximum(shares[-1], 1e-300))
         biases.append(means * np.sum(means**2, axis=0) @ means.T)
         noises.append(np.sum(shares[:-1] ** 2, axis=1))
     values, vectors = np.linalg.eigh(max(biases, key=np.trace))
@@ -130,14 +130,15 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
 
 
 def _cluster_sums(
-    directions: Array, sizes: dict[str, int], block: Block
+    fit: Fit, directions: Array, sizes: dict[str, int], block: Block
 ) -> tuple[tuple[ColumnSums, GroupSums], ...]:
     """For each way of clustering: the sums of the rows, and of their shares and their weights."""
+    weights = fit.scores(block).weights
     shares = np.vstack([block.dot(directions).T ** 2, np.ones(block.n)])
     return tuple(
         (
-            ColumnSums(block, block.weights, block.extras[key], size),
-            GroupSums(shares, block.extras[key], size, block.weights),
+            ColumnSums(block, weights, block.extras[key], size),
+            GroupSums(shares, block.extras[key], size, weights),
         )
         for key, size in sizes.items()
     )

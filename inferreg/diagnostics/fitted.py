@@ -122,7 +122,7 @@ def covariance_options(result: Any) -> dict[str, Any]:
         for codes, (name, spec) in zip(options["groups"], ways.items(), strict=True):
             rows = slice(None) if design.kept is None else design.kept
             codes[rows] = as_labels(design.per_row(spec, name)).codes
-    kind = covariance.name if covariance.named or "groups" not in options else None
+    kind = covariance.name if covariance.named else None
     return {"cov_type": kind, "cov_kwds": options, "use_t": result.use_t}
 
 

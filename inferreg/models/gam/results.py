@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from inferreg.covariance.base import Covariance
+from inferreg.covariance.effective import EffectiveCovariance, few_clusters
+from inferreg.covariance.groups import clusters_of
 from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.standard import ESTIMATORS, SANDWICHES
 from inferreg.data.design import Design
@@ -20,6 +22,7 @@ from inferreg.data.source import Source
 from inferreg.errors import InferregError, NoRows, NotApplicable, listing, warn
 from inferreg.families import Family
 from inferreg.families.glm import Gaussian
+from inferreg.models.gam.clustered import clustered_tests
 from inferreg.models.gam.smooths import (
     SmoothTerm,
     partial_residuals,
@@ -48,6 +51,8 @@ from inferreg.results.statistics import (
     TableColumn,
     decimals,
 )
+
+_NEGLIGIBLE_NOISE = 1 / 50
 
 
 @record("array-schema")
@@ -78,13 +83,27 @@ def _with_bias(estimator: Estimator, fit: Any, design: Design, spec: Specificati
     )
 
 
+def _clustered(fit: Any, design: Design, spec: Specification) -> Covariance:
+    """By default, allow for what the smooths take from the scores of a few clusters."""
+    if not spec.named and spec.use_t and spec.options.keys() == {"groups"} and not fit.exact:
+        meat, noise = few_clusters(fit, fit, design, spec.options["groups"])
+        if noise.max() > _NEGLIGIBLE_NOISE:
+            found = replace(meat, df=fit.df_resid).sandwiched(fit.curvature(design.rows))
+            return EffectiveCovariance.of(found, fit, noise)
+    return SANDWICHES["cluster"].function(fit, design, spec)
+
+
 def _no_cr2(*_: Any) -> Covariance:
     raise InferregError("CR2 assumes an unpenalised fit. For a gam, use cov_type='cluster'.")
 
 
+_SANDWICHES = SANDWICHES | {"cluster": SANDWICHES["cluster"]._replace(function=_clustered)}
 _ESTIMATORS = (
     ESTIMATORS
-    | {name: each._replace(function=partial(_with_bias, each)) for name, each in SANDWICHES.items()}
+    | {
+        name: each._replace(function=partial(_with_bias, each))
+        for name, each in _SANDWICHES.items()
+    }
     | {"CR2": Estimator(_no_cr2, ("groups",))}
 )
 
@@ -160,8 +179,18 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
     def _grams(self) -> list[Array]:
         return smooth_grams(self.fit, self.design.rows, self._terms)
 
+    @stored
+    def _clustered_tests(self) -> Array:
+        """The default tests under clusters; otherwise none."""
+        groups = self.covariance.options.get("groups")
+        if groups is None or self.covariance.named or not self._terms or self.fit.exact:
+            return np.zeros((0, 3))
+        return clustered_tests(self.fit, self._terms, *clusters_of(self.design, groups))
+
     @cached_property
     def _tests(self) -> Array:
+        if len(self._clustered_tests):
+            return self._clustered_tests
         pairs = zip(self._terms, self._grams, strict=True)
         return np.reshape(
             [smooth_test(self.coefficients, self.fit, *each) for each in pairs], (-1, 3)
@@ -171,6 +200,8 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         """For each smooth, a test that it is zero everywhere, by Wood's (2013) method.
 
         The columns are `edf`, `ref_df`, `statistic` (F if `use_t`, and otherwise χ²) and `pvalue`.
+        With clusters and no `cov_type`, the p-value combines tests of several ranks, and `ref_df`
+        and `statistic` are those of the strongest.
         """
         ranks, statistics, pvalues = self._tests.T
         statistics = statistics / ranks if self.use_t else statistics
@@ -208,7 +239,13 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         return found[0]
 
     def smooth(
-        self, name: str | None = None, x: Any = None, alpha: float = 0.05, points: int = 200
+        self,
+        name: str | None = None,
+        x: Any = None,
+        alpha: float = 0.05,
+        points: int = 200,
+        *,
+        with_mean: bool = True,
     ) -> pd.DataFrame:
         """One smooth's curve and band, on the scale of the link, centred on the training rows.
 
@@ -220,6 +257,9 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
             Where to evaluate it; by default at so many points across the training range.
         alpha
             One less the band's level, which holds on average along the curve.
+        with_mean
+            Whether `se` includes the error of the overall level, as Marra and Wood's band does.
+            Without it, the band of a nearly straight curve is too narrow where it crosses zero.
 
         Returns
         -------
@@ -231,6 +271,9 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         if ((x < lower) | (x > upper)).any():
             warn(f"{term.name} is extrapolated outside {lower:g} to {upper:g}, its training range.")
         curve = term.curve(self.coefficients, x)
+        if with_mean and self.fit.constant is not None:
+            weight = np.sum(self.fit.in_basis(self.fit.constant) ** 2)
+            curve = replace(curve, sd=np.sqrt(curve.sd**2 + self.fit.dispersion / weight))
         numbers = np.column_stack([curve.effect, curve.sd, curve.conf_int(alpha)])
         return pd.DataFrame(
             numbers, pd.Index(x, name=term.argument), ["effect", "se", "lower", "upper"]
@@ -287,4 +330,11 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
             f"{listing(full)}: nearly all of the basis is in use, so it may be too small. Try a "
             "larger k, as in s(x, k=20)."
         )
-        return [*self._event_notes(), *super()._notes(), *[note] * bool(full)]
+        notes = [*self._event_notes(), *super()._notes(), *[note] * bool(full)]
+        if len(self._clustered_tests):
+            notes.append(
+                "Each smooth's p-value combines tests of several ranks, without a penalty."
+            )
+            if np.isnan(self._clustered_tests).any():
+                notes.append("A smooth that a single cluster decides has no test.")
+        return notes

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Specification
+from inferreg.data.model_data import ModelData
 from inferreg.data.snapshot import snapshot
 from inferreg.errors import FitError, FormulaError, check_choice, count, listing, warn
 from inferreg.formula.parse import Formula, parse, quote
@@ -22,6 +24,7 @@ from inferreg.report import Displayable, Report, Table, canvas, fixed, integer, 
 
 _COLUMNS_PER_DEGREE = {"poly": 1, "fourier": 2, "spline": 1}
 _DEFAULT_DEGREE = 10
+_SPENT, _MOST_INFLATION = 3.0, 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,14 +46,20 @@ class DegreeSelection(Displayable):
     table: pd.DataFrame
     formula: str
     _largest: OLS
+    _series: str
     notes: tuple[str, ...] = ()
 
     @cached_property
     def best(self) -> LinearResults:
-        """The least-squares fit at `degree`, on the same rows."""
+        """The least-squares fit at `degree`, on the same rows.
+
+        Its standard errors allow for the choice of degree, where that was close.
+        """
         model, design = copy.copy(self._largest), self._largest.design
         model.design = replace(design, schema=replace(design.schema, formula=self.formula))
-        return model.on_rows(np.arange(design.rows.n)).fit()
+        result = model.on_rows(np.arange(design.rows.n)).fit()
+        columns = _columns_of(result.model, self._series)
+        return replace(result, covariance=_after_choice(result, columns, self.degree))
 
     def summary(self) -> Report:
         """The table, with the degree chosen."""
@@ -141,16 +150,48 @@ def select_degree(
         return f"{basis}({code}, {degree}{ending})"
 
     model = OLS.from_formula(_rewritten(parsed, code, series(most)), data, **options)
-    own = _plain(series(most))
-    term = next(term for term in model.schema.coding.terms if _plain(term.name) == own)
-    table, degree, notes = _compare(model, np.arange(term.start, term.stop), step)
+    table, degree, notes = _compare(model, _columns_of(model, series(most)), step)
     return DegreeSelection(
         degree,
         table,
         _rewritten(parsed, code, series(degree)),
         model,
+        series(degree),
         (*notes, *model.schema.notes),
     )
+
+
+def _columns_of(model: ModelData, series: str) -> Array:
+    term = next(term for term in model.schema.coding.terms if _plain(term.name) == _plain(series))
+    return np.arange(term.start, term.stop)
+
+
+def _after_choice(result: LinearResults, columns: Array, degree: int) -> Covariance:
+    """The classical covariance, widened along those of the series' columns that barely got in.
+
+    Columns beyond the first degree are chosen if their mean t² is above about 2. Somewhat more
+    than that of their evidence was spent on the choice, and is not counted again.
+    """
+    fit, classical = result.fit, result.covariance
+    later = columns[len(columns) // degree :]
+    later = later[~fit.aliased[later]]
+    factors = np.ones(len(later))
+    if len(later) and not fit.exact:
+        # In reverse order, each column's direction is what it adds to those before it.
+        axes = np.linalg.qr(fit.root[later[::-1]].T)[0][:, ::-1]
+        squares = (result.coefficients.effects @ axes) ** 2 / fit.dispersion
+        means = [
+            np.max(squares[k:].cumsum() / np.arange(1, len(later) - k + 1))
+            for k in range(len(later))
+        ]
+        factors = 1 / np.maximum(1 - _SPENT / np.array(means), 1 / _MOST_INFLATION)
+    if factors.max(initial=1) < 1.1:
+        return classical.noting(
+            "The degree was chosen from these rows, by a margin that leaves the tests valid."
+        )
+    factor = (np.eye(fit.rank) + axes * (factors**0.5 - 1) @ axes.T) * classical.factor
+    note = "Standard errors are widened to allow for the choice of degree from these rows."
+    return replace(classical, name="selective", factor=factor, notes=(note,), named=False)
 
 
 def _plain(code: str) -> str:

@@ -11,10 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from inferreg.core.fit import Fit
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
-from inferreg.families import Gaussian
+from inferreg.families import Binomial, Gaussian
+from inferreg.families.response import response_totals
 from inferreg.limits import require_memory
+from inferreg.models.glm.firth import fit_firth
 from inferreg.models.penalised.descent import Descent
 from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised
 from inferreg.models.penalised.penalty import Penalty, PenaltySpecification
@@ -30,14 +33,18 @@ _LEAK = 0.9
 _CLEAR = 2.0
 """zⱼ is exactly orthogonal to the columns whose coefficients are this many times σ/√n."""
 
-_EASED = 0.25
+_EASED, _EASED_FOR_CLASSES = 0.25, 0.1
 """The share of their penalty that those columns keep in the fit that a GLM is corrected from."""
 
+_NEGLIGIBLE_BIAS = 0.25
+"""In standard errors. It costs a 95% interval under one point of its coverage."""
 
-def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float] | None:
-    """Estimates, errors and degrees of freedom, if there are rows enough for exact orthogonality.
 
-    The correction then undoes the penalty altogether, and gives the fit without it.
+def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float, str] | None:
+    """Estimates, errors, df and a note, if there are rows enough for exact orthogonality.
+
+    The correction then undoes the penalty altogether, and gives the fit without it. For classes
+    that has a bias of its own, away from zero, which Firth's adjustment removes.
     """
     linear, size = fit.family == Gaussian(), np.count_nonzero(~fit.penalty.held)
     if size > max(fit.nobs * (0.9 if linear else 0.1), min(10, fit.nobs - 1)):
@@ -46,9 +53,25 @@ def by_inverse(fit: PenalisedFit, rows: Rows) -> tuple[Array, Array, float] | No
         full = unique_unpenalised(rows, fit.family, fit.penalty)
     except FitError:
         return None
-    errors = np.linalg.norm(full.coordinates.to_user(full.root), axis=1) * full.dispersion**0.5
-    errors[full.aliased] = np.nan
-    return full.params, errors, math.inf if fit.family.discrete else full.df_resid
+    note = "With this many rows, removing the bias gives the fit without a penalty."
+    if _of_classes(fit):
+        try:
+            firth = fit_firth(response_totals(rows), fit.family, None, 200, False)
+        except FitError:
+            return None
+        if (np.abs(firth.params - full.params) > _NEGLIGIBLE_BIAS * _errors(full)).any():
+            full, note = firth, "With this many rows, removing the bias gives Firth's fit."
+    return full.params, _errors(full), math.inf if fit.family.discrete else full.df_resid, note
+
+
+def _of_classes(fit: PenalisedFit) -> bool:
+    """Whether the fit is of a probability, under a link that Firth's adjustment suits."""
+    return isinstance(fit.family, Binomial) and fit.family.domain == (-np.inf, np.inf)
+
+
+def _errors(fit: Fit) -> Array:
+    errors = np.linalg.norm(fit.coordinates.to_user(fit.root), axis=1) * fit.dispersion**0.5
+    return np.where(fit.aliased, np.nan, errors)
 
 
 def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Array]:
@@ -68,9 +91,8 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
     nodes, roots, penalty = _linearised(problem, fit, theta, rows.shift)
     if not problem.linear:
         # One step cannot undo much shrinkage on a curved deviance, so it starts from less.
-        eased = replace(
-            fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, _EASED, 1)
-        )
+        share = _EASED_FOR_CLASSES if _of_classes(fit) else _EASED
+        eased = replace(fit.penalty, factors=fit.penalty.factors * np.where(penalty.free, share, 1))
         theta = Descent(problem, eased, theta * eased.free).solve(np.array([fit.lam])).thetas[0]
         edf *= np.sum(theta != 0) / (np.sum(fit.theta != 0) or 1)
         nodes, roots, _ = _linearised(problem, fit, theta, rows.shift)
@@ -78,6 +100,8 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
 
     room = fit.nobs - np.count_nonzero(penalty.free)
     variance = max(residuals @ residuals / room, float(fit.family.discrete))
+    if _of_classes(fit):
+        residuals = residuals + _firth_terms(problem, theta, nodes, roots, penalty.free)
     inflation = room / (fit.nobs - edf)
     leak = 2 * _LEAK * math.sqrt(roots @ roots / fit.nobs)
     # Far from the data, the intercept adds up the small errors of all the other coefficients.
@@ -97,6 +121,15 @@ def by_nodewise(fit: PenalisedFit, rows: Rows, wanted: Array) -> tuple[Array, Ar
                 estimates[i] = params[j] + inflation * (direction @ residuals)
                 errors[i] = inflation * math.sqrt(direction @ direction * variance)
     return estimates, errors
+
+
+def _firth_terms(
+    problem: ColumnProblem, theta: Array, nodes: ColumnProblem, roots: Array, free: Array
+) -> Array:
+    """What Firth's adjustment adds to the weighted residuals, for the columns in use."""
+    leverages = np.sum(np.linalg.qr(nodes.matrix[free | (theta != 0)].T)[0] ** 2, axis=1)
+    eta = theta @ problem.matrix + (0 if problem.offset is None else problem.offset)
+    return leverages * problem.family.link.curvature(eta) / 2 / np.where(roots > 0, roots, np.inf)
 
 
 def _linearised(

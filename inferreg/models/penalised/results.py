@@ -167,14 +167,12 @@ class PenalisedResults(Classifier, Results):
         wanted = np.arange(len(self.names)) if terms is None else columns_of(coding, terms)
         if (exact := by_inverse(fit, self._rows)) is not None:
             effect, sd, df = exact[0][wanted], exact[1][wanted], exact[2]
-            notes = ["With this many rows, removing the bias gives the fit without a penalty."]
+            notes = [exact[3]]
         else:
             (effect, sd), df = by_nodewise(fit, self._rows, wanted), math.inf
             notes = [
                 "Debiased by nodewise lassos. The intervals assume that few effects are large."
             ]
-            if fit.family != Gaussian():
-                notes.append("For this family, intervals for large effects can cover too rarely.")
         if lacking := [self.names[j] for j in wanted[np.isnan(sd)].tolist()]:
             notes.append(
                 f"No estimate for {listing(lacking)}. A column needs variation of its own, and "

@@ -70,7 +70,7 @@ def test_fit_equals_mgcv(name):
 )
 def test_curve_equals_mgcv(name, x):
     case, rows, result = like_mgcv(name)
-    curve = result.smooth(x, rows[x], alpha=0.1)
+    curve = result.smooth(x, rows[x], alpha=0.1, with_mean=False)
     assert_close((curve.effect - case["curve"]) / case["curve_se"], 0, 0, 2e-4)
     assert_close(curve.se, case["curve_se"], 2e-4)
     critical = stats.t.ppf(0.95, result.df_resid) if result.use_t else stats.norm.ppf(0.95)
@@ -324,3 +324,22 @@ def test_refusals(terms, options, message):
 def test_by_points_to_the_interaction():
     with pytest.raises(ir.InferregError, match=r"g \+ s\(x\):g"):
         ir.gam("y ~ s(x, by=z)", curved())
+
+
+def test_a_band_includes_the_error_of_the_mean():
+    res = ir.gam("y ~ s(x)", table()).fit()
+    with_mean, without = (res.smooth(with_mean=each).se for each in (True, False))
+    assert_close(with_mean**2 - without**2, res.scale / res.nobs)
+
+
+def test_clustered_tests_ignore_the_smoothing_and_survive_saving(tmp_path):
+    rng, firm = np.random.default_rng(0), np.arange(450) % 30
+    x, z = rng.uniform(size=450), rng.uniform(size=30)[firm]
+    y = np.sin(6 * x) + rng.normal(size=30)[firm] + rng.normal(size=450)
+    model = ir.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y})
+    res, stiff = model.fit(cluster=firm), model.fit(cluster=firm, smoothing=10)
+    pvalues = res.smooth_tests().pvalue
+    assert pvalues["s(x)"] < 1e-4 < 0.05 < pvalues["s(z)"]
+    assert_close(stiff.smooth_tests().pvalue, pvalues, 1e-6)
+    res.save(tmp_path / "fit")
+    assert str(ir.load(tmp_path / "fit")) == str(res)

@@ -99,3 +99,14 @@ def test_a_row_that_the_others_cannot_predict_is_not_scored():
     assert_close(found.table[["press", "loo_mse"]], expected.table[["press", "loo_mse"]])
     assert found.degree == expected.degree
     assert "leverage" in str(found)
+
+
+def test_the_best_fit_is_widened_only_where_the_choice_was_close():
+    x, noise = np.linspace(-1, 1, 200), np.random.default_rng(0).normal(size=200)
+    noise -= np.polyval(np.polyfit(x, noise, 10), x)
+    for size, ratio in ((0.4, 2), (10, 1)):
+        chosen = ir.select_degree("y ~ x", data := {"x": x, "y": x + size * x**2 + noise})
+        plain = ir.ols(chosen.formula, data).fit()
+        assert_close(chosen.best.params, plain.params)
+        assert_close(chosen.best.bse / plain.bse, [1, 1, ratio])
+        assert "degree" in chosen.best.summary().notes[-1]
