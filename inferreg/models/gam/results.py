@@ -272,12 +272,18 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
             warn(f"{term.name} is extrapolated outside {lower:g} to {upper:g}, its training range.")
         curve = term.curve(self.coefficients, x)
         if with_mean and self.fit.constant is not None:
-            weight = np.sum(self.fit.in_basis(self.fit.constant) ** 2)
-            curve = replace(curve, sd=np.sqrt(curve.sd**2 + self.fit.dispersion / weight))
+            curve = replace(curve, sd=np.sqrt(curve.sd**2 + self._level_variance(term)))
         numbers = np.column_stack([curve.effect, curve.sd, curve.conf_int(alpha)])
         return pd.DataFrame(
             numbers, pd.Index(x, name=term.argument), ["effect", "se", "lower", "upper"]
         )
+
+    def _level_variance(self, term: SmoothTerm) -> float:
+        """That of the overall level, inflated as a sandwich inflates that of the smooth's slope."""
+        fit, line = self.fit, self.coefficients.loadings[term.columns[-1:]]
+        assert fit.constant is not None
+        own = np.sum(self.covariance.factor_of(line) ** 2) / max(np.sum(line**2), 1e-300)
+        return float(np.fmax(own, fit.dispersion) / np.sum(fit.in_basis(fit.constant) ** 2))
 
     def partial_residuals(self, name: str | None = None) -> pd.DataFrame:
         """For each row that a smooth applies to, its `x` and the curve plus its working `residual`."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.core.curvature import Curvature
+from inferreg.core.curvature import Curvature, Weights
 from inferreg.covariance.sandwich import FULL_LEVERAGE
 from inferreg.covariance.shrinkage import shrunk
 from inferreg.data.block import Block
@@ -48,11 +48,13 @@ class _Window(NamedTuple):
     df: float
 
 
-def pooled_densities(fits: Sequence[QuantileFit], rows: Rows, variance: float) -> list[Density]:
+def pooled_densities(
+    fits: Sequence[QuantileFit], rows: Rows, spread: Weights, variance: float
+) -> list[Density]:
     """For each fit, from rows `with_spread`. The curvature is zero where there is no density."""
-    first, tallies = fits[0], rows.reduce(partial(_tallies, fits))
+    first, tallies = fits[0], rows.reduce(partial(_tallies, fits, spread))
     windows = list(map(_window, fits, tallies))
-    products, moments = rows.reduce(partial(_products, Curvature(first.root), windows))
+    products, moments = rows.reduce(partial(_products, Curvature(first.root), windows, spread))
     (common, noise, scored, *local), (mean, square) = products, moments[1:] / moments[0]
     # All rows' distances show any spread that its model missed, and do so with less noise.
     slope = max(2 * (mean - square), 0.05)
@@ -67,19 +69,19 @@ def pooled_densities(fits: Sequence[QuantileFit], rows: Rows, variance: float) -
     return found
 
 
-def _standardised(fit: QuantileFit, block: Block) -> Array:
-    return fit.residuals(block) * block.row_precision / block.extras["spread"]
+def _standardised(fit: QuantileFit, spreads: Array, block: Block) -> Array:
+    return fit.residuals(block) * block.row_precision / spreads
 
 
-def _tallies(fits: Sequence[QuantileFit], block: Block) -> Array:
+def _tallies(fits: Sequence[QuantileFit], spread: Weights, block: Block) -> Array:
     """For each fit, the numbers of rows below and above it by the size of their residuals."""
-    tallies = np.empty((len(fits), 2, _BINS))
+    spreads, tallies = spread(block), np.empty((len(fits), 2 * _BINS))
     for tally, fit in zip(tallies, fits, strict=True):
-        residuals = _standardised(fit, block)
+        residuals = _standardised(fit, spreads, block)
         places = (np.log(np.abs(residuals) + 1e-300) + _REACH) * (_BINS / 2 / _REACH)
         bins = np.clip(places, 0, _BINS - 1).astype(np.intp) + _BINS * (residuals > 0)
-        tally.flat[:] = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
-    return tallies
+        tally[:] = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
+    return tallies.reshape(-1, 2, _BINS)
 
 
 def _window(fit: QuantileFit, tally: Array) -> _Window:
@@ -107,23 +109,23 @@ def _size_at(tally: Array, rank: float) -> float:
 
 
 def _products(
-    curvature: Curvature, windows: Sequence[_Window], block: Block
+    curvature: Curvature, windows: Sequence[_Window], spread: Weights, block: Block
 ) -> tuple[Array, Array]:
     """The curvature under one shape, its noise, and the same weighted by scores and by each window.
 
     Also the weighted sums of the scores' powers, from 0 to 2.
     """
     # A row that has a coefficient to itself says nothing of that coefficient's spread.
-    seen = block.extras["leverage"] < 1 - FULL_LEVERAGE
-    weights = squared_weights(block) * seen / block.extras["spread"]
-    scores = distance_scores(block, block.extras["spread"])
+    spreads, seen = spread(block), block.extras["leverage"] < 1 - FULL_LEVERAGE
+    weights = squared_weights(block) * seen / spreads
+    scores = distance_scores(block, spreads)
     scored = weights * scores
     products = [
         curvature.of_block(block, each)
         for each in (weights, weights * block.extras["leverage"], scored)
     ]
     for fit, lower, upper, share, *_ in windows:
-        residuals = _standardised(fit, block)
+        residuals = _standardised(fit, spreads, block)
         near = np.where(residuals == 0, share, (lower <= residuals) & (residuals <= upper))
         products.append(curvature.of_block(block, weights * near))
     return np.array(products), np.array([weights.sum(), scored.sum(), scored @ scores])

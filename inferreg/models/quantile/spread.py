@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.core.curvature import Curvature, positive_inverse
+from inferreg.core.curvature import Curvature, Weights, positive_inverse
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.models.quantile.density import copies
@@ -26,8 +26,8 @@ _OTHERS = 3
 """The predictors beside the columns: a constant, and the logs of leverage and weight."""
 
 
-def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, float]:
-    """The rows, with the "spread" of their weighted residuals and their "leverage" in `extras`.
+def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, Weights, float]:
+    """The rows with their "leverage" in `extras`, and what gives their weighted residuals' spread.
 
     The number is the variance of the log of a spread that is estimated from one row.
     """
@@ -35,7 +35,7 @@ def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, float]:
     rows = rows.mapped(partial(_prepared, median, rows.reduce(_total_weight))).cached()
     gram, (logs, off) = rows.reduce(partial(_normal_equations, Curvature(root)))
     if not off[0]:
-        return rows.mapped(partial(_Spread(root, 0 * off, 0.0).added, 0.0)), 0.0
+        return rows, partial(_Spread(root, 0 * off, 0.0).of, 0.0), 0.0
     # Equal weights leave only rounding error in their logs, which must not be scaled up.
     norms = np.sqrt(np.append([median.nobs] * _OTHERS, gram.diagonal()[_OTHERS:]))
     inverse = positive_inverse(gram / norms / norms[:, None])[0] / norms / norms[:, None]
@@ -51,7 +51,7 @@ def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, float]:
     chance = crowding * max(median.rank - 3, 0) * variance
     kept = 1 - chance / max(coefficients @ gram @ coefficients, chance, 1e-300)
     spread = replace(spread, coefficients=coefficients)
-    return rows.mapped(partial(spread.added, kept)).cached(), variance
+    return rows, partial(spread.of, kept), variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +72,14 @@ class _Spread:
         counted = scores * copies(block)
         return _products(self.root, block, counted), counted @ scores
 
-    def added(self, kept: float, block: Block) -> Block:
-        """The block with its spread, and so much of the departures that are not due to weights.
+    def of(self, kept: float, block: Block) -> Array:
+        """Each row's spread, with so much of the departures that are not due to weights.
 
         A level's spread is drawn to the common one as if by one more row.
         """
         weighted = self.coefficients[2] * block.extras["log_weight"]
         departures = kept * (self._departures(block) - weighted) / (1 + block.extras["leverage"])
-        return _with_extras(block, spread=np.exp(self.level + weighted + departures))
+        return np.exp(self.level + weighted + departures)
 
 
 def distance_scores(block: Block, spread: Array) -> Array:
@@ -87,24 +87,22 @@ def distance_scores(block: Block, spread: Array) -> Array:
     return 1 - _KNEE / (_KNEE + (block.extras["distance"] / spread) ** 2)
 
 
-def _with_extras(block: Block, **extras: Array) -> Block:
-    return block.with_(extras=block.extras | extras)
-
-
 def _total_weight(block: Block) -> float:
     return float(block.row_weights.sum())
 
 
 def _prepared(median: QuantileFit, total: float, block: Block) -> Block:
+    block = block.with_()
     basis, precision = block.dot(median.root), block.row_precision
     lengths = np.einsum("ij,ij->i", basis, basis)
-    return _with_extras(
-        block,
-        distance=np.abs(median.residuals(block)) * precision,
-        leverage=lengths * precision * (1.0 if block.sampling is None else block.sampling),
-        remoteness=np.log1p(lengths * total),
-        log_weight=np.log(precision * median.nobs / total),
-    )
+    # The block is this view's own, and a new one would have to form its columns again.
+    block.extras = block.extras | {
+        "distance": np.abs(median.residuals(block)) * precision,
+        "leverage": lengths * precision * (1.0 if block.sampling is None else block.sampling),
+        "remoteness": np.log1p(lengths * total),
+        "log_weight": np.log(precision * median.nobs / total),
+    }
+    return block
 
 
 def _others(block: Block) -> Array:

@@ -20,7 +20,6 @@ from inferreg.models.quantile.solver import QuantileFit, quantile_fits
 from inferreg.records import Array
 
 _NOTE = "The response is tied near the fit, so standard errors allow for a jump to its next value."
-_SAMPLED = 4_000
 
 
 def with_jumps(
@@ -28,11 +27,17 @@ def with_jumps(
     fits: Sequence[QuantileFit],
     densities: Sequence[Density],
     rows: Rows,
+    sample: Array,
 ) -> list[Covariance]:
-    """The covariances, widened where the fit at a nearby quantile lies on another step."""
-    first, sample = fits[0], rows.sample(_SAMPLED)
-    commonest = np.unique(sample.y, return_counts=True)[1].max()
-    if commonest <= max(2, sample.n / 100) and all(each.tied <= first.rank for each in densities):
+    """The covariances, widened where the fit at a nearby quantile lies on another step.
+
+    Those fits are made only if a `sample` of the response, or a fit itself, shows ties.
+    """
+    first = fits[0]
+    commonest = np.unique(sample, return_counts=True)[1].max()
+    if commonest <= max(2, len(sample) / 100) and all(
+        each.tied <= first.rank for each in densities
+    ):
         return covariances
     wanted = [q for fit in fits for q in neighbours("hsheather", fit.q, fit.nobs)]
     nearby, steps = quantile_fits(rows, wanted), []

@@ -181,6 +181,8 @@ RESULTS = {
     ),
     "quantreg-aliased": of(ir.quantreg, "y ~ z + twin", {"q": Q}, freq_weights="f", offset="x"),
     "quantreg-pooled": of(ir.quantreg, "y ~ x + g", {"q": Q}),
+    "rlm-pooled": of(ir.rlm, "y ~ x + g", {"method": "MM"}),
+    "gam-clustered-tests": of(ir.gam, "y ~ s(x) + z", FIRM),
     "quantreg-extreme": of(ir.quantreg, "y ~ x", {"q": 0.99}),
     "quantreg-process-clustered": of(ir.quantreg, "y ~ x + g", FIRM | {"q": QS}, weights="w"),
     "quantreg-process-kernel": of(ir.quantreg, "y ~ x", {"q": QS, "cov_type": "kernel"}),
