@@ -1,6 +1,6 @@
 """The types of what users pass and get back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from inferreg.records import Array
 
 if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.axes import Axes
     from narwhals.typing import IntoFrame
 
 Data: TypeAlias = "pd.DataFrame | IntoFrame | Mapping[str, Any]"
@@ -25,3 +27,21 @@ PanelColumns: TypeAlias = tuple[str, str] | str | None
 
 Labelled: TypeAlias = "pd.Series | pd.DataFrame | Array"
 """A pandas object, or an array if the model was made from arrays."""
+
+NewRows: TypeAlias = "Data | ArrayLike | None"
+"""A table, or rows of the design if the model was made from arrays; None for the rows fitted."""
+
+Clusters: TypeAlias = "PerRow | pd.DataFrame | Sequence[PerRow]"
+"""Each row's cluster, in one way of clustering or in several."""
+
+Hypotheses: TypeAlias = "str | Sequence[str] | ArrayLike | tuple[ArrayLike, ArrayLike] | None"
+"""Rβ = q as text, as a matrix R, or as a pair (R, q)."""
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+"""What decides random draws."""
+
+Canvas: TypeAlias = "Axes | None"
+"""Matplotlib's axes to draw on, or None for new ones."""
+
+Drawn: TypeAlias = "Axes | Array"
+"""The axes that were drawn on, or an array of them."""
