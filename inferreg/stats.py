@@ -3,9 +3,8 @@
 `inferreg.diagnostics` has the same checks on a result, where they allow for weights and factors.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inferreg.errors import DataError
 from inferreg.inference.reference import chi2_tail
@@ -15,8 +14,17 @@ from inferreg.results.anova import anova_lm
 __all__ = ["anova_lm", "durbin_watson", "het_breuschpagan", "variance_inflation_factor"]
 
 
-def durbin_watson(resids: Any) -> float:
+def durbin_watson(resids: ArrayLike) -> float:
     """Σ(eₜ − eₜ₋₁)² / Σeₜ².
+
+    Parameters
+    ----------
+    resids
+        The residuals, in the order of time.
+
+    Returns
+    -------
+    The statistic, which is near 2 without autocorrelation.
 
     Examples
     --------
@@ -27,8 +35,20 @@ def durbin_watson(resids: Any) -> float:
     return float(np.sum(np.diff(resids) ** 2) / np.sum(resids**2))
 
 
-def het_breuschpagan(resid: Any, exog_het: Any) -> tuple[float, float, float, float]:
-    """The studentised Breusch–Pagan test: n·R² and its p-value, then F and its p-value."""
+def het_breuschpagan(resid: ArrayLike, exog_het: ArrayLike) -> tuple[float, float, float, float]:
+    """The studentised Breusch–Pagan test: n·R² and its p-value, then F and its p-value.
+
+    Parameters
+    ----------
+    resid
+        The residuals.
+    exog_het
+        The columns on which their variance may depend, with a constant.
+
+    Returns
+    -------
+    Those four numbers.
+    """
     fit = OLS(np.asarray(resid, dtype=float) ** 2, exog_het).fit()
     if not fit.k_constant:
         raise DataError("exog_het needs a constant column. Use add_constant.")
@@ -36,10 +56,19 @@ def het_breuschpagan(resid: Any, exog_het: Any) -> tuple[float, float, float, fl
     return statistic, chi2_tail(statistic, fit.df_model), fit.fvalue, fit.f_pvalue
 
 
-def variance_inflation_factor(exog: Any, exog_idx: int, *, standardize: bool = True) -> float:
+def variance_inflation_factor(exog: ArrayLike, exog_idx: int, *, standardize: bool = True) -> float:
     """1/(1 − R²) for one column regressed on the others and a constant. A constant's own is 1.
 
-    With ``standardize=False`` no constant is added, so that without one R² is not centred.
+    Parameters
+    ----------
+    exog, exog_idx
+        The design matrix, and the position of one column in it.
+    standardize
+        False adds no constant, so that without one R² is not centred.
+
+    Returns
+    -------
+    The factor.
 
     Examples
     --------

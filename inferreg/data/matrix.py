@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, count, listing
@@ -118,7 +119,7 @@ def _default_names(names: Sequence[Any]) -> bool:
     return rest in ([f"x{j + 1}" for j in range(len(rest))], list(range(len(rest))))
 
 
-def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") -> Any:
+def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") -> Labelled:
     """Add a column of ones, called ``const`` in a frame.
 
     Parameters
@@ -130,6 +131,10 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
     has_constant
         What to do if a column is constant and not zero: "skip", "add" or "raise". A single row
         always gets the column, unless it has a ``const`` or, in an array, a 1 in its place.
+
+    Returns
+    -------
+    A copy with the column: a frame if `data` is a pandas object, and otherwise an array.
 
     Examples
     --------

@@ -17,6 +17,7 @@ class ModelData:
 
     @property
     def schema(self) -> Schema:
+        """What the model knows of its columns, without the rows."""
         return self.design.schema
 
     @property

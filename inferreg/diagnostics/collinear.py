@@ -88,8 +88,14 @@ def vif(result: Fitted, by: str = "term") -> pd.Series:
 
     Parameters
     ----------
+    result
+        A fitted model.
     by
         "term", or "column" for a plain VIF for each column.
+
+    Returns
+    -------
+    A factor for each term or column.
 
     Examples
     --------
@@ -176,9 +182,15 @@ def collinearity(result: Fitted, center: bool = True) -> Collinearity:
 
     Parameters
     ----------
+    result
+        A fitted model.
     center
         Take the means out first, so that a column's origin does not matter. False keeps the
         constant among the columns, as Belsley does.
+
+    Returns
+    -------
+    The tables, which print as a report.
 
     Examples
     --------

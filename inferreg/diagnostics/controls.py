@@ -1,6 +1,6 @@
 """How a coefficient depends on the other variables in the model."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, product, starmap
@@ -84,7 +84,7 @@ class Sensitivity(Displayable):
 
 
 def specification_sensitivity(
-    result: Fitted, name: Any, candidates: Sequence[Any], *, max_sets: int = 256, seed: int = 0
+    result: Fitted, name: Hashable, candidates: Sequence[Any], *, max_sets: int = 256, seed: int = 0
 ) -> Sensitivity:
     """Fit the model with every set of some controls, and follow one coefficient.
 
@@ -93,6 +93,8 @@ def specification_sensitivity(
 
     Parameters
     ----------
+    result
+        A fitted model.
     name
         The coefficient.
     candidates
@@ -100,6 +102,10 @@ def specification_sensitivity(
         made from arrays, names of its columns.
     max_sets, seed
         If there are more sets than this, a random choice of them, with the empty and full ones.
+
+    Returns
+    -------
+    The coefficient under each set.
 
     Examples
     --------

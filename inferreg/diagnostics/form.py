@@ -21,8 +21,14 @@ def reset(result: Fitted, power: int | Sequence[int] = 3) -> JointTest:
 
     Parameters
     ----------
+    result
+        A fitted model.
     power
         The highest power, so that the default adds the square and the cube; or a list of powers.
+
+    Returns
+    -------
+    The test, with its `statistic` and `pvalue`.
 
     Examples
     --------
@@ -55,6 +61,11 @@ def _powers(values: Array, powers: Sequence[int], rows: Span) -> Array:
 
 def curvature(result: Fitted) -> pd.DataFrame:
     """Add the square of each numeric predictor in turn, and test it.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
 
     Returns
     -------

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.data.block import Block
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.working import Working, span
@@ -160,7 +161,17 @@ class Influence(Displayable):
         return self._working.residuals * self._working.precision / self._slack
 
     def change_without(self, position: int) -> Array:
-        """One row of `dfbeta`, without computing the others."""
+        """One row of `dfbeta`, without computing the others.
+
+        Parameters
+        ----------
+        position
+            The row's place among those used.
+
+        Returns
+        -------
+        The change in each coefficient.
+        """
         row = self._working.rows.collect("DFBETA").take(slice(position, position + 1))
         return self._loadings @ row.dot(self._working.root)[0] * self._steps[position]
 
@@ -195,7 +206,7 @@ class Influence(Displayable):
         return self._fit.params - self.dfbeta
 
     # The names that statsmodels uses for a GLM.
-    d_params = property(lambda self: self.dfbeta)
+    d_params = property(lambda self: self.dfbeta, doc="Another name for `dfbeta`.")
     params_one = params_not_obsi
 
     def _measures(self) -> dict[str, Array]:
@@ -237,11 +248,13 @@ def outlier_test(
     labels: Sequence[Any] | None = None,
     order: bool = False,
     cutoff: float | None = None,
-) -> Any:
+) -> Labelled:
     """Test each row's externally studentised residual, allowing for the number of rows.
 
     Parameters
     ----------
+    result
+        A fitted model.
     method
         "bonf", "sidak", "holm", "hs", "fdr_bh" or "fdr_by".
     alpha

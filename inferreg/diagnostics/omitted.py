@@ -1,5 +1,6 @@
 """What an omitted variable, or an omitted grouping, does to a coefficient."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import PerRow
 from inferreg.data.block import Block
 from inferreg.diagnostics.fitted import (
     ESTIMATE_COLUMNS,
@@ -62,12 +64,23 @@ class Decomposition(Displayable):
         return Report(f"Change in the Coefficient of {self.name}", [table])
 
 
-def omitted_variables(short: Fitted, long: Fitted, name: Any) -> Decomposition:
+def omitted_variables(short: Fitted, long: Fitted, name: Hashable) -> Decomposition:
     """Split the change in a coefficient between two least-squares fits among the added columns.
 
     Exactly, β(short) − β(long) = Σ δₖγₖ, where γₖ is the long model's coefficient of an added
     column and δₖ is the coefficient of `name` when that column is regressed on the short model.
     Unlike adding controls one at a time, this does not depend on their order.
+
+    Parameters
+    ----------
+    short, long
+        The fits without the added columns and with them, on the same rows.
+    name
+        The coefficient.
+
+    Returns
+    -------
+    Each added column's part of the change.
 
     Examples
     --------
@@ -151,15 +164,21 @@ class Reversal(Displayable):
         return Report(f"Coefficient of {self.name} by Group", [table], [note])
 
 
-def sign_reversal(result: Fitted, name: Any, by: Any) -> Reversal:
+def sign_reversal(result: Fitted, name: Hashable, by: PerRow) -> Reversal:
     """Compare a coefficient with its values inside groups.
 
     Parameters
     ----------
+    result
+        A fitted model.
     name
         The coefficient.
     by
         The groups: a column's name, a Series or an array.
+
+    Returns
+    -------
+    The coefficient in all rows and in each group.
 
     Examples
     --------

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import NewRows, PerRow
 from inferreg.core.least_squares import least_squares
 from inferreg.data.block import Block
 from inferreg.data.mask import numbers
@@ -105,7 +106,7 @@ def _interactions(working: Working, groups: Labels, rows: Span) -> Array:
     return np.concatenate([columns * (codes == code) for code in range(1, len(groups.levels))])
 
 
-def chow(result: Fitted, split: Any) -> Stability:
+def chow(result: Fitted, split: PerRow) -> Stability:
     """Chow's test that every coefficient is the same in two or more groups of rows.
 
     Under the classical covariance, F = [(RSS − ΣRSSg)/q] / [ΣRSSg/(n − p − q)], where q counts
@@ -114,9 +115,15 @@ def chow(result: Fitted, split: Any) -> Stability:
 
     Parameters
     ----------
+    result
+        A fitted model.
     split
         How many of the rows used come before the break; or each row's group, as a column's name,
         a Series or an array, such as ``df.year >= 1990``.
+
+    Returns
+    -------
+    The test, with each group's coefficients.
 
     Examples
     --------
@@ -139,7 +146,7 @@ def chow(result: Fitted, split: Any) -> Stability:
     return _stability(working, groups, "Chow Test", "the coefficients are the same in each group")
 
 
-def range_stability(result: Fitted, variable: Any, bins: int | Sequence[float] = 3) -> Stability:
+def range_stability(result: Fitted, variable: PerRow, bins: int | Sequence[float] = 3) -> Stability:
     """Fit the model on sub-ranges of a variable, and test that the coefficients are the same.
 
     The test is `chow` across the ranges. Transforms keep what they learnt from all rows, so that
@@ -147,10 +154,16 @@ def range_stability(result: Fitted, variable: Any, bins: int | Sequence[float] =
 
     Parameters
     ----------
+    result
+        A fitted model.
     variable
         A numeric predictor or any other column, by name; or a Series or an array.
     bins
         How many ranges, of about equal counts; or the values at which to cut.
+
+    Returns
+    -------
+    The test, with each range's coefficients.
 
     Examples
     --------
@@ -196,8 +209,15 @@ def equal_cuts(values: Array, bins: int, counts: Array | None = None) -> Array:
     return np.unique(cuts)
 
 
-def extrapolation(result: Fitted, new: Any) -> pd.DataFrame:
+def extrapolation(result: Fitted, new: NewRows) -> pd.DataFrame:
     """Say which new rows lie beyond the data that the model was fitted on.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
+    new
+        The new rows, as for `predict`.
 
     Returns
     -------

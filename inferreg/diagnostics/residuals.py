@@ -41,8 +41,14 @@ def breusch_pagan(result: Fitted, robust: bool = True) -> JointTest:
 
     Parameters
     ----------
+    result
+        A fitted model.
     robust
         True for Koenker's studentised form; False for the original, which needs normal errors.
+
+    Returns
+    -------
+    The test, with its `statistic` and `pvalue`.
 
     Examples
     --------
@@ -64,6 +70,15 @@ def white(result: Fitted) -> JointTest:
 
     Products that repeat others, such as the square of a dummy, are not counted in the degrees of
     freedom.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
+
+    Returns
+    -------
+    The test, with its `statistic` and `pvalue`.
 
     Examples
     --------
@@ -131,6 +146,15 @@ def jarque_bera(result: Fitted) -> NormalityTest:
     """The Jarque–Bera test of normal errors: n(S²/6 + (K − 3)²/24), referred to χ²(2).
 
     S and K are the `skew` and `kurtosis` of the residuals, after any weighting.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
+
+    Returns
+    -------
+    The test, with its `statistic` and `pvalue`.
 
     Examples
     --------

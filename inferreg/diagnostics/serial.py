@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import PerRow
 from inferreg.core.factorise import complement
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.residuals import least_squares_working
@@ -43,7 +44,7 @@ def _series(result: Fitted, job: str, order_by: Any) -> tuple[Working, Array]:
     return working, times.argsort(kind="stable").to_numpy()
 
 
-def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: Any = None) -> JointTest:
+def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: PerRow = None) -> JointTest:
     """The Breusch–Godfrey test of autocorrelation up to some lag.
 
     The statistic is nR² from regressing the residuals on the design and their own `lags` last
@@ -52,9 +53,17 @@ def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: Any = None) -> J
 
     Parameters
     ----------
+    result
+        A fitted model.
+    lags
+        The highest lag to test.
     order_by
         The time of each row: a column's name, a Series or an array. By default, the dates in the
         index, or else the rows' order.
+
+    Returns
+    -------
+    The test, with its `statistic` and `pvalue`.
 
     Examples
     --------

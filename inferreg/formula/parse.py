@@ -85,6 +85,15 @@ _BARS = [Operator("|", 2, 0), Operator(_DOUBLE_BAR, 2, 0)]
 def quote(name: object) -> str:
     """Make a column's name safe to use in a formula, whatever characters it holds.
 
+    Parameters
+    ----------
+    name
+        The column's name.
+
+    Returns
+    -------
+    The name, quoted if it must be.
+
     Examples
     --------
     >>> print(f"y ~ {quote('weight (kg)')} + {quote('age')}")

@@ -126,7 +126,17 @@ class ROC(Displayable):
         return pd.DataFrame({"threshold": self.thresholds, "fpr": self.fpr, "tpr": self.tpr})
 
     def summary(self, alpha: float = 0.05) -> Report:
-        """The area with its interval, and the sizes of the classes."""
+        """The area with its interval, and the sizes of the classes.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
+        """
         row = [fixed(each, 4) for each in (self.auc, self.auc_se, *self.conf_int(alpha))]
         header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         notes = [

@@ -59,7 +59,7 @@ class Estimates(Displayable):
         return self.tvalue
 
     @property
-    def pvalue(self) -> Any:
+    def pvalue(self) -> Array | float:
         """Two-sided p-values; a number if there is one test."""
         return self.pvalues.squeeze()[()]
 
@@ -69,26 +69,66 @@ class Estimates(Displayable):
         return self.tails() if self.tails else reference.two_sided(self.tvalue, self.df_denom)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """Intervals of level 1 − `alpha`: a row of lower and upper limits for each estimate."""
+        """Intervals of level 1 − `alpha`: a row of lower and upper limits for each estimate.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        An array of two columns.
+        """
         if self.intervals:
             return np.asarray(self.intervals(alpha))
         margin = reference.critical(alpha, self.df_denom) * self.sd
         return np.column_stack([self.effect - margin, self.effect + margin])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The table as a frame."""
+        """The table as a frame.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        The table.
+        """
         letter = "t" if self.use_t else "z"
         columns = ["coef", "std err", letter, f"P>|{letter}|", "Conf. Int. Low", "Conf. Int. Upp."]
         return pd.DataFrame(self.numbers(alpha), list(self.names), columns)
 
     def numbers(self, alpha: float) -> Array:
-        """A row for each estimate: itself, its error, statistic and p-value, and its interval."""
+        """A row for each estimate: itself, its standard error, statistic, p-value and interval.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        An array of six columns.
+        """
         return np.column_stack(
             [self.effect, self.sd, self.tvalue, self.pvalues, self.conf_int(alpha)]
         )
 
     def header(self, alpha: float) -> list[str]:
-        """Headings for `numbers`."""
+        """Headings for `numbers`.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        A heading for each column.
+        """
         letter = "t" if self.use_t else "z"
         return [
             "coef",
@@ -100,12 +140,38 @@ class Estimates(Displayable):
         ]
 
     def table(self, alpha: float = 0.05, ratio: str = "") -> Table:
-        """The table of estimates, errors, tests and intervals; of exp(effect) if a `ratio` is named."""
+        """The table of estimates, standard errors, tests and intervals.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        ratio
+            What exp(effect) is called, such as "odds ratio", to show that.
+
+        Returns
+        -------
+        The table, without title or notes.
+        """
         numbers = self.numbers(alpha)
         return self.table_of(as_ratios(numbers) if ratio else numbers, alpha, ratio)
 
     def table_of(self, every: Array, alpha: float, heading: str = "") -> Table:
-        """The table of other `numbers` for these estimates, which may have another heading."""
+        """The table of other `numbers` for these estimates, which may have another heading.
+
+        Parameters
+        ----------
+        every
+            The numbers, in the order of `numbers`.
+        alpha
+            One less the level of the intervals.
+        heading
+            That of the first column, if not the usual one.
+
+        Returns
+        -------
+        The table, without title or notes.
+        """
         rows, header = [], ["", *self.header(alpha)]
         header[1] = heading or header[1]
         for name, numbers in zip(self.names, every.tolist(), strict=True):
@@ -121,11 +187,31 @@ class Estimates(Displayable):
         return Table(rows, [*header, "df"])
 
     def noting(self, *notes: str) -> Self:
-        """The same with more notes, of which empty ones are left out."""
+        """The same with more notes, of which empty ones are left out.
+
+        Parameters
+        ----------
+        *notes
+            The sentences to add.
+
+        Returns
+        -------
+        A copy.
+        """
         return replace(self, notes=(*self.notes, *filter(None, notes)))
 
     def summary(self, alpha: float = 0.05) -> Report:
-        """The table with its title and notes."""
+        """The table with its title and notes.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
+        """
         return Report(self.title, [self.table(alpha)], self.notes)
 
 

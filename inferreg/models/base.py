@@ -120,7 +120,9 @@ class Model(ModelData):
 
         Parameters
         ----------
-        formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
+        formula, data
+            As for `ols`.
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
             As for `ols`.
 
         Returns
@@ -180,7 +182,17 @@ class Model(ModelData):
         self.design = design
 
     def on_rows(self, positions: Array) -> Self:
-        """The same model on some of its rows, with levels and transforms learnt from those."""
+        """The same model on some of its rows, with levels and transforms learnt from those.
+
+        Parameters
+        ----------
+        positions
+            Which of the rows used to keep.
+
+        Returns
+        -------
+        A new model.
+        """
         model = copy.copy(self)
         model._adopt(self.design.on_rows(positions))
         return model

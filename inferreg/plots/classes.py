@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn, NewRows
 from inferreg.diagnostics.fitted import check_result
 from inferreg.errors import InferregError
 from inferreg.inference import reference
@@ -27,7 +28,7 @@ def _curves(results: Any, data: Any, job: str) -> dict[str, ROC]:
     return {str(name): each.roc(data) for name, each in named.items()}
 
 
-def roc(results: Any, data: Any = None, *, ax: Any = None) -> Any:
+def roc(results: Any, data: NewRows = None, *, ax: Canvas = None) -> Drawn:
     """The ROC curve of a binary model, with the area under it.
 
     Parameters
@@ -36,6 +37,12 @@ def roc(results: Any, data: Any = None, *, ax: Any = None) -> Any:
         A result, a dict of them by name, or what `cross_validate` gave.
     data
         Other rows to score, with the response. By default, those fitted.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------
@@ -59,8 +66,8 @@ def roc(results: Any, data: Any = None, *, ax: Any = None) -> Any:
 
 
 def calibration(
-    results: Any, data: Any = None, *, bins: int = 10, alpha: float = 0.05, ax: Any = None
-) -> Any:
+    results: Any, data: NewRows = None, *, bins: int = 10, alpha: float = 0.05, ax: Canvas = None
+) -> Drawn:
     """The share of events against the mean predicted probability, in bins of about equal size.
 
     True probabilities lie on the diagonal. The rows that were fitted flatter a model, so give

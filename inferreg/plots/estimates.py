@@ -1,10 +1,11 @@
 """Plots of coefficients and their uncertainty."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
@@ -19,8 +20,8 @@ def coefficients(
     alpha: float = 0.05,
     exponentiate: bool = False,
     method: str | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Canvas = None,
+) -> Drawn:
     """Each coefficient as a point with its confidence interval, for one model or several.
 
     Parameters
@@ -33,6 +34,12 @@ def coefficients(
         Show odds or rate ratios. Ratios are drawn on a log scale.
     alpha, method
         One less the level of the intervals, and how they are found, as in `conf_int`.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------
@@ -97,13 +104,25 @@ def legend_labels(results: Any, columns: Sequence[Column]) -> list[str]:
     return labels
 
 
-def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
+def distribution(
+    result: Any, name: Hashable = None, *, alpha: float = 0.05, ax: Canvas = None
+) -> Drawn:
     """The density of `res.distribution(name)`, with the confidence interval shaded.
 
     Parameters
     ----------
+    result
+        A fitted model.
     name
         The coefficient. By default, a panel for each of the first twelve slopes.
+    alpha
+        One less the level of the intervals.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on, or an array of them if there are several panels.
 
     Examples
     --------
@@ -132,8 +151,25 @@ def distribution(result: Any, name: Any = None, *, alpha: float = 0.05, ax: Any 
     return canvas.one_or_all(drawn)
 
 
-def ellipse(result: Any, a: Any, b: Any, alpha: float = 0.05, *, ax: Any = None) -> Any:
+def ellipse(
+    result: Any, a: Hashable, b: Hashable, alpha: float = 0.05, *, ax: Canvas = None
+) -> Drawn:
     """The joint confidence region of two coefficients, and the box of their separate intervals.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
+    a, b
+        The two coefficients.
+    alpha
+        One less the level of the region.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.data.schema import Schema
 from inferreg.errors import InferregError, listing
 from inferreg.formula.indicators import spelt, subject
@@ -15,8 +16,8 @@ from inferreg.tables.terms import Column, columns_of
 
 
 def event_study(
-    results: Any, term: str | None = None, *, alpha: float = 0.05, ax: Any = None
-) -> Any:
+    results: Any, term: str | None = None, *, alpha: float = 0.05, ax: Canvas = None
+) -> Drawn:
     """The coefficients of ``i(period, ...)`` against the period, with the reference at zero.
 
     Parameters

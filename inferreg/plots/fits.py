@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.data.block import as_proportions
 from inferreg.diagnostics.fitted import check_result, with_errors
 from inferreg.errors import FitError, InferregError, listing
@@ -52,13 +53,13 @@ def fit(
     result: Any,
     x: Any = None,
     *,
-    by: Any = None,
+    by: str | None = None,
     at: Mapping[Any, Any] | None = None,
     alpha: float = 0.05,
     bands: bool | None = None,
     obs: bool = True,
-    ax: Any = None,
-) -> Any:
+    ax: Canvas = None,
+) -> Drawn:
     """The data and the fitted curve against one predictor, with its bands.
 
     Other predictors are held at their median or commonest value. The points of a single linear

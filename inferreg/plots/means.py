@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError
 from inferreg.inference.margins.labelled import equations, shown
@@ -20,9 +21,9 @@ def means(
     variables: Any = None,
     *,
     alpha: float = 0.05,
-    ax: Any = None,
+    ax: Canvas = None,
     **options: Any,
-) -> Any:
+) -> Drawn:
     """Adjusted means with their intervals, against the first variable.
 
     Each value of any other variable, group or outcome has its own series. A number with many

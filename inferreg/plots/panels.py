@@ -1,9 +1,11 @@
 """Plots of residuals."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
@@ -23,6 +25,15 @@ def residuals(result: Any) -> Array:
     the residuals against leverage with contours of Cook's distance. A weighted fit's residuals
     are scaled by its weights, and a GLM's are Pearson's. Those of classes and counts are not
     normal even if the model is right, so their means in bins take the place of the Q–Q plot.
+
+    Parameters
+    ----------
+    result
+        A fitted model.
+
+    Returns
+    -------
+    The four axes.
 
     Examples
     --------
@@ -105,7 +116,7 @@ def _cook_contours(ax: Any, rank: float) -> None:
     ax.set(xlim=(0, right), ylim=(bottom, top))
 
 
-def added_variable(result: Any, name: Any = None, *, ax: Any = None) -> Any:
+def added_variable(result: Any, name: Hashable = None, *, ax: Canvas = None) -> Drawn:
     """The response against one column, after both are regressed on all the others.
 
     The slope of the line is the column's coefficient, and the points show which rows decide it.
@@ -113,8 +124,16 @@ def added_variable(result: Any, name: Any = None, *, ax: Any = None) -> Any:
 
     Parameters
     ----------
+    result
+        A fitted model.
     name
         The coefficient. By default, a panel for each of the first twelve slopes.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on, or an array of them if there are several panels.
 
     Examples
     --------

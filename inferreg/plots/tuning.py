@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.report import canvas
 from inferreg.selection.bias_variance import BiasVariance
 
@@ -16,7 +17,7 @@ class _Choice(Protocol):
     def _draw_losses(self, ax: Any) -> Any: ...
 
 
-def cv(source: Any, *, ax: Any = None) -> Any:
+def cv(source: Any, *, ax: Canvas = None) -> Drawn:
     """The out-of-sample loss of each choice, with one standard error either side, and the best.
 
     Parameters
@@ -24,6 +25,12 @@ def cv(source: Any, *, ax: Any = None) -> Any:
     source
         A penalised result that chose its own λ, or its `cv`; or what `select_degree` or
         `cross_validate` gave.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------
@@ -40,10 +47,21 @@ def cv(source: Any, *, ax: Any = None) -> Any:
     return source._draw_losses(ax)
 
 
-def bias_variance(decomposition: Any, *, ax: Any = None) -> Any:
+def bias_variance(decomposition: Any, *, ax: Canvas = None) -> Drawn:
     """Squared bias, variance, noise and their sum, for each procedure that was simulated.
 
     Procedures labelled by numbers, such as degrees, are joined by lines; others are stacked bars.
+
+    Parameters
+    ----------
+    decomposition
+        What `inferreg.bias_variance` gave.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------

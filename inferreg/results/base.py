@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.core.response_map import Identity
 from inferreg.data.block import Block, as_proportions
@@ -24,6 +25,9 @@ from inferreg.report import Displayable, Report, Table, significant
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.statistics import COUNTS, Statistic, TableColumn, values
+
+if TYPE_CHECKING:
+    from inferreg.diagnostics.diagnose import Diagnosis
 
 
 @frozen
@@ -50,10 +54,12 @@ class Results:
 
     @property
     def design(self) -> Design:
+        """The schema, and the rows used if the result still has them."""
         return self.model.design
 
     @property
     def schema(self) -> Schema:
+        """What the model knows of its columns, without the rows."""
         return self.model.design.schema
 
     @cached_property
@@ -70,7 +76,7 @@ class Results:
         return label(values.copy(), None if self._index is None else self._index.view(), columns)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Labelled:
         """The coefficients; NaN for an aliased column."""
         return self._by_name(self.fit.params)
 
@@ -112,12 +118,12 @@ class Results:
         return self.fit.dispersion
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Labelled:
         """The prediction for each row used."""
         return self.predict()
 
     @property
-    def resid(self) -> Any:
+    def resid(self) -> Labelled:
         """The response less the prediction, for each row used."""
         return self._per_row(self.fit.residuals, self._outcomes)
 
@@ -127,13 +133,13 @@ class Results:
     @lazy_on_dask
     def predict(
         self,
-        exog: Any = None,
+        exog: NewRows = None,
         transform: bool = True,
         *,
         which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> Any:
+        offset: PerRow = None,
+        exposure: PerRow = None,
+    ) -> Labelled:
         """Predict the response: one value for each row given, NaN where a predictor is missing.
 
         Parameters
@@ -147,6 +153,10 @@ class Results:
             "mean", or "linear" for the linear predictor.
         offset, exposure
             For the new rows, if the model was given them as arrays.
+
+        Returns
+        -------
+        The predictions, with the rows' index if they have one.
         """
         fit, outcomes = self._on_scale(which)
         new = self._encode(exog, transform, offset, exposure)
@@ -200,7 +210,19 @@ class Results:
         return new.wrap(found, columns)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
-        """A frame with a row for each coefficient, or with `exponentiate` for each ratio."""
+        """A frame with a row for each coefficient, or with `exponentiate` for each ratio.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        exponentiate
+            Give odds ratios or rate ratios, exp(coef).
+
+        Returns
+        -------
+        The estimates with their standard errors, tests and intervals, where those exist.
+        """
         numbers = self._numbers(alpha)
         if exponentiate and self.fit.response.ratio_name:
             numbers = self._as_ratios(numbers)
@@ -243,11 +265,20 @@ class Results:
         total, weight = self.design.rows.reduce(_response_total)
         return float(total / weight)
 
-    def augment(self, data: Any = None) -> pd.DataFrame:
+    def augment(self, data: NewRows = None) -> pd.DataFrame:
         """The model's columns on the rows used, with `fitted` and `resid`.
 
         Given `data`, all its rows and columns, with `fitted` alone. A name that is taken gets
         a dot before it.
+
+        Parameters
+        ----------
+        data
+            A table to predict for. By default, the rows used in the fit.
+
+        Returns
+        -------
+        A new frame.
         """
         if data is not None:
             return self._beside(data, {"fitted": self.predict(data)})
@@ -290,6 +321,10 @@ class Results:
             Show odds ratios or rate ratios, exp(coef).
         method
             How the intervals are found, as in `conf_int`: "profile", for a likelihood.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
         """
         if xname is not None and len(xname) != len(self.names):
             raise InferregError(f"xname needs a name for each of {len(self.names)} coefficients.")
@@ -334,14 +369,20 @@ class Results:
         """The same fit as a result of a wider kind, if that has more checks and comparisons."""
         return self
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> "Diagnosis":
         """What is wrong with the fit, most serious first, in plain words."""
         from inferreg.diagnostics.diagnose import diagnose
 
         return diagnose(self)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the result, without any rows of data, to a file that `inferreg.load` opens."""
+        """Write the result, without any rows of data, to a file that `inferreg.load` opens.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         from inferreg.storage.archive import save
 
         save(self, path)

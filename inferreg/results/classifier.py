@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
@@ -76,13 +78,13 @@ class Classifier(_Results):
     @lazy_on_dask
     def classify(
         self,
-        exog: Any = None,
-        costs: Any = None,
+        exog: NewRows = None,
+        costs: ArrayLike | None = None,
         *,
         transform: bool = True,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> Any:
+        offset: PerRow = None,
+        exposure: PerRow = None,
+    ) -> Labelled:
         """The most probable class of each row, or the one of least expected cost.
 
         Parameters
@@ -92,6 +94,10 @@ class Classifier(_Results):
         costs
             ``costs[i][j]`` is the cost of choosing class j when the truth is class i, in the order
             of `classes`. A frame is matched by its labels.
+
+        Returns
+        -------
+        A label for each row.
         """
         matrix = None if costs is None else cost_matrix(costs, self.classes)
         labels = pd.Series(self.classes).to_numpy()
@@ -106,18 +112,45 @@ class Classifier(_Results):
         return label(labels, getattr(predicted, "index", None))
 
     @requires("classes")
-    def pred_table(self, threshold: float | None = None, *, costs: Any = None) -> Array:
+    def pred_table(
+        self, threshold: float | None = None, *, costs: ArrayLike | None = None
+    ) -> Array:
         """Counts of the rows used by true class (row) and predicted class (column), as an array.
 
-        Of two classes, the second is predicted where its probability exceeds the `threshold`.
+        Parameters
+        ----------
+        threshold
+            Of two classes, the second is predicted where its probability exceeds this.
+        costs
+            As for `classify`.
+
+        Returns
+        -------
+        A square array.
         """
         return self.confusion(threshold=threshold, costs=costs).to_numpy()
 
     @requires("classes")
     def confusion(
-        self, data: Any = None, *, threshold: float | None = None, costs: Any = None
+        self,
+        data: NewRows = None,
+        *,
+        threshold: float | None = None,
+        costs: ArrayLike | None = None,
     ) -> pd.DataFrame:
-        """`pred_table` with the classes' labels, on the rows used or on other `data`."""
+        """`pred_table` with the classes' labels, on the rows used or on other `data`.
+
+        Parameters
+        ----------
+        data
+            A table with the response. By default, the rows used in the fit.
+        threshold, costs
+            As for `pred_table`.
+
+        Returns
+        -------
+        A square frame.
+        """
         if threshold is not None:
             if costs is not None or len(self.classes) > 2:
                 raise InferregError("threshold is for two classes and no costs. Give costs alone.")
@@ -129,8 +162,17 @@ class Classifier(_Results):
         return pd.DataFrame(counts, actual, predicted)
 
     @requires("_event")
-    def roc(self, data: Any = None) -> ROC:
+    def roc(self, data: NewRows = None) -> ROC:
         """The ROC curve, with its `auc`, on the rows used or on other `data` with the response.
+
+        Parameters
+        ----------
+        data
+            A table with the response. By default, the rows used in the fit.
+
+        Returns
+        -------
+        The curve.
 
         Examples
         --------

@@ -1,6 +1,6 @@
 """Results with a covariance, and so with standard errors, intervals and tests."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import field, replace
 from functools import cached_property, partial
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Clusters, Hypotheses, Labelled, NewRows, PerRow, Seed
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Offer, Specification
@@ -105,7 +107,7 @@ class InferentialResults(Results):
         return sizes[0] if len(sizes) == 1 else sizes
 
     @property
-    def df_resid_inference(self) -> Any:
+    def df_resid_inference(self) -> "Labelled | float":
         """The degrees of freedom of the t tests: one number, or under CR2 one for each."""
         df = self.coefficients.estimates.df_denom
         return self._by_name(np.where(self.fit.aliased, np.nan, df)) if np.ndim(df) else df
@@ -113,7 +115,17 @@ class InferentialResults(Results):
     def get_robustcov_results(
         self, cov_type: str | None = None, use_t: bool | None = None, **cov_kwds: Any
     ) -> Self:
-        """The same fit under another covariance, by default HC1. `cov_kwds` are as in `fit`."""
+        """The same fit under another covariance, by default HC1.
+
+        Parameters
+        ----------
+        cov_type, use_t, **cov_kwds
+            As for the model's `fit`.
+
+        Returns
+        -------
+        A new result with the same coefficients.
+        """
         cluster, use_t = (
             cov_kwds.pop("cluster", None),
             self.covariance.use_t if use_t is None else use_t,
@@ -125,26 +137,37 @@ class InferentialResults(Results):
         )
 
     @property
-    def bse(self) -> Any:
+    def bse(self) -> Labelled:
         """The standard errors of the coefficients."""
         return self._by_name(self.coefficients.errors)
 
     @property
-    def tvalues(self) -> Any:
+    def tvalues(self) -> Labelled:
         """Each coefficient over its standard error."""
         return self._by_name(self.coefficients.estimates.tvalue)
 
     @property
-    def pvalues(self) -> Any:
+    def pvalues(self) -> Labelled:
         """Two-sided p-values for each coefficient being zero."""
         return self._by_name(self.coefficients.estimates.pvalues)
 
-    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Any:
-        """Intervals of level 1 − `alpha` for the coefficients: columns 0 and 1 are the limits.
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Labelled:
+        """Intervals of level 1 − `alpha` for the coefficients.
 
         A likelihood also has ``method="profile"``, for the values that a likelihood-ratio test does
         not reject. Those need not be symmetric, and cover better in small samples. The default is
         "wald", unless the summary says otherwise.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        method
+            "wald" or "profile".
+
+        Returns
+        -------
+        The lower and upper limits, as columns 0 and 1.
         """
         estimates = self.coefficients.estimates
         if method is None:
@@ -169,8 +192,22 @@ class InferentialResults(Results):
         vars(shown)["coefficients"] = coefficients
         return shown
 
-    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
-        """The covariance of the coefficients, of those in `column`, or of `r_matrix` times them."""
+    def cov_params(
+        self, r_matrix: ArrayLike | None = None, column: ArrayLike | None = None
+    ) -> Labelled:
+        """The covariance of the coefficients, of those in `column`, or of `r_matrix` times them.
+
+        Parameters
+        ----------
+        r_matrix
+            A matrix R, for the covariance of Rβ.
+        column
+            The names or positions of some coefficients.
+
+        Returns
+        -------
+        The matrix, labelled if the coefficients are.
+        """
         coefficients = self.coefficients
         if r_matrix is not None:
             hypothesis = restrictions(r_matrix, self.names)
@@ -184,7 +221,9 @@ class InferentialResults(Results):
         index = None if self._index is None else self._index[chosen]
         return label(matrix, index, index) if np.ndim(column) else matrix[0, 0]
 
-    def distribution(self, name: Any = None, *, sigma: float | None = None) -> Any:
+    def distribution(
+        self, name: Hashable | list[Hashable] = None, *, sigma: float | None = None
+    ) -> Any:
         """The coefficients' distribution as a frozen SciPy object, centred on the estimate.
 
         Parameters
@@ -195,6 +234,10 @@ class InferentialResults(Results):
         sigma
             The errors' standard deviation, if it is known. The distribution is then normal with
             covariance σ²(XᵀWX)⁻¹, and otherwise t, or normal if the model is asymptotic.
+
+        Returns
+        -------
+        A distribution with `pdf`, `cdf` and `rvs`.
 
         Examples
         --------
@@ -212,17 +255,31 @@ class InferentialResults(Results):
         known = Covariance("nonrobust", float(sigma), np.inf)
         return replace(self.coefficients, covariance=known).distribution(name)
 
-    def conf_ellipse(self, a: Any, b: Any, alpha: float = 0.05, points: int = 200) -> Any:
+    def conf_ellipse(
+        self, a: Hashable, b: Hashable, alpha: float = 0.05, points: int = 200
+    ) -> Labelled:
         """The boundary of the joint confidence region of two coefficients, as a closed curve.
 
-        The region holds the pairs that `wald_test` does not reject at level `alpha`. The result
-        has a column for `a` and one for `b`.
+        The region holds the pairs that `wald_test` does not reject at level `alpha`.
+
+        Parameters
+        ----------
+        a, b
+            The two coefficients.
+        alpha
+            One less the level of the region.
+        points
+            How many points the curve has.
+
+        Returns
+        -------
+        The points, with a column for `a` and one for `b`.
         """
         curve = self.coefficients.ellipse(a, b, alpha, points)
         names = [self.names[position(name, self.names)] for name in (a, b)]
         return pd.DataFrame(curve, columns=names) if self.schema.labelled else curve
 
-    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Estimates:
+    def t_test(self, r_matrix: Hypotheses, *, use_t: bool | None = None) -> Estimates:
         """Test each of some linear hypotheses, Rβ = q.
 
         Parameters
@@ -231,6 +288,10 @@ class InferentialResults(Results):
             Text such as ``"x1 = x2, x3 = 0"``, a list of such texts, a matrix R, or a pair (R, q).
         use_t
             False for normal tails.
+
+        Returns
+        -------
+        Each estimate, with its standard error, test and interval.
 
         Examples
         --------
@@ -243,16 +304,37 @@ class InferentialResults(Results):
         test = coefficients.t_test(restrictions(r_matrix, self.names))
         return test if use_t or use_t is None else replace(test, df_denom=np.inf)
 
-    def f_test(self, r_matrix: Any) -> JointTest:
-        """Test linear hypotheses together, by F. They are written as for `t_test`."""
+    def f_test(self, r_matrix: Hypotheses) -> JointTest:
+        """Test linear hypotheses together, by F.
+
+        Parameters
+        ----------
+        r_matrix
+            The hypotheses, written as for `t_test`.
+
+        Returns
+        -------
+        The test, with its `statistic` and `pvalue`.
+        """
         return self.wald_test(r_matrix, use_f=True)
 
     def wald_test(
-        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
+        self, r_matrix: Hypotheses, *, use_f: bool | None = None, scalar: bool = True
     ) -> JointTest:
-        """Test linear hypotheses together: by F if `use_f`, which follows `use_t`, or else by χ².
+        """Test linear hypotheses together.
 
-        The statistic is always a number; `scalar` is accepted as statsmodels scripts pass it.
+        Parameters
+        ----------
+        r_matrix
+            The hypotheses, written as for `t_test`.
+        use_f
+            True for F and False for χ². By default it follows `use_t`.
+        scalar
+            Accepted as statsmodels scripts pass it. The statistic is always a number.
+
+        Returns
+        -------
+        The test, with its `statistic` and `pvalue`.
         """
         hypothesis = restrictions(r_matrix, self.names)
         self.coefficients.check_estimable(hypothesis)
@@ -268,8 +350,20 @@ class InferentialResults(Results):
     ) -> "TermTests":
         """Test, for each term, that all its coefficients are zero.
 
-        `skip_single` leaves out terms of one column, `extra_constraints` adds pairs of a name and
-        a hypothesis, and `combine_terms` adds a test of all terms that involve each variable.
+        Parameters
+        ----------
+        skip_single
+            Leave out terms of one column.
+        extra_constraints
+            More tests, as pairs of a name and a hypothesis.
+        combine_terms
+            Variables, for each of which all the terms that involve it are also tested together.
+        scalar
+            Accepted as statsmodels scripts pass it.
+
+        Returns
+        -------
+        The tests, with a row for each in `table`.
         """
         from inferreg.inference.hypotheses.terms import term_tests
 
@@ -285,9 +379,23 @@ class InferentialResults(Results):
     ) -> "Pairwise":
         """Compare every two levels of a factor, with p-values adjusted for their number.
 
-        `method` is "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by",
-        or a list of these. The result is a frame, which is also its own `result_frame`. The
-        differences are those of ``means(term_name, over="balanced", scale="link")``.
+        The differences are those of ``means(term_name, over="balanced", scale="link")``.
+
+        Parameters
+        ----------
+        term_name
+            The factor.
+        method
+            "hs" (Holm–Šidák), "holm", "tukey", "bonferroni", "sidak", "fdr_bh" or "fdr_by"; or a
+            list of these.
+        alpha
+            The level of the tests.
+        factor_labels
+            Text to show in place of the levels.
+
+        Returns
+        -------
+        A frame with a row for each pair, which is also its own `result_frame`.
         """
         from inferreg.inference.hypotheses.pairwise import pairwise
 
@@ -361,7 +469,14 @@ class InferentialResults(Results):
     def delta_method(self, fn: Callable[[Any], Any]) -> Estimates:
         """Estimate a smooth function of `params`, with variance gᵀVg for its gradient g.
 
-        `fn` gives a number, or several as a sequence, Series or dict.
+        Parameters
+        ----------
+        fn
+            A function of `params` that gives a number, or several as a sequence, Series or dict.
+
+        Returns
+        -------
+        Each value, with its standard error, test and interval.
 
         Examples
         --------
@@ -379,11 +494,11 @@ class InferentialResults(Results):
         self,
         kind: str = "pairs",
         reps: int = 1_999,
-        cluster: Any = None,
-        seed: Any = 0,
+        cluster: Clusters = None,
+        seed: Seed = 0,
         weights: str | None = None,
     ) -> "Bootstrap":
-        """Resample the coefficients. The result has `samples`, `bse` and `conf_int`.
+        """Resample the coefficients.
 
         Parameters
         ----------
@@ -394,6 +509,12 @@ class InferentialResults(Results):
             Resample whole clusters. By default those of the fit, if any; False for none.
         reps, seed
             The number of draws, and their seed.
+        weights
+            For "wild", as in `wild_cluster_test`.
+
+        Returns
+        -------
+        The draws, with `samples`, `bse` and `conf_int`.
         """
         from inferreg.inference.resampling.bootstrap import bootstrap
 
@@ -414,7 +535,7 @@ class InferentialResults(Results):
         return options.get("groups") if cluster is None else cluster
 
     def power_coefficients(self) -> Estimates:
-        """The coefficients of x, x², … and their errors, for a model with ``poly(x, k)``.
+        """The coefficients of x, x², … and their standard errors, for a model with ``poly(x, k)``.
 
         They are those of the same model with ``raw=True``, found without its collinearity.
 
@@ -482,20 +603,30 @@ class InferentialResults(Results):
     @lazy_intervals_on_dask
     def get_prediction(
         self,
-        exog: Any = None,
+        exog: NewRows = None,
         transform: bool = True,
-        weights: Any = None,
+        weights: PerRow = None,
         *,
         which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
         average: bool = False,
     ) -> Prediction:
-        """Predictions with standard errors and intervals; see `Prediction.summary_frame`.
+        """Predictions with standard errors and intervals.
 
-        The arguments are those of `predict`, and the new rows' precision `weights`, which a
-        weighted fit needs for its intervals for new observations. With `average`, the result has
-        one row: the mean of the predictions for the complete rows.
+        Parameters
+        ----------
+        exog, transform, which, offset, exposure
+            As for `predict`.
+        weights
+            The new rows' precision weights, which a weighted fit needs for its intervals for new
+            observations.
+        average
+            Give one row: the mean of the predictions for the complete rows.
+
+        Returns
+        -------
+        The predictions, whose `summary_frame` has the intervals.
         """
         (fit, outcomes), new = (
             self._on_scale(which),
@@ -564,7 +695,17 @@ class InferentialResults(Results):
             return None
 
     def summary2(self, alpha: float = 0.05) -> "FrameSummary":
-        """The summary, with its `tables` as frames of unrounded numbers."""
+        """The summary, with its `tables` as frames of unrounded numbers.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        The summary.
+        """
         estimates, report = self.coefficients.estimates, self.summary(alpha=alpha)
         columns = ["Coef.", "Std.Err.", *estimates.header(alpha)[2:]]
         coefficients = pd.DataFrame(estimates.numbers(alpha), list(self.names), columns)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from inferreg.arguments import Labelled
 from inferreg.core.likelihood import LikelihoodFit
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import FitError, NotApplicable, check_choice
@@ -41,12 +42,12 @@ class Likelihood(_Results):
         return {"converged": self.converged, "iterations": self.fit.iterations}
 
     @property
-    def mu(self) -> Any:
+    def mu(self) -> Labelled:
         """The fitted means. As in statsmodels, they carry no labels."""
         return self.design.rows.per_row(self.fit.predict)
 
     @property
-    def resid_response(self) -> Any:
+    def resid_response(self) -> Labelled:
         """The same as `resid`."""
         return self.resid
 
@@ -56,12 +57,12 @@ class Likelihood(_Results):
         return self.fit.deviance
 
     @property
-    def resid_pearson(self) -> Any:
+    def resid_pearson(self) -> Labelled:
         """(y − μ)·√(w/V(μ)), for each row used."""
         return self._per_row(partial(self.fit.residuals, kind="pearson"), self._outcomes)
 
     @property
-    def resid_deviance(self) -> Any:
+    def resid_deviance(self) -> Labelled:
         """The root of each row's deviance, with the sign of y − μ if there is one mean."""
         return self._per_row(partial(self.fit.residuals, kind="deviance"))
 
@@ -120,7 +121,17 @@ class MaximumLikelihood(Likelihood):
         return self.pseudo_rsquared("mcf")
 
     def pseudo_rsquared(self, kind: str = "cs") -> float:
-        """A pseudo-R²: "cs" (Cox and Snell), "mcf" (McFadden), "nagelkerke" or "deviance"."""
+        """A pseudo-R².
+
+        Parameters
+        ----------
+        kind
+            "cs" (Cox and Snell), "mcf" (McFadden), "nagelkerke" or "deviance".
+
+        Returns
+        -------
+        The share explained.
+        """
         kind = {"cox": "cs", "lr": "cs", "mcfadden": "mcf"}.get(kind.lower(), kind.lower())
         check_choice("kind", kind, ("cs", "mcf", "nagelkerke", "deviance"))
         if kind == "deviance" or (kind == "mcf" and self.schema.sampled):
@@ -208,7 +219,17 @@ class MaximumLikelihood(Likelihood):
         return [] if self.scale == 1 else [f"The dispersion is {significant(self.scale)}."]
 
     def compare_lr_test(self, restricted: Self) -> tuple[float, float, float]:
-        """The likelihood-ratio test of a model nested in this one: χ², its p-value and its df."""
+        """The likelihood-ratio test of a model nested in this one: χ², its p-value and its df.
+
+        Parameters
+        ----------
+        restricted
+            The smaller model, fitted on the same rows.
+
+        Returns
+        -------
+        The statistic, its p-value and its degrees of freedom.
+        """
         from inferreg.results.anova import anova_lm
 
         if with_errors(restricted, "compare_lr_test").fit.n_parameters >= self.fit.n_parameters:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import PerRow
 from inferreg.data.block import Block, as_proportions
 from inferreg.data.design import MemoryDesign
 from inferreg.data.folds import fold_of
@@ -165,8 +166,8 @@ class _HeldOut:
 
 def cross_validate(
     models: Any,
-    folds: Any = 10,
-    groups: Any = None,
+    folds: PerRow = 10,
+    groups: PerRow = None,
     seed: int | None = 0,
     *,
     loss: str | RowLoss | None = None,
@@ -197,6 +198,10 @@ def cross_validate(
         "absolute", or a function of the response and the prediction that gives each row's loss.
         For classes, also "misclassification", "brier", "log", or "auc", whose loss is one less
         the area under each fold's ROC curve.
+
+    Returns
+    -------
+    Each model's loss with its standard error, and the `best`.
 
     Examples
     --------

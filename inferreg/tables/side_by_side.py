@@ -42,7 +42,7 @@ def summary_col(
     label: str = "",
     notes: Sequence[str] = (),
 ) -> Report:
-    """A table with a column for each model: estimates over their errors, and facts of the fit.
+    """A table with a column for each model: estimates over standard errors, and facts of the fit.
 
     A quantile process gets a column for each quantile, and a multinomial fit one for each class.
     Wherever terms are named, a factor's name stands for all its columns.
@@ -87,6 +87,8 @@ def summary_col(
         as `fe_present` and `fe_absent`.
     caption, label, notes
         The title, the name by which LaTeX refers to the table, and lines to put under it.
+    fe_present, fe_absent
+        The words for yes and no.
 
     Returns
     -------

@@ -112,7 +112,7 @@ class EffectsSystem:
             raise FitError(
                 f"This needs leverages, and so a dense matrix for {size:,} closely connected "
                 f"levels of the absorbed factors; the limit is {_LARGEST_FACTORISED:,}. "
-                "HC0, HC1 and clustered errors need none."
+                "HC0, HC1 and clustered standard errors need none."
             )
         scale = 1 / np.sqrt(np.where(self._mass > 0, self._mass, 1))
         scaled = self._explicit_core().toarray() * scale * scale[:, None]

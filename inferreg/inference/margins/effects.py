@@ -89,7 +89,17 @@ class MarginalEffects(Estimates):
         return [self.heading, *super().header(alpha)[1:]]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each variable, or each class and variable, under statsmodels' headings."""
+        """A row for each variable, or each class and variable, under statsmodels' headings.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        The table.
+        """
         letter = "t" if self.use_t else "z"
         columns = [self.heading, "Std. Err.", letter, f"Pr(>|{letter}|)"]
         columns += ["Conf. Int. Low", "Cont. Int. Hi."]

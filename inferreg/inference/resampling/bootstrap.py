@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from inferreg.arguments import Labelled
 from inferreg.core.fit import Fit
 from inferreg.data.design import Design
 from inferreg.data.rows import MemoryRows
@@ -71,12 +72,12 @@ class Bootstrap(Displayable):
         return len(self.draws)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Labelled:
         """The fit's coefficients."""
         return self.shaped(self.estimate)
 
     @property
-    def samples(self) -> Any:
+    def samples(self) -> Labelled:
         """A row for each draw and a column for each coefficient."""
         if isinstance(self.params, np.ndarray):
             return self.draws.copy()
@@ -87,22 +88,22 @@ class Bootstrap(Displayable):
         return pd.DataFrame(self.draws - self.estimate)
 
     @property
-    def bse(self) -> Any:
+    def bse(self) -> Labelled:
         """The standard deviation of each coefficient's draws."""
         return self.shaped(self._frame.std().to_numpy())
 
     @property
-    def bias(self) -> Any:
+    def bias(self) -> Labelled:
         """The mean of each coefficient's draws, less its estimate."""
         return self.shaped(self._frame.mean().to_numpy())
 
-    def cov_params(self) -> Any:
+    def cov_params(self) -> Labelled:
         """The covariance of the draws."""
         matrix, names = self._frame.cov().to_numpy(), list(self.names)
         return matrix if isinstance(self.params, np.ndarray) else pd.DataFrame(matrix, names, names)
 
-    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Any:
-        """Intervals of level 1 − `alpha`, as columns 0 and 1.
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> Labelled:
+        """Intervals of level 1 − `alpha`.
 
         "percentile" takes quantiles of the draws. "bca" moves them for bias and skewness: the
         level Φ(z) becomes Φ(z₀ + (z₀ + z)/(1 − a·(z₀ + z))), where Φ(z₀) is the share of draws below
@@ -112,6 +113,17 @@ class Bootstrap(Displayable):
 
         The default is "studentized" for wild draws of up to 500 rows or clusters, "expanded" with
         under 50 degrees of freedom, and otherwise "percentile".
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        method
+            "percentile", "bca", "expanded" or "studentized".
+
+        Returns
+        -------
+        The lower and upper limits, as columns 0 and 1.
         """
         return self.shaped(self._limits(alpha, method))
 
@@ -152,7 +164,17 @@ class Bootstrap(Displayable):
         return limits
 
     def summary_frame(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
-        """A row for each coefficient: its estimate, bias, standard error and interval."""
+        """A row for each coefficient: its estimate, bias, standard error and interval.
+
+        Parameters
+        ----------
+        alpha, method
+            As for `conf_int`.
+
+        Returns
+        -------
+        The table.
+        """
         numbers = [
             self.estimate,
             self._frame.mean(),
@@ -163,7 +185,17 @@ class Bootstrap(Displayable):
         return pd.DataFrame(np.column_stack(numbers), list(self.names), columns)
 
     def summary(self, alpha: float = 0.05, method: str | None = None) -> Report:
-        """That table with its title and notes."""
+        """That table with its title and notes.
+
+        Parameters
+        ----------
+        alpha, method
+            As for `conf_int`.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
+        """
         table = Table.from_frame(self.summary_frame(alpha, method), blank=False)
         intervals = (
             f"{count(self.reps, 'draw')}, with {_INTERVALS[self._method(method)]} intervals."

@@ -86,7 +86,17 @@ class WildClusterTest(Displayable):
         return float((extreme + (not self.enumerated)) / (self.reps + (not self.enumerated)))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """The least and greatest null values that the test does not reject at level `alpha`."""
+        """The least and greatest null values that the test does not reject at level `alpha`.
+
+        Parameters
+        ----------
+        alpha
+            The level of the test.
+
+        Returns
+        -------
+        The two limits.
+        """
         check_fraction("alpha", alpha)
         gaps = np.array([self._edge(alpha, side) for side in (1, -1)])
         return self.effect - gaps * self.unit
@@ -105,7 +115,17 @@ class WildClusterTest(Displayable):
         return side * outside
 
     def summary(self, alpha: float = 0.05) -> Report:
-        """The estimate with its test and interval."""
+        """The estimate with its test and interval.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
+        """
         row = [
             self.hypothesis,
             significant(self.effect),

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 
-from inferreg.arguments import Data, PerRow
+from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import clustered
 from inferreg.covariance.groups import clusters_of
@@ -113,16 +113,16 @@ class ConditionalLogitResults(MaximumLikelihood, InferentialResults):
         return self.fit.n_strata_dropped
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Labelled:
         """Each row's probability of being a case, given its stratum's number of them."""
         return self._per_row(lambda block: block.extras[CHANCE])
 
     @property
-    def mu(self) -> Any:
+    def mu(self) -> Labelled:
         """`fittedvalues`, without labels."""
         return np.asarray(self.fittedvalues)
 
-    def probabilities(self, data: Data, strata: PerRow, *, offset: PerRow = None) -> Any:
+    def probabilities(self, data: Data, strata: PerRow, *, offset: PerRow = None) -> Labelled:
         """For new rows, each one's probability of being the one that is chosen in its stratum.
 
         Parameters

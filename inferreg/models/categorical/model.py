@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -34,7 +34,16 @@ def mnlogit(
     """The multinomial logit from a formula: log(pₖ / p₀) = xβₖ for each class k but the first.
 
     The response holds labels or numbers. The reference is the first in sorted order, or in a
-    categorical's own. The other arguments are those of `ols`.
+    categorical's own.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, sampling_weights, subset, missing, panel
+        As for `ols`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -91,21 +100,33 @@ class MNLogit(Model):
 
     def fit(
         self,
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         *,
         method: str = "newton",
         maxiter: int = 100,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         tol: float | None = None,
-        disp: Any = False,
-        full_output: Any = True,
+        disp: bool = False,
+        full_output: bool = True,
     ) -> MultinomialResults:
-        """Fit the model. The arguments are as for `GLM.fit`, without Firth's method."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        start_params, method, maxiter, cov_type, cov_kwds, use_t, cluster, strata, fpc, tol, disp
+            As for `GLM.fit`, without Firth's method.
+        full_output
+            As for `GLM.fit`, without Firth's method.
+
+        Returns
+        -------
+        The result.
+        """
         check_method(method, maxiter)
         rows, classes = self.design.rows, self._classes()
         start = starting_theta(start_params, Coordinates.of(rows), len(classes) - 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled, NewRows
 from inferreg.covariance.specification import Specification
 from inferreg.errors import FitError, check_choice
 from inferreg.inference.coefficients import Coefficients
@@ -37,11 +38,11 @@ class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialR
     fit: MultiIndexFit
 
     @property
-    def thresholds(self) -> Any:
+    def thresholds(self) -> Labelled:
         """The cut points."""
         return self.params[self.fit.blocks[0].stop :]
 
-    def augment(self, data: Any = None) -> pd.DataFrame:
+    def augment(self, data: NewRows = None) -> pd.DataFrame:
         """Add the most probable class, `fitted`, and the probability of each.
 
         Parameters

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from inferreg.arguments import Labelled, NewRows
 from inferreg.data.schema import label
 from inferreg.models.categorical.classes import with_probabilities
 from inferreg.models.categorical.solver import MultinomialFit
@@ -51,7 +52,7 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         return pd.Index(self.classes[1:], tupleize_cols=False)
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Labelled:
         """As in statsmodels, the log odds against the first class. `predict` gives probabilities."""
         return self._per_row(self.fit.predictor, self._class_index)
 
@@ -60,12 +61,34 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         """The sum of the squared Pearson residuals."""
         return self.design.rows.reduce(partial(pearson_chi2, self.fit))
 
-    def augment(self, data: Any = None) -> pd.DataFrame:
-        """The model's columns, or all of `data`, with the class `fitted` and each probability."""
+    def augment(self, data: NewRows = None) -> pd.DataFrame:
+        """The model's columns, or all of `data`, with the class `fitted` and each probability.
+
+        Parameters
+        ----------
+        data
+            A table to predict for. By default, the rows used in the fit.
+
+        Returns
+        -------
+        A new frame.
+        """
         return with_probabilities(self, data)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
-        """A frame with a row for each coefficient, named by its `outcome` and its `term`."""
+        """A frame with a row for each coefficient, named by its `outcome` and its `term`.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        exponentiate
+            Give odds ratios or rate ratios, exp(coef).
+
+        Returns
+        -------
+        The estimates with their standard errors, tests and intervals, where those exist.
+        """
         columns = self.schema.coding.names
         frame = (
             super()
@@ -86,7 +109,17 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         exponentiate: bool = False,
         method: str | None = None,
     ) -> Report:
-        """The report. `xname` may name just the design's columns."""
+        """The report. `xname` may name just the design's columns.
+
+        Parameters
+        ----------
+        yname, xname, title, alpha, slim, exponentiate, method
+            As for `Results.summary`.
+
+        Returns
+        -------
+        A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
+        """
         if xname is not None and len(xname) == len(self.schema.coding.names):
             xname = self.fit.names(xname)
         return super().summary(

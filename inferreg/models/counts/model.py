@@ -285,7 +285,15 @@ class ZeroInflated(_TwoPart):
 
 
 class Hurdle(_TwoPart):
-    """A hurdle model on arrays. The arguments are those of `ZeroInflated`."""
+    """A hurdle model on arrays.
+
+    Parameters
+    ----------
+    endog, exog, inflation, family, weights, freq_weights, sampling_weights, offset, exposure
+        As for `ZeroInflated`.
+    missing
+        As for `ZeroInflated`.
+    """
 
     from_formula = staticmethod(hurdle)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, PerRow
+from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.selection import SelectedDesign
@@ -83,7 +83,7 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
         offset: PerRow = None,
         exposure: PerRow = None,
         y_values: ArrayLike | None = None,
-    ) -> Any:
+    ) -> Labelled:
         """Predict the mean, or the chance of zero or of each count.
 
         Parameters

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.build import from_formula, response_columns
 from inferreg.data.design import Design, Request
@@ -61,8 +61,12 @@ def gam(
         A table in memory.
     family
         One of `inferreg.families`; Gaussian by default.
-    weights, freq_weights, offset, exposure, subset, missing, panel
+    weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `glm`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -189,11 +193,11 @@ class GAM(Model):
         use_t: bool | None = None,
         *,
         smoothing: Any = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         maxiter: int = 100,
-        disp: Any = False,
+        disp: bool = False,
     ) -> GAMResults:
         """Fit the model, with each smooth's λ chosen by restricted maximum likelihood.
 
@@ -210,6 +214,10 @@ class GAM(Model):
             one for each, or a dict for some of them by name.
         maxiter, disp
             The most Newton steps at any one λ; and an option of statsmodels', which is ignored.
+
+        Returns
+        -------
+        The result.
         """
         check_choice("method", str(method).upper(), ("REML",))
         check_method("newton", maxiter)

@@ -1,7 +1,6 @@
 """The plot of a smooth."""
 
-from typing import Any
-
+from inferreg.arguments import Canvas, Drawn
 from inferreg.data.design import MemoryDesign
 from inferreg.models.gam.results import GAMResults
 from inferreg.report import canvas
@@ -9,20 +8,30 @@ from inferreg.report import canvas
 
 def smooth(
     result: GAMResults,
-    name: Any = None,
+    name: str | None = None,
     *,
     alpha: float = 0.05,
     residuals: bool = True,
-    ax: Any = None,
-) -> Any:
+    ax: Canvas = None,
+) -> Drawn:
     """A smooth term of an additive model, with its band, on the scale of the linear predictor.
 
     Parameters
     ----------
+    result
+        A fitted GAM.
     name
         The term, as ``"s(x)"`` or ``"x"``. By default, a panel for each.
     residuals
         Whether to show the partial residuals, if the result has its data and is Gaussian.
+    alpha
+        One less the level of the band.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on, or an array of them if there are several panels.
 
     Examples
     --------

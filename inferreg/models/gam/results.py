@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.effective import EffectiveCovariance, few_clusters
 from inferreg.covariance.groups import clusters_of
@@ -51,6 +52,9 @@ from inferreg.results.statistics import (
     TableColumn,
     decimals,
 )
+
+if TYPE_CHECKING:
+    from inferreg.inference.hypotheses.terms import TermTests
 
 _NEGLIGIBLE_NOISE = 1 / 50
 
@@ -128,7 +132,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         return self.fit.family
 
     @property
-    def resid_working(self) -> Any:
+    def resid_working(self) -> Labelled:
         """(y − μ)·g′(μ), on the scale of the linear predictor."""
         return self._per_row(partial(self.fit.residuals, kind="working"))
 
@@ -215,8 +219,18 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         extra_constraints: Sequence[tuple[str, Any]] | None = None,
         combine_terms: Sequence[str] | None = None,
         scalar: bool = True,
-    ) -> Any:
-        """Test each term, as for any model; a term that is one curve has its `smooth_tests` row."""
+    ) -> "TermTests":
+        """Test each term, as for any model; a term that is one curve has its `smooth_tests` row.
+
+        Parameters
+        ----------
+        skip_single, extra_constraints, combine_terms, scalar
+            As for `InferentialResults.wald_test_terms`.
+
+        Returns
+        -------
+        The tests, with a row for each in `table`.
+        """
         tests = super().wald_test_terms(skip_single, extra_constraints, combine_terms)
         table, own = tests.table.astype(float), self.smooth_tests()
         names = own.index.intersection(table.index)
@@ -286,7 +300,17 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         return float(np.fmax(own, fit.dispersion) / np.sum(fit.in_basis(fit.constant) ** 2))
 
     def partial_residuals(self, name: str | None = None) -> pd.DataFrame:
-        """For each row that a smooth applies to, its `x` and the curve plus its working `residual`."""
+        """For each row that a smooth applies to, its `x` and the curve plus its working `residual`.
+
+        Parameters
+        ----------
+        name
+            The smooth, as ``"s(x)"`` or ``"x"``. It may be left out if there is one.
+
+        Returns
+        -------
+        A frame of those two columns.
+        """
         term, index = self._term(name), self.design.frame("partial_residuals").index
         residuals = self.design.rows.per_row(partial(partial_residuals, self.fit, term))
         frame = pd.DataFrame({"x": term.arguments(self.design), "residual": residuals}, index)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from inferreg import families
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.groups import group_specs
 from inferreg.covariance.specification import Specification
@@ -25,6 +25,9 @@ from inferreg.models.glm.options import check_method, precision_weights, startin
 from inferreg.models.glm.overdispersion import fit_negative_binomial, with_alpha
 from inferreg.models.glm.results import GLMResults
 from inferreg.models.glm.solver import GLMFit, fit_glm
+
+if TYPE_CHECKING:
+    from inferreg.models.penalised.results import PenalisedResults
 
 
 def glm(
@@ -46,13 +49,17 @@ def glm(
 
     Parameters
     ----------
-    formula, data, freq_weights, offset, exposure, subset, missing, panel
+    formula, data, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `ols`.
     family
         One of `inferreg.families`, with its link g. The default is Gaussian. A binomial response
         is 0 or 1, Boolean, two labels, a proportion, or ``successes + failures``.
     weights, var_weights
         Two names for the precision weights w. For a proportion they are the numbers of trials.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -84,6 +91,8 @@ class GLM(Model):
         The response and the design matrix. No intercept is added: see `add_constant`.
     family, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `glm`.
+    var_weights
+        Another name for `weights`.
 
     Examples
     --------
@@ -132,7 +141,7 @@ class GLM(Model):
 
     def fit(
         self,
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         *,
         method: str = "newton",
         maxiter: int = 100,
@@ -141,12 +150,12 @@ class GLM(Model):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         tol: float | None = None,
-        disp: Any = False,
-        full_output: Any = True,
+        disp: bool = False,
+        full_output: bool = True,
     ) -> GLMResults:
         """Fit the model, or raise `FitError` if it has no finite estimate or does not converge.
 
@@ -172,6 +181,10 @@ class GLM(Model):
             where the dispersion is estimated.
         tol, disp, full_output
             Accepted as statsmodels scripts pass them. The fit is silent, and to full precision.
+
+        Returns
+        -------
+        The result.
         """
         firth = check_method(method, maxiter, "firth") == "firth"
         check_choice("information", information, (None, "expected", "observed"))
@@ -222,9 +235,30 @@ class GLM(Model):
         return model, fit, asked
 
     def fit_regularized(
-        self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
-    ) -> Any:
-        """The elastic net on the per-observation scale, without standardising."""
+        self,
+        method: str = "elastic_net",
+        alpha: ArrayLike = 0.0,
+        L1_wt: float = 1.0,
+        **options: Any,
+    ) -> PenalisedResults:
+        """The elastic net on the per-observation scale, without standardising.
+
+        Parameters
+        ----------
+        method
+            "elastic_net".
+        alpha
+            The strength of the penalty, for all columns or for each. The intercept's is not used.
+        L1_wt
+            The lasso's share of the penalty.
+        **options
+            ``refit=True`` frees the selected columns of the penalty. statsmodels' options for its
+            search are accepted and not needed.
+
+        Returns
+        -------
+        The penalised result.
+        """
         from inferreg.models.penalised.model import fit_regularized
 
         return fit_regularized(self, self.family, method, alpha, L1_wt, **options)
@@ -279,14 +313,25 @@ class _NamedGLM(GLM):
     def fit_regularized(
         self,
         method: str | None = None,
-        alpha: Any = 0.0,
+        alpha: ArrayLike = 0.0,
         L1_wt: float | None = None,
         **options: Any,
-    ) -> Any:
+    ) -> PenalisedResults:
         """The elastic net, as for `GLM`, if `L1_wt` or ``method="elastic_net"`` is given.
 
         Otherwise it is statsmodels' ``method="l1"`` for these models: the lasso, with `alpha` set
         against the whole log-likelihood and not its mean.
+
+        Parameters
+        ----------
+        method
+            "l1" or "elastic_net".
+        alpha, L1_wt, **options
+            As for `GLM.fit_regularized`.
+
+        Returns
+        -------
+        The penalised result.
         """
         options.pop("disp", None)
         if method == "l1" or (method is None and L1_wt is None):
@@ -310,9 +355,20 @@ def logit(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> Logit:
-    """Logistic regression from a formula: log(p / (1 − p)) = xβ. See `glm` for the arguments.
+    """Logistic regression from a formula: log(p / (1 − p)) = xβ.
 
     True, or the second of two labels, is the event.
+
+    Parameters
+    ----------
+    formula, data
+        As for `glm`.
+    var_weights, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+        As for `glm`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -335,7 +391,13 @@ def logit(
 
 
 class Logit(_NamedGLM):
-    """Logistic regression on arrays. The arguments are those of `GLM`, without a family."""
+    """Logistic regression on arrays.
+
+    Parameters
+    ----------
+    endog, exog, offset, var_weights, weights, freq_weights, sampling_weights, exposure, missing
+        As for `GLM`.
+    """
 
     from_formula = staticmethod(logit)  # type: ignore[assignment]
 
@@ -356,7 +418,18 @@ def probit(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> Probit:
-    """Probit regression from a formula: p = Φ(xβ). See `glm` for the arguments.
+    """Probit regression from a formula: p = Φ(xβ).
+
+    Parameters
+    ----------
+    formula, data
+        As for `glm`.
+    var_weights, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+        As for `glm`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -379,7 +452,13 @@ def probit(
 
 
 class Probit(_NamedGLM):
-    """Probit regression on arrays. The arguments are those of `GLM`, without a family."""
+    """Probit regression on arrays.
+
+    Parameters
+    ----------
+    endog, exog, offset, var_weights, weights, freq_weights, sampling_weights, exposure, missing
+        As for `GLM`.
+    """
 
     from_formula = staticmethod(probit)  # type: ignore[assignment]
 
@@ -401,7 +480,18 @@ def poisson(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> Poisson:
-    """Poisson regression from a formula: log E y = xβ + offset. See `glm` for the arguments.
+    """Poisson regression from a formula: log E y = xβ + offset.
+
+    Parameters
+    ----------
+    formula, data
+        As for `glm`.
+    var_weights, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+        As for `glm`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -425,7 +515,13 @@ def poisson(
 
 
 class Poisson(_NamedGLM):
-    """Poisson regression on arrays. The arguments are those of `GLM`, without a family."""
+    """Poisson regression on arrays.
+
+    Parameters
+    ----------
+    endog, exog, offset, var_weights, weights, freq_weights, sampling_weights, exposure, missing
+        As for `GLM`.
+    """
 
     from_formula = staticmethod(poisson)  # type: ignore[assignment]
 

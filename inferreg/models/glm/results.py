@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from inferreg.arguments import Labelled
 from inferreg.covariance.specification import Offer
 from inferreg.covariance.standard import ASYMPTOTIC, WITH_T
 from inferreg.data.block import Block
@@ -28,6 +29,9 @@ from inferreg.results.classifier import Classifier
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.likelihood import MaximumLikelihood
 from inferreg.results.statistics import SCALE, Statistic
+
+if TYPE_CHECKING:
+    from inferreg.diagnostics.influence import Influence
 
 
 @record("glm")
@@ -99,7 +103,7 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         return self.fit.family
 
     @property
-    def resid_working(self) -> Any:
+    def resid_working(self) -> Labelled:
         """(y − μ)·g′(μ), on the scale of the linear predictor."""
         return self._per_row(partial(self.fit.residuals, kind="working"))
 
@@ -134,12 +138,12 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         return self.fit.n_separated
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> Labelled:
         """The means; but as in statsmodels, Xβ for `logit`, `probit` and `poisson`. See `mu`."""
         return self._per_row(partial(_index, self.fit)) if self._short_names else self.predict()
 
     @property
-    def normalized_cov_params(self) -> Any:
+    def normalized_cov_params(self) -> Labelled:
         """The inverse of the information at a dispersion of 1."""
         return self._by_name(self.coefficients.bread, self._index)
 
@@ -236,7 +240,7 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         # As a dispersion shrinks, a perfect fit's density grows without limit.
         return gain, math.inf if self.estimated_scale else gain + self.deviance
 
-    def get_influence(self) -> Any:
+    def get_influence(self) -> "Influence":
         """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
         from inferreg.diagnostics.influence import Influence
 

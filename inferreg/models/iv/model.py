@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.covariance.standard import WITH_T
 from inferreg.data.design import Request
@@ -68,7 +68,7 @@ class IV(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         *,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
     ) -> IVResults:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Data
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Specification
 from inferreg.data.model_data import ModelData
@@ -92,7 +93,7 @@ class DegreeSelection(Displayable):
 
 def select_degree(
     formula: str,
-    data: Any,
+    data: Data,
     max_degree: int | None = None,
     basis: str = "poly",
     *,
@@ -120,6 +121,10 @@ def select_degree(
         For "fourier". By default, the range of the variable.
     **options
         As for `ols`: `weights`, `freq_weights`, `subset` and `missing`.
+
+    Returns
+    -------
+    The `degree` chosen, its fit as `best`, and the `table` of all that were tried.
 
     Examples
     --------

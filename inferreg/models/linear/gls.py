@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from inferreg.models.linear.whitening import (
     generalised_least_squares,
 )
 from inferreg.records import Array
+
+if TYPE_CHECKING:
+    from inferreg.models.penalised.results import PenalisedResults
 
 
 def gls(
@@ -41,11 +44,15 @@ def gls(
 
     Parameters
     ----------
-    formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
+    formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `ols`.
     sigma
         The errors' covariance Σ, up to a factor: a matrix with a row and a column for each row of
         the data, or a variance for each row. Rows that are dropped are dropped from it too.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -180,8 +187,18 @@ class GLS(OLS):
     def _name(self) -> str:
         return "GLS"
 
-    def fit_regularized(self, *arguments: Any, **options: Any) -> Any:
-        """The elastic net, if the errors are uncorrelated."""
+    def fit_regularized(self, *arguments: Any, **options: Any) -> PenalisedResults:
+        """The elastic net, if the errors are uncorrelated.
+
+        Parameters
+        ----------
+        *arguments, **options
+            As for `OLS.fit_regularized`.
+
+        Returns
+        -------
+        The penalised result.
+        """
         if self._matrix is not None:
             raise DataError("A penalised fit needs uncorrelated errors. Pass a vector sigma.")
         return super().fit_regularized(*arguments, **options)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -17,6 +17,9 @@ from inferreg.data.schema import Schema
 from inferreg.errors import FitError, check_choice
 from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
+
+if TYPE_CHECKING:
+    from inferreg.models.penalised.results import PenalisedResults
 
 
 def solver_for(schema: Schema) -> Callable[[Rows], LinearFit]:
@@ -54,7 +57,7 @@ class OLS(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         *,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
     ) -> LinearResults:
@@ -75,6 +78,10 @@ class OLS(Model):
         strata, fpc
             A survey's strata, and the number of clusters in the population of each, or the share
             that was sampled. With several stages of clusters, `fpc` is a list too.
+
+        Returns
+        -------
+        The result.
         """
         check_choice("method", method, ("pinv", "qr"))
         fit = self._solve()
@@ -91,9 +98,30 @@ class OLS(Model):
         return solver_for(self.schema)(self.design.rows)
 
     def fit_regularized(
-        self, method: str = "elastic_net", alpha: Any = 0.0, L1_wt: float = 1.0, **options: Any
-    ) -> Any:
-        """The elastic net on the per-observation scale, without standardising."""
+        self,
+        method: str = "elastic_net",
+        alpha: ArrayLike = 0.0,
+        L1_wt: float = 1.0,
+        **options: Any,
+    ) -> PenalisedResults:
+        """The elastic net on the per-observation scale, without standardising.
+
+        Parameters
+        ----------
+        method
+            "elastic_net".
+        alpha
+            The strength of the penalty, for all columns or for each. The intercept's is not used.
+        L1_wt
+            The lasso's share of the penalty.
+        **options
+            ``refit=True`` frees the selected columns of the penalty. statsmodels' options for its
+            search are accepted and not needed.
+
+        Returns
+        -------
+        The penalised result.
+        """
         from inferreg.models.penalised.model import fit_regularized
 
         if self.schema.absorbed:
@@ -178,6 +206,10 @@ def ols(
         The columns of the unit and the time, such as ``("firm", "year")``, or of the time alone.
         ``lag``, ``lead`` and ``diff`` in the formula follow them, as do HAC and DK covariances.
 
+    Returns
+    -------
+    The model, ready to fit.
+
     Examples
     --------
     >>> import inferreg as ir
@@ -212,7 +244,16 @@ def wls(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> WLS:
-    """Weighted least squares from a formula. The arguments are those of `ols`.
+    """Weighted least squares from a formula.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+        As for `ols`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------

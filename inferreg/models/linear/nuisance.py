@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Data, PerRow
 from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.data.build import from_formula
 from inferreg.data.design import MemoryDesign, Request
@@ -23,12 +24,12 @@ from inferreg.report import Displayable, Report, Table, fixed, integer, pvalue
 
 
 def partial_out(
-    data: Any,
+    data: Data,
     columns: str | Sequence[Any],
     on: str | Sequence[Any],
     *,
-    weights: Any = None,
-    freq_weights: Any = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
 ) -> pd.DataFrame:
     """The residuals of some columns from their least-squares fits on nuisance variables.
 
@@ -154,13 +155,13 @@ class PartialCorrelation(Displayable):
 
 
 def partial_corr(
-    data: Any,
+    data: Data,
     x: Any,
     y: Any = None,
     on: str | Sequence[Any] = "1",
     *,
-    weights: Any = None,
-    freq_weights: Any = None,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
 ) -> PartialCorrelation:
     """The correlation of two columns once nuisance variables are removed from both.
 

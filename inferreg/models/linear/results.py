@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inferreg.arguments import Clusters, Hypotheses, Labelled, Seed
 from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.sandwich import LEVERAGE_POWERS
 from inferreg.covariance.specification import Offer, Specification
@@ -31,6 +32,7 @@ from inferreg.results.statistics import (
 )
 
 if TYPE_CHECKING:
+    from inferreg.diagnostics.influence import Influence
     from inferreg.inference.frames import ReportFrame
     from inferreg.inference.hypotheses.nested import Comparison
     from inferreg.inference.resampling.wild_cluster import WildClusterTest
@@ -78,7 +80,17 @@ class LinearResults(SumsOfSquares, InferentialResults):
         return self.ssr / self.nobs
 
     def scale_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for σ², from RSS/σ² ~ χ²(n − p). It relies on normal errors."""
+        """The interval for σ², from RSS/σ² ~ χ²(n − p). It relies on normal errors.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the interval.
+
+        Returns
+        -------
+        The lower and upper limits.
+        """
         check_fraction("alpha", alpha)
         self._refuse_if_sampled("The interval for σ²")
         lower, upper = (
@@ -106,7 +118,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
         return math.log(self.nobs) * (self.nobs - self.df_resid) - 2 * self.llf
 
     @property
-    def normalized_cov_params(self) -> Any:
+    def normalized_cov_params(self) -> Labelled:
         """(XᵀWX)⁻¹."""
         return self._by_name(self.coefficients.bread, self._index)
 
@@ -123,8 +135,16 @@ class LinearResults(SumsOfSquares, InferentialResults):
         """The F test of a smaller model, fitted on the same rows, against this one.
 
         F = ((RSS₀ − RSS)/q) / (RSS/(n − p)), for q restrictions. If either fit has a robust or
-        clustered covariance, it is the Wald test under that. The result prints, and unpacks as the
-        statistic, its p-value and q.
+        clustered covariance, it is the Wald test under that.
+
+        Parameters
+        ----------
+        restricted
+            The smaller model, fitted on the same rows.
+
+        Returns
+        -------
+        The test, which prints, and unpacks as the statistic, its p-value and q.
 
         Examples
         --------
@@ -142,7 +162,17 @@ class LinearResults(SumsOfSquares, InferentialResults):
         return f_test(self.fit, small) if _classical([self, restricted]) else self._wald(restricted)
 
     def compare_lr_test(self, restricted: "LinearResults") -> "Comparison":
-        """The likelihood-ratio test n·log(RSS₀/RSS) ~ χ²(q), used as `compare_f_test` is."""
+        """The likelihood-ratio test n·log(RSS₀/RSS) ~ χ²(q), used as `compare_f_test` is.
+
+        Parameters
+        ----------
+        restricted
+            The smaller model, fitted on the same rows.
+
+        Returns
+        -------
+        The statistic, its p-value and its degrees of freedom.
+        """
         from inferreg.models.linear.anova import likelihood_ratio_test
 
         small = self._restricted(restricted)
@@ -219,10 +249,10 @@ class LinearResults(SumsOfSquares, InferentialResults):
 
     def wild_cluster_test(
         self,
-        hypothesis: Any,
-        cluster: Any = None,
+        hypothesis: Hypotheses,
+        cluster: Clusters = None,
         reps: int = 9_999,
-        seed: Any = 0,
+        seed: Seed = 0,
         weights: str | None = None,
     ) -> "WildClusterTest":
         """Test one linear hypothesis by the restricted wild cluster bootstrap.
@@ -242,6 +272,10 @@ class LinearResults(SumsOfSquares, InferentialResults):
         weights
             "rademacher", "webb", "mammen" or "normal". The default is Rademacher's signs; or,
             with five clusters or fewer, when those can never reject at 5%, Webb's six points.
+
+        Returns
+        -------
+        The test.
 
         Examples
         --------
@@ -268,14 +302,24 @@ class LinearResults(SumsOfSquares, InferentialResults):
         """The sum of squared leave-one-out prediction errors."""
         return press(self.fit, self.design.rows) if self._press is None else self._press
 
-    def get_influence(self) -> Any:
+    def get_influence(self) -> "Influence":
         """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
         from inferreg.diagnostics.influence import Influence
 
         return Influence(self)
 
-    def outlier_test(self, method: str = "bonf", alpha: float = 0.05, **options: Any) -> Any:
-        """Each row's studentised residual, with its p-value before and after adjustment."""
+    def outlier_test(self, method: str = "bonf", alpha: float = 0.05, **options: Any) -> Labelled:
+        """Each row's studentised residual, with its p-value before and after adjustment.
+
+        Parameters
+        ----------
+        method, alpha, **options
+            As for `diagnostics.outlier_test`.
+
+        Returns
+        -------
+        A row for each residual, as `diagnostics.outlier_test` gives.
+        """
         from inferreg.diagnostics.influence import outlier_test
 
         return outlier_test(self, method, alpha, **options)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Labelled
 from inferreg.core.least_squares import LinearFit
 from inferreg.errors import FitError
 from inferreg.inference import reference
@@ -134,12 +134,12 @@ class SumsOfSquares(AbsorbedEffects):
         return math.nan if isinstance(self._overall_test, str) else self._overall_test[1]
 
     @property
-    def wresid(self) -> Any:
+    def wresid(self) -> Labelled:
         """The residuals times the roots of their precision weights."""
         return self._per_row(partial(self.fit.residuals, kind="pearson"))
 
     @property
-    def resid_pearson(self) -> Any:
+    def resid_pearson(self) -> Labelled:
         """`wresid` over the estimate of σ."""
         return self.wresid / self.scale**0.5
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, Request
@@ -192,7 +192,7 @@ class MixedLM(MixedModel):
         use_t: bool | None = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         method: str | Sequence[str] | None = None,
     ) -> MixedLMResults:
         """Fit the model. A variance of zero, or a correlation of ±1, is a result like any other.

@@ -1,9 +1,8 @@
 """The plot of the groups' effects."""
 
-from typing import Any
-
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.errors import InferregError, listing
 from inferreg.models.mixed.results import Mixed
 from inferreg.report import canvas
@@ -17,8 +16,8 @@ def random_effects(
     term: str | None = None,
     *,
     alpha: float = 0.05,
-    ax: Any = None,
-) -> Any:
+    ax: Canvas = None,
+) -> Drawn:
     """The groups' predicted effects in order of size, with their intervals: a caterpillar plot.
 
     Parameters

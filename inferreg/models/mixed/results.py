@@ -37,6 +37,7 @@ from inferreg.results.noise import observation_noise
 from inferreg.results.statistics import AIC, BIC, LLF, N_GROUPS, SCALE, Statistic, decimals
 
 if TYPE_CHECKING:
+    from inferreg.diagnostics.diagnose import Diagnosis
     from inferreg.inference.margins.linearised import Subject
     from inferreg.results.inferential import InferentialResults as _Results
 else:
@@ -399,7 +400,7 @@ class Mixed(_Results):
             raise FitError("Call compare_lr_test on the larger model, and pass the smaller one.")
         return float(row["chi2"]), float(row["Pr(>Chi)"]), float(row["df"])
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> "Diagnosis":
         """Refused: its checks take the rows to be independent."""
         raise NotApplicable(DEPENDENT)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from inferreg.arguments import PerRow
+from numpy.typing import ArrayLike
+
+from inferreg.arguments import Clusters, PerRow
 from inferreg.core.fit import Fit
 from inferreg.covariance.specification import Specification
 from inferreg.errors import warn
@@ -25,19 +27,19 @@ class LikelihoodModel(Model, Generic[Result]):
 
     def fit(
         self,
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         *,
         method: str = "newton",
         maxiter: int = 200,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         tol: float | None = None,
-        disp: Any = False,
-        full_output: Any = True,
+        disp: bool = False,
+        full_output: bool = True,
     ) -> Result:
         """Maximise the likelihood, or raise `FitError` if the rows are separated.
 

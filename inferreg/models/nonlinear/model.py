@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.data.source import Source
@@ -151,7 +151,7 @@ class NLS(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         *,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         maxiter: int = MAXITER,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Offer, Specification
@@ -31,6 +32,7 @@ from inferreg.results.statistics import AIC, BIC, LLF, Statistic
 if TYPE_CHECKING:
     from inferreg.diagnostics.influence import Influence
     from inferreg.inference.frames import ReportFrame
+    from inferreg.inference.hypotheses.terms import TermTests
 
 
 def _on_tangent(estimator: Meat, fit: Any, design: Design, spec: Specification) -> Covariance:
@@ -73,7 +75,7 @@ class NonlinearResults(InferentialResults):
         return self.fit.rss
 
     @property
-    def resid_pearson(self) -> Any:
+    def resid_pearson(self) -> Labelled:
         """The weighted residuals, over the estimate of σ."""
         return self._per_row(partial(self.fit.residuals, kind="pearson")) / self.scale**0.5
 
@@ -160,7 +162,7 @@ class NonlinearResults(InferentialResults):
             "curves with anova_lm(smaller, larger)."
         )
 
-    def wald_test_terms(self, *args: Any, **options: Any) -> Any:
+    def wald_test_terms(self, *args: Any, **options: Any) -> "TermTests":
         """Does not apply: a curve has no terms."""
         return self._anova(3)
 

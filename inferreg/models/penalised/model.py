@@ -78,8 +78,12 @@ def elastic_net(
         Such as ``ir.families.Binomial()``; by default Gaussian.
     unpenalized
         Terms or columns that are always in the model, and are not shrunk.
-    weights, freq_weights, offset, exposure, subset, missing, panel
+    formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `ols`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -209,11 +213,11 @@ class ElasticNet(Model):
         shrinkage: float | None = None,
         bound: float | None = None,
         criterion: str | None = None,
-        folds: Any = None,
-        groups: Any = None,
+        folds: PerRow = None,
+        groups: PerRow = None,
         rule: str | None = None,
         seed: int | None = 0,
-        lams: Any = None,
+        lams: ArrayLike | None = None,
     ) -> PenalisedResults:
         """Fit at a given strength of the penalty, or choose one: by default by cross-validation.
 
@@ -238,6 +242,10 @@ class ElasticNet(Model):
             Decides the folds.
         lams
             The values to choose from; by default those of `path`.
+
+        Returns
+        -------
+        The result.
         """
         strengths = {"lam": lam, "shrinkage": shrinkage, "bound": bound}
         choices = {
@@ -329,7 +337,7 @@ class ElasticNet(Model):
 
     @steady()
     def path(
-        self, lams: Any = None, *, n_lams: int = 100, lam_ratio: float | None = None
+        self, lams: ArrayLike | None = None, *, n_lams: int = 100, lam_ratio: float | None = None
     ) -> ShrinkagePath:
         """Fit at many values of λ.
 
@@ -342,6 +350,10 @@ class ElasticNet(Model):
             How many there are by default, and the last over the first. For the lasso that ratio
             is 1e-4, or 0.01 if there are no more rows than columns. Collinear columns lower it,
             so that the path ends near least squares.
+
+        Returns
+        -------
+        The coefficients at each λ.
 
         Examples
         --------
@@ -389,7 +401,18 @@ def lasso(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> Lasso:
-    """The lasso from a formula: minimise RSS + λ Σ|βⱼ|. The arguments are those of `elastic_net`.
+    """The lasso from a formula: minimise RSS + λ Σ|βⱼ|.
+
+    Parameters
+    ----------
+    formula, data, l1_ratio, standardize, family, unpenalized, weights, freq_weights
+        As for `elastic_net`.
+    sampling_weights, offset, exposure, subset, missing, panel
+        As for `elastic_net`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -419,7 +442,15 @@ def lasso(
 
 
 class Lasso(ElasticNet):
-    """The lasso on arrays: minimise RSS + λ Σ|βⱼ|. The arguments are those of `ElasticNet`."""
+    """The lasso on arrays: minimise RSS + λ Σ|βⱼ|.
+
+    Parameters
+    ----------
+    endog, exog, l1_ratio, standardize, family, unpenalized, weights, freq_weights
+        As for `ElasticNet`.
+    sampling_weights, offset, exposure, missing
+        As for `ElasticNet`.
+    """
 
     from_formula = staticmethod(lasso)
 
@@ -443,7 +474,18 @@ def ridge(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> Ridge:
-    """Ridge from a formula: minimise RSS + λ Σβⱼ². The arguments are those of `elastic_net`.
+    """Ridge from a formula: minimise RSS + λ Σβⱼ².
+
+    Parameters
+    ----------
+    formula, data, l1_ratio, standardize, family, unpenalized, weights, freq_weights
+        As for `elastic_net`.
+    sampling_weights, offset, exposure, subset, missing, panel
+        As for `elastic_net`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -474,7 +516,15 @@ def ridge(
 
 
 class Ridge(ElasticNet):
-    """Ridge on arrays: minimise RSS + λ Σβⱼ². The arguments are those of `ElasticNet`."""
+    """Ridge on arrays: minimise RSS + λ Σβⱼ².
+
+    Parameters
+    ----------
+    endog, exog, l1_ratio, standardize, family, unpenalized, weights, freq_weights
+        As for `ElasticNet`.
+    sampling_weights, offset, exposure, missing
+        As for `ElasticNet`.
+    """
 
     from_formula = staticmethod(ridge)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.data.schema import Schema
 from inferreg.errors import FitError, NotApplicable
 from inferreg.models.penalised.descent import Solutions
@@ -49,7 +50,7 @@ class ShrinkagePath(Displayable):
         return self._solver.penalty.scales.copy()
 
     @cached_property
-    def params(self) -> Any:
+    def params(self) -> Labelled:
         """The coefficients in the data's units: a row for each λ."""
         params = self._solver.params(self._thetas)
         if not self._schema.labelled:

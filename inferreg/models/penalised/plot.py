@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.errors import FitError, check_choice
 from inferreg.models.penalised.model import ElasticNet
 from inferreg.models.penalised.path import ShrinkagePath
@@ -14,7 +15,7 @@ _MOST_NAMED = 10
 _AXES = {"lam": "λ", "shrinkage": "Shrinkage factor s", "df": "Degrees of freedom"}
 
 
-def path(source: Any, x: str = "lam", *, standardize: bool = True, ax: Any = None) -> Any:
+def path(source: Any, x: str = "lam", *, standardize: bool = True, ax: Canvas = None) -> Drawn:
     """The penalised coefficients along a path. The ten that grow largest are named.
 
     Parameters
@@ -26,6 +27,12 @@ def path(source: Any, x: str = "lam", *, standardize: bool = True, ax: Any = Non
     standardize
         Show each coefficient per standard deviation of its column, if the model penalised it so.
         False shows them in the data's units.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on.
 
     Examples
     --------

@@ -4,16 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
 from inferreg.data.selection import SelectedDesign, columns_of
 from inferreg.errors import FitError, InferregError, NotApplicable, count, listing
-from inferreg.families import Gaussian
+from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
 from inferreg.models.penalised.debias import by_inverse, by_nodewise
 from inferreg.models.penalised.debiased import DebiasedResults
@@ -37,6 +38,9 @@ from inferreg.results.statistics import (
     decimals,
 )
 
+if TYPE_CHECKING:
+    from inferreg.results.inferential import InferentialResults
+
 _MOST_WITH_ZEROS = 40
 
 
@@ -48,7 +52,7 @@ class PenalisedResults(Classifier, Results):
     selection: Selection | None = None
 
     @property
-    def family(self) -> Any:
+    def family(self) -> Family:
         """The distribution of the response, with its link."""
         return self.fit.family
 
@@ -154,6 +158,10 @@ class PenalisedResults(Classifier, Results):
         terms
             The terms or columns to report; by default all. Choose them before seeing the fit.
 
+        Returns
+        -------
+        The estimates, with `bse`, `pvalues` and `conf_int`.
+
         Examples
         --------
         >>> import inferreg as ir
@@ -183,10 +191,17 @@ class PenalisedResults(Classifier, Results):
             title, names, effect, sd, df, self.nobs, self.schema.labelled, tuple(notes)
         )
 
-    def refit(self, **options: Any) -> Any:
+    def refit(self, **options: Any) -> "InferentialResults":
         """Least squares, or the GLM, on the selected columns. Its tests ignore the selection.
 
-        `options` are those of that model's `fit`, such as ``cov_type``.
+        Parameters
+        ----------
+        **options
+            Those of that model's `fit`, such as ``cov_type``.
+
+        Returns
+        -------
+        That model's result.
         """
         columns, design = np.flatnonzero(self._in_model), self.design
         if not columns.size:
@@ -264,10 +279,19 @@ class RidgeResults(PenalisedResults):
         cov_factor = fit.coordinates.to_user(spectrum.cov_factor(fit.lam)) * fit.dispersion**0.5
         return np.where(fit.aliased[:, None], np.nan, cov_factor)
 
-    def cov_params(self, column: Any = None) -> Any:
+    def cov_params(self, column: Any = None) -> Labelled:
         """σ²(H + Λ)⁻¹H(H + Λ)⁻¹ for H = XᵀWX: of all coefficients, or of the terms in `column`.
 
         It is their spread about their own biased mean, at this λ, and so gives no valid tests.
+
+        Parameters
+        ----------
+        column
+            The names of some coefficients; by default all.
+
+        Returns
+        -------
+        The matrix, labelled if the coefficients are.
         """
         if self._covariance_factor is None:
             raise FitError("The design is too large for ridge's covariance. Use fewer columns.")

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
@@ -40,7 +41,7 @@ class QuantReg(Model):
 
     def fit(
         self,
-        q: Any = 0.5,
+        q: ArrayLike = 0.5,
         vcov: str | None = None,
         kernel: str | None = None,
         bandwidth: str | None = None,
@@ -49,7 +50,7 @@ class QuantReg(Model):
         *,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         use_t: bool | None = None,
@@ -143,10 +144,19 @@ def quantreg(
     missing: Missing = "drop",
     panel: PanelColumns = None,
 ) -> QuantReg:
-    """Quantile regression from a formula. The arguments are those of `ols`.
+    """Quantile regression from a formula.
 
     Each row's loss is multiplied by its weight, so `weights` should fall with the spread of a
     row's error, and not with its variance.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+        As for `ols`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------

@@ -1,9 +1,11 @@
 """The plot of a coefficient against the quantile."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from inferreg.arguments import Canvas, Drawn
 from inferreg.core.least_squares import least_squares
 from inferreg.covariance.specification import Specification
 from inferreg.covariance.standard import WITH_T
@@ -15,8 +17,8 @@ from inferreg.report import canvas
 
 
 def quantile_process(
-    process: QuantileProcess, name: Any = None, *, alpha: float = 0.05, ax: Any = None
-) -> Any:
+    process: QuantileProcess, name: Hashable = None, *, alpha: float = 0.05, ax: Canvas = None
+) -> Drawn:
     """A coefficient against the quantile, with its band, and the least-squares estimate.
 
     A loaded process has no rows to fit least squares to, and is drawn without that line.
@@ -27,6 +29,14 @@ def quantile_process(
         The result of ``quantreg(...).fit(q=[...])``.
     name
         The coefficient. By default, a panel for each of the first twelve slopes.
+    alpha
+        One less the level of the band.
+    ax
+        The Matplotlib axes to draw on; by default new ones.
+
+    Returns
+    -------
+    The axes drawn on, or an array of them if there are several panels.
 
     Examples
     --------

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
@@ -24,6 +25,9 @@ from inferreg.report import Table
 from inferreg.results.base import Results
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.statistics import Statistic, TableColumn
+
+if TYPE_CHECKING:
+    from inferreg.diagnostics.diagnose import Diagnosis
 
 
 @frozen
@@ -126,22 +130,22 @@ class QuantileProcess(Results):
         return self._by_name(values, self._outcomes)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Labelled:
         """The coefficients, with a column for each quantile."""
         return self._by_name(self.fit.estimates, self._outcomes)
 
     @property
-    def bse(self) -> Any:
+    def bse(self) -> Labelled:
         """Their standard errors."""
         return self._side_by_side("bse")
 
     @property
-    def tvalues(self) -> Any:
+    def tvalues(self) -> Labelled:
         """Each coefficient over its standard error."""
         return self._side_by_side("tvalues")
 
     @property
-    def pvalues(self) -> Any:
+    def pvalues(self) -> Labelled:
         """Two-sided p-values for each coefficient being zero."""
         return self._side_by_side("pvalues")
 
@@ -167,11 +171,21 @@ class QuantileProcess(Results):
         index = pd.MultiIndex.from_tuples(self._joint.names, names=["q", "term"])
         return pd.DataFrame(values, index, index if square else None)
 
-    def conf_int(self, alpha: float = 0.05) -> Any:
-        """Intervals, with a row for each quantile and coefficient: columns 0 and 1 are the limits."""
+    def conf_int(self, alpha: float = 0.05) -> Labelled:
+        """Intervals, with a row for each quantile and coefficient.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        The lower and upper limits, as columns 0 and 1.
+        """
         return self._by_pair(np.vstack([result.conf_int(alpha) for result in self.results]))
 
-    def cov_params(self) -> Any:
+    def cov_params(self) -> Labelled:
         """The joint covariance, with a row and a column for each quantile and coefficient."""
         return self._by_pair(self._joint.cov_factor @ self._joint.cov_factor.T, square=True)
 
@@ -182,6 +196,10 @@ class QuantileProcess(Results):
         ----------
         names
             One coefficient or a list of them; by default all but the intercept.
+
+        Returns
+        -------
+        The test, with its `statistic` and `pvalue`.
 
         Examples
         --------
@@ -213,19 +231,29 @@ class QuantileProcess(Results):
     @lazy_on_dask
     def predict(
         self,
-        exog: Any = None,
+        exog: NewRows = None,
         transform: bool = True,
         *,
         which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
         rearrange: bool = True,
-    ) -> Any:
+    ) -> Labelled:
         """Predict each quantile: a row for each row given, and a column for each quantile.
 
         Fits with unequal slopes cross somewhere. Each row's predictions are therefore sorted,
         which never takes them farther from the true quantiles, unless `rearrange` is False.
-        The other arguments are those of a single result's `predict`.
+
+        Parameters
+        ----------
+        exog, transform, which, offset, exposure
+            As for a single result's `predict`.
+        rearrange
+            False leaves each row's predictions unsorted.
+
+        Returns
+        -------
+        The predictions, with the rows' index if they have one.
         """
         check_choice("which", which, ("mean", "linear"))
         fit, new = (
@@ -235,7 +263,19 @@ class QuantileProcess(Results):
         return self._on_rows(new, fit, fit.predict, self._outcomes)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
-        """A frame with a row for each quantile and coefficient."""
+        """A frame with a row for each quantile and coefficient.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+        exponentiate
+            Give odds ratios or rate ratios, exp(coef).
+
+        Returns
+        -------
+        The estimates with their standard errors, tests and intervals, where those exist.
+        """
         frame = pd.concat(
             [result.tidy(alpha, exponentiate=exponentiate) for result in self.results],
             ignore_index=True,
@@ -247,8 +287,18 @@ class QuantileProcess(Results):
         """A frame with a row of statistics for each quantile."""
         return pd.concat([result.glance() for result in self.results], ignore_index=True)
 
-    def augment(self, data: Any = None) -> pd.DataFrame:
-        """The model's columns on the rows used, or all of `data`, with each predicted quantile."""
+    def augment(self, data: NewRows = None) -> pd.DataFrame:
+        """The model's columns on the rows used, or all of `data`, with each predicted quantile.
+
+        Parameters
+        ----------
+        data
+            A table to predict for. By default, the rows used in the fit.
+
+        Returns
+        -------
+        A new frame.
+        """
         fitted = self.predict(data)
         columns = getattr(fitted, "iloc", fitted)
         return self._beside(
@@ -286,6 +336,6 @@ class QuantileProcess(Results):
     def _with_errors(self, job: str) -> Any:
         raise FitError(f"{job} needs one fit with standard errors. Use res[q] for one quantile.")
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> "Diagnosis":
         """What is wrong with the fit nearest the median, most serious first, in plain words."""
         return self.results[np.argmin(np.abs(self.q - 0.5))].diagnose()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
@@ -42,8 +42,12 @@ def rlm(
     ----------
     M
         The loss, from `inferreg.norms`: by default Huber's, or for MM-estimates the biweight.
-    formula, data, weights, freq_weights, offset, exposure, subset, missing, panel
+    formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `ols`.
+
+    Returns
+    -------
+    The model, ready to fit.
 
     Examples
     --------
@@ -131,13 +135,13 @@ class RLM(Model):
         cov: str | None = None,
         update_scale: bool = True,
         conv: str = "coefs",
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         start_scale: float | None = None,
         *,
         method: str = "M",
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,
         use_t: bool | None = None,
@@ -171,6 +175,10 @@ class RLM(Model):
             For the random starts of "MM".
         cov, conv
             As statsmodels scripts pass. `cov` is `cov_type`; every `conv` gives the same fit.
+
+        Returns
+        -------
+        The result.
         """
         check_choice("method", method, ("M", "MM"))
         check_choice("conv", conv, ("coefs", "dev", "sresid", "weights"))

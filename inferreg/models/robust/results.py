@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
+from inferreg.arguments import Labelled
 from inferreg.covariance.specification import Offer
 from inferreg.data.block import Block
 from inferreg.models.robust.covariance import OFFERS
@@ -31,12 +31,12 @@ class RLMResults(InferentialResults):
         return self.fit.converged
 
     @property
-    def sresid(self) -> Any:
+    def sresid(self) -> Labelled:
         """The residuals in units of their scale."""
         return self._per_row(self.fit.standardised)
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Labelled:
         """Each row's robustness weight ψ(u)/u: 1 for a row that fits, and near 0 for an outlier."""
         return self._per_row(partial(_weights, self.fit))
 
