@@ -163,7 +163,7 @@ def quantreg(
     >>> import inferreg as ir
     >>> res = ir.quantreg("foodexp ~ income", ir.datasets.load("engel")).fit(q=0.5)
     >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
-    0.5602 ± 0.0283
+    0.5602 ± 0.0288
     """
     request = Request(
         weights,

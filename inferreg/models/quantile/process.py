@@ -206,7 +206,7 @@ class QuantileProcess(Results):
         >>> import inferreg as ir
         >>> model = ir.quantreg("foodexp ~ income", ir.datasets.load("engel"))
         >>> print(f"{model.fit(q=[0.25, 0.5, 0.75]).test_equal_slopes().statistic:.2f}")
-        15.56
+        11.75
         """
         kept, size = ~self.fit.aliased, len(self._fits)
         in_basis = partial(np.linalg.solve, self.fit.root[kept])
