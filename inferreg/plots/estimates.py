@@ -29,7 +29,7 @@ def coefficients(
     results
         A result, a list of them, or a dict of them by name.
     names
-        The coefficients to show. By default, all but the intercept and those that a penalty removed.
+        The coefficients to show. By default, the slopes that no penalty removed.
     exponentiate
         Show odds or rate ratios. Ratios are drawn on a log scale.
     alpha, method
@@ -60,7 +60,13 @@ def coefficients(
         raise InferregError(
             "Only some of these are ratios, so they share no axis. Plot them apart."
         )
-    tidies = (each.estimates.set_index("term") for each in columns)
+    # Auxiliary parameters are no ratios, and are in other units than the coefficients.
+    tidies = (
+        each.estimates.set_index("term").drop(
+            index=list(each.auxiliary) if ratios or names is None else [], errors="ignore"
+        )
+        for each in columns
+    )
     series = list(zip(legend_labels(results, columns), tidies, strict=True))
     every = list(dict.fromkeys(name for _, tidy in series for name in tidy.index))
     if names is None:

@@ -1,5 +1,6 @@
 """Axes, colours, and marks that stay readable and quick for any number of rows."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ GREY = "#666666"
 
 _MOST_POINTS = 5_000
 _MOST_PANELS = 12
-_CONSTANTS = ("Intercept", "const")
+_CONSTANT = re.compile(r"(.*[:_])?Intercept|(.*:)?const")
 _CELLS = 110
 _SPARSE = 2
 """In a cloud of many points, those in a cell with no more than this are still drawn singly."""
@@ -202,7 +203,7 @@ def without_intercept(names: list[Any]) -> list[Any]:
     """The names of the slopes, or all if there are none."""
     if not names:
         raise InferregError("The model has no coefficient to plot. Add a predictor.")
-    return [name for name in names if str(name).rpartition(":")[2] not in _CONSTANTS] or names
+    return [name for name in names if not _CONSTANT.fullmatch(str(name))] or names
 
 
 def chosen(name: Any, names: Sequence[Any], aliased: Array) -> list[Any]:

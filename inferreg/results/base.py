@@ -255,7 +255,22 @@ class Results:
         known, ratio = (self.tidy(alpha), tuple(self._statistics())), ""
         with suppress(InferregError):
             ratio = self.fit.response.ratio_name
-        yield TableColumn(self, self.model_name, self.schema, *known, ratio_name=ratio)
+        fit = self.fit
+        yield TableColumn(
+            self,
+            self.model_name,
+            self.schema,
+            *known,
+            ratio_name=ratio,
+            notes=() if fit.on_boundary is None else tuple(fit.notes),
+            auxiliary=tuple(str(each.name) for each in fit.blocks if each.auxiliary),
+            prefixed={
+                each.prefixed(name): (str(each.name), str(name))
+                for each in fit.predictors
+                if each.name is not None
+                for name in self.schema.coding.names
+            },
+        )
 
     @stored
     def _response_mean(self) -> float | None:

@@ -418,7 +418,7 @@ class InferentialResults(Results):
         """A table's column that has other estimates in place of the coefficients."""
         column = next(iter(self._table_columns(0.05)))
         return replace(
-            column, estimates=estimates, measure=measure, part=part, edf={}, ratio_name=""
+            column, estimates=estimates, measure=measure, part=part, edf={}, ratio_name="", notes=()
         )
 
     def means(

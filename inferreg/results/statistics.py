@@ -144,6 +144,10 @@ class TableColumn:
         What exp(estimate) is, if the result's ``tidy(exponentiate=True)`` gives it.
     notes
         What a table must say of its tests and intervals.
+    auxiliary
+        The terms that are no coefficients, such as cut points. They are not tested against 0.
+    prefixed
+        For each term of a named linear predictor, that name and the design's column.
     """
 
     result: Any
@@ -158,6 +162,8 @@ class TableColumn:
     measure: str = ""
     ratio_name: str = ""
     notes: tuple[str, ...] = ()
+    auxiliary: tuple[str, ...] = ()
+    prefixed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
 @runtime_checkable

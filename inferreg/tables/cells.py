@@ -38,7 +38,7 @@ class Style:
             return "aliased", ""
         stars = "*" * sum(p < level for level in self.levels)
         upper = Number(self._rounded(estimate, error) + stars)
-        if self.below is None or "std_error" not in row:
+        if self.below is None or math.isnan(p if self.below in ("t", "p") else error):
             return upper, ""
         if self.below == "ci":
             lower, higher = (self._rounded(row[key], error) for key in ("conf_low", "conf_high"))

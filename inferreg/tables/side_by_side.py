@@ -140,6 +140,8 @@ def summary_col(
         lines.append(f"Intervals are by the {method} method.")
     if below == "se" and any(kinds) and any(column.ratios for column in columns):
         lines.append("Those of ratios are by the delta method; tests are of a ratio of 1.")
+    if plain := [t for t in terms if any(each.ratios and t in each.auxiliary for each in columns)]:
+        lines.append(joined("Not exponentiated: ", joined(*map(labels, plain), by=", "), "."))
     if levels:
         lines.append(", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(levels, 1)) + ".")
     numbers = [f"({j + 1})" for j in range(len(columns))]
@@ -192,8 +194,10 @@ def _body(
 ) -> Iterator[list[str]]:
     """Two rows for each label. Terms of different models that share a label share the rows."""
     rows: dict[str, list[Any]] = {}
+    prefixed = {term: pair for column in columns for term, pair in column.prefixed.items()}
     for term in terms:
-        found = rows.setdefault(label := labels(term), [None] * len(columns))
+        label = labels.prefixed(term, *prefixed[term]) if term in prefixed else labels(term)
+        found = rows.setdefault(label, [None] * len(columns))
         for j, column in enumerate(columns):
             if term in column.by_term:
                 if found[j] is not None:

@@ -35,7 +35,10 @@ class Column(TableColumn):
 
     @cached_property
     def by_term(self) -> dict[str, dict[str, Any]]:
-        return {str(row["term"]): row for row in self.estimates.to_dict("records")}
+        rows = {str(row["term"]): row for row in self.estimates.to_dict("records")}
+        for term in rows.keys() & self.auxiliary:
+            rows[term].update(statistic=np.nan, p_value=np.nan)
+        return rows
 
 
 def columns_of(
@@ -122,7 +125,12 @@ def _spans(schema: Schema) -> Iterator[tuple[set[str], list[str]]]:
 def ordered_terms(
     columns: list[Column], first: list[str], hidden: list[str], only: bool
 ) -> list[str]:
-    """The terms to show: those asked for first, then the rest as they come, the constant last."""
+    """The terms to show: those asked for first, then the rest as they come.
+
+    Each linear predictor's are together, with its constant last. Auxiliary parameters follow.
+    """
+    prefixed = {term: pair for column in columns for term, pair in column.prefixed.items()}
+    auxiliary = {term for column in columns for term in column.auxiliary}
     every = list(dict.fromkeys(term for column in columns for term in column.by_term))
     meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
     spelt = {tuple(sorted(_parts(term))): term for term in every}
@@ -141,9 +149,14 @@ def ordered_terms(
                 close = nearest(name, meanings)
                 hint = f"Did you mean {close!r}?" if close else f"They have {listing(every, 10)}."
                 raise InferregError(f"None of the models has the term {name!r}. {hint}")
-        return [term for name in names for term in meanings[_plain(name)]]
+        terms = [term for name in names for term in meanings[_plain(name)]]
+        return [*terms, *(term for term, (_, own) in prefixed.items() if own in terms)]
 
-    rest = [] if only else sorted(every, key=_CONSTANTS.__contains__)
+    def place(term: str) -> tuple[bool, str, bool]:
+        prefix, own = prefixed.get(term, ("", term))
+        return term in auxiliary, prefix, own in _CONSTANTS
+
+    rest = [] if only else sorted(every, key=place)
     shown = set(every) - set(expanded(hidden))
     return [term for term in dict.fromkeys([*expanded(first), *rest]) if term in shown]
 
@@ -173,6 +186,12 @@ class Labels:
         parts = _parts(term)
         labels = list(map(self._part, parts))
         return term if all(map(is_, labels, parts)) else joined(*labels, by=" × ")
+
+    def prefixed(self, term: str, prefix: str, own: str) -> str:
+        """The label of a named predictor's term: its own, or else from those of its two parts."""
+        labels = self.get(prefix) or prefix, self(own)
+        kept = labels == (prefix, own) or self.get(term) is not None
+        return self(term) if kept else joined(*labels, by=": ")
 
     def _part(self, part: str) -> str:
         code, bracket, level = part.partition("[")

@@ -55,7 +55,7 @@ class Count(Density):
 
     @property
     def ratio_name(self) -> str:
-        return "rate ratio" if self.predictors == 1 else "exp(coef)"
+        return "rate ratio" if self.predictors == 1 else "rate or odds ratio"
 
     def alpha(self, eta: Array) -> float:
         """α, from n × K predictors."""

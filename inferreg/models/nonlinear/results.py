@@ -1,6 +1,7 @@
 """The results of nonlinear least squares."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -27,7 +28,7 @@ from inferreg.models.nonlinear.refits import contains, profile
 from inferreg.records import Array, record
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.noise import observation_noise
-from inferreg.results.statistics import AIC, BIC, LLF, Statistic
+from inferreg.results.statistics import AIC, BIC, LLF, Statistic, TableColumn
 
 if TYPE_CHECKING:
     from inferreg.diagnostics.influence import Influence
@@ -213,6 +214,10 @@ class NonlinearResults(InferentialResults):
         )
         yield Statistic("ssr", "Sum of Squared Residuals", short="RSS")
         yield from (LLF, AIC.but(usual=True), BIC)
+
+    def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
+        """The parameters enter no linear predictor, yet they are this model's coefficients."""
+        return (replace(each, auxiliary=()) for each in super()._table_columns(alpha))
 
     def _notes(self) -> list[str]:
         curve = str(self.schema.formula or self.fit.response.variable.code)
