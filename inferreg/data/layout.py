@@ -70,7 +70,8 @@ class Layout:
         keys += [(code, True) for code in effects] + [(code, False) for _, code in formula.slopes]
         keys += random.keys(formula.random)
         panel = PanelRows(request.panel, source)
-        variables = {key: panel.bound(resolve(key[0], source, scope), effects) for key in keys}
+        units = effects + _codes(tuple(term.group for term in formula.random))
+        variables = {key: panel.bound(resolve(key[0], source, scope), units) for key in keys}
         if endogenous:
             instruments.warn_of_leaks(formula, {key[0]: each for key, each in variables.items()})
         parts = responses, predictors, effects, variables, excluded, panel.columns, second

@@ -17,7 +17,12 @@ from inferreg.formula.panel import SHIFTS, Panel, repeated, unit_codes
 from inferreg.formula.values import as_labels, kind_of
 from inferreg.formula.variable import Variable
 
-_SPELLINGS = {"shift": "lag({})", "diff": "diff({})", "pct_change": "I(diff({0}) / lag({0}))"}
+_SPELLINGS = {
+    "shift": "lag({})",
+    "roll": "lag({})",
+    "diff": "diff({})",
+    "pct_change": "I(diff({0}) / lag({0}))",
+}
 _ACROSS_ROWS = LAGS | {
     "cumsum",
     "cumprod",
@@ -27,6 +32,9 @@ _ACROSS_ROWS = LAGS | {
     "expanding",
     "ffill",
     "bfill",
+    "roll",
+    "ediff1d",
+    "gradient",
 }
 
 
@@ -66,13 +74,19 @@ class PanelRows:
     def _panel(self) -> Panel:
         return Panel(self.columns, Clock.of(self._whole.column(self.columns[-1])))
 
-    def bound(self, variable: Variable, absorbed: list[str]) -> Variable:
-        """The variable with the panel, if it has a lag. One that would run across units is refused."""
+    def bound(self, variable: Variable, units: list[str]) -> Variable:
+        """The variable with the panel, if it has a lag. One that would run across units is refused.
+
+        `units` are the factors with absorbed or random effects.
+        """
         calls = variable.expression.calls
         for call in calls:
             if isinstance(call.func, ast.Attribute) and callee(call) in _ACROSS_ROWS:
-                others = [code for code in absorbed if code != variable.code]
-                self._check_method(variable.code, call.func, others)
+                others = [code for code in units if code != variable.code]
+                receiver = ast.unparse(call.func.value)
+                if receiver in ("np", "numpy") and call.args:
+                    receiver = ast.unparse(call.args[0])
+                self._check_method(variable.code, receiver, call.func.attr, others)
         own = SHIFTS.keys() - {name for name, each in variable.captured.items() if callable(each)}
         if not any(isinstance(call.func, ast.Name) and call.func.id in own for call in calls):
             return variable
@@ -84,19 +98,19 @@ class PanelRows:
         columns = tuple(dict.fromkeys([*variable.columns, *self.columns]))
         return replace(variable, columns=columns, panel=self._panel)
 
-    def _check_method(self, code: str, method: ast.Attribute, absorbed: list[str]) -> None:
+    def _check_method(self, code: str, receiver: str, method: str, units: list[str]) -> None:
         """pandas follows the order of the rows, within any groups that it is given."""
-        owner, grouped = ast.unparse(method.value).partition(".groupby(")[:2]
+        owner, grouped = receiver.partition(".groupby(")[:2]
         if self.columns:
-            if (grouped or len(self.columns) == 1) and self._in_step(gaps=method.attr not in LAGS):
+            if (grouped or len(self.columns) == 1) and self._in_step(gaps=method not in LAGS):
                 return
             cause, given = "the order of the rows, and not the panel's units and periods", ""
-        elif absorbed and not grouped and not is_series(self._whole):
-            cause = f"the order of the rows, and so runs from one {absorbed[0]} into the next"
-            given = f", and pass panel=({absorbed[0]!r}, 'year'), or panel='year' for one series"
+        elif units and not grouped and not is_series(self._whole):
+            cause = f"the order of the rows, and so runs from one {units[0]} into the next"
+            given = f", and pass panel=({units[0]!r}, 'year'), or panel='year' for one series"
         else:
             return
-        spelling = _SPELLINGS.get(method.attr, "it with lag({}, k), or as a column").format(owner)
+        spelling = _SPELLINGS.get(method, "it with lag({}, k), or as a column").format(owner)
         raise FormulaError(f"{code} follows {cause}. Write {spelling}{given}.")
 
     def _in_step(self, gaps: bool) -> bool:

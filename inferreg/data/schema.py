@@ -230,7 +230,9 @@ class Schema:
         def evaluate(variable: Variable, numeric: bool = False) -> Array:
             numeric = numeric and variable.levels is None
             values, missing = (
-                variable.evaluate(source) if numeric else variable.apply(source, quiet)
+                variable.evaluate(source)
+                if numeric
+                else variable.apply(source, quiet, mask.missing)
             )
             if variable in self.offsets and not isinstance(values, Labels):
                 mask.screen(variable.code, _screened_offset(values), missing)
@@ -240,7 +242,10 @@ class Schema:
                 return as_numbers(values, variable.code)
             return values.codes
 
-        values = [evaluate(variable) for variable in self.variables]
+        # Lags come first, since the early periods that they lose are levels that the fit never saw.
+        offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
+        found = {v: evaluate(v) for v in sorted(self.variables, key=lambda v: v.panel is None)}
+        values = [found[variable] for variable in self.variables]
         for piece in self.coding.pieces:
             pairs = zip(piece.variables, piece.contrasts, strict=True)
             if piece.width != math.prod(
@@ -254,7 +259,6 @@ class Schema:
         if self.random:
             extras |= {extra(v.code, True): new_groups(v, source, mask) for v in self.random.groups}
             extras |= {extra(v.code, False): evaluate(v) for v in self.random.slopes}
-        offset = sum(map(evaluate, self.offsets), np.zeros(source.n)) if self.offsets else None
         y = np.zeros(source.n)
         if response:
             y, *second = (evaluate(variable, True).astype(float) for variable in self.responses)

@@ -252,8 +252,11 @@ class Variable:
                 unknown_column(name, data.names, "the new data")
         return self.evaluate(data, None, self.levels is not None, quiet)
 
-    def apply(self, data: Columns, quiet: bool = False) -> Evaluated:
-        """Its values on new rows. Labels come back as positions in the training levels."""
+    def apply(self, data: Columns, quiet: bool = False, lost: Array | None = None) -> Evaluated:
+        """Its values on new rows. Labels come back as positions in the training levels.
+
+        On the rows that are `lost` anyway, a label may be one that the fit did not see.
+        """
         values, missing = self.on_new_rows(data, quiet)
         if not isinstance(values, Labels):
             return Evaluated(values, missing)
@@ -267,6 +270,8 @@ class Variable:
         if missing is not None:
             values = values.without(missing)
         codes, unknown = values.recoded(self.levels)
+        if unknown and lost is not None:
+            codes, unknown = values.without(lost).recoded(self.levels)
         if unknown:
             raise DataError(
                 f"{self.code} has levels that the fit did not see: {listing(unknown)}. It knows "

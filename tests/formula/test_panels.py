@@ -156,3 +156,24 @@ def test_dask_refuses_a_panel():
         ir.ols("emp ~ lag(wage)", frame, panel=PANEL)
     with pytest.raises(ir.FormulaError, match="other rows"):
         ir.ols("emp ~ lag(wage)", DATA, panel=PANEL).fit().predict(frame)
+
+
+@pytest.mark.parametrize("terms", ["lag(wage) | year", "C(year) + lag(wage)"])
+def test_new_rows_may_hold_the_periods_that_lags_need(terms):
+    result = ir.ols(f"emp ~ {terms}", DATA, panel=PANEL).fit()
+    assert_close(result.predict(DATA).dropna(), result.fittedvalues)
+    with pytest.raises(ir.DataError, match="did not see"):
+        result.predict(DATA.assign(year=DATA.year + 1))
+
+
+@pytest.mark.parametrize(
+    ("model", "terms", "spelling"),
+    [
+        (ir.ols, "np.diff(wage, prepend=0) | firm", r"diff\(wage\)"),
+        (ir.ols, "np.roll(wage, 1) | firm", r"lag\(wage\)"),
+        (ir.mixedlm, "wage.diff() + (1 | firm)", r"diff\(wage\)"),
+    ],
+)
+def test_other_ways_to_run_across_units(model, terms, spelling):
+    with pytest.raises(ir.FormulaError, match=f"from one firm into the next. Write {spelling}"):
+        model(f"emp ~ {terms}", DATA)
