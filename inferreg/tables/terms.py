@@ -197,6 +197,9 @@ class Labels:
         code, bracket, level = part.partition("[")
         if (own := self.get(part)) is not None:
             return own
+        variable, colons, period = part.partition("::")
+        if colons and (name := self.get(variable)) is not None:
+            return joined(name, f": {period}")
         if (name := self.get(code, _factor(code), f"C({code})")) is None:
             return part
         return joined(name, f": {level.removeprefix('T.').removesuffix(']')}") if bracket else name
@@ -211,8 +214,16 @@ def effect_rows(columns: list[Column], listed: list[str]) -> dict[str, list[bool
     names: dict[str, str] = {}
     for name in chain(*absorbed, (_effect(_parts(name)) for name in listed)):
         names.setdefault(_plain(name), name)
+    asked = {_plain(_effect(_parts(name))) for name in listed}
     known = [
-        set(map(_plain, own)).union(*(ways for ways, _ in _spans(column.schema))) if names else ()
+        {*map(_plain, own), *_as_dummies(column.schema, asked)} if names else ()
         for column, own in zip(columns, absorbed, strict=True)
     ]
     return {name: [key in own for own in known] for key, name in names.items()}
+
+
+def _as_dummies(schema: Schema, asked: set[str]) -> Iterator[str]:
+    """The terms that are dummies, or that the user has `asked` to call effects. A trend is neither."""
+    factors = {each.code for each in schema.variables if each.levels is not None}
+    for term, (ways, _) in zip(schema.coding.terms, _spans(schema), strict=True):
+        yield from ways if factors.issuperset(term.factors) else ways & asked

@@ -188,3 +188,12 @@ def test_means_and_contrasts_are_renamed_and_say_what_they_are():
     assert_close(float(found["Arm = b"][1]), np.asarray(means.effect)[1], 1e-7)
     assert_close(limits(found["Arm: b / a below"][2]), np.asarray(columns[2].conf_int())[0], 1e-7)
     assert "(3): P-values and intervals have Tukey's" in ir.summary_col(columns).notes[-1]
+
+
+def test_a_trend_is_not_called_effects():
+    data = DATA.assign(year=np.arange(len(DATA)) % 5)
+    forms = ["x | year", "x + year", "x + C(year)", "i(year, x, ref=0)"]
+    fits = [ir.ols(f"y ~ {form}", data).fit() for form in forms]
+    found = rows(fits, rename={"year": "Year"})
+    assert [cell == "Yes" for cell in found["Year effects"]] == [True, False, True, False]
+    assert "Year: 1 × x" in found
