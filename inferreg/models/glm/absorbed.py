@@ -32,6 +32,7 @@ from inferreg.models.glm.uninformative import Uninformative
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, frozen
 
+_MOST_DISPERSION = 100
 _NO_ROWS = (
     "No rows are left: the effects and the terms predict the response perfectly, so no coefficient "
     "has a finite estimate. Use fewer terms or coarser groups."
@@ -114,9 +115,13 @@ def sandwich_for(fit: Any) -> str:
     return "HC3" if others <= 1_000 and others * fit.nobs <= 5e6 else "HC1"
 
 
-def fractional_counts(design: Design) -> bool:
-    """Whether the response is no count, nor a rate that its weights make into one."""
-    return bool(design.rows.reduce(_fractions).all())
+def is_amount(design: Design, fit: GLMFit) -> bool:
+    """Whether the response is no count of events, nor a rate that its weights make into one.
+
+    An amount in a small unit, such as trade in euros, is whole but varies far more than a count.
+    """
+    scattered = fit.pearson > _MOST_DISPERSION * fit.df_resid > 0
+    return bool(scattered or design.rows.reduce(_fractions).all())
 
 
 def _fractions(block: Block) -> Array:

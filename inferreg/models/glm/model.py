@@ -217,7 +217,7 @@ class GLM(Model):
         self, response: Response, maxiter: int, observed: bool, asked: Specification, scale: Any
     ) -> tuple[GLM, GLMFit, Specification]:
         """The model without the rows that the effects separate, its fit, and the covariance."""
-        from inferreg.models.glm.absorbed import absorbed_glm, fractional_counts, sandwich_for
+        from inferreg.models.glm.absorbed import absorbed_glm, is_amount, sandwich_for
 
         model = copy.copy(self)
         fit, model.design = absorbed_glm(self.design, response, self.family, maxiter, observed)
@@ -225,11 +225,7 @@ class GLM(Model):
             # Rows without a cluster are dropped from the whole design, and not from what is left.
             self.design.grouped(group_specs(asked.options["groups"]))
         chosen = asked.kind or asked.options or scale is not None or self.schema.sampled
-        if (
-            not chosen
-            and isinstance(self.family, families.Poisson)
-            and fractional_counts(self.design)
-        ):
+        if not chosen and isinstance(self.family, families.Poisson) and is_amount(self.design, fit):
             # The classical standard errors of an amount would depend on its unit.
             asked = replace(asked, kind=sandwich_for(fit))
         return model, fit, asked

@@ -172,6 +172,8 @@ def test_amounts_have_standard_errors_that_ignore_their_unit():
     )
     assert first.cov_type == "HC3"
     assert_close(first.bse, second.bse, 1e-8)
+    whole = ir.poisson(formula, data.assign(flow=(data.flow * 1e9).round())).fit()
+    assert_close(first.bse, whole.bse, 1e-6)
 
 
 def test_iteration_gives_what_factorisation_does(monkeypatch):
