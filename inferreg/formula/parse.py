@@ -143,6 +143,10 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     if left and left[0].type == "~" and _is_bar(left[0].args[-1]):
         instruments, (*left, rest) = right, left[0].args
         right, endogenous = rest.args
+        if left and _is_bar(instruments):
+            *parts, after = map(_source, (right, endogenous, *instruments.args))
+            call = respelt(_source(left[0]), [parts[0]], [parts[1]], [parts[2]], after)
+            raise FormulaError(f"{LAST_BAR} Write {call}.")
         instrumented = Instrumented(
             *(tuple(_terms(x, ()).terms) for x in (endogenous, instruments))
         )

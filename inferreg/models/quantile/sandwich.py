@@ -58,6 +58,9 @@ def pooled_sandwiches(
         noise = 2 * variance * np.maximum(row_noise(first, rows) - 3 / first.nobs, 0)
         meats = _meats(fits, design, spec)
         least = 1 / meats[0].df if spec.kind == "survey" else 0.0
+        if least:  # The design's degrees of freedom are only a bound on each coefficient's.
+            notes = tuple(note.replace("use t(", "use at most t(") for note in meats[0].notes)
+            meats = [replace(meat, notes=notes) for meat in meats]
         # In a tail, the estimate from a few rows is skewed as well.
         tails = [1 - np.log(4 * fit.q * (1 - fit.q)) / 2 for fit in fits]
         noises = [np.maximum(np.minimum(tail * noise, MOST_ROW_NOISE), least) for tail in tails]

@@ -256,6 +256,12 @@ def test_other_packages_spellings_are_translated(formula):
     assert "iv('y ~ x | d ~ z1 + z2', data)" in str(refusal.value)
 
 
+def test_effects_after_the_instruments_are_moved():
+    with pytest.raises(ir.FormulaError) as refusal:
+        ir.iv("y ~ x | d ~ z1 + z2 | firm", sample())
+    assert "iv('y ~ x | firm | d ~ z1 + z2', data)" in str(refusal.value)
+
+
 def test_ivregs_spelling_is_noticed_in_ols():
     data = sample().assign(h=lambda d: d.g % 3)
     with pytest.warns(ir.InferregWarning, match=r"iv\('y ~ h \| d ~ g', data\)"):
