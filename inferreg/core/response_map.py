@@ -23,10 +23,14 @@ class ResponseMap:
         Whether it has an outcome for each level of the response.
     scale_name
         What it gives, if that is not on the scale of the response.
+    blends
+        Whether it means anything at an average of a factor's dummies, as linear predictors do.
+        If not, it is taken at each level and then averaged.
     """
 
     several: ClassVar[bool] = False
     scale_name: ClassVar[str] = ""
+    blends: ClassVar[bool] = True
 
     @property
     def categorical(self) -> bool:

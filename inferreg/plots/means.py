@@ -83,10 +83,12 @@ def means(
         ax.vlines(at, *limits[rows].T, color=style["color"])
         marker, width = canvas.MARKERS[i % len(canvas.MARKERS)], 0.8 * (len(series) > 1)
         ax.plot(at, result.effect[rows], marker=marker, lw=width, label=label, **style)
-    if not curve:
+    if not curve and np.diff(np.sort(places)).min(initial=gap) > gap / 3:
         texts = [canvas.plain(shown(each)) for each in ticks]
         ax.set_xticks(places, texts, rotation=90 * (len(" ".join(texts)) > 55))
+    if not curve:
         ax.set_xlim(places.min() - gap / 2, places.max() + gap / 2)
-    what = "Mean" if result.scale == "response" else "Linear predictor"
+    what = "Mean" if result.outcomes is None else "Probability"
+    what = what if result.scale == "response" else "Linear predictor"
     up = f"{what} of {result.response_name}, with its {canvas.level(alpha)} interval"
     return canvas.titled(ax, along, up, outside=len(series) > 3)

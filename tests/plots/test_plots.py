@@ -66,9 +66,9 @@ def test_fit_from_arrays_and_with_an_exposure():
 def test_every_kind_of_result_has_a_fit_and_coefficients(case):
     fitted, (first, second) = case.run(), pyplot.subplots(2)[1]
     assert np.isfinite(plots.fit(fitted, "z", ax=first).lines[-1].get_ydata()).all()
-    assert "k" in [
-        t.get_text() for t in plots.coefficients(fitted, ["k"], ax=second).get_yticklabels()
-    ]
+    name = "b1" if "b1" in fitted.names else "k"  # A curve names its own parameters.
+    (label,) = plots.coefficients(fitted, [name], ax=second).get_yticklabels()
+    assert label.get_text() == name
 
 
 def test_residual_panels(result):

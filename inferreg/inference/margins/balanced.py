@@ -131,7 +131,7 @@ class Balance:
             eta += np.transpose(added).reshape(eta.shape)
         moves.append(columns - start)
         moved = cancelled(sum(moves), sum(map(np.abs, moves)))  # type: ignore[arg-type]
-        values, slopes = fit.response.on_link(eta)
+        values, slopes = fit.response.on_link(eta) if fit.response.blends else self._over_grid(fit)
         slopes = slopes.swapaxes(0, 1).reshape(-1, slopes.shape[2])
 
         def gradient(columns: Array) -> Array:
@@ -140,6 +140,11 @@ class Balance:
 
         own = slopes[:, :1] * projection.owner.totals(rows, weights[None])
         return Measure(values.T.ravel(), gradient(start + sum(moves)), own, gradient(moved))
+
+    def _over_grid(self, fit: Fit) -> list[Array]:
+        """Each cell's prediction and its Jacobian, averaged over all levels of the free factors."""
+        found = fit.response.on_link(fit.predictor(self._scenario(self.cells, self.free).whole))
+        return [each.reshape(self.cells.shape[1], -1, *each.shape[1:]).mean(1) for each in found]
 
     def notes(self) -> Iterator[str]:
         """What was averaged over, and where numbers were held."""

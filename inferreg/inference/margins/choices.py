@@ -24,6 +24,13 @@ def as_list(given: Any) -> list[Any]:
     return given.tolist() if isinstance(given, np.ndarray) else list(given)
 
 
+def column_names(by: Any) -> list[Any]:
+    """The columns that split the rows."""
+    if isinstance(by, pd.Series):
+        raise FormulaError("by takes the names of columns. Add the groups to the data, and refit.")
+    return as_list(by)
+
+
 def named(population: Population, schema: Schema, name: Any, argument: str) -> Input:
     """The input of this name or column; or a column that enters only through thresholds."""
     inputs = [each.input for each in population.inputs]

@@ -150,6 +150,8 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
         return Family(method, tests.tvalue[rows], df, partial(scaled.factor_of, every[rows]))
 
     notes = [*means.averaging]
+    if means.log_base and measure == "ratio":
+        notes.append("The response is a log, so ratios are of the geometric means of what it logs.")
     if measure != "difference":
         notes.append("Tests and intervals are found on the log scale.")
     elif means.scale != "response":
@@ -190,6 +192,8 @@ def _on_scale(means: "Means", measure: str) -> Linearised:
         return linked.mapped(mean, slope)
     if means.scale != "response":
         raise InferregError(f"The {measure} compares means of the response. Leave out scale=.")
+    if means.log_base and measure == "ratio":
+        return linked.mapped(mean * np.log(means.log_base), slope * np.log(means.log_base))
     odds = measure == "odds ratio"
     if (means.effect <= 0).any() or (odds and (means.effect >= 1).any()):
         needed = "between 0 and 1" if odds else "above 0"

@@ -1,6 +1,6 @@
 """Marginal effects: how the prediction changes with each of the user's variables."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -16,7 +16,14 @@ from inferreg.data.source import Source
 from inferreg.errors import FitError, FormulaError, InferregError, check_choice, listing, warn
 from inferreg.inference.estimates import TIDY_COLUMNS, Estimates
 from inferreg.inference.margins.census import Census, Population, census, pooled, row_weights
-from inferreg.inference.margins.choices import as_list, axis, check_not_absorbed, is_absorbed, named
+from inferreg.inference.margins.choices import (
+    as_list,
+    axis,
+    check_not_absorbed,
+    column_names,
+    is_absorbed,
+    named,
+)
 from inferreg.inference.margins.groups import Key, by_group
 from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, equations
 from inferreg.inference.margins.linearised import Measure, Subject, cancelled, refusal, unknown_note
@@ -154,7 +161,7 @@ def marginal_effects(
     """The derivative of the prediction in each number, and its change with each level of a factor."""
     check_choice("at", at, _PLACES)
     check_choice("method", method, _METHODS)
-    design, schema, by = subject.design, subject.design.schema, as_list(by)
+    design, schema, by = subject.design, subject.design.schema, column_names(by)
     if at in ("all", "median"):
         design.frame(f"{_JOB}(at={at!r})")
     groups = census(subject, _JOB, at, count, by)
@@ -175,6 +182,8 @@ def marginal_effects(
         for each in _chosen(population, schema, variables)
     ]
     found: dict[tuple[Any, ...], tuple[Array, Array]] = {}
+    by_rows = at in ("overall", "all") or not subject.fit.response.blends
+    way = partial(_Plan.over_rows, by_row=at == "all") if by_rows else _Plan.sums
     for cell in product(*(values for _, values in axes)):
         fixed = {item.name: value for (item, _), value in zip(axes, cell, strict=True)}
         plans = {
@@ -183,8 +192,8 @@ def marginal_effects(
             )
             for key, own in groups.items()
         }
-        for key, measured in by_group(design, by, partial(_by_plan, plans, at), _JOB).items():
-            measured = measured if at in ("overall", "all") else plans[key].at_average(*measured)
+        for key, measured in by_group(design, by, partial(_by_plan, plans, way), _JOB).items():
+            measured = measured if by_rows else plans[key].at_average(*measured)
             for (item, _), own in zip(steps, measured, strict=True):
                 for name, value, gradient in _effects(item, own):
                     found[*(cell[j] for j in varied), *key, name] = value, gradient
@@ -287,10 +296,10 @@ def _setting(group: Population, whole: Population, at: str, fixed: Mapping[Any, 
     return [(item, values[item.name]) for item in inputs if values.get(item.name) is not None]
 
 
-def _by_plan(plans: Mapping[Key, "_Plan"], at: str, key: Key, block: Block, source: Source) -> Any:
-    if at in ("overall", "all"):
-        return plans[key].over_rows(at == "all", block, source)
-    return plans[key].sums(block, source)
+def _by_plan(
+    plans: Mapping[Key, "_Plan"], way: Callable[..., Any], key: Key, block: Block, source: Source
+) -> Any:
+    return way(plans[key], block, source)
 
 
 def _step(counted: Census, dummy: bool, count: bool, placed: bool) -> Step:
@@ -318,7 +327,7 @@ class _Plan:
     weight: float
 
     @np.errstate(all="ignore")
-    def over_rows(self, by_row: bool, block: Block, source: Source) -> tuple[Measures, ...]:
+    def over_rows(self, block: Block, source: Source, by_row: bool) -> tuple[Measures, ...]:
         """These rows' part of the average effects, or each row's own."""
         scenario, weights = self._placed(block, source)
         whole, eta = basis_and_predictor(self.fit, scenario.whole)

@@ -1,5 +1,6 @@
 """Adjusted means: the average prediction at chosen values of some variables."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -14,12 +15,14 @@ from inferreg.inference.estimates import Estimates
 from inferreg.inference.margins.averages import standardised
 from inferreg.inference.margins.balanced import Balance
 from inferreg.inference.margins.census import Population, census, pooled
-from inferreg.inference.margins.choices import as_list, axis, check_axes, named
+from inferreg.inference.margins.choices import as_list, axis, check_axes, column_names, named
 from inferreg.inference.margins.contrasts import Contrasts, Kind, contrasts
 from inferreg.inference.margins.labelled import LabelledEstimates, Tabulator, equations
 from inferreg.inference.margins.linearised import Linearised, Subject, refusal, unknown_note
 from inferreg.inference.margins.scenario import Axis, Input
 from inferreg.limits import require_memory
+
+_LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +39,8 @@ class Means(LabelledEstimates):
         The columns of `labels` that hold levels of the model's factors.
     response_name, scale
         What they are means of, and whether on the scale of the "response" or the "link".
+    log_base
+        If they are means of a logarithm, its base.
     averaging
         Sentences that say what was averaged over.
     """
@@ -46,6 +51,7 @@ class Means(LabelledEstimates):
     factors: frozenset[Any]
     response_name: str
     scale: str
+    log_base: float | None
     averaging: tuple[str, ...]
 
     _tested = False
@@ -61,7 +67,8 @@ class Means(LabelledEstimates):
             "pairwise"; "reference", for each against the reference level; "consecutive"; or a
             weight for each mean, as a list, a matrix, or a dict of lists by name.
         measure
-            "difference", "ratio" or "odds ratio". Ratios are tested on the log scale.
+            "difference", "ratio" or "odds ratio". Ratios are tested on the log scale. For a
+            response such as ``log(y)``, "ratio" compares the geometric means of y.
         adjust
             "tukey", "dunnett" (or "mvt"), "bonferroni", "sidak", "holm", "holm-sidak", "fdr_bh",
             "fdr_by" or "none". By default Tukey's for pairs, none for weights, and else Dunnett's.
@@ -85,7 +92,7 @@ def means(
 ) -> Means:
     """The means at each combination of the values of `by`, `at` and `variables`, in that order."""
     check_choice("over", over, ("data", "balanced"))
-    schema, by = subject.design.schema, as_list(by)
+    schema, by = subject.design.schema, column_names(by)
     population = pooled(census(subject, "means"))
     asked = dict(variables if isinstance(variables, Mapping) else dict.fromkeys(as_list(variables)))
     fixed = [axis(named(population, schema, k, "at"), v, "at") for k, v in (at or {}).items()]
@@ -152,8 +159,17 @@ def means(
         factors=frozenset(item.label for item, _ in axes if item.levels),
         response_name=schema.endog_name,
         scale=scale,
+        log_base=_log_base(subject),
         averaging=tuple(notes),
     )
+
+
+def _log_base(subject: Subject) -> float | None:
+    if subject.design.schema.formula and subject.response.additive:
+        match subject.design.schema.responses[0].expression.tree:
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), [_]):
+                return _LOG_BASES.get(name)
+    return None
 
 
 def _reference(axes: Sequence[Axis]) -> int:

@@ -1,5 +1,6 @@
 """A design as a function of the user's variables: its values at other settings, and its slopes."""
 
+import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -126,6 +127,8 @@ class Scenario:
         if not item.levels:
             labels = as_labels(self.source.column(item.column))
             return labels.codes, labels.levels
+        if item.column is None:
+            return self.values[item.slots[0]].astype(np.intp), item.levels
         slot = next(s for s in item.slots if (v := self.variables[s]) and v.levels is item.levels)
         return self.values[slot], item.levels
 
@@ -289,12 +292,18 @@ def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
         used = [slot for slot in slots if slot < size]
         factor = next((slot for slot in used if is_factor_of(variables[slot], column)), None)
         kind = kind_of(source.column(column))
+        tests = [_condition(variables[slot]) for slot in used]
+        labelled = kind in ("bool", "text", "category") and any(
+            not variables[s].levels for s in used
+        )
+        coded = kind == "number" and len(used) > 1 and all(map(_picks_a_value, tests))
+        numeric = [not (test or variables[s].levels) for s, test in zip(used, tests, strict=True)]
         if factor is not None:
             item = _factor(variables[factor], factor, block.coding)
             inputs.append(item._replace(slots=tuple(slots), column=column))
-        elif kind == "number" and any(variables[slot].levels is None for slot in used):
+        elif kind == "number" and any(numeric):
             inputs.append(Input(column, tuple(slots), column))
-        elif kind in ("bool", "text", "category") and any(not variables[s].levels for s in used):
+        elif labelled or coded:
             inputs.append(Input(column, tuple(slots), column, ()))
         else:
             if kind == "number" and len(used) < len(slots):
@@ -306,10 +315,38 @@ def _inputs(variables: list[Any], block: Block, source: Source) -> list[Input]:
         if slot not in covered and variable.levels is not None:
             inputs.append(_factor(variable, slot, block.coding))
         elif slot not in covered and block.values[slot].ndim == 1:
-            inputs.append(Input(variable.code, (slot,)))
+            levels = (False, True) if _condition(variable) else None
+            inputs.append(Input(variable.code, (slot,), None, levels))
     first = {slot: piece.start for piece in block.coding.pieces[::-1] for slot in piece.variables}
     inputs.sort(key=lambda item: min(first.get(slot, np.inf) for slot in item.slots))
     return inputs + held
+
+
+def _condition(variable: Variable) -> ast.Compare | None:
+    """The comparison of which a variable is the indicator, as a factor or as 0 and 1."""
+    node = variable.expression.tree
+    while True:
+        match node:
+            case ast.Compare():
+                return node
+            case (
+                ast.Call(ast.Name("I" | "C"), [inner])
+                | ast.Call(ast.Attribute(inner, "astype"))
+                | ast.Call(ast.Attribute(_, "where"), [inner, ast.Constant(1), ast.Constant(0)])
+                | ast.BinOp(ast.Constant(1), ast.Mult(), inner)
+                | ast.BinOp(inner, ast.Mult(), ast.Constant(1))
+            ):
+                node = inner
+            case _:
+                return None
+
+
+def _picks_a_value(test: ast.Compare | None) -> bool:
+    """Whether it is like ``code == 2``. Several such make a factor of a number."""
+    match test:
+        case ast.Compare(ast.Name(), [ast.Eq()], [ast.Constant()]):
+            return True
+    return False
 
 
 def is_factor_of(variable: Variable, column: Any) -> bool:

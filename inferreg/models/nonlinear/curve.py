@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class Curve(ResponseMap):
 
     variable: Variable
     size: int
+
+    blends: ClassVar[bool] = False
 
     @property
     def names(self) -> tuple[Any, ...]:
