@@ -132,7 +132,7 @@ def apply(
 
     def slope(dual: Dual) -> Array:
         def moved(to: Any) -> Array:
-            return np.asarray(run(_swapped(given, lambda x: to if x is dual else _copied(x))))
+            return np.asarray(run(_swapped(given, lambda x: to if x is dual else _copied(x)), call))
 
         return _differenced(moved, dual.value, np.asarray(value))
 

@@ -102,10 +102,10 @@ def fit_curve(problem: Problem, start: Array, maxiter: int = MAXITER) -> Nonline
         )
     _check_row_wise(curve, start, problem.rows.sample(_PROBED_ROWS))
     try:
-        tangent = minimise(problem, start, maxiter)
+        tangent, stalled = minimise(problem, start, maxiter), False
     except Stalled as error:
-        _explain(problem, start, error.tangent)
-    if entangled(tangent.slopes).any():
+        tangent, stalled = error.tangent, True
+    if stalled or entangled(tangent.slopes).any():
         _explain(problem, start, tangent)
     rss = tangent.rss if tangent.rss**0.5 > problem.rounding(tangent) else 0.0
     return NonlinearFit(

@@ -46,13 +46,15 @@ def minimise(problem: Problem, start: Array, maxiter: int) -> Tangent:
 def _search(problem: Problem, start: Array, maxiter: int) -> tuple[Tangent, float]:
     reached: list[Tangent] = []
     for tangent in descents(problem, start, maxiter):
-        found = _finished(problem, tangent) or _at_corner(problem, tangent)
+        found = _finished(problem, tangent)
         # A minimum that is worse than where another search stalled is not the answer.
         if found and all(found[0].rss <= each.rss * (1 + 1e-9) for each in reached):
             return found
         reached.append(tangent)
     error = Stalled("The fit did not converge.")
     error.tangent = min(reached, key=lambda each: each.rss)
+    if corner := _at_corner(problem, error.tangent):
+        return corner, np.inf
     raise error
 
 
@@ -109,7 +111,7 @@ def descents(problem: Problem, start: Array, maxiter: int) -> Iterator[Tangent]:
         )
         return at(tuple(found.x))
 
-    best = first
+    best = last = first
     searches: list[tuple[str, Any]] = [
         ("trf", sizes),
         ("trf", "jac"),
@@ -122,8 +124,7 @@ def descents(problem: Problem, start: Array, maxiter: int) -> Iterator[Tangent]:
         with suppress(np.linalg.LinAlgError):
             last = descend(method, "jac", best) if scale is None else descend(method, scale, first)
             best = min(best, last, key=lambda each: each.rss)
-            yield last
-    yield best
+        yield last
 
 
 def entangled(slopes: Array) -> Array:
@@ -211,7 +212,7 @@ def _hessian(problem: Problem, tangent: Tangent, root: Array, step: float) -> Ar
     return hessian if np.linalg.eigvalsh(hessian)[0] > 1e-4 else None
 
 
-def _at_corner(problem: Problem, tangent: Tangent) -> tuple[Tangent, float] | None:
+def _at_corner(problem: Problem, tangent: Tangent) -> Tangent | None:
     """A minimum with no slope of zero, as when the joint of two lines lies on an observation.
 
     It is one if, with the others at their best, the sum of squares rises on both sides of a parameter.
@@ -231,7 +232,7 @@ def _at_corner(problem: Problem, tangent: Tangent) -> tuple[Tangent, float] | No
                 break
             found.append(best[0])
         if len(found) == 3 and found[0].rss < min(found[1].rss, found[2].rss):
-            return found[0], np.inf
+            return found[0]
     return None
 
 

@@ -101,6 +101,32 @@ def test_a_line_is_least_squares(kind):
     assert_close(*(each.get_margeff(at="mean").sd for each in (curve, line)), 1e-7)
 
 
+@pytest.mark.parametrize("kind", ["DK", "HAC"])
+def test_a_panel(kind):
+    data = table().assign(unit=lambda d: d.index // 30, time=lambda d: d.index % 30)
+    start, panel = dict.fromkeys("abc", 0), ("unit", "time")
+    curve = ir.nls("y ~ a + b * x + c * lag(x)", data, start, panel=panel).fit(cov_type=kind)
+    line = ir.ols("y ~ x + lag(x)", data, panel=panel).fit(cov_type=kind)
+    assert_close(curve.conf_int(), line.conf_int())
+
+
+def test_a_survey():
+    data, design = table(), {"cluster": "firm", "strata": table().firm % 3}
+    curve = ir.nls("y ~ a + b * x", data, START, sampling_weights="w").fit(**design)
+    line = ir.ols("y ~ x", data, sampling_weights="w").fit(**design)
+    assert_close(curve.conf_int(), line.conf_int())
+
+
+def test_a_profile_with_no_upper_limit():
+    x = np.repeat([1.0, 2, 3, 4], 2)
+    data = {"x": x, "y": 20 * x / (30 + x) + np.tile([-0.3, 0.3], 4)}
+    result = ir.nls("y ~ a * x / (b + x)", data, START).fit()
+    assert result.compare_f_test(ir.nls("y ~ c * x", data, {"c": 1}).fit()).pvalue > 0.05
+    with pytest.warns(ir.InferregWarning, match="not found"):
+        limits = result.conf_int(method="profile")
+    assert (limits[0] < result.params).all() and limits[1].isna().all()
+
+
 def test_a_dose_of_zero():
     dose = np.repeat([0, 0.1, 0.3, 1, 3, 10], 4)
     data = {"x": dose, "y": 5 / (1 + dose**1.5) + np.random.default_rng(1).normal(0, 0.1, 24)}
