@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.core.newton import OutOfRange, Point
+from inferreg.core.newton import NotConverged, OutOfRange, Point
 from inferreg.data.rows import MemoryRows, Rows
 from inferreg.inference.hypotheses.profile import profile_intervals
 from inferreg.models.nonlinear.fit import NonlinearFit
@@ -19,7 +19,7 @@ _COMPARED_ROWS = 5_000
 def profile(fit: NonlinearFit, rows: Rows, critical: float) -> Array:
     """The values of each parameter at which the sum of squares has risen by σ²·`critical`²."""
     scales = np.linalg.norm(fit.root, axis=1)
-    refit = partial(_refit, fit.problem(rows), scales)
+    refit = partial(_refit, fit.problem(rows), fit.theta, scales)
     limits = profile_intervals(fit, fit.response.names, np.diag(scales), refit, critical)
     for side, bound in enumerate((fit.lower, fit.upper)):
         reached = np.abs(limits[:, side] - bound) <= 1e-6 * critical * fit.dispersion**0.5 * scales
@@ -27,7 +27,9 @@ def profile(fit: NonlinearFit, rows: Rows, critical: float) -> Array:
     return limits
 
 
-def _refit(problem: Problem, scales: Array, theta: Array, free: Array) -> tuple[Array, Point]:
+def _refit(
+    problem: Problem, estimate: Array, scales: Array, theta: Array, free: Array
+) -> tuple[Array, Point]:
     """The directions are the parameters' own, so those left `free` leave out just one."""
     j = int(np.linalg.norm(free, axis=1).argmin())
     if not problem.lower[j] <= theta[j] <= problem.upper[j]:
@@ -38,6 +40,8 @@ def _refit(problem: Problem, scales: Array, theta: Array, free: Array) -> tuple[
         tangent = minimise(held(problem, j, theta[j]), theta, _MAXITER)
     if not tangent.finite:
         raise OutOfRange("The curve is not finite.")
+    if tangent.score[j] * (theta[j] - estimate[j]) > 0:
+        raise NotConverged("The profile falls here: the step has leapt over a ridge or a pole.")
     slopes = tangent.slopes * scales
     score = tangent.score * scales * (np.arange(len(theta)) == j)
     return tangent.theta, Point(tangent.rss, score, slopes.T @ slopes)

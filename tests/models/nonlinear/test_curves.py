@@ -124,7 +124,10 @@ def test_a_profile_with_no_upper_limit():
     assert result.compare_f_test(ir.nls("y ~ c * x", data, {"c": 1}).fit()).pvalue > 0.05
     with pytest.warns(ir.InferregWarning, match="not found"):
         limits = result.conf_int(method="profile")
-    assert (limits[0] < result.params).all() and limits[1].isna().all()
+    assert limits[1].isna().all()
+    assert (limits[0] > 0).all()
+    held = ir.nls(f"y ~ a * x / ({limits[0]['b']} + x)", data, {"a": 1}).fit()
+    assert_close(result.compare_f_test(held).pvalue, 0.05, 1e-6)
 
 
 def test_a_dose_of_zero():
