@@ -42,13 +42,34 @@ def poisson(d, rng, multiplier=1):
 
 def wild(d):
     """One row, far out in x1, whose response did not follow."""
-    d.loc[0, "x1"] = 8 * (len(d) / 100) ** 0.5
+    d.loc[len(d) // 2, "x1"] = 8 * (len(d) / 100) ** 0.5
     return ols(d, d["mean"] + d.e)
 
 
 def simpson(d):
     level = d.g.cat.codes
     return ols(d.assign(x1=d.x1 + 3 * level), d["mean"] + d.e - 6 * level)
+
+
+def with_unused(d, rng):
+    """Columns that the response does not depend on, though some are related to a predictor."""
+    n = len(d)
+    numbers = {f"u{i}": d.x1 * (i % 2) + rng.normal(size=n) for i in range(10)}
+    return d.assign(**numbers, firm=np.arange(n) // 5, region=rng.integers(0, 12, n))
+
+
+def confounded(d, rng):
+    z = rng.normal(size=len(d))
+    return ols(d.assign(x1=d.x1 + z, z=z).drop(columns="mean"), d["mean"] + 3 * z + d.e)
+
+
+def clustered(d, rng):
+    firm = rng.permutation(len(d)) % max(len(d) // 5, 10)
+    return ols(d.assign(firm=firm), d["mean"] + rng.normal(size=len(d))[firm] + d.e)
+
+
+def inflated(d, rng):
+    return poisson(d, rng, 3 * (rng.random(len(d)) > 0.3))
 
 
 RIGHT = {
@@ -64,6 +85,7 @@ RIGHT = {
     "Unequal variance, fitted with HC3": lambda d, rng: ols(
         d, d["mean"] + d.e * np.exp(d.x1 / 2), cov_type="HC3"
     ),
+    "Twelve more unused columns": lambda d, rng: ols(with_unused(d, rng), d["mean"] + d.e),
     "Logit": lambda d, rng: logit(d, rng, d["mean"] - 1),
     "Poisson": poisson,
     "Negligible faults: + 0.02 x1², spread exp(0.02 x1)": lambda d, rng: ols(
@@ -84,6 +106,12 @@ WRONG = {
         lambda d, rng: ols(d, d["mean"] - 2 * np.maximum(d.x1, 0) + d.e),
     ),
     "+ 0.7 x1·x2": ("interaction", lambda d, rng: ols(d, d["mean"] + 0.7 * d.x1 * d.x2 + d.e)),
+    "The slope of x1 is 1, 0 or −1 by a factor": (
+        "interaction",
+        lambda d, rng: ols(d, d["mean"] - d.x1 * d.g.cat.codes + d.e, f"{FORMULA} + g"),
+    ),
+    "An unused z adds to x1, and 2z to y": ("confounding", confounded),
+    "Groups of 5 with a correlation of 0.5": ("clustering", clustered),
     "A hidden grouping reverses x1": ("sign reversal", lambda d, rng: simpson(d)),
     "Spread exp(0.5 x1)": (
         "unequal variance",
@@ -91,6 +119,10 @@ WRONG = {
     ),
     "Error x1·Z": ("unequal variance", lambda d, rng: ols(d, d["mean"] + d.e * d.x1)),
     "AR(1) errors, 0.5": (
+        "autocorrelation",
+        lambda d, rng: ols(d.assign(t=d.index), d["mean"] + autoregressive(d.e, 0.5)),
+    ),
+    "The same, with no column of times": (
         "autocorrelation",
         lambda d, rng: ols(d, d["mean"] + autoregressive(d.e, 0.5)),
     ),
@@ -100,6 +132,7 @@ WRONG = {
     ),
     "One wild row": ("influence", lambda d, rng: wild(d)),
     "Logit, + x1²": ("curvature", lambda d, rng: logit(d, rng, d["mean"] - 2 + d.x1**2)),
+    "30% of counts set to zero": ("excess zeros", inflated),
     "Negative binomial counts as Poisson": (
         "overdispersion",
         lambda d, rng: poisson(d, rng, rng.gamma(2, 1 / 2, len(d))),

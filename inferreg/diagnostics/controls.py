@@ -124,7 +124,7 @@ def specification_sensitivity(
     candidates = list(dict.fromkeys([candidates] if isinstance(candidates, str) else candidates))
     if not candidates or max_sets < 2:
         raise InferregError("Give at least one candidate control, and a max_sets of 2 or more.")
-    maker = _array_designs if is_matrix(design.schema) else _formula_designs
+    maker = _array_designs if is_matrix(design.schema) else formula_designs
     with_controls = maker(design, name, candidates)
     sets = _sets(len(candidates), max_sets, seed)
     table, nobs = np.full((len(sets), len(ESTIMATE_COLUMNS)), np.nan), 0
@@ -160,7 +160,7 @@ def _refuse_own(name: Any) -> FormulaError:
     return FormulaError(f"{name!r} is the coefficient being followed. Leave it out of candidates.")
 
 
-def _formula_designs(design: MemoryDesign, name: Any, candidates: list[Any]) -> Any:
+def formula_designs(design: MemoryDesign, name: Any, candidates: list[Any]) -> Any:
     """A function from a choice of candidates to a design, always on the same rows."""
     schema, columns = design.schema, design.source.names
     formula = parse(str(schema.formula), columns)

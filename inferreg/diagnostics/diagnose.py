@@ -1,16 +1,35 @@
 """Run every check that applies to a fit, and report what matters."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from inferreg.diagnostics.checks import design, errors, shape, units
+import numpy as np
+
+from inferreg.diagnostics.checks import clusters, confounders, counts, design, errors, order, shape
+from inferreg.diagnostics.checks.table import Unused
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
-from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory, with_errors
+from inferreg.diagnostics.fitted import (
+    Fitted,
+    covariance_options,
+    in_memory,
+    on_part,
+    refit,
+    with_errors,
+)
+from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
+from inferreg.errors import InferregError
 from inferreg.parallel import one_blas_thread
 
 _FEWEST_DF = 8
+_SEVERAL = "which need one predictor; diagnose a logit of each class, or a GLM of the mean"
 _DEPENDENT = {"survey", "cluster", "CR2", "HAC", "DK", "hac-panel", "hac-groupsum"}
+_MISSHAPEN = ("curvature", "interaction", "sign reversal")
+_LATE = ("unequal variance", "influence", "outliers", "non-normality")
+
+_Check = Callable[[Working], list[Finding]]
 
 
 class _Examination:
@@ -55,10 +74,7 @@ def diagnose(result: Fitted) -> Diagnosis:
         if result.fit.single_index:
             _examine(exam, Working(result, "diagnose", rough=True))
         else:
-            exam.skip(
-                "the residuals",
-                "which need one predictor; diagnose a logit of each class, or a GLM of the mean",
-            )
+            exam.skip("the residuals", _SEVERAL)
     findings = sorted(exam.findings, key=lambda finding: SEVERITIES.index(finding.severity))
     title = f"Diagnosis of the {name} fit of {result.schema.endog_name}"
     return Diagnosis(title, findings, exam.remarks, exam.unchecked)
@@ -67,37 +83,84 @@ def diagnose(result: Fitted) -> Diagnosis:
 def _examine(exam: _Examination, working: Working) -> None:
     """The checks of the residuals. Causes come before their symptoms."""
     result = working.result
-    if working.linear:
+    influence = Influence(working) if working.closed_form else None
+    checked = not working.exact and working.fit.df_resid >= _FEWEST_DF
+    row = errors.dominant_row(influence, working) if influence and checked else None
+    if working.linear and row is None:
         exam.run(design.reversed_by_controls, working)
     if working.exact:
         exam.skip("the residuals", "since the fit is exact")
         return
-    if working.fit.df_resid < _FEWEST_DF:
+    if not checked:
         exam.skip("the residuals", f"which need at least {_FEWEST_DF} degrees of freedom")
         return
-    exam.run(design.reversed_by_groups, working)
+    unused, independent = Unused(working), result.cov_type not in _DEPENDENT
+    grouping = clusters.clustering(unused) if independent else None
     serial = None
-    covariance: dict[str, Any] = {"cov_type": "HC3"}
-    if result.cov_type in _DEPENDENT:
-        covariance = covariance_options(result)
-    elif finding := units.correlated_within(result):
-        exam.findings.append(finding)
-    elif working.counts is not None:
+    if independent and working.counts is not None:
         exam.skip("autocorrelation", "since frequency weights give the rows no order")
-    else:
-        serial = errors.serial_correlation(working)
-    exam.run(shape.misshapen, working, covariance, serial.correlation if serial else 0.0)
-    misshapen = exam.found("curvature", "interaction", "sign reversal")
+    elif independent and not grouping:
+        serial = order.serial_correlation(working)
+    covariance: dict[str, Any] = {"cov_type": "HC3"} if independent else covariance_options(result)
+    if grouping and grouping.size >= clusters.ENOUGH_GROUPS:
+        covariance = {"cov_kwds": {"groups": grouping.name}}
+    symptoms = partial(_symptoms, covariance, serial.correlation if serial else 0.0)
+    found, confounded = symptoms(working), confounders.confounded(unused)
+    if confounded and confounded.finding.severity == "serious":
+        found = _surviving(found, symptoms, lambda: confounded.adjusted)
+    found = [confounded.finding, *found] if confounded else found
+    first = ["collinearity"]
+    if row is not None:
+        others = on_part(working.design, np.delete(np.arange(working.n), row))
+        left = _surviving(found, partial(_with_causes, symptoms), partial(refit, result, others))
+        first += ["influence"] * (left != found)
+        found = left
+    exam.findings += found
+    if grouping:
+        exam.findings.append(clusters.clustered(working, grouping))
     if serial:
-        exam.findings.append(errors.autocorrelated(serial, misshapen))
-    if not working.closed_form:
+        exam.findings.append(order.autocorrelated(working, serial, exam.found(*_MISSHAPEN)))
+    if influence is None:
         exam.skip("variance, outliers and normality", f"which {result.model_name} does not rest on")
         return
-    if result.cov_type == "nonrobust":
-        if working.known_scale:
-            exam.run(errors.overdispersed, working)
-        else:
-            exam.run(errors.unequal_variance, working, misshapen)
+    if result.cov_type == "nonrobust" and working.known_scale:
+        exam.run(counts.miscounted, working)
     # A wrong mean or variance fattens the residuals' tails, and is the thing to mend first.
-    explained = misshapen or exam.found("unequal variance", "overdispersion")
-    exam.run(errors.wild_rows, working, explained)
+    explained = exam.found(*_MISSHAPEN, "unequal variance", "overdispersion")
+    exam.run(errors.wild_rows, working, influence, explained)
+    exam.findings.sort(key=lambda each: (each.kind not in first, each.kind in _LATE))
+
+
+def _symptoms(covariance: dict[str, Any], correlation: float, working: Working) -> list[Finding]:
+    """A wrong form and unequal variance, which an omitted column or a wild row can mimic."""
+    result = working.result
+    found = list(shape.misshapen(working, covariance, correlation))
+    if working.closed_form and result.cov_type == "nonrobust" and not working.known_scale:
+        found += errors.unequal_variance(working, bool(found))
+    return found
+
+
+def _with_causes(symptoms: _Check, working: Working) -> list[Finding]:
+    confounded = confounders.confounded(Unused(working))
+    return [*([confounded.finding] if confounded else []), *symptoms(working)]
+
+
+def _surviving(found: list[Finding], check: _Check, mended: Callable[[], Any]) -> list[Finding]:
+    """Those findings that a `mended` fit has too, unless minor there, and graded by the milder."""
+    if not found:
+        return found
+    try:
+        working = Working(mended(), "diagnose", rough=True)
+    except InferregError:
+        return found
+    left = {} if working.exact else {_subject(each): each.severity for each in check(working)}
+    return [
+        replace(each, severity=max(each.severity, left[_subject(each)], key=SEVERITIES.index))
+        for each in found
+        if left.get(_subject(each), "minor") != "minor"
+    ]
+
+
+def _subject(finding: Finding) -> tuple[str, frozenset[str]]:
+    """What a finding is about. Unequal variance is the same fault along any variable."""
+    return finding.kind, frozenset(() if finding.kind == "unequal variance" else finding.variables)

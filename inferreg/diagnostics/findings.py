@@ -18,14 +18,15 @@ class Finding:
     Attributes
     ----------
     kind
-        "collinearity", "curvature", "interaction", "sign reversal", "unequal variance",
-        "overdispersion", "autocorrelation", "influence", "outliers" or "non-normality".
+        "collinearity", "confounding", "sign reversal", "curvature", "interaction", "clustering",
+        "autocorrelation", "unequal variance", "excess zeros", "overdispersion", "influence",
+        "outliers" or "non-normality".
     severity
         "serious", "moderate" or "minor".
     title, evidence, meaning, remedy
         What is wrong, how that is known, what it does to the conclusions, and what to try.
     variables
-        The predictors concerned.
+        The predictors, and any other columns, concerned.
     """
 
     kind: str

@@ -10,6 +10,7 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.covariance.groups import group_specs
+from inferreg.covariance.specification import Specification
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign
 from inferreg.data.rows import MemoryRows
@@ -19,6 +20,7 @@ from inferreg.data.sparse import SparseBlock
 from inferreg.errors import FitError, InferregError, silenced
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
+from inferreg.inference.coefficients import Coefficients
 from inferreg.records import Array
 
 ESTIMATE_COLUMNS = ["coef", "std err", "statistic", "pvalue", "lower", "upper"]
@@ -153,6 +155,29 @@ def identified(result: Any) -> Array:
     return numbers
 
 
+def slopes(result: Fitted) -> Array:
+    """Which columns are no part of the constant."""
+    coding = result.schema.coding
+    return np.ones(len(coding.names), bool) if coding.constant is None else coding.constant == 0
+
+
+def error_ratios(result: Any, **options: Any) -> dict[Any, float]:
+    """Each slope's standard error under other options of `fit`, over that reported.
+
+    It is empty if the model has no such covariance.
+    """
+    fit, design = result.fit, result.design
+    try:
+        with silenced():
+            other = result._offer(fit).covariance(fit, design, Specification.of(**options))
+    except InferregError:
+        return {}
+    errors = result.coefficients.errors
+    ratios = Coefficients(result.names, fit, other).errors / np.where(errors > 0, errors, np.nan)
+    shown = slopes(result) if np.count_nonzero(~slopes(result)) == 1 < len(ratios) else True
+    return {result.names[j]: float(ratios[j]) for j in np.flatnonzero(shown & (ratios > 0))}
+
+
 def numeric_variables(result: Fitted, block: Block) -> dict[str, Array]:
     """The values of each numeric predictor, once, in the first form that the formula has it.
 
@@ -214,9 +239,13 @@ def extended(block: Block, values: Array, contrast: Contrast | None = None) -> B
 def with_intercepts(design: MemoryDesign, groups: Labels) -> MemoryDesign:
     """The design with a dummy for each group, after its own columns."""
     rows, size = design.grouped({_GROUP: groups.codes})[0], len(groups.levels)
-    skipped = int(rows.coding.constant is not None)
-    contrast = Contrast(size - skipped, np.arange(size) - skipped)
-    return with_rows(design, rows.mapped(partial(_with_dummies, contrast)))
+    return with_rows(design, rows.mapped(partial(_with_dummies, dummies(rows.coding, size))))
+
+
+def dummies(coding: Coding, size: int) -> Contrast:
+    """A column for each of `size` groups, but for the first if the design has a constant."""
+    skipped = int(coding.constant is not None)
+    return Contrast(size - skipped, np.arange(size) - skipped)
 
 
 def with_rows(design: MemoryDesign, rows: MemoryRows) -> MemoryDesign:

@@ -218,19 +218,7 @@ class Working:
 
     def gains(self, columns: Columns, width: int) -> Gains:
         """Add each run of `width` columns, `as_seen`, by itself, all in one pass over the rows."""
-        root = self._projection
-        cross, squares, scores, own = self.rows.reduce(partial(_products, columns, width))
-        explained = (cross @ root).reshape(len(squares), width, -1)
-        sizes = np.sqrt(np.einsum("tii->ti", squares))
-        sizes[sizes == 0] = 1
-        left = squares - explained @ explained.transpose(0, 2, 1)
-        values, vectors = np.linalg.eigh(left / sizes[:, :, None] / sizes[:, None])
-        scores = (scores.reshape(-1, width) - explained @ (own @ root)) / sizes
-        effects, new = np.einsum("tij,ti->tj", vectors, scores), values > _SPANNED
-        solved = effects / np.where(new, values, np.inf)
-        coefficients = np.einsum("tij,tj->ti", vectors, solved) / sizes
-        changes = -np.einsum("ti,tir->tr", coefficients, explained) @ root.T
-        return Gains((effects * solved).sum(axis=1), new.sum(axis=1), coefficients, changes)
+        return gains(self.rows, self._projection, columns, width)
 
     def classical(self, gain: float, df: int) -> JointTest:
         """The test of one of the `gains`, if the errors are independent and equally spread."""
@@ -239,6 +227,22 @@ class Working:
         df_resid = self.fit.df_resid - df
         scale = max(self.rss - gain, 1e-15 * self.rss) / df_resid
         return JointTest("", "", gain / df / scale, df, df_resid)
+
+
+def gains(rows: MemoryRows, root: Array, columns: Columns, width: int) -> Gains:
+    """`Working.gains` for any numbered rows, whose columns times `root` are orthonormal."""
+    cross, squares, scores, own = rows.reduce(partial(_products, columns, width))
+    explained = (cross @ root).reshape(len(squares), width, -1)
+    sizes = np.sqrt(np.einsum("tii->ti", squares))
+    sizes[sizes == 0] = 1
+    left = squares - explained @ explained.transpose(0, 2, 1)
+    values, vectors = np.linalg.eigh(left / sizes[:, :, None] / sizes[:, None])
+    scores = (scores.reshape(-1, width) - explained @ (own @ root)) / sizes
+    effects, new = np.einsum("tij,ti->tj", vectors, scores), values > _SPANNED
+    solved = effects / np.where(new, values, np.inf)
+    coefficients = np.einsum("tij,tj->ti", vectors, solved) / sizes
+    changes = -np.einsum("ti,tir->tr", coefficients, explained) @ root.T
+    return Gains((effects * solved).sum(axis=1), new.sum(axis=1), coefficients, changes)
 
 
 def span(block: Block) -> Span:

@@ -67,7 +67,7 @@ def test_what_the_covariance_allows_for_is_no_fault():
         {"firm": firm, "x": x, "y": x + shock + np.exp(x / 2) * rng.normal(size=1_200)}
     )
     model = ir.ols("y ~ x", d)
-    assert {"autocorrelation", "unequal variance"} <= set(model.fit().diagnose().kinds)
+    assert {"clustering", "unequal variance"} <= set(model.fit().diagnose().kinds)
     assert not model.fit(cluster="firm").diagnose()
 
 
@@ -90,6 +90,10 @@ def test_every_kind_of_result_reports_or_refuses(case):
         with pytest.raises(ir.FitError, match=r"refit\(\)"):
             result.diagnose()
         result = result.refit()
+    elif "diagnose" not in case.members and hasattr(result, "random_effects"):
+        with pytest.raises(ir.InferregError, match="mixed model"):
+            result.diagnose()
+        return
     assert all(finding.severity != "serious" for finding in result.diagnose())
 
 

@@ -5,15 +5,11 @@ from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from inferreg.core.factorise import invert_upper
 from inferreg.diagnostics.collinear import Geometry, geometry, inflation, unit_triangle
-from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
-from inferreg.diagnostics.fitted import identified, refit, with_intercepts
+from inferreg.diagnostics.findings import Finding, joined, severity
 from inferreg.diagnostics.working import Working, standardised
-from inferreg.errors import FitError
-from inferreg.formula.values import Labels, as_labels, kind_of
 from inferreg.records import Array
 from inferreg.report import significant
 
@@ -23,7 +19,6 @@ _PRECISE = 10
 
 _MOST_DEPENDENCIES = 3
 _MOST_SEARCHED_COLUMNS = 24
-_MOST_GROUPINGS, _MOST_LEVELS = 6, 50
 _CLEAR = 2.6
 """The t statistic from which a coefficient's sign is taken as known."""
 
@@ -146,6 +141,7 @@ def _dependencies(
         return
     owners = np.array([name for name, columns in groups.items() for _ in columns], dtype=object)
     inverse = invert_upper(unit_triangle(shape.vectors[:, np.concatenate(list(groups.values()))]))
+    named: set[str] = set()
     while waiting:
         name = waiting[0]
         # A column of the inverse correlations holds that column's regression on the others.
@@ -153,7 +149,10 @@ def _dependencies(
         order = np.argsort(-parts)[: np.count_nonzero(parts >= 0.25 * parts.max())]
         involved = list(dict.fromkeys([name, *owners[order]]))
         waiting = [each for each in waiting if each not in involved]
-        yield involved
+        # A variable that only joins a dependency already reported is not a new one.
+        if not named.issuperset(involved[1:]):
+            yield involved
+        named.update(involved)
 
 
 def reversed_by_controls(working: Working) -> Iterator[str]:
@@ -184,59 +183,3 @@ def reversed_by_controls(working: Working) -> Iterator[str]:
             "held fixed. Each answers a different question. See "
             f"ir.diagnostics.specification_sensitivity(res, {name!r}, [{cause!r}])."
         )
-
-
-def reversed_by_groups(working: Working) -> Iterator[Finding]:
-    """Simpson's paradox, for groupings that are in the table but not in the model."""
-    result, size = working.result, len(working.result.names)
-    pooled = identified(result)
-    constant = result.schema.coding.constant
-    known = np.abs(pooled[:, 2]) >= 1
-    if constant is not None:
-        known &= constant == 0
-    if not known.any():
-        return
-    for by, groups in islice(_groupings(working), _MOST_GROUPINGS):
-        try:
-            within = identified(refit(result, with_intercepts(working.design, groups)))[:size]
-        except FitError:
-            continue
-        flipped = known & (pooled[:, 0] * within[:, 0] < 0) & (within[:, 3] < LEVEL)
-        if not flipped.any():
-            continue
-        j = int(np.argmin(np.where(flipped, within[:, 3], 1)))
-        name = result.names[j]
-        yield Finding(
-            "sign reversal",
-            "serious",
-            f"Sign reversal: the effect of {name} changes sign within groups of {by}",
-            f"Its coefficient is {significant(pooled[j, 0], 3)} in the model, and "
-            f"{significant(within[j, 0], 3)} with an intercept for each group "
-            f"({p_text(within[j, 3])}).",
-            f"The slope comes from differences between the groups (Simpson's paradox). Unless {by} "
-            f"is itself a result of {name}, the coefficient misleads.",
-            f"ir.diagnostics.sign_reversal(res, {name!r}, by={by!r}); add {by} as a factor.",
-            (str(name), str(by)),
-        )
-        return
-
-
-def _groupings(working: Working) -> Iterator[tuple[Any, Labels]]:
-    """The table's unused columns that have few values and none missing; labels before numbers."""
-    schema, source = working.result.schema, working.design.source
-    if schema.formula is None:
-        return
-    used = {name for variable in schema.every_variable for name in variable.columns}
-    rows = np.linspace(0, source.n - 1, min(source.n, 500)).astype(np.intp)
-    sample, most, found = source.take(rows), min(_MOST_LEVELS, working.n // 5), {}
-    for name in islice((name for name in source.names if name not in used), 100):
-        try:
-            column = sample.column(name)
-            if 2 <= len(pd.unique(column)) <= most:
-                found[name] = kind_of(column) == "number"
-        except (TypeError, ValueError, NotImplementedError):
-            continue
-    for name in sorted(found, key=found.__getitem__):
-        groups = as_labels(working.design.frame("diagnose").column(name))
-        if groups.codes.min() >= 0 and 2 <= len((groups := groups.present(None)).levels) <= most:
-            yield name, groups

@@ -1,22 +1,18 @@
-"""Findings about the errors: their variance, their order, and their tails."""
+"""Findings about the errors: their variance and their tails."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.covariance.specification import Specification
-from inferreg.covariance.standard import WITH_T
 from inferreg.data.rows import spread
 from inferreg.diagnostics.checks.shape import Bend, bends
 from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
-from inferreg.diagnostics.fitted import factors
+from inferreg.diagnostics.fitted import error_ratios, factors, slopes
 from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.residuals import normality
 from inferreg.diagnostics.working import Working
 from inferreg.errors import count
 from inferreg.inference import reference
-from inferreg.inference.coefficients import Coefficients
 from inferreg.records import Array
 
 _UNEVEN = 0.11
@@ -27,9 +23,7 @@ _ENOUGH_ROWS = 100_000
 """A sample of this size measures that variation to within about 0.003."""
 
 _FEWEST_IN_LEVEL = 8
-_OVERDISPERSED = 1.25
-_CORRELATED = 0.1
-_MOST_LAGS = 200
+_PINNING = 0.99
 _COOK = 0.5
 _OUTLYING_SHARE = 0.05
 _SKEW, _EXCESS_KURTOSIS = 0.8, 2.0
@@ -53,7 +47,9 @@ def unequal_variance(working: Working, misshapen: bool) -> Iterator[Finding]:
     labels = {
         name: each.codes[rows] for name, each in factors(working.result, working.data).items()
     }
-    numeric = working.variables | {"the fitted values": working.predictor}
+    numeric = dict(working.variables)
+    if len(working.result.names) > 2 or working.result.schema.absorbed:
+        numeric["the fitted values"] = working.predictor
     variables = bends({name: values[rows] for name, values in numeric.items()})
     tests, found = len(variables) + len(labels), []
     for name, groups in _groups(variables, labels):
@@ -71,7 +67,9 @@ def unequal_variance(working: Working, misshapen: bool) -> Iterator[Finding]:
     if not found:
         return
     _, name, adjusted, ratio = max(found, key=lambda each: each[0])
-    column, factor = _most_changed_error(working)
+    ratios = error_ratios(working.result, cov_type="HC3")
+    column = max(ratios, key=lambda each: abs(np.log(ratios[each])), default=None)
+    factor = ratios.get(column, 1.0)
     yield Finding(
         "unequal variance",
         "minor" if misshapen else severity(max(factor, 1 / factor), 1.1, 1.5),
@@ -79,9 +77,10 @@ def unequal_variance(working: Working, misshapen: bool) -> Iterator[Finding]:
         f"The residuals are {ratio:,.1f} times as large in one "
         f"{'level' if name in labels else 'third'} of {name} as in another ({p_text(adjusted)}).",
         "The coefficients are not biased, but their tests and the prediction intervals assume "
-        f"equal spread. The robust standard error of {column} is {factor:.2f} times that reported."
-        + " A wrong form can look the same, so mend that first."
-        * misshapen,
+        "equal spread."
+        + f" The robust standard error of {column} is {factor:.2f} times that reported."
+        * bool(ratios)
+        + " A wrong form can look the same, so mend that first." * misshapen,
         'Refit with fit(cov_type="HC3"); for prediction intervals, use weights or transform the '
         "response.",
         (name,) if name in labels or name in working.variables else (),
@@ -97,99 +96,28 @@ def _groups(variables: list[Bend], labels: dict[str, Array]) -> Iterator[tuple[s
         yield name, np.where(sizable, np.cumsum(sizable), 0)[codes]
 
 
-def _most_changed_error(working: Working) -> tuple[str, float]:
-    """The slope whose standard error HC3 changes most, and by what factor."""
-    result = working.result
-    robust = Coefficients(
-        result.names,
-        working.fit,
-        WITH_T.covariance(working.fit, working.design, Specification.of("HC3")),
-    )
-    ratios = np.nan_to_num(robust.errors / result.coefficients.errors, nan=1.0)
-    constant = result.schema.coding.constant
-    if constant is not None and np.count_nonzero(constant) == 1 < len(ratios):
-        ratios[constant != 0] = 1
-    j = int(np.argmax(np.abs(np.log(np.maximum(ratios, 1e-9)))))
-    return result.names[j], max(float(ratios[j]), 1e-9)
+def _excess(working: Working) -> float:
+    """The variance that the residuals show over that which the fit assumes, if it is more."""
+    return max(working.rss / working.fit.df_resid, 1) if working.known_scale else 1.0
 
 
-def overdispersed(working: Working) -> Iterator[Finding]:
-    """Counts that vary more than their family allows. Single trials cannot."""
-    y, fit = working.data.y, working.fit
-    if ((y == 0) | (y == 1)).all() and not working.result.schema.responses[1:]:
-        return
-    squares, ratio = working.pearson**2, working.rss / fit.df_resid
-    variance = max(np.average((squares - ratio) ** 2, weights=working.counts), 2)
-    p = float(reference.two_sided((ratio - 1) * np.sqrt(fit.df_resid / variance), np.inf)) / 2
-    if ratio >= _OVERDISPERSED and (p < LEVEL or np.median(squares) > 2):
-        yield Finding(
-            "overdispersion",
-            severity(ratio, 0, 2.25),
-            "Overdispersion: the response varies more than its family allows",
-            f"Pearson's chi-squared is {ratio:,.2f} times its degrees of freedom ({p_text(p)}).",
-            f"The standard errors are too small by a factor of about {ratio**0.5:,.1f}, so the "
-            "p-values overstate the evidence.",
-            'Refit with fit(cov_type="HC3"), or look for a missing predictor.',
-        )
-
-
-class Serial(NamedTuple):
-    """The correlation of neighbouring residuals, its p-value, and the lags that HAC would need."""
-
-    correlation: float
-    pvalue: float
-    lags: int
-
-
-def serial_correlation(working: Working) -> Serial | None:
-    """Correlation between the residuals of neighbouring rows, beyond what fitting induces."""
-    steps = np.diff(working.data.y)
-    if steps.min() >= 0 or steps.max() <= 0:
-        # Rows sorted by the response have correlated residuals under any model.
+def dominant_row(influence: Influence, working: Working) -> int | None:
+    """A row that both moves the fit and lies far from it, and so can distort every check."""
+    row = int(np.argmax(np.nan_to_num(influence.cooks_d)))
+    if not influence.cooks_d[row] >= 2 * _COOK * _excess(working):
         return None
-    residuals, n = working.pearson, working.n
-    products = residuals[1:] * residuals[:-1]
-    correlation = products.sum() / working.rss
-    # The larger of the classical and the robust error.
-    error = max(np.sqrt(np.einsum("i,i", products, products)) / working.rss, n**-0.5)
-    if abs(correlation) < max(_CORRELATED, 2 * error):
-        return None
-    # Absorbed effects make neighbours' residuals opposed, by an amount that is not counted here.
-    if correlation < 0 and working.result.schema.absorbed:
-        return None
-    excess = correlation + working.neighbour_leverage() / working.fit.df_resid
-    p = float(reference.two_sided(excess / error, np.inf))
-    if abs(excess) < _CORRELATED or p >= LEVEL:
-        return None
-    # Andrews's bandwidth for the Bartlett kernel, if the errors are autoregressive.
-    lags = 1.15 * (4 * n * correlation**2 / (1 - correlation**2) ** 2) ** (1 / 3)
-    return Serial(correlation, p, min(int(lags) + 1, n // 4, _MOST_LAGS))
+    critical = reference.critical(LEVEL / working.fit.nobs, influence.df_external)
+    return row if abs(influence.resid_studentized_external[row]) >= critical else None
 
 
-def autocorrelated(serial: Serial, misshapen: bool) -> Finding:
-    """The finding for `serial_correlation`. A wrong form can cause it, and then comes first."""
-    correlation, p, lags = serial
-    factor = np.sqrt((1 + abs(correlation)) / (1 - abs(correlation)))
-    return Finding(
-        "autocorrelation",
-        severity(correlation, 0.15, np.inf if misshapen else 0.4),
-        "Autocorrelation: the errors of neighbouring rows are correlated",
-        f"Each residual has a correlation of {correlation:.2f} with the one before ({p_text(p)}).",
-        "If the rows are in order of time or group, they are not independent: standard errors may "
-        f"be too {'small' if correlation > 0 else 'large'} by a factor of up to {factor:,.1f}."
-        + " On sorted rows a wrong form looks the same, so mend that first."
-        * misshapen,
-        f'Refit with fit(cov_type="HAC", cov_kwds={{"maxlags": {lags}}}) for a series, or '
-        "fit(cluster=...) for groups.",
-    )
-
-
-def wild_rows(working: Working, explained: bool) -> Iterator[Finding | str]:
+def wild_rows(working: Working, influence: Influence, explained: bool) -> Iterator[Finding | str]:
     """Rows that move the fit, outliers that inflate its error, and tails that are not normal."""
-    influence, fit = Influence(working), working.fit
-    classical = working.result.cov_type == "nonrobust"
+    fit, classical = working.fit, working.result.cov_type == "nonrobust"
     statistics = np.nan_to_num(influence.resid_studentized_external)
     cook, df = np.nan_to_num(influence.cooks_d), influence.df_external
+    if working.known_scale and explained:
+        # Among overdispersed counts, every row is far out by the family's own measure.
+        statistics, cook = statistics / _excess(working) ** 0.5, cook / _excess(working)
     # Cook's distance is in classical errors, and unequal variance alone can make it large.
     influential = np.flatnonzero(cook >= _COOK * (1 if classical else 4))
     if len(influential):
@@ -198,6 +126,8 @@ def wild_rows(working: Working, explained: bool) -> Iterator[Finding | str]:
         influential = influential[clear | (cook[influential] >= 4 * _COOK)]
     if len(influential):
         yield _influence(working, influence, influential[np.argsort(-cook[influential])])
+    elif pinned := _pinned(working):
+        yield pinned
     elif _COOK < (top := working.leverage.max()) < 1 - 1e-8 and top > 5 * fit.rank / fit.nobs:
         row = working.design.index[np.argmax(working.leverage)]
         yield f"Row {row} has a leverage of {top:.2f}: the fit there rests mostly on that one row."
@@ -219,6 +149,39 @@ def wild_rows(working: Working, explained: bool) -> Iterator[Finding | str]:
         yield finding
 
 
+def _pinned(working: Working) -> Finding | None:
+    """A row that alone sets a numeric predictor's slope, and so has no residual to betray it."""
+    rows = np.flatnonzero(working.leverage >= _PINNING)
+    names = list(map(str, working.result.names))
+    # An indicator of one row, like a level with one row, is meant to fit it exactly.
+    columns = [
+        names.index(name)
+        for name, values in working.variables.items()
+        if len(rows) and name in names and not np.isin(values, (0, 1)).all()
+    ]
+    columns = [j for j in columns if not working.fit.aliased[j]]
+    if not columns:
+        return None
+    loadings, block = working.root[columns], working.rows.collect("diagnose").take(rows)
+    shares = block.dot(working.root @ loadings.T) ** 2 * block.row_weights[:, None]
+    shares /= np.vecdot(loadings, loadings)
+    i, j = np.unravel_index(np.argmax(shares), shares.shape)
+    if shares[i, j] < 0.9:
+        return None
+    row, name = working.design.index[rows[i]], names[columns[j]]
+    return Finding(
+        "influence",
+        "serious",
+        f"Influential row: row {row} alone sets the slope of {name}",
+        f"Its leverage is {working.leverage[rows[i]]:.2f}, so the fit passes through it whatever "
+        "its response is.",
+        f"The other rows say next to nothing about {name}. Nothing can check that row, or the "
+        "straight line drawn to it.",
+        f"Check it for an error of entry, and collect more values of {name}.",
+        (name,),
+    )
+
+
 def _rows_text(working: Working, rows: Array) -> str:
     return f"row{'s' * (len(rows) > 1)} {joined(working.design.index[rows].tolist(), 5)}"
 
@@ -228,7 +191,7 @@ def _influence(working: Working, influence: Influence, rows: Array) -> Finding:
     changes = influence.change_without(worst)
     errors = result.coefficients.errors
     moved = np.nan_to_num(np.abs(changes) / np.where(errors > 0, errors, np.nan))
-    j = int(np.argmax(moved))
+    j = int(np.argmax(moved * slopes(result)))
     before = working.fit.params[j]
     return Finding(
         "influence",
@@ -250,9 +213,10 @@ def _outliers(working: Working, statistics: Array, rows: Array, share: float) ->
     return Finding(
         "outliers",
         severity(share, 0.2, 0.6),
-        f"Outliers: {count(len(rows), 'row')} far from the fit",
-        f"The studentised residuals of {_rows_text(working, rows)} reach "
-        f"{statistics[rows[0]]:,.1f}, and make up {share:.0%} of the residual sum of squares.",
+        f"Outliers: {_rows_text(working, rows)} {'lie' if len(rows) > 1 else 'lies'} far from the fit",
+        f"Row {working.design.index[rows[0]]} has a studentised residual of "
+        f"{statistics[rows[0]]:,.1f}. {share:.0%} of the residual sum of squares comes from "
+        f"{count(len(rows), 'row')}.",
         "They widen every interval. They may be slips, other kinds of case, or heavy, non-normal tails.",
         "res.outlier_test(order=True); ir.rlm or ir.quantreg resists them.",
     )

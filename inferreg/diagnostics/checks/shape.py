@@ -1,19 +1,21 @@
 """Findings about the shape of the mean: curves, and effects that change over a range."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from inferreg.diagnostics.collinear import geometry
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
-from inferreg.diagnostics.fitted import is_plain
+from inferreg.diagnostics.fitted import factors, is_plain
 from inferreg.diagnostics.ranges import equal_cuts
-from inferreg.diagnostics.working import Span, Working
+from inferreg.diagnostics.working import Columns, Span, Working
 from inferreg.errors import FitError
+from inferreg.formula.values import Labels
 from inferreg.records import Array
 from inferreg.report import significant
 
@@ -23,7 +25,7 @@ _SHARE = 0.01
 _OF_SIGNAL, _LEAST_SHARE = 0.04, 4e-4
 """...or this share of what the model explains, unless that is next to nothing."""
 
-_MOST_PAIRED = 6
+_MOST_PAIRED, _WIDEST_PRODUCT = 6, 9
 _MOST_CONFIRMED = 3
 
 
@@ -50,7 +52,7 @@ def bends(variables: dict[str, Array]) -> list[Bend]:
     return found
 
 
-def _hinges(variables: list[Bend], rows: Span) -> Array:
+def hinges(variables: list[Bend], rows: Span) -> Array:
     """Two columns for each variable, that let its slope change at the ends of its middle third.
 
     Unlike powers, they are not dominated by a few extreme rows.
@@ -62,15 +64,37 @@ def _hinges(variables: list[Bend], rows: Span) -> Array:
     return np.maximum(out, 0, out=out)
 
 
-def _products(pairs: Sequence[tuple[Bend, ...]], rows: Span) -> Array:
-    out = np.empty((len(pairs), len(pairs[0][0].values[rows])))
-    for row, (a, b) in zip(out, pairs, strict=True):
-        np.multiply(a.values[rows] - a.low, b.values[rows] - b.low, out=row)
-    return out
+class _Factor(NamedTuple):
+    name: str
+    labels: Labels
+
+
+_Pair = tuple[Bend | _Factor, ...]
+
+
+def _columns(variable: Bend | _Factor, rows: Span) -> Array:
+    if isinstance(variable, Bend):
+        return (variable.values[rows] - variable.low)[None]
+    return variable.labels.codes[rows] == np.arange(1, len(variable.labels.levels))[:, None]
+
+
+def _width(pair: _Pair) -> int:
+    return math.prod(len(_columns(each, slice(1))) for each in pair)
+
+
+def _products(pairs: Sequence[_Pair], rows: Span) -> Array:
+    """The products of the columns of each pair. All pairs have the same `_width`."""
+    variables = {each.name: each for pair in pairs for each in pair}
+    own = {name: _columns(each, rows) for name, each in variables.items()}
+    n = own[pairs[0][0].name].shape[1]
+    out = np.empty((len(pairs), _width(pairs[0]), n))
+    for part, (a, b) in zip(out, pairs, strict=True):
+        np.multiply(own[a.name][:, None], own[b.name], out=part.reshape(len(own[a.name]), -1, n))
+    return out.reshape(-1, n)
 
 
 class _Candidate(NamedTuple):
-    variables: tuple[Bend, ...]
+    variables: tuple[Any, ...]
     share: float
     pvalue: float
     coefficients: Array
@@ -89,34 +113,37 @@ def misshapen(
     variables, result = bends(working.variables), working.result
     fitted = bends({"": working.predictor}) if len(result.names) > 2 else []
     curves = [(each,) for each in variables + fitted]
-    pairs = list(combinations(_strongest(working, variables), 2))
+    pairs = _pairs(working, variables)
+    screens: list[tuple[Sequence[_Pair], Columns, int, int]] = [
+        (curves, partial(hinges, variables + fitted), 2, len(curves))
+    ]
+    for width, group in groupby(sorted(pairs, key=_width), _width):
+        alike = list(group)
+        screens.append((alike, partial(_products, alike), width, len(pairs)))
     least, candidates = _least_share(working), []
-    for sets, columns, width in (
-        (curves, partial(_hinges, variables + fitted), 2),
-        (pairs, partial(_products, pairs), 1),
-    ):
+    for sets, columns, width, tests in screens:
         if not sets:
             continue
         for each, gain, df, *rest in zip(
             sets, *working.gains(working.as_seen(columns), width), strict=True
         ):
-            if df and gain >= least * working.rss:
+            if 0 < df < working.fit.df_resid and gain >= least * working.rss:
                 share = gain / working.rss
                 # A curve along sorted rows accounts for its share of their correlation.
                 left = max(correlation - share, 0) / max(1 - share, 1e-12)
                 test = working.classical(gain, df)
                 test = replace(test, statistic=test.statistic * (1 - left) / (1 + left))
-                adjusted = test.pvalue * len(sets)
+                adjusted = test.pvalue * tests
                 if adjusted < LEVEL:
                     candidates.append(_Candidate(each, share, adjusted, *rest))
     # A bend in the fitted values has to be clearly the best account to be preferred to a variable.
-    candidates.sort(key=lambda each: -each.share * (1 if each.variables[0].name else 0.8))
+    candidates.sort(key=lambda each: -each.share * (1 if each.variables[0].name else 0.6))
     best = 0.0
     for candidate in candidates[:_MOST_CONFIRMED]:
         if best and (candidate.share < best / 2 or not candidate.variables[0].name):
             continue
         if len(candidate.variables) == 1:
-            columns, tests = partial(_hinges, list(candidate.variables)), len(curves)
+            columns, tests = partial(hinges, list(candidate.variables)), len(curves)
         else:
             columns, tests = partial(_products, [candidate.variables]), len(pairs)
         try:
@@ -138,10 +165,21 @@ def _least_share(working: Working) -> float:
     return float(np.clip(_OF_SIGNAL * (signal @ signal) / working.rss, _LEAST_SHARE, _SHARE))
 
 
-def _strongest(working: Working, variables: list[Bend]) -> list[Bend]:
+def _pairs(working: Working, variables: list[Bend]) -> list[_Pair]:
+    """Each pair of the strongest predictors, with a number before a factor."""
     statistics = np.abs(np.nan_to_num(working.result.coefficients.estimates.tvalue))
     strength = dict(zip(map(str, working.result.names), statistics, strict=True))
-    return sorted(variables, key=lambda each: -strength.get(each.name, np.inf))[:_MOST_PAIRED]
+    for term in working.result.schema.coding.terms:
+        strength.setdefault(term.name, statistics[term.start : term.stop].max(initial=0))
+    labelled = [
+        _Factor(name, labels)
+        for name, labels in factors(working.result, working.data).items()
+        if 1 < len(labels.levels) <= _WIDEST_PRODUCT + 1
+    ]
+    every: list[Bend | _Factor] = [*variables, *labelled]
+    strongest = sorted(every, key=lambda each: -strength.get(each.name, np.inf))[:_MOST_PAIRED]
+    strongest.sort(key=lambda each: isinstance(each, _Factor))
+    return [pair for pair in combinations(strongest, 2) if _width(pair) <= _WIDEST_PRODUCT]
 
 
 def _own_column(working: Working, name: str) -> int | None:
@@ -196,15 +234,32 @@ def _curvature(working: Working, candidate: _Candidate) -> Finding:
 
 
 def _interaction(working: Working, candidate: _Candidate) -> Finding:
-    first, second = (each.name for each in candidate.variables)
+    one, other = candidate.variables
+    first, second = one.name, other.name
+    evidence = f"Their product {_share_text(candidate)}."
+    if isinstance(other, Bend):
+        change = significant(candidate.coefficients[0], 3)
+        evidence += f" The slope of {first} changes by {change} for each unit of {second}."
+    elif isinstance(one, Bend) and (j := _own_column(working, first)) is not None:
+        slopes = working.fit.params[j] + candidate.changes[j] + np.append(0, candidate.coefficients)
+        ends = (
+            f"{significant(slopes[i], 3)} for {other.labels.levels[i]}"
+            for i in (np.argmin(slopes), np.argmax(slopes))
+        )
+        # For any other fit, these would be only the first step towards the slopes.
+        evidence += f" The slope of {first} is {' and '.join(ends)}." * working.linear
+    look = (
+        f"ir.diagnostics.range_stability(res, {second!r}); add"
+        if isinstance(other, Bend)
+        else "Add"
+    )
     return Finding(
         "interaction",
         severity(candidate.share, 0, 0.1),
-        f"Interaction: the effect of {first} depends on the range of {second}",
-        f"Their product {_share_text(candidate)}. The slope of {first} changes by "
-        f"{significant(candidate.coefficients[0], 3)} for each unit of {second}.",
+        f"Interaction: the effect of {first} depends on {second}",
+        evidence,
         f"The coefficient of {first} is an average over the values of {second} that were studied, "
         "and would differ in another sample of them.",
-        f"ir.diagnostics.range_stability(res, {second!r}); add the term {first}:{second}.",
+        f"{look} the term {first}:{second}.",
         (first, second),
     )
