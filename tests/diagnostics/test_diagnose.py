@@ -90,8 +90,8 @@ def test_every_kind_of_result_reports_or_refuses(case):
         with pytest.raises(ir.FitError, match=r"refit\(\)"):
             result.diagnose()
         result = result.refit()
-    elif "diagnose" not in case.members and hasattr(result, "random_effects"):
-        with pytest.raises(ir.InferregError, match="mixed model"):
+    elif "diagnose" not in case.members:
+        with pytest.raises(ir.InferregError, match=r"plots\."):
             result.diagnose()
         return
     assert all(finding.severity != "serious" for finding in result.diagnose())

@@ -80,8 +80,8 @@ def _candidates(unused: Unused) -> Iterator[tuple[str, Array]]:
     for name in dict.fromkeys(names):
         # A group may be missing, and an absorbed term may be an expression.
         with suppress(InferregError):
-            rows, key, _ = one_way(working.design, name, "diagnose")
-            codes = rows.collect("diagnose").extras[key]
+            grouped, key, _ = one_way(working.design, name, "diagnose")
+            codes = grouped.collect("diagnose").extras[key]
             sizes = np.bincount(codes)
             if (
                 FEWEST_GROUPS <= len(sizes) <= working.fit.nobs / 1.5
@@ -118,14 +118,14 @@ def _persistence(working: Working, codes: Array) -> float:
     # Centring opposes a group's residuals, by this much in a random order.
     expected = -np.sum(np.bincount(codes[order], residuals**2) / sizes)
     z = (products.sum() - expected) / max(np.sqrt(np.einsum("i,i", products, products)), 1e-300)
-    return float(reference.two_sided(max(z, 0), np.inf)) / 2
+    return float(reference.two_sided(np.maximum(z, 0), np.inf)) / 2
 
 
 def _scores(working: Working) -> Array:
     """What one copy of each row adds to each of the first few slopes: slopes × n."""
-    followed = np.flatnonzero(slopes(working.result) & ~working.fit.aliased)
+    free = np.flatnonzero(slopes(working.result) & ~working.fit.aliased).tolist()
     names = working.result.names
-    followed = sorted(followed, key=lambda j: "[" in str(names[j]))[:_MOST_FOLLOWED] or [0]
+    followed = sorted(free, key=lambda j: "[" in str(names[j]))[:_MOST_FOLLOWED] or [0]
     if not working.fit.rank:
         return np.zeros((0, working.n))
     scores = working.along(working.root @ working.root[followed].T).T

@@ -38,7 +38,7 @@ def _excess_zeros(working: Working, mu: Array, alpha: float) -> Iterator[Finding
         return
     # The floor keeps one or two zeros among large counts from being a finding.
     z = (seen - expected - 0.5) / max(total(chances * (1 - chances)), 1) ** 0.5
-    if (p := float(reference.two_sided(max(z, 0), np.inf)) / 2) < LEVEL:
+    if (p := float(reference.two_sided(np.maximum(z, 0), np.inf)) / 2) < LEVEL:
         yield Finding(
             "excess zeros",
             severity(seen / max(expected, 1), 0, 1.2),

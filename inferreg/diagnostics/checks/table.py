@@ -25,7 +25,7 @@ _SCREENED_ROWS, _RUN = 10_000, 5
 _MOST_COLUMNS = 200
 _MOST_MISSING = 0.2
 _COMPARED_ROWS = 500
-FEWEST_GROUPS = 8
+FEWEST_GROUPS = 10
 
 
 class Column(NamedTuple):
@@ -130,7 +130,8 @@ def _settled(column: Column, residuals: Array) -> Column:
     jumps = np.mean(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
     if jumps - noise < (between - noise) / 4:
         return Column(name, numbers, None)
-    return Column(name, None, codes) if between - noise > 4 * error else column
+    labels = between - noise > 4 * error and df >= len(sizes)
+    return Column(name, None, codes) if labels else column
 
 
 def _follows(values: Array, leader: Array) -> bool:
