@@ -131,10 +131,10 @@ class Shares:
             batches.append((axes, own * scales[..., None]))
         blocks = ClusterBlocks(tuple(batches), rest=rest)
         if shared:
-            own, changed = (
+            sums, changed = (
                 [each[part.clusters, 1] for part in self.parts] for each in (sides, totals)
             )
-            blocks = blocks.with_shocks(own, changed)
+            blocks = blocks.with_shocks(sums, changed)
         return Adjusted(totals[:, 0].T @ totals[:, 0], hidden, blocks)
 
 
