@@ -62,7 +62,6 @@ class Swept:
 
     factors: Factors
     system: EffectsSystem
-    crossed: dict[tuple[int, int], Any]
     table: Array
     solved: Factorisation
     squares: Array
@@ -93,8 +92,13 @@ class Swept:
             (gram, sums), margins, tallies, other = rows.reduce(partial(_first_pass, factors, also))
         check_range(rows, gram.diagonal())
         sums, (level_weights, counts) = factors.joined(sums), factors.joined(margins).T
-        crossed, weight = _cross_tabulations(factors, tallies), level_weights[factors.span(0)].sum()
-        system = _system(factors, crossed, level_weights, slow)
+        matrix, weight = (
+            _matrix(factors, tallies, level_weights),
+            level_weights[factors.span(0)].sum(),
+        )
+        del tallies  # On few columns, each of these is as large as the data.
+        largest = factors.span(int(np.argmax(np.diff(factors.starts))))
+        system = EffectsSystem(matrix, np.r_[largest], slow)
 
         squares, table = gram.diagonal(), system.solve(sums, gram.diagonal())
         norms, levels = squares[:-1] ** 0.5, weight**0.5 * np.abs(shift)
@@ -116,7 +120,7 @@ class Swept:
             solved = solved._replace(rss=swept.reduce(partial(_rss, solved.solution)))
         sizes = (norms + 1e-7 * levels + 1e8 * stored) / weight**0.5
         totals = squares, within[-1, -1], sums[factors.span(0), -1].sum(), weight, counts
-        return cls(factors, system, crossed, table, solved, *totals, sizes, other)
+        return cls(factors, system, table, solved, *totals, sizes, other)
 
     @property
     def effects(self) -> Array:
@@ -136,9 +140,12 @@ class Swept:
 
     def projection(self, rows: Rows, sweep: Sweep, effects: Array) -> Absorption:
         """What a fit with these `effects` holds. The `sweep` takes blocks as its design has them."""
-        factors, plain = self.factors, self.factors.n_plain
+        factors, matrix = self.factors, self.system.matrix
         components = connections.pairwise_components(
-            {pair: table for pair, table in self.crossed.items() if pair[1] < plain}
+            {
+                (i, j): matrix[factors.span(i), factors.span(j)]
+                for i, j in combinations(range(factors.n_plain), 2)
+            }
         )
         rank, free_effects = connections.redundancy(factors, components, self.system)
         informative, n_singletons = connections.informative_levels(rows, factors, self.counts)
@@ -196,27 +203,27 @@ def _rss(theta: Array, block: Block) -> float:
     return float(np.dot(residuals, _product(residuals, block.weights)))
 
 
-def _cross_tabulations(factors: Factors, tallies: tuple[Tally, ...]) -> dict[tuple[int, int], Any]:
-    tables, sizes = {}, [grouping.size for grouping in factors.groupings]
+def _cross_tabulation(tally: Tally, height: int, width: int) -> Any:
+    cells, weights = tally.total()
+    index = np.int32 if max(len(cells), width) < 2**31 else np.int64
+    ends = np.searchsorted(cells, np.arange(height + 1) * width).astype(index)
+    table = sparse.csr_array((weights, (cells % width).astype(index), ends), (height, width))
+    table.eliminate_zeros()
+    return table
+
+
+def _matrix(factors: Factors, tallies: tuple[Tally, ...], weights: Array) -> Any:
+    """DᵀWD, put together a row of blocks at a time, which lets go of each block once it is used."""
+    sizes = [grouping.size for grouping in factors.groupings]
+    blocks = {
+        (i, i): sparse.diags_array(weights[factors.span(i)], format="csr")
+        for i in range(len(sizes))
+    }
     for (i, j), tally in zip(combinations(range(len(sizes)), 2), tallies, strict=True):
-        cells, weights = tally.total()
-        ends = np.searchsorted(cells, np.arange(sizes[i] + 1) * sizes[j])
-        tables[i, j] = sparse.csr_array((weights, cells % sizes[j], ends), (sizes[i], sizes[j]))
-        tables[i, j].eliminate_zeros()
-    return tables
-
-
-def _system(
-    factors: Factors, tables: dict[tuple[int, int], Any], weights: Array, slow: bool
-) -> EffectsSystem:
-    count = len(factors.groupings)
-    blocks: list[list[Any]] = [[None] * count for _ in range(count)]
-    for i in range(count):
-        blocks[i][i] = sparse.diags_array(weights[factors.span(i)], format="csr")
-    for (i, j), table in tables.items():
-        blocks[i][j], blocks[j][i] = table, table.T.tocsr()
-    largest = factors.span(int(np.argmax(np.diff(factors.starts))))
-    return EffectsSystem(sparse.block_array(blocks, format="csr"), np.r_[largest], slow)
+        blocks[i, j] = _cross_tabulation(tally, sizes[i], sizes[j])
+        blocks[j, i] = blocks[i, j].T.tocsr()
+    each = range(len(sizes))
+    return sparse.vstack([sparse.hstack([blocks.pop((i, j)) for j in each]) for i in each], "csr")
 
 
 def _if_accurate(rows: Rows, within: Array, squares: Array) -> Factorisation | None:

@@ -75,11 +75,12 @@ class EffectsSystem:
         pivots = core.diagonal()[gone]
         inverse = 1 / np.where(pivots > _REDUNDANT * mass[gone], pivots, np.inf)
         rest = core[left]
-        links = rest[:, gone]
+        links, self._core = rest[:, gone], rest[:, left]
+        del rest
+        self._mass = mass[left] + abs(links) @ (inverse * mass[gone])
         multipliers = links.copy()
         multipliers.data *= inverse[links.indices]
         self._rounds.append(_Round(gone, inverse, left, multipliers))
-        self._core, self._mass = rest[:, left], mass[left] + abs(multipliers) @ mass[gone]
         if defer:
             self._pending = links.T.tocsr()
         elif links.nnz > 0.05 * np.prod(links.shape):
