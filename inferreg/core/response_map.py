@@ -38,6 +38,11 @@ class ResponseMap:
         return False
 
     @property
+    def discrete(self) -> bool:
+        """Whether the response is a class or a count, whose variance its mean can fix."""
+        return self.categorical
+
+    @property
     def additive(self) -> bool:
         """Whether the response is its prediction plus an error of any size."""
         return False

@@ -1,4 +1,4 @@
-"""Weights on the rows of a binary or categorical response, which count trials only if they can."""
+"""Weights on the rows of a discrete response, which count trials only if they can."""
 
 import copy
 from dataclasses import replace
@@ -24,12 +24,12 @@ def checked_trials(
 ) -> tuple[ModelData, Specification]:
     """The model and covariance as they are; or, for fractions of trials, with sampling weights."""
     design, schema = model.design, model.schema
-    if schema.sampled or not fit.response.categorical or fit.dispersion != 1:
+    if schema.sampled or not fit.response.discrete or fit.dispersion != 1:
         return model, asked
     if not (schema.weighted or design.paired):
         return model, asked
     fractional, shares, trials = design.proportions.reduce(_trials)
-    if not fractional:
+    if not (fractional and fit.response.categorical):
         # Rounded survey weights could be counts, but a table of counts is seldom so long and heavy.
         if not (shares or asked.kind or asked.options) and 200 <= design.rows.n <= trials / 100:
             warn(

@@ -167,3 +167,10 @@ def test_rounded_survey_weights_get_a_warning():
     data = load("nhanes")
     with pytest.warns(ir.InferregWarning, match="sampling_weights"):
         ir.logit(CHOLESTEROL, data, weights=data.pw.round()).fit()
+
+
+@pytest.mark.parametrize("model", [ir.poisson, ir.hurdle])
+def test_survey_weights_on_counts_get_a_warning(model):
+    data = load("nhanes")
+    with pytest.warns(ir.InferregWarning, match="sampling_weights"):
+        model("I(race - 1) ~ RIAGENDR", data, weights="pw").fit()

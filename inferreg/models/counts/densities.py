@@ -42,6 +42,10 @@ class Count(Density):
     remedy = "Drop or merge those terms, or drop the groups whose counts are all zero."
 
     @property
+    def discrete(self) -> bool:
+        return True
+
+    @property
     def description(self) -> str:
         return f"{self.kind}{'NegativeBinomial' if self.dispersed else 'Poisson'}"
 

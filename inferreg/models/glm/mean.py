@@ -20,6 +20,10 @@ class Mean(ResponseMap):
         return isinstance(self.family, Binomial)
 
     @property
+    def discrete(self) -> bool:
+        return self.family.discrete
+
+    @property
     def additive(self) -> bool:
         return isinstance(self.family, Gaussian)
 
