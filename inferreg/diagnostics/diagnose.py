@@ -15,6 +15,7 @@ from inferreg.diagnostics.fitted import (
     covariance_options,
     in_memory,
     on_part,
+    on_table,
     refit,
     with_errors,
 )
@@ -103,7 +104,7 @@ def _examine(exam: _Examination, working: Working) -> None:
         serial = order.serial_correlation(working)
     covariance: dict[str, Any] = {"cov_type": "HC3"} if independent else covariance_options(result)
     if grouping and grouping.size >= clusters.ENOUGH_GROUPS:
-        covariance = {"cov_kwds": {"groups": grouping.name}}
+        covariance = {"cov_kwds": {"groups": on_table(working.design, grouping.codes)}}
     symptoms = partial(_symptoms, covariance, serial.correlation if serial else 0.0)
     found, confounded = symptoms(working), confounders.confounded(unused)
     if confounded and confounded.finding.severity == "serious":

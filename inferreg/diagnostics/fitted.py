@@ -120,12 +120,17 @@ def covariance_options(result: Any) -> dict[str, Any]:
         options.setdefault("lonely_psu", "adjust")
     if "groups" in options:
         ways = group_specs(options["groups"])
-        options["groups"] = [np.zeros(design.source.n, dtype=np.intp) for _ in ways]
-        for codes, (name, spec) in zip(options["groups"], ways.items(), strict=True):
-            rows = slice(None) if design.kept is None else design.kept
-            codes[rows] = as_labels(design.per_row(spec, name)).codes
+        labels = (as_labels(design.per_row(spec, name)) for name, spec in ways.items())
+        options["groups"] = [on_table(design, each.codes) for each in labels]
     kind = covariance.name if covariance.named else None
     return {"cov_type": kind, "cov_kwds": options, "use_t": result.use_t}
+
+
+def on_table(design: MemoryDesign, codes: Array) -> Array:
+    """The codes of the rows kept, placed among all the table's, so that they suit any subset."""
+    placed = np.zeros(design.source.n, dtype=np.intp)
+    placed[slice(None) if design.kept is None else design.kept] = codes
+    return placed
 
 
 def remodelled(result: Any, design: Design) -> Any:

@@ -191,7 +191,7 @@ def kind_of(column: Any) -> str:
         return "bool"
     inferred = pd.api.types.infer_dtype(column, skipna=True)
     if inferred in ("mixed", "mixed-integer"):
-        inferred = pd.api.types.infer_dtype(pd.Series(column).dropna())
+        inferred = pd.api.types.infer_dtype(pd.Series(np.asarray(column)).dropna())
     if dtype.kind in "mM" or inferred in _TIME_OBJECTS:
         return "time"
     if inferred == "boolean":

@@ -85,6 +85,25 @@ def test_clusters_are_found_in_any_order(rng, label, groups):
     assert f"{factor:.2f} times" in finding.meaning
 
 
+def test_clusters_in_the_index(rng):
+    index = pd.MultiIndex.from_product([range(40), range(6)], names=["firm", "year"])
+    d = pd.DataFrame(rng.normal(size=(240, 2)), index, ["x", "y"])
+    assert not ir.ols("y ~ x", d).fit().diagnose()
+    d["y"] += d.x**2 + 2 * rng.normal(size=40).repeat(6)
+    found = {each.kind: each for each in ir.ols("y ~ x", d.assign(x=d.x.iloc[1:])).fit().diagnose()}
+    assert found.keys() == {"curvature", "clustering"}
+    assert found["clustering"].variables == ("firm",)
+
+
+@pytest.mark.parametrize("make", [ir.ols, ir.rlm])
+def test_several_faults_among_missing_rows(rng, make):
+    d = school(rng, 900).assign(room=np.arange(900) % 30, x=rng.normal(size=900))
+    d["score"] += 6 * d.x**2 + 8 * rng.normal(size=30)[d.room]
+    d.loc[:9, "x"], d.loc[20:39, "age"] = np.nan, np.nan
+    kinds = make("score ~ weight + x", d).fit().diagnose().kinds
+    assert {"confounding", "curvature", "clustering"} <= set(kinds)
+
+
 def test_small_clusters_in_a_large_table(rng):
     family = np.arange(100_000) // 3
     x = rng.normal(size=100_000)

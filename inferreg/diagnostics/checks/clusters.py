@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Grouping(NamedTuple):
     """A column's `size` groups, the correlation within them, and their factor in an error."""
 
     name: str
+    codes: Array
     size: int
     correlation: float
     factor: float
@@ -54,7 +55,7 @@ def clustering(unused: Unused) -> Grouping | None:
         passed = alike if correlation >= _ALIKE else 1, wider if factor >= _WIDER else 1
         if (least := min(passed)) < level:
             size = int(codes.max()) + 1
-            found.append(Grouping(name, size, correlation, factor, least * LEVEL / level))
+            found.append(Grouping(name, codes, size, correlation, factor, least * LEVEL / level))
     return max(found, key=_weight, default=None)
 
 
@@ -77,10 +78,15 @@ def _candidates(unused: Unused) -> Iterator[tuple[str, Array]]:
     dummies = (each for each in schema.variables if len(each.levels or ()) >= ENOUGH_GROUPS)
     names += [each.columns[0] for each in dummies if len(each.columns) == 1]
     names += [*schema.panel[:-1], *(":".join(term) for term in schema.absorbed)]
-    for name in dict.fromkeys(names):
+    specs: dict[str, Any] = {name: name for name in names}
+    index = working.design.index
+    if index.nlevels > 1:
+        levels = (name for name in index.names if isinstance(name, str))
+        specs = {name: index.get_level_values(name).to_numpy() for name in levels} | specs
+    for name, spec in specs.items():
         # A group may be missing, and an absorbed term may be an expression.
         with suppress(InferregError):
-            grouped, key, _ = one_way(working.design, name, "diagnose")
+            grouped, key, _ = one_way(working.design, spec, "diagnose")
             codes = grouped.collect("diagnose").extras[key]
             sizes = np.bincount(codes)
             if (
@@ -156,12 +162,12 @@ def _inflation(working: Working, scores: Array, codes: Array) -> tuple[float, fl
 
 def clustered(working: Working, grouping: Grouping) -> Finding:
     """The finding for `clustering`."""
-    name, size, correlation, _, chance = grouping
+    name, codes, size, correlation, _, chance = grouping
     evidence = f"Within the {size:,} groups of {name}, the residuals " + (
         f"have a correlation of {correlation:.2f}" if correlation > 0.005 else "move together"
     )
     meaning, factor = "The rows are not independent, as the tests assume.", 1.0
-    if ratios := error_ratios(working.result, cluster=name):
+    if ratios := error_ratios(working.result, cluster=codes):
         column = max(ratios, key=ratios.__getitem__)
         factor = ratios[column]
         meaning += (
@@ -177,6 +183,9 @@ def clustered(working: Working, grouping: Grouping) -> Finding:
         grade = severity(factor, 1.1, np.inf)
     elif kind == "clustering" and working.linear:
         remedy += f", or fit ir.mixedlm with the term (1 | {quote(name)})"
+    index = working.design.index
+    if name in index.names and name not in working.design.source.names:
+        remedy += f"; first make {name} a column, with reset_index()"
     return Finding(
         kind,
         "serious" if correlation >= 0.5 else grade,
