@@ -103,6 +103,11 @@ class Fit:
         return []
 
     @property
+    def idle(self) -> str:
+        """What a column is, if it tells nothing even by itself."""
+        return "zero in every row used"
+
+    @property
     def on_boundary(self) -> Array | None:
         """Directions, in the basis of `root`, in which θ is at a limit and has no variance."""
         return None

@@ -72,6 +72,7 @@ def diagnose(result: Fitted) -> Diagnosis:
     exam = _Examination()
     with one_blas_thread():
         exam.run(design.collinear, result)
+        exam.run(result._own_checks)
         if result.fit.single_index:
             _examine(exam, Working(result, "diagnose", rough=True))
         else:

@@ -20,7 +20,7 @@ class Finding:
     kind
         "collinearity", "confounding", "sign reversal", "curvature", "interaction", "clustering",
         "autocorrelation", "unequal variance", "excess zeros", "overdispersion", "influence",
-        "outliers" or "non-normality".
+        "outliers", "non-normality" or "unequal slopes".
     severity
         "serious", "moderate" or "minor".
     title, evidence, meaning, remedy

@@ -77,8 +77,8 @@ def inferential(result: Fitted, job: str) -> Any:
     """The result, which must have standard errors and one coefficient for each column."""
     if not with_errors(result, job).fit.single_index:
         raise FitError(
-            f"{job} needs one linear predictor, and {result.model_name} has other parameters. "
-            "Check a logit of each class, or a GLM of the mean, instead."
+            f"{job} needs a mean that follows one linear predictor, which {result.model_name} "
+            "lacks. Use plots.fit, or apply it to a GLM of the mean or a logit of each class."
         )
     if not result.fit.projection.exogenous:
         raise FitError(

@@ -142,6 +142,7 @@ def added_variable(result: Any, name: Hashable = None, *, ax: Canvas = None) -> 
     >>> ir.plots.added_variable(res, "income").get_xlabel()
     'income | others'
     """
+    result = with_errors(result, "plots.added_variable")._most_general()
     working = Working(result, "plots.added_variable")
     if not working.closed_form:
         raise FitError(

@@ -179,7 +179,8 @@ def _wrapped(text: str, width: int) -> list[str]:
     if not _is_prose(text, width):
         return [f"${math(text)}$" if text and isinstance(text, Number) else escape(text)]
     # An interaction may break after a colon, which the mark makes a space for a while.
-    marked = text.replace(":", ":\0 ")
+    # So may a name such as NegativeBinomial, before a capital.
+    marked = re.sub("(?<=[a-z])(?=[A-Z])" if text.isalpha() else "(?<=:)", "\0 ", text)
     lines = textwrap.wrap(marked, width, break_long_words=False, break_on_hyphens=False)
     return [escape(re.sub("\0 ?", "", line)) for line in lines] or [""]
 

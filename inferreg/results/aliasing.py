@@ -23,7 +23,7 @@ def aliasing_notes(fit: Fit, names: Sequence[Any]) -> list[str]:
         )
         moved *= max(1e-9, 4 * fit.coordinates.rounding)
         others = [names[k] for k in np.flatnonzero(np.abs(weights) > moved).tolist() if k != j]
-        cause = f"collinear with {listing(others)}" if others else "zero in every row used"
+        cause = f"collinear with {listing(others)}" if others else fit.idle
         if absorbed := fit.projection.description:
             cause = f"collinear with {listing(others) + ' and ' if others else ''}{absorbed}"
         notes.append(f"{str(names[j])!r} is aliased: it is {cause}, so its coefficient is NaN.")

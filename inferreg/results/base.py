@@ -28,6 +28,7 @@ from inferreg.results.statistics import COUNTS, Statistic, TableColumn, values
 
 if TYPE_CHECKING:
     from inferreg.diagnostics.diagnose import Diagnosis
+    from inferreg.diagnostics.findings import Finding
 
 
 @frozen
@@ -383,6 +384,10 @@ class Results:
     def _most_general(self) -> "Results":
         """The same fit as a result of a wider kind, if that has more checks and comparisons."""
         return self
+
+    def _own_checks(self) -> "Iterator[Finding | str]":
+        """What `diagnose` should find or remark on the assumptions of this family alone."""
+        return iter(())
 
     def diagnose(self) -> "Diagnosis":
         """What is wrong with the fit, most serious first, in plain words."""

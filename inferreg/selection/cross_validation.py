@@ -422,6 +422,10 @@ def _scored(result: Results, loss: Loss | None, block: Block) -> Array:
     prediction = result.fit.predict(block)
     if loss is None:
         return np.column_stack([result.fit.loss(block), prediction])
+    if scale := result.fit.response.scale_name:
+        raise InferregError(
+            f"{result.model_name} predicts {scale.lower()}, which no loss can score. Compare the aic."
+        )
     if prediction.ndim > 1 and not result.fit.response.several:
         raise InferregError("loss= needs one prediction for each row. Give each q its own model.")
     return np.column_stack([loss(as_proportions(block).y.copy(), prediction.copy()), prediction])

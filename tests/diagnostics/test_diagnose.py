@@ -94,7 +94,9 @@ def test_every_kind_of_result_reports_or_refuses(case):
         with pytest.raises(ir.InferregError, match=r"plots\."):
             result.diagnose()
         return
-    assert all(finding.severity != "serious" for finding in result.diagnose())
+    serious = [finding.kind for finding in result.diagnose() if finding.severity == "serious"]
+    # These counts are multiplied by 1, 4 or 9, which a Poisson count cannot follow.
+    assert serious == ["overdispersion"] * (case.name in ("zeroinfl", "hurdle"))
 
 
 @pytest.mark.parametrize(

@@ -49,3 +49,12 @@ def test_a_group_of_zeros_is_separated():
     data = DATA.assign(bad=(DATA.cost == 0) & (DATA.index < 30))
     with pytest.raises(ir.FitError, match="separation by 'bad'"):
         ir.glm("cost ~ x + bad", data, family=Tweedie(var_power=1.5)).fit()
+
+
+def test_the_chance_of_zero_is_that_of_no_claim():
+    rng = np.random.default_rng(0)
+    data = {"cost": rng.gamma(2 * rng.poisson(0.8, 50_000), 5)}  # The power is (2 + 2)/(2 + 1).
+    found = ir.glm("cost ~ 1", data, family=Tweedie(var_power=4 / 3)).fit()
+    assert_close(np.asarray(found.predict(which="prob-zero"))[0], np.exp(-0.8), 0.02)
+    with pytest.raises(ir.InferregError, match="dispersion"):
+        found.get_prediction(which="prob-zero")

@@ -60,3 +60,13 @@ def test_the_parameters_of_a_curve_are_coefficients():
     fit = ir.nls("y ~ a * exp(b * x)", DATA, {"a": 1, "b": 0}).fit()
     assert all("*" in cell for cell in body(fit, stars=True).values())
     assert len(ir.plots.coefficients(fit, ax=Figure().subplots()).get_yticklabels()) == 2
+
+
+def test_a_long_model_name_is_wrapped_in_latex():
+    fits = [ir.negativebinomial("y ~ x", DATA).fit(), hurdle()]
+    assert r"Negative\\Binomial" in ir.summary_col(fits).as_latex()
+
+
+def test_a_negative_binomial_has_added_variable_plots():
+    fit = ir.negativebinomial("y ~ x + g", DATA).fit()
+    assert ir.plots.added_variable(fit, "x", ax=Figure().subplots()).get_xlabel() == "x | others"

@@ -294,7 +294,7 @@ def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) ->
     if weights is not None and kind != "wild":
         raise TypeError("weights= names the random weights of kind='wild'.")
     if kind != "pairs" and not (fit.quadratic and fit.projection.exogenous):
-        raise InferregError(f"The {kind} bootstrap is for least squares. Use kind='pairs'.")
+        raise InferregError(f"The {kind} bootstrap is for linear least squares. Use kind='pairs'.")
     if kind == "residual" and cluster is not None:
         raise InferregError(
             "The residual bootstrap treats rows as independent. For clusters use kind='pairs' or "

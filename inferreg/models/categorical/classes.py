@@ -71,10 +71,10 @@ def read_classes(design: Design) -> Sequence[Any]:
             f"The response {name} is constant on the rows used, so there is nothing to "
             "explain. Check the column and any filter."
         )
-    if len(levels) > _MOST_CLASSES or len(levels) > max(design.rows.n / 2, 20):
+    if len(levels) > (most := min(_MOST_CLASSES, max(design.rows.n // 2, 20))):
         raise DataError(
             f"{name} has {count(len(levels), 'distinct value')}, such as {listing(levels[:3])}: "
-            f"too many to be classes. Merge them into {_MOST_CLASSES} at most, or use ols."
+            f"too many to be classes. Merge them into {most} at most, or use ols."
         )
     return levels
 

@@ -64,6 +64,10 @@ class ConditionalFit(LikelihoodFit):
     def columns(self) -> Fit:
         return Fit.like(self, blocks=ONE_PREDICTOR)
 
+    @property
+    def idle(self) -> str:
+        return "constant within every stratum"
+
     def scores(self, block: Block) -> Scores:
         """Only their sums over whole strata have a meaning."""
         assert self.centres is not None

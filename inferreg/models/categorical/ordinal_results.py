@@ -1,5 +1,6 @@
 """The results of ordinal regression."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from inferreg.arguments import Labelled, NewRows
 from inferreg.covariance.specification import Specification
+from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
 from inferreg.errors import FitError, check_choice
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.restrictions import Restrictions
@@ -102,6 +104,26 @@ class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialR
         equal = Restrictions(np.pad(matrix, [(0, 0), (0, cuts)]), np.zeros(len(matrix)), [])
         test = Coefficients((), fit, covariance).wald(equal, self.use_t)
         return replace(test, title="Wald Test of Parallel Slopes", null=_PARALLEL)
+
+    def _own_checks(self) -> Iterator[Finding | str]:
+        if len(self.classes) < 3 or not self.df_model:
+            return
+        try:
+            test = self.test_parallel()
+        except FitError as error:
+            yield f"Parallel slopes could not be tested. {error}"
+            return
+        # A large sample rejects for a trifle, so the chi-squared must also be large for each row.
+        excess = (test.fvalue - 1) * test.df_num
+        if test.pvalue < LEVEL and (gain := excess / self.nobs) > 0.005:
+            yield Finding(
+                "unequal slopes",
+                severity(gain, 0.02, 0.1),
+                "Unequal slopes: an effect differs from one cut point to another",
+                f"The test of parallel slopes rejects ({p_text(test.pvalue)}).",
+                "Each coefficient is a blend of several effects, and the probabilities are biased.",
+                "Another link, or mnlogit; compare their aic.",
+            )
 
     def _notes(self) -> list[str]:
         order = " < ".join(map(str, self.classes if len(self.classes) < 9 else self.classes[:7]))

@@ -1,6 +1,6 @@
 """The results of negative binomial, zero-inflated and hurdle models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -11,24 +11,30 @@ from numpy.typing import ArrayLike
 
 from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.core.fit import Fit
+from inferreg.core.parameters import ParameterBlock
 from inferreg.data.block import Block
 from inferreg.data.selection import SelectedDesign
+from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
 from inferreg.errors import FitError, InferregError, check_choice, silenced
 from inferreg.families import NegativeBinomial
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.nested import check_nested
+from inferreg.inference.reference import chi2_tail
 from inferreg.models.counts.chances import Chances
 from inferreg.models.counts.densities import Count, Inflated
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.glm.model import GLM
+from inferreg.models.multi_index.objective import MultiIndex
 from inferreg.models.multi_index.results import SeveralIndices
+from inferreg.models.multi_index.solver import least_deviance
 from inferreg.records import Array, record, stored
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.likelihood import MaximumLikelihood
 
 _MOST_COUNTS = 1_000
+_OVERDISPERSED = 1.25
 _SCALES = ("mean", "linear", "mean-main", "prob-zero", "prob")
 
 
@@ -141,6 +147,26 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
         with silenced():
             return model.fit(
                 cov_type=own.name if own.named else None, cov_kwds=own.options, use_t=own.use_t
+            )
+
+    def _own_checks(self) -> Iterator[Finding | str]:
+        """Whether a Poisson count should be negative binomial, by the likelihood ratio."""
+        fit, size = self.fit, len(self.fit.theta)
+        if self.cov_type != "nonrobust" or fit.response.dispersed:
+            return
+        if (ratio := self.pearson_chi2 / max(self.df_resid, 1)) < _OVERDISPERSED:
+            return
+        blocks = *fit.blocks, ParameterBlock("alpha", size, size + 1, auxiliary=True)
+        wider = MultiIndex.of(self.design.rows, replace(fit.response, dispersed=True), blocks)
+        gain = np.maximum(self.deviance - least_deviance(wider), 0)
+        if (p := float(chi2_tail(gain, 1)) / 2) < LEVEL:
+            yield Finding(
+                "overdispersion",
+                severity(ratio, 0, 2.25),
+                "Overdispersion: the count varies more than a Poisson count does",
+                f"A negative binomial count lowers the deviance by {gain:,.1f} ({p_text(p)}).",
+                "The standard errors are too small, and the coefficients of both parts are biased.",
+                'Refit with family="negbin".',
             )
 
     def _compare(

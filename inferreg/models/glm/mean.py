@@ -5,8 +5,8 @@ import numpy as np
 from inferreg.core.response_map import ResponseMap
 from inferreg.data.block import Block, as_proportions
 from inferreg.errors import DataError, InferregError
-from inferreg.families import Binomial, Family, Gaussian, NegativeBinomial, links
-from inferreg.records import Array, record
+from inferreg.families import Binomial, Family, Gaussian, NegativeBinomial, Tweedie, links
+from inferreg.records import Array, frozen, record
 
 
 @record("inverse-link-map")
@@ -105,3 +105,21 @@ class Mean(ResponseMap):
         return (
             np.array([1 - block.y, block.y]) * (1 if block.weights is None else block.weights)
         ).T
+
+
+@frozen
+class ChanceOfZero(ResponseMap):
+    """That of a Tweedie amount: the chance that a Poisson number of gamma amounts is none."""
+
+    family: Tweedie
+    dispersion: float
+
+    def mean(self, eta: Array) -> Array:
+        if (rest := 2 - self.family.var_power) <= 0 or self.family.quasi:
+            raise InferregError("A chance of zero needs a var_power between 1 and 2.")
+        return np.exp(-(Mean(self.family).mean(eta) ** rest) / (self.dispersion * rest))
+
+    def jacobian(self, eta: Array) -> Array:
+        raise InferregError(
+            "The chance of zero rests on the dispersion, which has no standard error. Use predict."
+        )

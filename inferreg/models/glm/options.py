@@ -24,6 +24,10 @@ def starting_theta(start_params: Any, coordinates: Coordinates, runs: int = 1) -
     """The solver's coefficients for `start_params`, shaped as `params` are. NaN counts as zero."""
     if start_params is None:
         return None
+    if isinstance(start_params, str):
+        raise InferregError(
+            f"start_params must be numbers. Did you mean cov_type={start_params!r}?"
+        )
     params, size = np.asarray(start_params, dtype=float), coordinates.shift.shape[1]
     if params.shape not in ((size * runs,), (size, runs)) or np.isinf(params).any():
         raise InferregError(f"start_params needs a number for each of {size * runs} coefficients.")

@@ -7,18 +7,21 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from inferreg.arguments import Labelled
+from inferreg.core.fit import Fit
 from inferreg.covariance.specification import Offer
 from inferreg.covariance.standard import ASYMPTOTIC, WITH_T
 from inferreg.data.block import Block
 from inferreg.errors import FitError, NotApplicable, listing
-from inferreg.families import Family
+from inferreg.families import Family, Tweedie
 from inferreg.families.glm import NegativeBinomial, Poisson
 from inferreg.families.response import response_totals
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
+from inferreg.models.glm.mean import ChanceOfZero
 from inferreg.models.glm.overdispersion import fit_negative_binomial, pearson_variance
 from inferreg.models.glm.small_sample import curved, penalised_ratios
 from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
@@ -245,6 +248,11 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         from inferreg.diagnostics.influence import Influence
 
         return Influence(self)
+
+    def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
+        if which == "prob-zero" and isinstance(self.family, Tweedie):
+            return replace(self.fit, response=ChanceOfZero(self.family, self.scale)), None
+        return super()._on_scale(which)
 
     def _check_comparable(self, other: Self) -> None:
         super()._check_comparable(other)

@@ -84,6 +84,10 @@ class _Lifter(ast.NodeTransformer):
             return node
         if isinstance(node, ast.Call) and callee(node) == "C":
             _refuse_labels(_code(node), columns[0])
+        match node:
+            case ast.Call(_, [ast.Name(name) as flag, _, _]) if callee(node) == "where":
+                if name in columns and kind_of(self._source.column(name)) == "number":
+                    node.args[0] = ast.Compare(flag, [ast.NotEq()], [ast.Constant(0)])
         if _is_arithmetic(node) or any(name in self._parameters for name in names):
             return self.generic_visit(node)
         code = self._input(node, columns[0])

@@ -55,3 +55,10 @@ def test_a_ratio_of_a_logged_response_is_of_geometric_means(response):
 def test_groups_are_given_by_name():
     with pytest.raises(ir.FormulaError, match="names of columns"):
         ir.ols("y ~ x", DATA).fit().means(by=DATA.x > 1)
+
+
+def test_a_flag_that_chooses_a_parameter_is_a_factor():
+    data = DATA.assign(flag=1 * (DATA.code == 2))
+    fit = ir.nls("y ~ np.where(flag, p, q)", data, {"p": 1, "q": 1}).fit()
+    assert_close(fit.get_margeff().margeff, [fit.params["p"] - fit.params["q"]])
+    assert_close(fit.means(over="balanced").effect, [fit.params.mean()])

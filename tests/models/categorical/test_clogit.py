@@ -121,3 +121,14 @@ def test_separation(column):
 def test_refusals(result, ask, reason):
     with pytest.raises(ir.InferregError, match=reason):
         ask(result)
+
+
+def test_a_matching_variable_is_said_to_be_constant_within_strata():
+    with pytest.warns(ir.InferregWarning, match="constant within every stratum"):
+        found = ir.clogit("case ~ x + age | set", DATA.assign(age=DATA.set % 7)).fit()
+    assert "constant within every stratum" in str(found)
+
+
+def test_relative_log_odds_are_not_scored_as_probabilities():
+    with pytest.raises(ir.InferregError, match="relative log odds"):
+        ir.cross_validate(ir.clogit(FORMULA, DATA), 3, groups="set", loss="brier")

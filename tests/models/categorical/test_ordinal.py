@@ -129,3 +129,20 @@ def test_what_is_not_separation():
     far = pd.concat([DATA, DATA[:1].assign(x=1e7, rating=3)])
     # The outlier moves the column's mean by 3e4 of its spread, and the information has that squared.
     assert_close(*(ir.ordinal("rating ~ x", d).fit().bse for d in (far, DATA)), 1e-5)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_diagnose_finds_slopes_that_differ(cov_type):
+    rng = np.random.default_rng(0)
+    x, noise = rng.integers(0, 2, 1000), rng.logistic(size=1000)
+    data = {"x": x, "shifted": np.digitize(noise + x, [-1, 1])}
+    data["spread"] = np.digitize(noise * (1 + 2 * x), [-1, 1])
+    assert not ir.ordinal("shifted ~ x", data).fit(cov_type=cov_type).diagnose()
+    assert ir.ordinal("spread ~ x", data).fit(cov_type=cov_type).diagnose().kinds == [
+        "unequal slopes"
+    ]
+
+
+def test_a_covariance_in_the_place_of_the_start():
+    with pytest.raises(ir.InferregError, match="cov_type='HC1'"):
+        ir.ordinal(FORMULA, DATA).fit("HC1")

@@ -223,3 +223,13 @@ def test_separation_in_a_negative_binomial():
 def test_refusals(make, formula, options, reason):
     with pytest.raises(ir.InferregError, match=reason):
         make(formula, DATA, **options).fit()
+
+
+@TWO_PARTS
+def test_diagnose_finds_that_a_poisson_count_varies_too_much(make):
+    rng = np.random.default_rng(0)
+    used, rate = rng.random(600) < 0.7, rng.gamma(1, 5, 600)
+    data = {"even": rng.poisson(5, 600) * used, "wild": rng.poisson(rate) * used}
+    assert not make("even ~ 1", data).fit().diagnose()
+    assert make("wild ~ 1", data).fit().diagnose().kinds == ["overdispersion"]
+    assert not make("wild ~ 1", data, family="negbin").fit().diagnose()
