@@ -19,7 +19,7 @@ from inferreg.data.rows import Rows
 from inferreg.errors import listing, warn
 from inferreg.records import Array, frozen, record
 
-TOLERATED_SIZE, _DEFEATED_SIZE, _BALANCED = 0.073, 0.12, 1.1
+_CLEAR_SIZE, TOLERATED_SIZE, _DEFEATED_SIZE, _BALANCED = 0.065, 0.073, 0.12, 1.1
 
 
 @record("cluster-leverage")
@@ -216,7 +216,8 @@ def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options:
     """The usual covariance, with a warning if the design defeats it."""
     sums = cluster_sums(fit, rows, sizes, leverages=True)
     usual = from_sums(fit, sums, **options)
-    if (found := _examined(fit, rows, sums, from_sums(fit, sums))) is None:
+    plain = usual if all(options.values()) else from_sums(fit, sums)
+    if (found := _examined(fit, rows, sums, plain)) is None:
         return usual
     loadings = fit.coordinates.to_user(fit.root)
     defeated = found.lost(loadings) | (found.sizes(loadings) > _DEFEATED_SIZE)
@@ -258,28 +259,32 @@ def _examined(fit: Fit, rows: Rows, sums: ClusterSums, usual: Covariance) -> Few
     for name, scores in sums.scores.items():
         size = usual.clusters[name]
         counts, traces = sums.weights[name]
-        own = shares(fit, rows, name, scores, traces)
         imbalance = float(np.sum(counts**3) * np.sum(counts) / np.sum(counts**2) ** 2)
-        # Effects that are not among the shares' columns are taken to shrink all residuals alike.
-        seen = n - sums.df_resid if own.whole else fit.rank
-        shrinkage, factor_of_size = sums.df_resid / (n - seen), size / (size - 1)
-        inflation = factor_of_size * (n - 1) / (n - seen)
         others = sum(1 / (each - 1) for key, each in usual.clusters.items() if key != name)
-        way = Way(size, own.leverage, inflation, (seen - 1) / n, imbalance, others)
-        if way.test_size(np.linalg.eigvalsh(way.leverage)[-1], usual.df) > TOLERATED_SIZE:
+        factor_of_size = size / (size - 1)
+        for own in shares(fit, rows, name, scores, traces):
+            # Effects that are not among the shares' columns are taken to shrink all residuals alike.
+            seen = n - sums.df_resid if own.whole else fit.rank
+            inflation = factor_of_size * (n - 1) / (n - seen)
+            way = Way(size, own.leverage, inflation, (seen - 1) / n, imbalance, others)
+            worst = way.test_size(np.linalg.eigvalsh(way.leverage)[-1], usual.df)
+            if worst < _CLEAR_SIZE:
+                break
+        if worst > TOLERATED_SIZE:
             unequal = imbalance > _BALANCED and fit.single_index
             shocks = shared_variance(fit, rows, name, len(scores)) if unequal else None
             adjusted, unseen, blocks = own.adjusted(shocks)
             way = replace(way, scatter=max(way.scatter - np.trace(unseen) / n, 0.0))
-            meat += adjusted / shrinkage
+            meat += adjusted * (n - seen) / sums.df_resid
             meat -= factor_of_size * (n - 1) / sums.df_resid * sums.squares[(name,)]
             hidden += unseen
             references.append(ReducedBias.of_blocks(blocks, size, summable=n > fit.rank**2))
         ways.append(way)
-    fields = usual.name, symmetric_root(plain), usual.df, None, usual.notes, usual.clusters
+    root = symmetric_root(plain) if references else factor
+    fields = usual.name, root, usual.df, None, usual.notes, usual.clusters
     found = FewClusters(*fields, ways=tuple(ways))
     if not references:
-        return replace(found, factor=factor)
+        return found
     return replace(
         found, corrected=symmetric_root(meat), references=tuple(references), hidden=hidden
     )

@@ -23,7 +23,7 @@ from inferreg.data.grouped import ColumnSums, GroupSums
 from inferreg.data.rows import Rows
 from inferreg.records import Array
 
-_PROBES = 12
+_PROBES, _ALONE, _QUICK_NUMBERS = 12, 1 - 1e-6, 2e5
 _ROW_NUMBERS, _GRAM_NUMBERS, _CHEAP_OPERATIONS, _MOST_EXAMINED = 3e6, 2e6, 1e8, 200
 
 
@@ -138,19 +138,27 @@ class Shares:
         return Adjusted(totals[:, 0].T @ totals[:, 0], hidden, blocks)
 
 
-def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Shares:
+def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Iterator[Shares]:
     """Those of the clusters under `name`, given a row of `scores` and a rough tr(A) for each.
 
     On large data the heaviest clusters are examined in full, and the others by their means.
+    Where columns for absorbed effects are affordable but slow, shares without them come first.
     """
     (size, rank), root, effects = scores.shape, fit.root, fit.projection.rank
-    full = np.full(size, 1 - 1e-6)
     if not fit.single_index:
         total = root.T @ rows.reduce(partial(_total, fit))[:-1, :-1] @ root
         values, vectors = np.linalg.eigh(positive_inverse(total)[0])
         root = root @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    if (effects or rows.n < size * rank) and rows.n * (rank + effects) <= _ROW_NUMBERS:
-        return Shares(*_of_rows(fit, rows, root, name, size), rank, full, True)
+    whole = (effects or rows.n < size * rank) and rows.n * (rank + effects) <= _ROW_NUMBERS
+    if not whole or rows.n * effects > _QUICK_NUMBERS:
+        yield _of_grams(fit, rows, root, name, scores, traces)
+    if whole:
+        yield Shares(*_of_rows(fit, rows, root, name, size), rank, np.full(size, _ALONE), True)
+
+
+def _of_grams(fit: Fit, rows: Rows, root: Array, name: str, scores: Array, traces: Array) -> Shares:
+    (size, rank), effects = scores.shape, fit.projection.rank
+    full = np.full(size, _ALONE)
     most = max(int(_GRAM_NUMBERS / rank**2), 1)
     if rows.n * rank**2 > _CHEAP_OPERATIONS:
         most = min(most, _MOST_EXAMINED)

@@ -132,3 +132,15 @@ def test_two_way_clusters_with_many_dummies():
     model, ways = ir.ols("y ~ x + C(k)", data), data[["g", "h"]]
     dense = ir.OLS(data.y.to_numpy(), np.asarray(model.exog)).fit(cov_type="cluster", cluster=ways)
     assert_close(model.fit(cov_type="cluster", cluster=ways).bse, dense.bse, 1e-8)
+
+
+@pytest.mark.parametrize("treated", [3, 40])
+def test_a_long_panel_absorbed_is_judged_as_its_dummies_are(treated):
+    rng = np.random.default_rng(treated)
+    state, year = np.divmod(np.arange(80 * 40), 40)
+    data = {"state": state, "year": year, "y": rng.normal(size=len(state))}
+    data["law"] = (state < treated) * (year >= 20) * 1.0
+    absorbed = ir.ols("y ~ law | state + year", data).fit(cluster="state").t_test("law = 0")
+    dummies = ir.ols("y ~ law + C(state) + C(year)", data).fit(cluster="state").t_test("law = 0")
+    assert np.ravel(absorbed.df_denom) == pytest.approx(np.ravel(dummies.df_denom))
+    assert (np.ravel(absorbed.df_denom)[0] == 79) == (treated == 40)
