@@ -63,6 +63,9 @@ from .models.linear.nuisance import partial_corr as partial_corr
 from .models.linear.nuisance import partial_out as partial_out
 from .models.linear.results import LinearResults as LinearResults
 from .models.linear.simple_form import SimpleForm as SimpleForm
+from .models.mixed.glm.model import MixedGLM as MixedGLM
+from .models.mixed.glm.model import mixedglm as mixedglm
+from .models.mixed.glm.results import MixedGLMResults as MixedGLMResults
 from .models.mixed.model import MixedLM as MixedLM
 from .models.mixed.model import mixedlm as mixedlm
 from .models.mixed.results import MixedLMResults as MixedLMResults

@@ -1,6 +1,7 @@
 """Mixed models.
 
-The groups have 2 to 12 rows each, and their effects have half the errors' variance.
+The groups have 2 to 12 rows each, and their effects have half the errors' variance. Those of
+`mixedglm` have three times as many rows, and the same variance on the scale of the link.
 """
 
 from functools import partial
@@ -14,9 +15,9 @@ from benchmarks.designs import Design, excludes, rejects
 SD = 0.5**0.5
 
 
-def groups(rng, m, slopes=0.0, spread=SD):
+def groups(rng, m, slopes=0.0, spread=SD, repeats=1):
     """Rows whose `arm` and `site` vary between groups, and x within them; and the groups' part of y."""
-    g = np.repeat(np.arange(m), rng.integers(2, 13, m))
+    g = np.repeat(np.arange(m), repeats * rng.integers(2, 13, m))
     x, (level, slope) = rng.normal(size=len(g)), rng.normal(size=(2, m))[:, g]
     return {"g": g, "x": x, "arm": g % 2, "site": g % 3}, spread * level + slopes * slope * x
 
@@ -56,6 +57,23 @@ def added_slope(rng, effect):
     return rejects(pvalue), rejects(stats.chi2.sf(statistic, df))
 
 
+def generalised(family, m, rng, effect, name="arm", spread=SD):
+    """The groups are three times the size, as a binary or small count says less than a measurement."""
+    data, eta = groups(rng, m, spread=spread, repeats=3)
+    eta = eta + effect * data[name]
+    binary = family is ir.families.Binomial
+    y = rng.logistic(size=len(eta)) < eta if binary else rng.poisson(np.exp(eta + 1))
+    try:
+        result = ir.mixedglm("y ~ x + arm + (1 | g)", data | {"y": y}, family=family()).fit()
+    except ir.FitError:
+        return np.nan, np.nan
+    return both(result, name)
+
+
+LOGIT, POISSON = (
+    partial(generalised, each) for each in (ir.families.Binomial, ir.families.Poisson)
+)
+GLM = "`mixedglm`, t test"
 T, NORMAL = "`mixedlm`, t test", {"measure": "size", "peer": "Normal tails"}
 
 DESIGNS = [
@@ -72,4 +90,11 @@ DESIGNS = [
         peer="χ²(2)",
         effect=0.35,
     ),
+    Design(GLM, "binary, 6 groups, between them", partial(LOGIT, 6), **NORMAL, effect=2),
+    Design(GLM, "binary, 6 groups, within them", partial(LOGIT, 6, name="x"), **NORMAL, effect=0.4),
+    Design(GLM, "binary, 30 groups, between them", partial(LOGIT, 30), **NORMAL, effect=0.65),
+    Design(
+        GLM, "counts, 6 groups, between them", partial(POISSON, 6), **NORMAL, effect=1.4, quick=50
+    ),
+    Design(GLM, "counts, 12 groups, between them", partial(POISSON, 12), **NORMAL, effect=0.9),
 ]

@@ -233,8 +233,8 @@ _WITHOUT_PART = {
     "effects": "This model cannot absorb effects. Write '+ C(firm)' for '| firm'.",
     "instruments": "This model takes no instruments. Use iv, or remove the second ~ part.",
     "random": (
-        "This model has no random effects: use mixedlm. Or write 'y ~ x | g' to absorb g's, or "
-        "fit(cluster='g'); for a logical 'or', write I(a | b)."
+        "This model has no random effects: use mixedlm or mixedglm. Or write 'y ~ x | g' to absorb "
+        "g's, or fit(cluster='g'); for a logical 'or', write I(a | b)."
     ),
 }
 

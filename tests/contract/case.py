@@ -48,7 +48,8 @@ class Case:
     `cross.AXES`, or "loaded", under which it raises one of our errors.
 
     `exempt` gives, by a test's name, the mathematical reason why it does not apply.
-    `scales_with_y` is whether predictions are proportional to the response.
+    `scales_with_y` is whether predictions are proportional to the response. `predict` are the
+    options that give the predictions that marginal effects are of.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Case:
     rtol: float = 1e-8
     exempt: dict = field(default_factory=dict)
     crossed: bool = True
+    predict: dict = field(default_factory=dict)
 
     def __post_init__(self):
         if "|" in self.terms:  # Beside absorbed effects HAC needs a panel, which the table is not.

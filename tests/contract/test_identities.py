@@ -27,7 +27,8 @@ def differences(draw, result, data, shares):
     """The effects of x, z and g on the average prediction for `data`."""
 
     def mean(rows):
-        return shares @ np.asarray(result.predict(draw.in_pandas.held(rows))) / shares.sum()
+        predicted = result.predict(draw.in_pandas.held(rows), **draw.case.predict)
+        return shares @ np.asarray(predicted) / shares.sum()
 
     reference = "c" if draw.dtype == "ordered" else "a"
     return {name: slope(mean, data, name) for name in "xz"} | {

@@ -76,6 +76,11 @@ class MixedFit(Fit):
         return "Residual"
 
     @property
+    def residual_variance(self) -> float:
+        """That of a row about its linear predictor, in units of the dispersion."""
+        return 1.0
+
+    @property
     def n_parameters(self) -> float:
         widths = [span.stop - span.start for _, span in terms_of(self.effects.factors)]
         return self.rank + sum(q * (q + 1) // 2 for q in widths) + bool(self.scale_name)

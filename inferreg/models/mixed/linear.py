@@ -19,6 +19,8 @@ from inferreg.models.mixed.system import Elimination, System, group_sums
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array
 
+_RESTARTS = 6
+
 _LITTLE_LEFT, _NOTHING_LEFT = 1e-4, 1e-22
 """Shares of the least-squares residuals' squares that remain within the groups."""
 
@@ -71,13 +73,17 @@ class Deviance:
             deviance, gradient, np.exp(log_scale) * inverse[:-1, :-1].T @ inverse[:-1, :-1]
         )
 
-    def start(self, space: Space, root: Array) -> Array:
-        """A few of Fellner and Schall's updates, which find each variance's order of magnitude."""
+    def start(self, space: Space, root: Array, scale: float | None = None) -> Array:
+        """A few of Fellner and Schall's updates, which find each variance's order of magnitude.
+
+        σ² is estimated too, unless it is given as a `scale`.
+        """
         for _ in range(12):
             try:
-                *_, traces, squares = self.parts(root)
+                _, inverse, traces, squares = self.parts(root)
             except np.linalg.LinAlgError:
                 raise unbounded() from None
+            squares *= 1 if scale is None else inverse[-1, -1] ** -2 / self.df / scale
             moved, ratios = root.copy(), []
             for span in space.spans:
                 own, ridge = root[span, span], 1e-9 * np.eye(span.stop - span.start)
@@ -119,7 +125,7 @@ def fit_linear(
         deviance = Deviance(system, ordinary.nobs - reml * size, reml)
         space = Space.of(factors, system.grams)
         start = deviance.start(space, space.basis * 3)
-        minimum = least(deviance, space, Position(start), system.small)
+        minimum = least(deviance, space, Position(start), _RESTARTS * system.small)
         root = minimum.chart.origin.root
         elimination, inverse, *_ = deviance.parts(root)
 

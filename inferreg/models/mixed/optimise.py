@@ -179,7 +179,7 @@ def minimise(
     for _ in range(_MOST_ROUNDS):
         chart = Chart.about(criterion, space, position, snap=settled)
         deviance, gradient, _ = chart.at(np.zeros(chart.size))
-        if known and abs(deviance - known.deviance) < 1e-8:
+        if known and -1e-8 < deviance - known.deviance < _NEAR:
             return known
         if not settled:
             curvature = Curvature.of(chart.rough_hessian(gradient))
@@ -191,28 +191,30 @@ def minimise(
         elif settled and gradient @ curvature.inverse() @ gradient < _NEAR:
             return Minimum(chart, deviance, curvature, slopes)
         else:
-            x, settled = _descend(chart, curvature.inverse(), deviance, gradient)
+            rough = known is not None and deviance > known.deviance
+            x, settled = _descend(chart, curvature.inverse(), deviance, gradient, rough)
             position = chart.position(x)
     raise unbounded()
 
 
-def least(criterion: Criterion, space: Space, start: Position, cheap: bool) -> Minimum:
+def least(criterion: Criterion, space: Space, start: Position, restarts: int) -> Minimum:
     """The minimum downhill from a start; or, if that is shallow, the best from several.
 
-    With few groups the likelihood can have a peak at zero and another away from it. Unless the
-    criterion is `cheap`, the groups are many.
+    With few groups the likelihood can have a peak at zero and another away from it. At most
+    so many `restarts` look for those.
     """
     best = minimise(criterion, space, start)
     k = len(best.chart.directions)
-    if not cheap or np.linalg.norm(best.curvature.spread[:k], 2) < _SHALLOW:
+    if not restarts or np.linalg.norm(best.curvature.spread[:k], 2) < _SHALLOW:
         return best
     widths = [span.stop - span.start for span in space.spans]
     alone: Any = np.repeat(np.eye(len(widths)), widths, axis=1) if len(widths) > 1 else []
-    for sizes in [0.1, 2, 30, *(0.1 + 5 * each for each in alone)]:
+    for sizes in [0.1, 30, *(0.1 + 5 * each for each in alone), 2][:restarts]:
         with suppress(FitError):
             start = best.chart.origin._replace(root=space.basis * sizes)
             other = minimise(criterion, space, start, best)
-            best = other if other.deviance < best.deviance - 1e-8 else best
+            if other.deviance < best.deviance - 1e-8:
+                best = minimise(criterion, space, other.chart.origin)
     return best
 
 
@@ -236,13 +238,15 @@ def _escape(chart: Chart, curvature: Curvature, deviance: float, gradient: Array
     return None
 
 
-def _descend(chart: Chart, inverse: Array, deviance: float, gradient: Array) -> tuple[Array, bool]:
+def _descend(
+    chart: Chart, inverse: Array, deviance: float, gradient: Array, rough: bool
+) -> tuple[Array, bool]:
     """BFGS steps while the chart holds good. Gives the coordinates, and whether they are best."""
     x, k, last = np.zeros(chart.size), len(chart.directions), np.inf
     for _ in range(_MOST_STEPS + len(chart.origin.free)):
         step = -inverse @ gradient
         decrement = -gradient @ step
-        if decrement < _SETTLED or last <= decrement < _NEAR**2:
+        if decrement < (_NEAR / 10 if rough else _SETTLED) or last <= decrement < _NEAR**2:
             return x, True
         step /= max(1, np.abs(step[:k]).max())
         for _ in range(20):

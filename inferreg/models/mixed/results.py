@@ -156,12 +156,7 @@ class Mixed(_Results):
         """The random effects' share of the variance that the fixed effects leave, in a mean row."""
         effects = self.fit.effects
         between = float(np.sum(effects.root * (effects.squares @ effects.root)))
-        return between / (between + self._residual_variance)
-
-    @property
-    def _residual_variance(self) -> float:
-        """On the scale of the linear predictor, in units of the dispersion."""
-        return 1.0
+        return between / (between + self.fit.residual_variance)
 
     @stored
     def _limits(self) -> Array:
@@ -349,20 +344,17 @@ class Mixed(_Results):
         """Whether another result is this model with no random effects."""
         raise NotImplementedError
 
+    def _comparable(self, results: Sequence[Any]) -> tuple[Sequence[Any], list[str]]:
+        """The results, refitted if their likelihoods are of different kinds; and what to note."""
+        raise NotImplementedError
+
     def _likelihood_ratios(
         self, results: Sequence[Any], test: str = "Chisq", **others: Any
     ) -> ReportFrame:
         check_choice("test", test, ("Chisq", "LRT", "LR"))
         _refuse(others)
-        restricted = [type(each) is type(self) and each.fit.reml for each in results]
-        # A restricted likelihood depends on the fixed columns, and even on their units.
-        same = all(_fixed_part(each) == _fixed_part(self) for each in results)
-        notes = ["The likelihoods are restricted (REML), since the fixed effects are the same."]
-        if not (same and all(restricted)):
-            pairs = zip(results, restricted, strict=True)
-            with silenced():
-                results = [each.model.fit(reml=False) if reml else each for each, reml in pairs]
-            notes = ["The REML fits were refitted by maximum likelihood."] * any(restricted)
+        with silenced():
+            results, notes = self._comparable(results)
         if len({each.fit.rank for each in results}) > 1:
             notes.append("With few groups, f_test is more accurate for fixed effects.")
         return model_table([self._candidate(each) for each in results], notes)
@@ -459,6 +451,15 @@ class MixedLMResults(Mixed, InferentialResults):
 
     def _without_random(self, other: Any) -> bool:
         return isinstance(other, LinearResults) and other.fit.projection is UNPROJECTED
+
+    def _comparable(self, results: Sequence[Any]) -> tuple[Sequence[Any], list[str]]:
+        restricted = [isinstance(each, MixedLMResults) and each.fit.reml for each in results]
+        # A restricted likelihood depends on the fixed columns, and even on their units.
+        if all(restricted) and len(set(map(_fixed_part, results))) == 1:
+            return results, ["The likelihoods are REML's, since the fixed effects are the same."]
+        pairs = zip(results, restricted, strict=True)
+        refitted = [each.model.fit(reml=False) if reml else each for each, reml in pairs]
+        return refitted, ["The REML fits were refitted by maximum likelihood."] * any(restricted)
 
     def _noise(self, exog: Any, weights: Any, index: Any) -> Noise:
         return observation_noise(self, exog, weights, index)

@@ -1,0 +1,1 @@
+"""Binomial, Poisson and negative binomial models with random effects."""
