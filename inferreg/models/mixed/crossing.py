@@ -58,7 +58,10 @@ class Blocks(NamedTuple):
         for matrix, span in zip(matrices, self.spans, strict=True):
             shape = self.number, len(matrix), -1
             own, target = (each[:, span].reshape(shape) for each in (table, out))
-            np.einsum("ac,bcn->ban", matrix, own, out=target)
+            if len(matrix) == 1:
+                np.multiply(own, matrix.item(), out=target)
+            else:
+                np.einsum("ac,bcn->ban", matrix, own, out=target)
         return out
 
     def right(self, table: Array, matrices: Sequence[Array]) -> Array:
@@ -86,7 +89,7 @@ class Blocks(NamedTuple):
             if failed:
                 raise np.linalg.LinAlgError
             total += 2 * np.log(factor.diagonal()).sum()
-            block[:] = lapack.dpotri(factor, overwrite_c=True)[0].T
+            block.T[:] = lapack.dpotri(factor, overwrite_c=True)[0]
         return _mirrored(table), total
 
 

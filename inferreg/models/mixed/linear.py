@@ -69,9 +69,8 @@ class Deviance:
         gradient = Position(
             2 * (traces - ratio * squares), np.full(len(at.free), self.df * (1 - ratio))
         )
-        return Value(
-            deviance, gradient, np.exp(log_scale) * inverse[:-1, :-1].T @ inverse[:-1, :-1]
-        )
+        covariance = np.exp(log_scale) * inverse[:-1, :-1].T @ inverse[:-1, :-1]
+        return Value(deviance, gradient, covariance, (elimination, inverse))
 
     def start(self, space: Space, root: Array, scale: float | None = None) -> Array:
         """A few of Fellner and Schall's updates, which find each variance's order of magnitude.
@@ -127,12 +126,17 @@ def fit_linear(
         start = deviance.start(space, space.basis * 3)
         minimum = least(deviance, space, Position(start), _RESTARTS * system.small)
         root = minimum.chart.origin.root
-        elimination, inverse, *_ = deviance.parts(root)
+        elimination, inverse = minimum.workings
 
     residual, bread = inverse[-1] / inverse[-1, -1] * unit, inverse[:-1, :-1].T
     scale = inverse[-1, -1] ** -2 / deviance.df
     half = np.linalg.inv(bread)
-    slopes = np.tensordot(minimum.curvature.spread.T, half @ minimum.slopes @ half.T, 1) / scale
+    slopes = (
+        np.tensordot(
+            minimum.curvature.spread.T, half @ minimum.slopes.reshape(-1, size, size) @ half.T, 1
+        )
+        / scale
+    )
     constant = deviance.df * np.log(2 * np.pi * unit**2) - ordinary.log_weights
     if reml:
         constant -= 2 * np.linalg.slogdet(ordinary.root[~ordinary.aliased])[1]

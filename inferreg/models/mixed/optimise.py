@@ -19,8 +19,8 @@ from inferreg.records import Array
 _NEGLIGIBLE = 1e-5
 """A standard deviation below this, in units of one group's standard error, is zero."""
 
-_NEAR, _SETTLED = 1e-5, 1e-19
-"""Newton decrements: where rounding may hide a fall in the deviance, and where to stop."""
+_NEAR, _SETTLED = 1e-5, 1e-13
+"""Newton decrements: where rounding may hide a fall in the deviance, and where one step is left."""
 
 _SHALLOW = 0.4
 """A standard error, in a chart's coordinates, from which there may be other minima."""
@@ -38,11 +38,15 @@ class Position(NamedTuple):
 
 
 class Value(NamedTuple):
-    """A deviance and its `gradient`. The slopes of the array `watched` are found at the minimum."""
+    """A deviance and its `gradient`, with any `workings` that are worth having at the minimum.
+
+    The slopes of the array `watched` are found there too.
+    """
 
     deviance: float
     gradient: Position
     watched: Array = np.zeros(0)
+    workings: Any = None
 
 
 Criterion = Callable[[Position], Value]
@@ -109,13 +113,14 @@ class Chart:
         (root, free), k = self.origin, len(self.directions)
         return Position(root + (x[:k] @ self.directions).reshape(root.shape), free + x[k:])
 
-    def at(self, x: Array) -> tuple[float, Array, Array]:
-        """The deviance, its gradient in these coordinates, and what is watched."""
+    def at(self, x: Array) -> tuple[float, Array, Value]:
+        """The deviance, its gradient in these coordinates, and all that the criterion gave."""
         try:
-            deviance, (root, free), watched = self.criterion(self.position(x))
+            value = self.criterion(self.position(x))
         except np.linalg.LinAlgError:
-            return np.inf, np.full(len(x), np.nan), np.full((), np.nan)
-        return deviance, np.concatenate([self.directions @ root.ravel(), free]), watched
+            return np.inf, np.full(len(x), np.nan), Value(np.inf, self.origin)
+        root, free = value.gradient
+        return value.deviance, np.concatenate([self.directions @ root.ravel(), free]), value
 
     def rough_hessian(self, gradient: Array) -> Array:
         """From forward differences in Λ alone."""
@@ -127,9 +132,17 @@ class Chart:
 
     def derivatives(self) -> tuple[Array, Array]:
         """The Hessian and the slopes of what is watched, from central differences."""
-        pairs = [(self.at(step), self.at(-step)) for step in _CENTRAL * np.eye(self.size)]
-        hessian, slopes = (np.array([(a[i] - b[i]) for a, b in pairs]) for i in (1, 2))
-        return (hessian + hessian.T) / (4 * _CENTRAL), slopes / (2 * _CENTRAL)
+
+        def moving(x: Array) -> Array:
+            _, gradient, value = self.at(x)
+            if not np.isfinite(value.deviance):
+                raise unbounded()
+            return np.append(gradient, value.watched)
+
+        steps = _CENTRAL * np.eye(self.size)
+        slopes = np.array([moving(step) - moving(-step) for step in steps]) / (2 * _CENTRAL)
+        hessian = slopes[:, : self.size]
+        return (hessian + hessian.T) / 2, slopes[:, self.size :]
 
 
 class Curvature(NamedTuple):
@@ -169,6 +182,7 @@ class Minimum(NamedTuple):
     deviance: float
     curvature: Curvature
     slopes: Array
+    workings: Any
 
 
 def minimise(
@@ -178,7 +192,7 @@ def minimise(
     position, settled = start, False
     for _ in range(_MOST_ROUNDS):
         chart = Chart.about(criterion, space, position, snap=settled)
-        deviance, gradient, _ = chart.at(np.zeros(chart.size))
+        deviance, gradient, value = chart.at(np.zeros(chart.size))
         if known and -1e-8 < deviance - known.deviance < _NEAR:
             return known
         if not settled:
@@ -189,7 +203,7 @@ def minimise(
         if (escaped := _escape(chart, curvature, deviance, gradient)) is not None:
             position, settled = chart.position(escaped), False
         elif settled and gradient @ curvature.inverse() @ gradient < _NEAR:
-            return Minimum(chart, deviance, curvature, slopes)
+            return Minimum(chart, deviance, curvature, slopes, value.workings)
         else:
             rough = known is not None and deviance > known.deviance
             x, settled = _descend(chart, curvature.inverse(), deviance, gradient, rough)
@@ -247,7 +261,7 @@ def _descend(
         step = -inverse @ gradient
         decrement = -gradient @ step
         if decrement < (_NEAR / 10 if rough else _SETTLED) or last <= decrement < _NEAR**2:
-            return x, True
+            return x + step * (decrement < last), True
         step /= max(1, np.abs(step[:k]).max())
         for _ in range(20):
             value, slope, _ = chart.at(x + step)
