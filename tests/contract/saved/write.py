@@ -99,6 +99,8 @@ LINEAR = {
     "ols-normal-tails": {"cov_type": "HC1", "use_t": False},
     "ols-hac-uniform": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2, "kernel": "uniform"}},
     "ols-uncorrected": FIRM | {"cov_kwds": {"use_correction": False, "df_correction": False}},
+    "ols-hac-cosines": {"cov_type": "HAC"},
+    "ols-few-clusters": {"cluster": "year"},
     "ols-cr2": CR2 | {"cluster": "year"},
 }
 
