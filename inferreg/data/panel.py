@@ -61,8 +61,11 @@ class PanelRows:
         listed = isinstance(given, list | tuple)
         self.columns = () if given is None else tuple(given) if listed else (given,)
         names = all(isinstance(name, str | int) for name in self.columns)
+        indexed = names and any(
+            name not in source.names and name in source.index.names for name in self.columns
+        )
         if given is not None and not (
-            names and 0 < len(set(self.columns)) == len(self.columns) <= 2
+            names and not indexed and 0 < len(set(self.columns)) == len(self.columns) <= 2
         ):
             raise InferregError(
                 "panel must name the columns of the unit and the time, as in panel=('firm', 'year'), "

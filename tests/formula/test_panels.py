@@ -177,3 +177,8 @@ def test_new_rows_may_hold_the_periods_that_lags_need(terms):
 def test_other_ways_to_run_across_units(model, terms, spelling):
     with pytest.raises(ir.FormulaError, match=f"from one firm into the next. Write {spelling}"):
         model(f"emp ~ {terms}", DATA)
+
+
+def test_a_panel_in_the_index_gets_its_remedy():
+    with pytest.raises(ir.InferregError, match="reset_index"):
+        ir.ols("emp ~ lag(wage)", DATA.set_index(["firm", "year"]), panel=PANEL)
