@@ -29,9 +29,11 @@ def checked_trials(
     if not (schema.weighted or design.paired):
         return model, asked
     fractional, shares, trials = design.proportions.reduce(_trials)
-    if not (fractional and fit.response.categorical):
+    # Beside a count, weights may be exposures; but then it is a rate, and seldom whole.
+    suspect = not (shares or asked.kind or asked.options) and trials >= 100 * design.rows.n
+    if not (fractional and (fit.response.categorical or suspect)):
         # Rounded survey weights could be counts, but a table of counts is seldom so long and heavy.
-        if not (shares or asked.kind or asked.options) and 200 <= design.rows.n <= trials / 100:
+        if suspect and design.rows.n >= 200:
             warn(
                 f"The weights are taken to count {trials:,.0f} independent trials. If they are a "
                 "survey's, pass them as sampling_weights=; if they are counts, as freq_weights=."

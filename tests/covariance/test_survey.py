@@ -170,7 +170,9 @@ def test_rounded_survey_weights_get_a_warning():
 
 
 @pytest.mark.parametrize("model", [ir.poisson, ir.hurdle])
-def test_survey_weights_on_counts_get_a_warning(model):
-    data = load("nhanes")
+def test_survey_weights_on_counts(model):
+    data, formula = load("nhanes"), "I(race - 1) ~ RIAGENDR"
+    right = model(formula, data, sampling_weights="pw").fit()
+    assert_close(model(formula, data, weights="pw").fit().bse, right.bse, 1e-3)
     with pytest.warns(ir.InferregWarning, match="sampling_weights"):
-        model("I(race - 1) ~ RIAGENDR", data, weights="pw").fit()
+        model(formula, data, weights=data.pw.round()).fit()

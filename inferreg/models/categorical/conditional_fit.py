@@ -38,6 +38,10 @@ class RelativeOdds(Identity):
     scale_name = "Relative log odds"
 
     @property
+    def discrete(self) -> bool:
+        return True
+
+    @property
     def additive(self) -> bool:
         return False
 

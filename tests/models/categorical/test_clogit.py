@@ -70,6 +70,10 @@ def test_weights_repeat_strata_and_frequencies_rows():
         ir.clogit(FORMULA, data, sampling_weights="w").fit().bse,
         ir.clogit(FORMULA, data, weights="w").fit(cov_type="HC1").bse,
     )
+    assert_close(
+        ir.clogit(FORMULA, data, weights=data.w * 1000.1).fit().bse,
+        ir.clogit(FORMULA, data, sampling_weights="w").fit().bse,
+    )
     folded = ir.clogit(FORMULA, DATA, freq_weights="t").fit(cluster="set")
     repeated = ir.clogit(FORMULA, DATA.loc[DATA.index.repeat(DATA.t)]).fit(cluster="set")
     assert_close(folded.bse, repeated.bse)
