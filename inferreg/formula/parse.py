@@ -144,8 +144,8 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
         instruments, (*left, rest) = right, left[0].args
         right, endogenous = rest.args
         if left and _is_bar(instruments):
-            *parts, after = map(_source, (right, endogenous, *instruments.args))
-            call = respelt(_source(left[0]), [parts[0]], [parts[1]], [parts[2]], after)
+            x, d, z, after = map(_source, (right, endogenous, *instruments.args))
+            call = respelt(_source(left[0]), [x], [d], [z], after)
             raise FormulaError(f"{LAST_BAR} Write {call}.")
         instrumented = Instrumented(
             *(tuple(_terms(x, ()).terms) for x in (endogenous, instruments))
