@@ -488,6 +488,8 @@ class InferentialResults(Results):
         """
         from inferreg.inference.delta import delta_method
 
+        if not callable(fn):
+            raise InferregError("fn must be a function of params, as in lambda b: b['x'] / b['z'].")
         return delta_method(self.coefficients, lambda params: fn(self._by_name(params)))
 
     def bootstrap(

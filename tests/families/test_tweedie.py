@@ -58,3 +58,11 @@ def test_the_chance_of_zero_is_that_of_no_claim():
     assert_close(np.asarray(found.predict(which="prob-zero"))[0], np.exp(-0.8), 0.02)
     with pytest.raises(ir.InferregError, match="dispersion"):
         found.get_prediction(which="prob-zero")
+
+
+def test_the_chance_of_zero_follows_absorbed_effects_and_exposure():
+    absorbed, dummies = (
+        ir.glm(f"cost ~ x {term}", DATA, family=Tweedie(var_power=1.4), exposure="t").fit()
+        for term in ("| g", "+ g")
+    )
+    assert_close(*(each.predict(DATA, which="prob-zero") for each in (absorbed, dummies)), 1e-6)

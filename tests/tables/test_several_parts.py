@@ -70,3 +70,8 @@ def test_a_long_model_name_is_wrapped_in_latex():
 def test_a_negative_binomial_has_added_variable_plots():
     fit = ir.negativebinomial("y ~ x + g", DATA).fit()
     assert ir.plots.added_variable(fit, "x", ax=Figure().subplots()).get_xlabel() == "x | others"
+
+
+def test_a_table_says_that_a_curve_is_on_a_bound():
+    fit = ir.nls("y ~ a * exp(b * x)", DATA, {"a": 1, "b": 1}, bounds={"b": (1, 2)}).fit()
+    assert "on a bound" in ir.summary_col(fit).notes[-1]

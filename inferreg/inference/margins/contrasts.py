@@ -151,7 +151,9 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
 
     notes = [*means.averaging]
     if means.log_base and measure == "ratio":
-        notes.append("The response is a log, so ratios are of the geometric means of what it logs.")
+        notes.append(
+            "The response is a log, so ratios are antilogs of differences, as of geometric means."
+        )
     if measure != "difference":
         notes.append("Tests and intervals are found on the log scale.")
     elif means.scale != "response":

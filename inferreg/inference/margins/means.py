@@ -155,7 +155,7 @@ def means(
         tabulate=tabulate,
         linearised=linearised,
         compared=compared,
-        reference=_reference(axes) if len(varied) == 1 else 0,
+        reference=_reference(varied),
         factors=frozenset(item.label for item, _ in axes if item.levels),
         response_name=schema.endog_name,
         scale=scale,
@@ -173,9 +173,11 @@ def _log_base(subject: Subject) -> float | None:
 
 
 def _reference(axes: Sequence[Axis]) -> int:
-    """Where the model's own reference level is on the last axis, unless values were chosen."""
-    item, values = axes[-1]
-    return item.reference if values == item.levels else 0
+    """Where the model's own reference level is on each axis, unless values were chosen."""
+    place = 0
+    for item, values in axes:
+        place = place * len(values) + (item.reference if values == item.levels else 0)
+    return place
 
 
 def _usual(subject: Subject, population: Population, item: Input, over: str) -> Sequence[Any]:

@@ -251,7 +251,7 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
 
     def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
         if which == "prob-zero" and isinstance(self.family, Tweedie):
-            return replace(self.fit, response=ChanceOfZero(self.family, self.scale)), None
+            return Fit.like(self.fit, response=ChanceOfZero(self.family, self.scale)), None
         return super()._on_scale(which)
 
     def _check_comparable(self, other: Self) -> None:

@@ -217,7 +217,8 @@ class NonlinearResults(InferentialResults):
 
     def _table_columns(self, alpha: float) -> Iterator[TableColumn]:
         """The parameters enter no linear predictor, yet they are this model's coefficients."""
-        return (replace(each, auxiliary=()) for each in super()._table_columns(alpha))
+        for each in super()._table_columns(alpha):
+            yield replace(each, auxiliary=(), notes=tuple(self.fit.notes))
 
     def _notes(self) -> list[str]:
         curve = str(self.schema.formula or self.fit.response.variable.code)

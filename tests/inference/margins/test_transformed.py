@@ -62,3 +62,14 @@ def test_a_flag_that_chooses_a_parameter_is_a_factor():
     fit = ir.nls("y ~ np.where(flag, p, q)", data, {"p": 1, "q": 1}).fit()
     assert_close(fit.get_margeff().margeff, [fit.params["p"] - fit.params["q"]])
     assert_close(fit.means(over="balanced").effect, [fit.params.mean()])
+
+
+def test_the_reference_of_two_factors_is_the_models_own():
+    fit = ir.ols("y ~ C(g, Treatment('b')) + big", DATA.assign(big=DATA.x > 1)).fit()
+    names = fit.means(["g", "big"]).contrast("reference", adjust="none").labels["contrast"]
+    assert names.str.endswith("- (b, False)").all()
+
+
+def test_the_delta_method_asks_for_a_function():
+    with pytest.raises(ir.InferregError, match="lambda"):
+        ir.ols("y ~ x", DATA).fit().delta_method("x / Intercept")
