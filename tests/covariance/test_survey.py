@@ -176,3 +176,9 @@ def test_survey_weights_on_counts(model):
     assert_close(model(formula, data, weights="pw").fit().bse, right.bse, 1e-3)
     with pytest.warns(ir.InferregWarning, match="sampling_weights"):
         model(formula, data, weights=data.pw.round()).fit()
+
+
+def test_a_quantile_has_at_most_the_designs_degrees_of_freedom():
+    result = ir.quantreg("y ~ x", table(300), sampling_weights="w").fit()
+    assert "at most t(298)" in result.cov_kwds["description"]
+    assert result.t_test("x = 0").df_denom < 298
