@@ -1,7 +1,8 @@
 """Mixed models.
 
 The groups have 2 to 12 rows each, and their effects have half the errors' variance. Those of
-`mixedglm` have three times as many rows, and the same variance on the scale of the link.
+`mixedglm` have three times as many rows, and the same variance on the scale of the link. Each test
+rests on 400 samples.
 """
 
 from functools import partial
@@ -10,9 +11,11 @@ import numpy as np
 from scipy import stats
 
 import inferreg as ir
-from benchmarks.designs import Design, excludes, rejects
+from benchmarks import designs
+from benchmarks.designs import excludes, rejects
 
 SD = 0.5**0.5
+Design = partial(designs.Design, draws=400)
 
 
 def groups(rng, m, slopes=0.0, spread=SD, repeats=1):
@@ -81,7 +84,7 @@ DESIGNS = [
     Design(T, "30 groups, between them", partial(between, 30), **NORMAL, effect=0.6),
     Design(T, "6 groups, a random slope", slope, **NORMAL, effect=0.8),
     Design("`mixedlm`, F test", "9 groups at 3 sites", term, measure="size", peer="χ²"),
-    Design("`mixedlm`, a variance's interval", "6 groups", variance),
+    Design("`mixedlm`, a variance's interval", "6 groups", variance, draws=1500),
     Design(
         "`mixedlm`, test of a random slope",
         "20 groups",

@@ -278,7 +278,7 @@ def _enough_nodes(marginal: Marginal, at: Position, nodes: int) -> int:
         if nodes == _NODES[-1]:
             warn(
                 f"The groups differ so much that even {nodes} nodes may not give the likelihood to "
-                "four decimals. Check whether nearly every group has only one outcome."
+                "four decimals. Check whether many groups have only zeros, or one outcome."
             )
     return nodes
 
