@@ -35,6 +35,7 @@ nav:
       - guide/panels.md
       - guide/instruments.md
       - guide/mixed-models.md
+      - guide/gee.md
       - guide/glm.md
       - guide/counts.md
       - guide/ordered-and-matched.md
@@ -59,6 +60,7 @@ nav:
       - methods/absorbed-effects.md
       - methods/instruments.md
       - methods/mixed-models.md
+      - methods/gee.md
       - methods/glm.md
       - methods/responses.md
       - methods/shrinkage.md

@@ -5,7 +5,7 @@ import sys
 
 SCRIPTS = """
 least_squares inference instruments means glm responses shrinkage quantile robust curves diagnostics
-absorbed_glm surveys mixed nonlinear out_of_core matrix
+absorbed_glm surveys mixed gee nonlinear out_of_core matrix
 """
 
 for script in SCRIPTS.split():

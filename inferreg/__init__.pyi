@@ -40,6 +40,9 @@ from .models.counts.results import CountResults as CountResults
 from .models.gam.model import GAM as GAM
 from .models.gam.model import gam as gam
 from .models.gam.results import GAMResults as GAMResults
+from .models.gee.model import GEE as GEE
+from .models.gee.model import gee as gee
+from .models.gee.results import GEEResults as GEEResults
 from .models.glm.model import GLM as GLM
 from .models.glm.model import Logit as Logit
 from .models.glm.model import Poisson as Poisson

@@ -47,6 +47,11 @@ class Clock:
         periods[order] = np.cumsum(np.rint(steps))
         return periods[codes]
 
+    def ticks(self, times: pd.Series) -> Array:
+        """Each time in the clock's `unit`, however they are spaced. None may be missing."""
+        codes, distinct = _distinct(times)
+        return _ticks(distinct, self.unit)[codes]
+
     def __str__(self) -> str:
         return f"{self.step:g} {self.unit}{'s' * (self.step != 1 and self.unit != '')}".strip()
 
