@@ -66,6 +66,7 @@ class Version1(Decoder):
         statistics = {name.lstrip("_"): value for name, value in own.items()}
         # The null model was not refitted, and what followed from the deviances stays as it was.
         statistics |= {"refitted_llnull": None, "covariance_factor": own.get("_spread")}
+        methods = {"glm": {"firth": own.get("method") == "Firth"}, "gam": {"with_mean": False}}
         return self.result(
             concept,
             own["model_name"],
@@ -73,9 +74,7 @@ class Version1(Decoder):
             parameters={name: fit[name] for name in layout.PARAMETERS},
             response=response,
             projection=self._projection(fit),
-            details=fit | own | {"firth": own.get("method") == "Firth"}
-            if concept == "glm"
-            else fit | own,
+            details=fit | own | methods.get(concept, {}),
             statistics=statistics,
             **covariance,
         )

@@ -259,7 +259,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         alpha: float = 0.05,
         points: int = 200,
         *,
-        with_mean: bool = True,
+        with_mean: bool | None = None,
     ) -> pd.DataFrame:
         """One smooth's curve and band, on the scale of the link, centred on the training rows.
 
@@ -274,6 +274,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         with_mean
             Whether `se` includes the error of the overall level, as Marra and Wood's band does.
             Without it, the band of a nearly straight curve is too narrow where it crosses zero.
+            By default it does, unless the result was saved by version 0.1.0.
 
         Returns
         -------
@@ -285,6 +286,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         if ((x < lower) | (x > upper)).any():
             warn(f"{term.name} is extrapolated outside {lower:g} to {upper:g}, its training range.")
         curve = term.curve(self.coefficients, x)
+        with_mean = self.fit.with_mean if with_mean is None else with_mean
         if with_mean and self.fit.constant is not None:
             curve = replace(curve, sd=np.sqrt(curve.sd**2 + self._level_variance(term)))
         numbers = np.column_stack([curve.effect, curve.sd, curve.conf_int(alpha)])

@@ -43,9 +43,12 @@ class GAMFit(GLMFit):
     ----------
     penalty
         The diagonal of S, which has no other entries.
+    with_mean
+        Whether bands include the error of the overall level by default.
     """
 
     penalty: Array
+    with_mean: bool = True
 
     @cached_property
     def edf(self) -> Array:

@@ -55,9 +55,10 @@ def test_lme4_and_lmertest(case):
             np.array(table),
         )
         assert_close(ours[["df", "F"]], theirs[:, [0, 2]], 1e-4)
-        # For several contrasts, lmerTest's degrees of freedom depend on how they are written.
+        # For several contrasts of an unbalanced design, lmerTest's df depend on how they are written.
+        balanced = case["data"] != "generated"
         for df, found, expected in zip(ours.df, ours.df_denom, theirs[:, 1], strict=True):
-            assert_close(found, expected, 2e-4 if df == 1 else 0.05)
+            assert_close(found, expected, 2e-4 if df == 1 or balanced else 0.05)
     if "limits" in case:
         limits = result.conf_int_re().iloc[:, 1:].to_numpy()
         theirs = np.array(case["limits"], dtype=float)
