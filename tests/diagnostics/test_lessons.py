@@ -56,6 +56,15 @@ def test_what_is_no_confounder(rng):
     assert not ir.logit("y ~ x", chosen).fit().diagnose()
 
 
+@pytest.mark.parametrize("label", [int, "g{}".format])
+def test_groups_that_do_not_overlap_still_reverse_a_sign(rng, label):
+    group, within = np.arange(60) % 3, rng.uniform(size=60)
+    y = 10 * group - within + rng.normal(0, 0.1, 60)
+    d = pd.DataFrame({"x": 2 * group + within, "y": y, "group": map(label, group)})
+    finding = ir.ols("y ~ x", d).fit().diagnose()[0]
+    assert (finding.kind, finding.variables) == ("sign reversal", ("x", "group"))
+
+
 def test_a_square_in_the_table_is_curvature(rng):
     x = rng.uniform(-1, 3, 500)
     d = pd.DataFrame({"x": x, "square": x**2, "y": x**2 + rng.normal(size=500)})

@@ -42,6 +42,7 @@ class _Addition(NamedTuple):
 class _Suspect(NamedTuple):
     addition: _Addition
     coefficient: int
+    reverses: bool
     pvalue: float
 
 
@@ -87,9 +88,10 @@ class _Screen:
         found: dict[str, _Suspect] = {}
         for _, suspect in sorted(scored, key=lambda pair: -pair[0]):
             column = suspect.addition.column
-            if column.name in found or self.unused.restates(column) or self._is_curve(suspect):
+            if column.name in found or self._is_curve(suspect):
                 continue
-            found[column.name] = suspect
+            if (suspect.reverses and column.codes is not None) or not self.unused.restates(column):
+                found[column.name] = suspect
         return list(found.values())
 
     def _gains(self, values: Array, width: int) -> Gains:
@@ -152,10 +154,12 @@ class _Screen:
         linked = np.abs(changes) / classical / np.sqrt(share * effect)
         critical = reference.critical(LEVEL / max(len(columns), 1), df_resid)
         passed = (linked >= critical) & _matters(params, changes, errors)
+        # A column made from the response shrinks a coefficient, and does not reverse it.
+        reverses = -np.sign(params) * (params + changes) > 2 * errors * np.sqrt(1 - share)
         if share >= _SECOND_MEASURE:
             # Given the response, a second measure of it is unrelated to the predictor.
             variance = share * (1 - share) * (classical**2 + params**2 / self.df)
-            passed &= np.abs(changes + share * params) >= critical * np.sqrt(variance)
+            passed &= reverses | (np.abs(changes + share * params) >= critical * np.sqrt(variance))
         if not passed.any():
             return None
         moves = np.where(passed, np.abs(changes) / errors, 0)
@@ -166,7 +170,7 @@ class _Screen:
         # Of columns that do much the same, the one with fewer parameters is named, and labels
         # before numbers, which are more often another outcome.
         weight = share * (2 if addition.column.numbers is None else 1) / df**0.25
-        return moves[j] * weight, _Suspect(addition, int(columns[j]), chance)
+        return moves[j] * weight, _Suspect(addition, int(columns[j]), bool(reverses[j]), chance)
 
 
 def _at(values: Array, rows: slice | Array) -> Array:
