@@ -91,7 +91,7 @@ def test_every_kind_of_result_reports_or_refuses(case):
             result.diagnose()
         result = result.refit()
     elif "diagnose" not in case.members:
-        with pytest.raises(ir.InferregError, match=r"plots\."):
+        with pytest.raises(ir.InferregError, match="independent|linear predictor"):
             result.diagnose()
         return
     serious = [finding.kind for finding in result.diagnose() if finding.severity == "serious"]
