@@ -95,7 +95,7 @@ def _import_families() -> None:
     for module in pkgutil.walk_packages(
         [str(Path(__file__).parents[1] / "models")], "inferreg.models."
     ):
-        if module.name.endswith(".model"):
+        if module.name.endswith((".model", "results")):
             importlib.import_module(module.name)
 
 

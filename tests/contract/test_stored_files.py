@@ -5,6 +5,8 @@ A table may gain rows and columns, but must keep what it had. `saved/write.py` s
 
 import json
 import re
+import subprocess
+import sys
 from collections import Counter
 from fnmatch import fnmatch
 from pathlib import Path
@@ -90,3 +92,17 @@ def test_file_opens_whole(path, tmp_path):
             question: stored[question] for question in ("params", "bse", "pvalues", "summary")
         }
     assert_answers(load(tmp_path / "again"), stored)
+
+
+def test_a_fresh_process_knows_every_concept():
+    program = (
+        "import sys, inferreg; inferreg.load(sys.argv[1]); "
+        "from inferreg.records import RECORDS; print(*RECORDS)"
+    )
+    command = [sys.executable, "-c", program, FOLDER / "v2" / "simple.inferreg"]
+    known = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    sources = (Path(__file__).parents[2] / "inferreg").rglob("*.py")
+    text = "\n".join(path.read_text(encoding="utf-8") for path in sources)
+    declared = re.findall(r'(?m)^@record\("([\w-]+)"\)', text)
+    assert len(declared) > 50
+    assert set(declared) <= set(known)
