@@ -291,9 +291,14 @@ def _source(node: Any) -> str:
     return node.origin.relevant_code()
 
 
+def _is_code(node: Any) -> bool:
+    """patsy takes names such as inf, for inflation, to be numbers."""
+    return node.type == "PYTHON_EXPR" or (node.type == "NUMBER" and _source(node).isidentifier())
+
+
 def _responses(node: Any) -> tuple[str, ...]:
     parts = node.args if node.type == "+" and len(node.args) == 2 else [node]
-    if any(part.type != "PYTHON_EXPR" for part in parts):
+    if not all(map(_is_code, parts)):
         raise FormulaError(
             f"Left of the ~, operators do no arithmetic. For that, write I({_source(node)}); "
             f"if it is one column's name, write Q({_source(node)!r})."
@@ -325,7 +330,7 @@ def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
         random += right.random
         if step.type == "-":
             for term in right.terms:
-                if terms.pop(frozenset(term), None) is None and step.args[1].type == "PYTHON_EXPR":
+                if terms.pop(frozenset(term), None) is None and _is_code(step.args[1]):
                     idle += term
             if right.intercept or step.args[1].type == "ZERO":
                 intercept = not right.intercept
@@ -354,7 +359,7 @@ def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:
         return _Sum([], random=_random(node))
     if len(node.args) == 2:
         return _terms(node, dot)
-    if node.type == "PYTHON_EXPR":
+    if _is_code(node):
         _check_size(len(dot))
         return _Sum(
             [(code,) for code in dot] if node.token.extra == "." else [factors_of(node.token.extra)]

@@ -309,3 +309,13 @@ def test_random_text_gives_a_model_or_our_error(seed):
             except ir.InferregError:
                 continue
     assert fitted
+
+
+@pytest.mark.parametrize("name", ["inf", "nan", "Infinity"])
+def test_a_column_named_as_a_number_is_a_column(name, tmp_path):
+    data = pd.DataFrame({name: [1.0, 3.0, 5.0, 7.5], "u": [0.0, 1.0, 2.0, 3.0]})
+    assert ir.ols(f"{name} ~ u", data).fit().params["u"] == pytest.approx(2.15)
+    result = ir.ols(f"u ~ {name}", data).fit()
+    result.save(tmp_path / "fit")
+    line = np.polyval(np.polyfit(data[name], data.u, 1), data[name])
+    assert ir.load(tmp_path / "fit").predict(data).to_numpy() == pytest.approx(line)
