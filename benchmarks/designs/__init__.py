@@ -50,7 +50,7 @@ class Design:
     def limit(self):
         """The highest rate of errors that meets the goal."""
         goal = self.goal or GOALS[self.measure]
-        return goal if self.measure == "size" else 1 - goal
+        return goal if self.measure == "size" else round(1 - goal, 10)
 
 
 def rejects(pvalue):
