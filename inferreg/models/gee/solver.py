@@ -111,6 +111,9 @@ def _solve(
     basis, eta = np.ascontiguousarray(block.dot(start.root).T), start.predictor(block)
     columns = np.empty((start.rank + 1, block.n))
     move, last, pace = np.zeros(start.rank), np.zeros(start.rank), 1.0
+    # Steps are measured on the scale of the start: a runaway's own would make any step look small.
+    spread = (start.pearson / start.nobs) ** 0.5
+    rounding = 2e-16 * np.linalg.norm(standardised(family, block, eta)[0] * eta) / spread
     for _ in range(maxiter):
         scales, residuals = standardised(family, block, eta)
         dispersion = float(correlation.counts @ residuals**2 / start.nobs)
@@ -123,9 +126,8 @@ def _solve(
         if (turn := inverse_root(gram[:-1, :-1])) is None:
             break
         score = gram[-1, :-1] @ turn
-        step, size = turn @ score, np.linalg.norm(score) / dispersion**0.5
+        step, size = turn @ score, np.linalg.norm(score) / spread
         stalled = size < _NEGLIGIBLE and step @ step >= last @ last > 0
-        rounding = 2e-16 * np.linalg.norm(scales * eta) / dispersion**0.5
         if size < _CONVERGED + rounding or stalled:
             return move + step, turn, dispersion, alpha
         if last.any():

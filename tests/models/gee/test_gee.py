@@ -201,3 +201,14 @@ def test_refusals():
         _ = fit(data).aic
     with pytest.warns(ir.InferregWarning, match="so few groups"):
         fit(data, cov_type="robust")
+
+
+@pytest.mark.parametrize("seed", [0, 1, 4])
+def test_runaway_is_no_solution(seed):
+    """The counts ignore their exposures, and the estimates grow without end, as does the scale."""
+    rng = np.random.default_rng(seed)
+    ids, t = np.divmod(np.arange(80), 4)
+    y = rng.poisson(np.exp(2 + rng.normal(0, 1, 20)[ids]))
+    data = pd.DataFrame({"id": ids, "t": t, "x": ids % 2, "span": 1 + np.arange(80) % 3, "y": y})
+    with pytest.raises(ir.FitError, match="did not converge"):
+        fit(data, exposure="span")
