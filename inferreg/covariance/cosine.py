@@ -14,6 +14,7 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.leverage import information
 from inferreg.covariance.reduced_bias import hotelling
+from inferreg.covariance.sandwich import FULL_LEVERAGE, pinned_directions, without_pinned
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
 from inferreg.data.rows import block_length
@@ -43,7 +44,7 @@ def cosine(fit: Fit, periods: Block, use_t: bool) -> Covariance:
     width = max(n // (_BINS_PER_COSINE * size), 1)
     step = width * max(block_length(block.coding) // width, 1)
     parts = list(parallel_map(partial(_stretch, fit, block, width, step), range(0, n, step)))
-    scores, columns, lagged, products = zip(*parts, strict=True)
+    scores, columns, lagged, products, pinned, n_pinned = zip(*parts, strict=True)
     smoothness, axes = np.linalg.eigh(sum(each + each.T for each in lagged) / 2)
     scores, columns = (
         dct(np.concatenate(each), axis=0, norm="ortho")[: size + 1] @ axes / width**0.5
@@ -69,11 +70,12 @@ def cosine(fit: Fit, periods: Block, use_t: bool) -> Covariance:
         f"{count(size, 'prewhitened cosine')}), with the rows taken as consecutive periods; tests "
         f"use {f't({size:,})' if use_t else 'normal tails'}."
     )
-    return Wishart("HAC", square_root(terms.T @ terms)[0], size if use_t else np.inf, notes=(note,))
+    factor, df = square_root(terms.T @ terms)[0], size if use_t else np.inf
+    return without_pinned(Wishart("HAC", factor, df, notes=(note,)), sum(pinned), sum(n_pinned))
 
 
 def _stretch(fit: Fit, block: Block, width: int, step: int, start: int) -> tuple[Any, ...]:
-    """For `step` periods: binned scores and whitened columns, and both factors' lagged products."""
+    """For `step` periods: binned scores and columns, their lagged products, and pinned rows."""
     before = int(start > 0)
     part = block.take(slice(start - before, start + step))
     regressors, residuals, weights = fit.scores(part)
@@ -86,4 +88,18 @@ def _stretch(fit: Fit, block: Block, width: int, step: int, start: int) -> tuple
         np.add.reduceat(columns, bins),
         np.dot(columns[1:].T, columns[:-1]),
         (errors[1:] @ errors[:-1], errors[before:] @ errors[before:]),
+        *pinned_directions(fit, part, _pinned(fit, part, columns, errors, before)),
     )
+
+
+def _pinned(fit: Fit, part: Block, columns: Array, errors: Array, first: int) -> Array:
+    """The places from `first` of rows of leverage 1, sought among those with no residual."""
+    if not fit.single_index:
+        return np.arange(0)
+    places = first + np.flatnonzero(errors[first:] ** 2 <= 1e-8 * np.mean(errors**2))
+    own = np.vecdot(columns[places], columns[places])
+    places, own = places[own > FULL_LEVERAGE], own[own > FULL_LEVERAGE]
+    if len(places):
+        rows = part.take(places)
+        own += fit.projection.leverage(rows, fit.scores(rows).weights)
+    return places[own > 1 - FULL_LEVERAGE]

@@ -1,5 +1,6 @@
 """Sandwich covariances for independent rows: HC0 to HC3."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,15 +34,20 @@ def heteroskedastic(fit: Fit, rows: Rows, kind: str, df: float) -> Covariance:
     )
     if kind == "HC1":
         meat = meat * fit.n_informative / fit.df_resid
-    notes, unknown = [f"Standard errors are robust to unequal variance ({kind})."], None
-    if n_pinned:
-        values, vectors = np.linalg.eigh(pinned)
-        unknown = vectors[:, values > 1e-10]
-        notes.append(
-            f"{count(n_pinned, 'row')} of leverage 1: a coefficient that rests on such a row has "
-            "no standard error."
-        )
-    return Covariance(kind, square_root(meat)[0], df, unknown, tuple(notes))
+    note = f"Standard errors are robust to unequal variance ({kind})."
+    found = Covariance(kind, square_root(meat)[0], df, notes=(note,))
+    return without_pinned(found, pinned, n_pinned)
+
+
+def without_pinned(covariance: Covariance, pinned: Any, n_pinned: int) -> Covariance:
+    """With no variance along rows of leverage 1, whose residuals are 0 whatever their errors."""
+    if not n_pinned:
+        return covariance
+    values, vectors = np.linalg.eigh(pinned)
+    return replace(covariance, unknown=vectors[:, values > 1e-10]).noting(
+        f"{count(n_pinned, 'row')} of leverage 1: a coefficient that rests on such a row has "
+        "no standard error."
+    )
 
 
 def _from_columns(fit: Fit, rows: Rows, power: int) -> Meat | None:
@@ -88,9 +94,14 @@ def _divisors(fit: Fit, block: Block, leverage: Array | None, power: int) -> tup
         return copies, 0.0, 0
     slack = 1 - leverage / copies
     pinned = np.flatnonzero(slack < FULL_LEVERAGE)
-    if not len(pinned):
-        return slack**power * copies, 0.0, 0
     slack[pinned] = np.inf
+    return slack**power * copies, *pinned_directions(fit, block, pinned)
+
+
+def pinned_directions(fit: Fit, block: Block, pinned: Array) -> tuple[Any, int]:
+    """For the rows at these places, the sum of their directions' squares and their number."""
+    if not len(pinned):
+        return 0.0, 0
     directions = fit.projection(block.take(pinned)).dot(fit.root)
     lengths = np.linalg.norm(directions, axis=1)
     if fit.projection.rank:
@@ -98,4 +109,4 @@ def _divisors(fit: Fit, block: Block, leverage: Array | None, power: int) -> tup
         bearing = lengths**2 * (1 if block.weights is None else block.weights[pinned]) > 1e-14
         directions, lengths = directions[bearing], lengths[bearing]
     directions = directions / lengths[:, None]
-    return slack**power * copies, directions.T @ directions, len(lengths)
+    return directions.T @ directions, len(lengths)

@@ -218,3 +218,13 @@ def test_hac_orders_the_rows_by_their_dates(dates):
         assert_close(model(shuffled).fit(cov_type="HAC").bse, expected)
     with pytest.raises(ir.DataError, match="out of order.*repeated"):
         ir.ols("y ~ x", pd.concat([data, data])).fit(cov_type="HAC")
+
+
+@pytest.mark.parametrize("family", [ir.families.Gaussian(), ir.families.Poisson()])
+def test_default_hac_gives_no_error_for_a_dummy_of_one_period(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=120), "y": rng.poisson(20, 120)})
+    data["strike"] = 1.0 * (data.index == 70)
+    result = ir.glm("y ~ x + strike", data, family=family).fit(cov_type="HAC")
+    assert result.bse.isna().tolist() == [False, False, True]
+    assert "1 row of leverage 1" in str(result.summary())
