@@ -44,6 +44,7 @@ else:
     _Results = object
 
 
+_COMPARED_ROWS = 5_000
 _GROUPS = N_GROUPS.but(name="groups", short="Groups", usual=True, read=attrgetter("n_groups"))
 
 
@@ -363,11 +364,14 @@ class Mixed(_Results):
         fit, terms = result.fit, []
         size = fit.n_parameters
         if type(result) is type(self):
-            terms = [
-                frozenset((frozenset(term.group), name) for name in term.coding.names)
-                for factor in fit.effects.factors
-                for term in factor.terms
-            ]
+            sample = result.design.rows.sample(_COMPARED_ROWS)
+            for factor in fit.effects.factors:
+                # A factor is known by how it divides the rows: two may share a name, as "groups".
+                division = factor.size, pd.factorize(factor.codes(sample))[0].tobytes()
+                terms += [
+                    frozenset((division, name) for name in term.coding.names)
+                    for term in factor.terms
+                ]
         elif self.fit.scale_name == "Residual":
             size += 1
         spread = size > fit.rank + sum(len(t) * (len(t) + 1) // 2 for t in terms)

@@ -273,3 +273,15 @@ def test_the_plot_has_each_group():
     across, up = ir.plots.fit(result, "x").lines[0].get_data()
     assert_close(up, result.predict({"x": across}, random=False))
     pyplot.close("all")
+
+
+def test_compared_factors_are_known_by_their_groups_and_not_their_names():
+    data = data_set("sleepstudy")
+    formula, subjects = "Reaction ~ Days", data.Subject.to_numpy()
+    large = ir.mixedlm(formula, data, "~ Days", groups=subjects).fit()
+    other = ir.mixedlm(formula, data, groups=np.arange(180) % 18).fit()
+    with pytest.raises(ir.FitError, match="not nested"):
+        ir.anova_lm(other, large)
+    for rows in (data, partitioned(data, (25, 111))):
+        small = ir.mixedlm(formula + " + (1 | Subject)", rows).fit()
+        assert_close(large.compare_lr_test(small)[0], 42.837, 1e-4)
