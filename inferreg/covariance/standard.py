@@ -94,7 +94,7 @@ def _without_residuals(covariance: Covariance, fit: Fit) -> Covariance:
 
 
 def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
-    """Zero for a covariance that is only rounding error, which would make up significance."""
+    """No tests from a covariance that is only rounding error, which would make up significance."""
     nothing = np.zeros((fit.rank, 1))
     if fit.dispersion == 0:
         return covariance.plain(nothing)
@@ -103,7 +103,7 @@ def _without_noise(covariance: Covariance, fit: Fit) -> Covariance:
     if not fit.rank or np.linalg.norm(covariance.factor) ** 2 > 1e-18 * fit.dispersion:
         return covariance
     note = "The scores cancel, as when terms only compare whole clusters: there are no tests."
-    return covariance.plain(nothing).noting(note)
+    return covariance.plain(nothing * np.nan).noting(note)
 
 
 _TIMED = (*LAG_OPTIONS, "time", "df_correction")

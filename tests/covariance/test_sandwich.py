@@ -125,6 +125,7 @@ def test_rounding_error_is_not_significant(kind):
     for result, words in ((whole_clusters, "scores cancel"), (exact, "exact")):
         assert result.pvalues.isna().all()
         assert words in str(result)
+    assert whole_clusters.conf_int().isna().all(axis=None)
 
 
 def test_indefinite_two_way_covariance():
