@@ -37,6 +37,8 @@ def large():
 )
 def test_large_fits_solve_the_score_equations(large, formula, family, order):
     data = large.sort_values(order)
+    if isinstance(family, F.Binomial):  # Its weights count trials.
+        data["w"] = np.ceil(2 * data.w)
     result = ir.glm(formula, data, family=family, weights="w").fit()
     x, eta, w = result.model.exog, result.predict(which="linear"), data.w.to_numpy()
     slope, variance = family.link.inverse_deriv(eta.to_numpy()), family.variance(result.mu)

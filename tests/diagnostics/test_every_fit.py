@@ -48,7 +48,7 @@ def test_only_our_own_errors_come_out(kind, name):
 def test_two_classes_are_checked_as_several_are():
     result = FITS["two classes"]()
     assert "diagnose a logit" in " ".join(str(result.diagnose()).split())
-    with pytest.raises(ir.FitError, match="Check a logit"):
+    with pytest.raises(ir.FitError, match="a logit of each class"):
         checks.breusch_pagan(result)
 
 

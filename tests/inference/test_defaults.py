@@ -38,7 +38,9 @@ def reloaded(result, folder):
     ],
 )
 def test_robust_fits_are_compared_by_walds_test(small, large, hypothesis, options):
-    small, large = (ir.wls(each, table(), weights="w") for each in (small, large))
+    data = table().assign(period=lambda d: np.arange(len(d)))
+    panel = "period" if "|" in large else None
+    small, large = (ir.wls(each, data, weights="w", panel=panel) for each in (small, large))
     expected = large.fit(**options).f_test(hypothesis)
     for fits in [(small.fit(**options), large.fit(**options)), (small.fit(**options), large.fit())]:
         assert_close(

@@ -92,7 +92,9 @@ class Deviance:
         return self.rows.reduce(partial(_extreme_leverage, *arguments))
 
     def search(self) -> Search:
-        firth = "fit(method='firth'), " if self.family.discrete and self.penalty is None else ""
+        firth = (
+            "glm's fit(method='firth'), " if self.family.discrete and self.penalty is None else ""
+        )
         remedy = f"Use {firth}a penalty such as ridge(..., family=), or drop or merge those terms."
         columns = self.rows, partial(_margins, self.family), self.basis.root, self.aliased
         either = self.family.escape(np.ones(1)).any()

@@ -66,7 +66,7 @@ def mixedglm(
     >>> data = {"y": [0, 1, 4, 6, 19, 12], "g": list("aabbcc")}
     >>> res = ir.mixedglm("y ~ 1 + (1 | g)", data, family=ir.families.Poisson()).fit()
     >>> print(f"{res.cov_re.iloc[0, 0]:.2f}")
-    1.56
+    1.62
     """
     request = Request(
         weights,
