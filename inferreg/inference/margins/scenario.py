@@ -164,9 +164,10 @@ class Scenario:
         return known
 
     def _assigned(self, item: Input, value: Any) -> Source:
-        if not isinstance(value, np.ndarray):
-            kind = object if isinstance(value, str) else None
-            value = np.broadcast_to(np.array([value], dtype=kind), self.whole.n)
+        if isinstance(value, str):
+            value = pd.Series([value]).array.repeat(self.whole.n)
+        elif not isinstance(value, np.ndarray):
+            value = np.broadcast_to(np.array([value]), self.whole.n)
         return self.source.assign({item.column: value})
 
     def at(self, setting: Setting) -> "Scenario":
