@@ -129,7 +129,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
             return math.inf
         coordinates, loadings = self.fit.coordinates, self.coefficients.loadings
         triangle = np.linalg.inv(self.fit.root) @ coordinates.to_solver(np.eye(len(loadings)))
-        return float(np.linalg.norm(loadings, 2) * np.linalg.norm(triangle, 2))
+        return float(np.prod([np.linalg.svdvals(x).max(initial=0) for x in (loadings, triangle)]))
 
     def compare_f_test(self, restricted: "LinearResults") -> "Comparison":
         """The F test of a smaller model, fitted on the same rows, against this one.

@@ -219,7 +219,7 @@ def least(criterion: Criterion, space: Space, start: Position, restarts: int) ->
     """
     best = minimise(criterion, space, start)
     k = len(best.chart.directions)
-    if not restarts or np.linalg.norm(best.curvature.spread[:k], 2) < _SHALLOW:
+    if not restarts or (np.linalg.svdvals(best.curvature.spread[:k]) < _SHALLOW).all():
         return best
     widths = [span.stop - span.start for span in space.spans]
     alone: Any = np.repeat(np.eye(len(widths)), widths, axis=1) if len(widths) > 1 else []
