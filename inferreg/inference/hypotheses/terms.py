@@ -40,11 +40,12 @@ def term_hypotheses(fit: Fit, coding: Coding, typ: int) -> list[TermHypothesis]:
     return [
         TermHypothesis(term.name, *rows)
         for term, rows in zip(coding.terms, found, strict=True)
-        if typ == 3 or not _is_intercept(term, coding)
+        if typ == 3 or not is_intercept(term, coding)
     ]
 
 
-def _is_intercept(term: CodedTerm, coding: Coding) -> bool:
+def is_intercept(term: CodedTerm, coding: Coding) -> bool:
+    """Whether the term is the one column that gives ones."""
     single = term.stop == term.start + 1
     return single and coding.constant is not None and bool(coding.constant[term.start])
 
@@ -59,7 +60,7 @@ def _orthonormal(rows: Array) -> Array:
 
 def _sequential(fit: Fit, coding: Coding, loadings: Array) -> Iterator[tuple[Array, Array]]:
     """Each term after those before it, and without those after it."""
-    terms = sorted(coding.terms, key=lambda term: not _is_intercept(term, coding))
+    terms = sorted(coding.terms, key=lambda term: not is_intercept(term, coding))
     order = _columns(terms)
     order = order[~fit.aliased[order]]
     basis, spans, start = _orthonormal(loadings[order[::-1]])[::-1], {}, 0

@@ -228,6 +228,19 @@ class LinearResults(SumsOfSquares, InferentialResults):
         found = spreads(self.fit, self.design.rows, self.cov_type, tested)
         return np.split(found, np.cumsum([len(each) for each in types[:2]]))
 
+    def _consistent(self) -> bool:
+        from inferreg.inference.hypotheses.terms import is_intercept
+
+        if (spreads := vars(self).get("_term_spreads")) is None:
+            return True
+        coding = self.schema.coding
+        others = sum(not is_intercept(term, coding) for term in coding.terms)
+        return [each.shape for each in spreads] == [
+            (others, 2),
+            (others, 2),
+            (len(coding.terms), 2),
+        ]
+
     def _anova(self, typ: int, robust: str | None = None, **options: Any) -> "ReportFrame":
         from inferreg.models.linear.anova import term_table
 
