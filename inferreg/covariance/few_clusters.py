@@ -48,7 +48,8 @@ class Way:
     others: float = 0.0
 
     def _consistent(self) -> bool:
-        return self.size > 1 and self.inflation > 0 and self.imbalance > 0
+        numbers = self.size, self.inflation, self.imbalance, abs(self.scatter), abs(self.others)
+        return self.size > 1 and self.inflation > 0 and self.imbalance > 0 and max(numbers) < 1e18
 
     def reference(self, leverage: Any) -> tuple[Any, Any]:
         """The usual variance's mean over the true one, and about how many df it has."""

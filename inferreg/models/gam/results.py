@@ -294,6 +294,9 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
             numbers, pd.Index(x, name=term.argument), ["effect", "se", "lower", "upper"]
         )
 
+    def _consistent(self) -> bool:
+        return np.shape(self.fit.penalty) == self.fit.theta.shape
+
     def _level_variance(self, term: SmoothTerm) -> float:
         """That of the overall level, inflated as a sandwich inflates that of the smooth's slope."""
         fit, line = self.fit, self.coefficients.loadings[term.columns[-1:]]
