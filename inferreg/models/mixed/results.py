@@ -91,7 +91,7 @@ class Mixed(_Results):
         return (
             shaped
             and fit.design_root.shape == fit.root.shape
-            and all(fit.design_root[~fit.aliased].any(axis=1))
+            and bool(fit.design_root[~fit.aliased].any(axis=1).all())
             and all(
                 each.grouping.sizes == tuple(map(sizes.get, each.terms[0].group))
                 and replace(part, terms=each.terms)._consistent()
