@@ -154,17 +154,15 @@ class WLS(OLS):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
+        super().__init__(
             endog,
             exog,
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
+            weights=weights,
+            freq_weights=freq_weights,
+            sampling_weights=sampling_weights,
+            offset=offset,
+            exposure=exposure,
+            missing=missing,
         )
 
 
