@@ -9,10 +9,10 @@ import inferreg as ir
 from tests.contract.case import all_cases
 
 
-def test_every_public_name_is_in_the_reference():
+def test_every_public_name_has_a_line_in_the_reference():
     page = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
-    listed = set(re.findall(r"^::: inferreg\.(?:families\.)?(\w+)$", page, re.MULTILINE))
-    assert set(ir.__all__) - listed == {"robust"}
+    lines = re.findall(r"^\| ((?:`\w+` \| )+)\S.* \|$", page, re.MULTILINE)
+    assert sorted(re.findall(r"\w+", "".join(lines))) == sorted(ir.__all__)
 
 
 def test_a_first_summary_loads_no_heavy_module():
