@@ -1,7 +1,7 @@
 """A model's data: its schema, and the rows if they are at hand."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -29,7 +29,7 @@ class Request:
     Attributes
     ----------
     weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
-        As the user gave them.
+        As the user gave them, in the order of every constructor's keywords.
     classes
         Whether the response may be labels, which become their positions in its levels, or two
         columns.
@@ -55,10 +55,13 @@ class Request:
 
     weights: Any = None
     freq_weights: Any = None
+    sampling_weights: Any = None
     offset: Any = None
     exposure: Any = None
     subset: Any = None
     missing: str = "drop"
+    panel: Any = None
+    _: KW_ONLY
     classes: bool = False
     parts: Collection[str] = ()
     labels: bool = False
@@ -66,8 +69,6 @@ class Request:
     intercept: bool = False
     second: str | None = None
     excluded: Array | None = None
-    sampling_weights: Any = None
-    panel: Any = None
     instruments: Any = None
     added: Mapping[str, Any] = field(default_factory=dict)
     parser: Callable[[str, Source], Formula] | None = None

@@ -88,18 +88,10 @@ class Model(ModelData):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
-            endog,
-            exog,
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
+        self._read_arrays(endog, exog, request)
 
     @classmethod
     def from_formula(
@@ -129,20 +121,10 @@ class Model(ModelData):
         -------
         The model, ready to fit.
         """
-        return cls._of_formula(
-            formula,
-            data,
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                subset,
-                missing,
-                panel=panel,
-                sampling_weights=sampling_weights,
-            ),
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         )
+        return cls._of_formula(formula, data, request)
 
     def _read_arrays(self, endog: Any, exog: Any, request: Request, **own: Any) -> None:
         self._adopt(from_arrays(endog, exog, self._request(request, **own)))

@@ -63,13 +63,7 @@ def clogit(
     2.0
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        subset=subset,
-        missing=missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, subset=subset, missing=missing, panel=panel
     )
     return ConditionalLogit._of_formula(formula, data, request)
 
@@ -103,9 +97,7 @@ class ConditionalLogit(LikelihoodModel[ConditionalLogitResults]):
         offset: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        request = Request(
-            weights, freq_weights, offset, missing=missing, sampling_weights=sampling_weights
-        )
+        request = Request(weights, freq_weights, sampling_weights, offset, missing=missing)
         self._read_arrays(endog, exog, request, groups=groups)
 
     def _configure(self, request: Request, groups: Any = None) -> Request:

@@ -54,12 +54,7 @@ def mnlogit(
     0  0.25  0.5   0.25
     """
     request = Request(
-        weights,
-        freq_weights,
-        subset=subset,
-        missing=missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, subset=subset, missing=missing, panel=panel
     )
     return MNLogit._of_formula(formula, data, request)
 
@@ -89,11 +84,8 @@ class MNLogit(Model):
         sampling_weights: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
-            endog,
-            exog,
-            Request(weights, freq_weights, missing=missing, sampling_weights=sampling_weights),
-        )
+        request = Request(weights, freq_weights, sampling_weights, missing=missing)
+        self._read_arrays(endog, exog, request)
 
     def _configure(self, request: Request) -> Request:
         return replace(request, labels=True)

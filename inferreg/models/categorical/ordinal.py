@@ -70,14 +70,7 @@ def ordinal(
     ['price', '1/2', '2/3']
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset=subset,
-        missing=missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return OrderedModel._of_formula(formula, data, request, link=link)
 
@@ -116,12 +109,7 @@ class OrderedModel(LikelihoodModel[OrderedResults]):
         missing: Missing = "drop",
     ) -> None:
         request = Request(
-            weights,
-            freq_weights,
-            offset,
-            exposure,
-            missing=missing,
-            sampling_weights=sampling_weights,
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
         self._read_arrays(endog, exog, request, link=distr or link)
 

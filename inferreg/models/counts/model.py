@@ -58,14 +58,7 @@ def negativebinomial(
     [2.5, 11.0]
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return NegativeBinomial._of_formula(formula, data, request)
 
@@ -134,14 +127,7 @@ def zeroinfl(
     2.00 0.50
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     request = _with_inflation(request, formula, inflation)
     return ZeroInflated._of_formula(formula, data, request, family=family)
@@ -185,14 +171,7 @@ def hurdle(
     ['Intercept', 'zero_Intercept']
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     request = _with_inflation(request, formula, inflation)
     return Hurdle._of_formula(formula, data, request, family=family)
@@ -220,12 +199,7 @@ class _TwoPart(LikelihoodModel[CountResults]):
         missing: Missing = "drop",
     ) -> None:
         request = Request(
-            weights,
-            freq_weights,
-            offset,
-            exposure,
-            missing=missing,
-            sampling_weights=sampling_weights,
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
         self._read_arrays(endog, exog, request, family=family, columns=inflation)
 

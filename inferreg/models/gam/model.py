@@ -76,14 +76,7 @@ def gam(
     Name: edf, dtype: float64
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return GAM._of_formula(formula, data, request, family=family)
 
@@ -135,14 +128,7 @@ class GAM(Model):
         missing: Missing = "drop",
     ) -> None:
         request = self._request(
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
+            Request(weights, freq_weights, sampling_weights, offset, exposure, missing=missing),
             family=family,
         )
         matrix, names, index, dtypes = read_matrix(exog)

@@ -75,14 +75,7 @@ def gee(
             "or use glm with cluster=, which is the fit under independence."
         )
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     own = {"groups": groups, "time": time, "family": family, "cov_struct": cov_struct}
     return GEE._of_formula(formula, data, request, **own)
@@ -128,12 +121,7 @@ class GEE(Model):
         missing: Missing = "drop",
     ) -> None:
         request = Request(
-            weights,
-            freq_weights,
-            offset,
-            exposure,
-            missing=missing,
-            sampling_weights=sampling_weights,
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
         own = {"groups": groups, "time": time, "family": family, "cov_struct": cov_struct}
         self._read_arrays(endog, exog, request, **own)

@@ -72,12 +72,12 @@ def glm(
     request = Request(
         precision_weights(weights, var_weights),
         freq_weights,
+        sampling_weights,
         offset,
         exposure,
         subset,
         missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        panel,
     )
     return GLM._of_formula(formula, data, request, family=family)
 
@@ -128,10 +128,10 @@ class GLM(Model):
         request = Request(
             precision_weights(weights, var_weights),
             freq_weights,
+            sampling_weights,
             offset,
             exposure,
             missing=missing,
-            sampling_weights=sampling_weights,
         )
         self._read_arrays(endog, exog, request, family=family)
 
@@ -290,18 +290,15 @@ class _NamedGLM(GLM):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
-            endog,
-            exog,
-            Request(
-                precision_weights(weights, var_weights),
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
+        request = Request(
+            precision_weights(weights, var_weights),
+            freq_weights,
+            sampling_weights,
+            offset,
+            exposure,
+            missing=missing,
         )
+        self._read_arrays(endog, exog, request)
 
     def _configure(self, request: Request, family: Any = None) -> Request:
         return request
@@ -376,12 +373,12 @@ def logit(
     request = Request(
         precision_weights(weights, var_weights),
         freq_weights,
+        sampling_weights,
         offset,
         exposure,
         subset,
         missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        panel,
     )
     return Logit._of_formula(formula, data, request)
 
@@ -437,12 +434,12 @@ def probit(
     request = Request(
         precision_weights(weights, var_weights),
         freq_weights,
+        sampling_weights,
         offset,
         exposure,
         subset,
         missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        panel,
     )
     return Probit._of_formula(formula, data, request)
 
@@ -500,12 +497,12 @@ def poisson(
     request = Request(
         precision_weights(weights, var_weights),
         freq_weights,
+        sampling_weights,
         offset,
         exposure,
         subset,
         missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        panel,
     )
     return Poisson._of_formula(formula, data, request)
 

@@ -57,9 +57,10 @@ class IV(Model):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        request = Request(weights, freq_weights, offset, exposure, missing=missing)
-        request = replace(request, sampling_weights=sampling_weights, instruments=instrument)
-        self._read_arrays(endog, exog, request)
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
+        )
+        self._read_arrays(endog, exog, replace(request, instruments=instrument))
 
     def fit(
         self,
@@ -141,5 +142,7 @@ def iv(
     x            2.0
     dtype: float64
     """
-    request = Request(weights, freq_weights, offset, exposure, subset, missing, panel=panel)
-    return IV._of_formula(formula, data, replace(request, sampling_weights=sampling_weights))
+    request = Request(
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
+    )
+    return IV._of_formula(formula, data, request)

@@ -63,14 +63,7 @@ def gls(
     0.574
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return GLS._of_formula(formula, data, request, sigma=sigma)
 
@@ -108,19 +101,10 @@ class GLS(OLS):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
-            endog,
-            exog,
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
-            sigma=sigma,
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
+        self._read_arrays(endog, exog, request, sigma=sigma)
 
     def _configure(self, request: Request, sigma: Any = None) -> Request:
         self._matrix: Any = None

@@ -67,14 +67,7 @@ def mixedlm(
     0.922
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return MixedLM._with_groups(formula, data, request, groups, re_formula)
 
@@ -177,10 +170,10 @@ class MixedLM(MixedModel):
         request = Request(
             weights,
             freq_weights,
+            sampling_weights,
             offset,
             exposure,
             missing=missing,
-            sampling_weights=sampling_weights,
             added={"groups": groups, "exog_re": exog_re},
         )
         self._read_arrays(endog, exog, request)

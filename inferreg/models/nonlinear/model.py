@@ -71,10 +71,10 @@ def nls(
     request = Request(
         weights,
         freq_weights,
+        sampling_weights,
         subset=subset,
         missing=missing,
         panel=panel,
-        sampling_weights=sampling_weights,
         parser=(parser := _Parser(tuple(_checked(start)))),
     )
     model = NLS._of_formula(formula, data, request, start=start, bounds=bounds)
@@ -135,7 +135,7 @@ class NLS(Model):
         sampling_weights: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        request = Request(weights, freq_weights, missing=missing, sampling_weights=sampling_weights)
+        request = Request(weights, freq_weights, sampling_weights, missing=missing)
         self._read_arrays(endog, exog, request, start=start, bounds=bounds)
         arithmetic = Arithmetic.of(curve, tuple(self._start), self.schema.coding.names)
         self._curve = Curve(arithmetic.variable(), len(self._start))

@@ -93,14 +93,7 @@ def elastic_net(
     0.280
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return ElasticNet._of_formula(
         formula,
@@ -156,14 +149,7 @@ class ElasticNet(Model):
         missing: Missing = "drop",
     ) -> None:
         request = self._request(
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
+            Request(weights, freq_weights, sampling_weights, offset, exposure, missing=missing),
             l1_ratio=l1_ratio,
             standardize=standardize,
             family=family,
@@ -421,14 +407,7 @@ def lasso(
     ['parent']
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return Lasso._of_formula(
         formula,
@@ -495,14 +474,7 @@ def ridge(
     0.323 on 0.5 degrees of freedom
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return Ridge._of_formula(
         formula,

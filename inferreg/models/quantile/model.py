@@ -166,13 +166,6 @@ def quantreg(
     0.5602 ± 0.0288
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return QuantReg._of_formula(formula, data, request)

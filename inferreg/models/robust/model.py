@@ -57,14 +57,7 @@ def rlm(
     0.537, least weight 0.12
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return RLM._of_formula(formula, data, request, M=M)
 
@@ -102,19 +95,10 @@ class RLM(Model):
         exposure: PerRow = None,
         missing: Missing = "drop",
     ) -> None:
-        self._read_arrays(
-            endog,
-            exog,
-            Request(
-                weights,
-                freq_weights,
-                offset,
-                exposure,
-                missing=missing,
-                sampling_weights=sampling_weights,
-            ),
-            M=M,
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
         )
+        self._read_arrays(endog, exog, request, M=M)
 
     def _configure(self, request: Request, M: RobustNorm | None = None) -> Request:
         if M is not None and not isinstance(M, RobustNorm):

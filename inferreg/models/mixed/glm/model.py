@@ -69,14 +69,7 @@ def mixedglm(
     1.62
     """
     request = Request(
-        weights,
-        freq_weights,
-        offset,
-        exposure,
-        subset,
-        missing,
-        panel=panel,
-        sampling_weights=sampling_weights,
+        weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
     return MixedGLM._with_groups(formula, data, request, groups, re_formula, family=family)
 
@@ -122,10 +115,10 @@ class MixedGLM(MixedModel):
         request = Request(
             weights,
             freq_weights,
+            sampling_weights,
             offset,
             exposure,
             missing=missing,
-            sampling_weights=sampling_weights,
             added={"groups": groups, "exog_re": exog_re},
         )
         self._read_arrays(endog, exog, request, family=family)
