@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inferreg.core.condense import condensed, triangle
 from inferreg.data.block import Block, cross_products
 from inferreg.data.rows import Rows
 from inferreg.errors import DataError, listing
@@ -24,8 +25,7 @@ _DATA_NOISE, _SOLVER_NOISE = 2e-15, 1e-13
 _REPAIRABLE = 1e10
 """The variance inflation up to which a second Cholesky factorisation is as accurate as QR."""
 
-_QR_NUMBERS = 60_000
-_DIRECT_INVERSE = 64
+_DIRECT_INVERSE, _PANEL, _FEW_DIRECTIONS = 64, 64, 32
 
 
 class Factorisation(NamedTuple):
@@ -158,24 +158,21 @@ def _repaired(rows: Rows, rough: Factorisation) -> Factorisation:
 
 
 def _gram_in_basis(root: Array, solution: Array, block: Block) -> Array:
+    block = condensed(block)
     columns = block.dot(np.column_stack([root, -solution])).T
     columns[-1] += block.target
     return cross_products(columns, block.weights)
 
 
 def _squares_along(directions: Array, block: Block) -> Array:
+    block = condensed(block) if directions.shape[1] > _FEW_DIRECTIONS else block
     squares = block.dot(directions) ** 2
     return squares.sum(axis=0) if block.weights is None else block.weights @ squares
 
 
 def _triangle(block: Block) -> Array:
-    """R of the weighted columns and target, from stretches of rows that fit in the cache."""
-    columns = np.vstack([block.matrix().T, block.target])
-    if block.weights is not None:
-        columns *= np.sqrt(block.weights)
-    step = max(_QR_NUMBERS // len(columns), 16 * len(columns))
-    parts = [upper_factor(columns[:, i : i + step].T) for i in range(0, block.n, step)]
-    return parts[0] if len(parts) == 1 else _stack(*parts)
+    block = condensed(block)
+    return triangle(np.vstack([block.matrix().T, block.target]), block.weights)
 
 
 def _stack(*triangles: Array) -> Array:
@@ -188,15 +185,23 @@ def by_qr(triangle: Array, noise: Array, order: Array) -> Factorisation:
     basis, root = np.zeros((size, len(triangle))), np.zeros((size, size))
     aliased, null = np.zeros(size, dtype=bool), np.zeros((size, size))
 
-    def project(column: Array) -> tuple[Array, Array]:
-        first = basis[:rank] @ column
-        rest = column - first @ basis[:rank]
-        second = basis[:rank] @ rest
-        return (first + second) @ root[:rank], rest - second @ basis[:rank]
+    def project(columns: Array, start: int = 0) -> tuple[Array, Array]:
+        known = basis[start:rank]
+        first = columns @ known.T
+        rest = columns - first @ known
+        second = rest @ known.T
+        return (first + second) @ root[start:rank], rest - second @ known
 
-    for j in order:
-        explained, rest = project(triangle[:, j])
-        direction, length = -explained, np.linalg.norm(rest)
+    for i, j in enumerate(order):
+        # A panel of columns is projected on all earlier panels at once, which is many times faster.
+        if not i % _PANEL:
+            start, panel = rank, zip(*project(triangle.T[order[i : i + _PANEL]]), strict=True)
+        earlier, column = next(panel)
+        explained, rest = project(column, start)
+        if start and 4 * (rest @ rest) < column @ column:
+            again, rest = project(rest)
+            explained += again
+        direction, length = -(earlier + explained), np.linalg.norm(rest)
         direction[j] = 1
         if length <= noise @ np.abs(direction):
             aliased[j], null[j] = True, direction

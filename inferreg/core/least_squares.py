@@ -102,15 +102,15 @@ def least_squares(rows: Rows) -> LinearFit:
     with np.errstate(over="ignore", invalid="ignore"):
         gram, (nobs, weight, log_weights), sums = rows.reduce(moments)
     root, null, centred, rss, aliased, ill_conditioned = factorise(rows, gram, weight)
-    root = sharpen(rows, root) if ill_conditioned else root
     coordinates, norms = Coordinates.of(rows), np.sqrt(gram.diagonal())
+    root = sharpen(rows, root, norms[:-1]) if ill_conditioned else root
 
     level = 0.0 if constant is None else constant * rows.y_shift
     if (
         ill_conditioned
         or (norms[-1] + norms[:-1] @ np.abs(centred)) ** 2 > 4 * tolerated_loss(rows) * rss
     ):
-        pair, rss = refine(rows, root, centred)
+        pair, rss = refine(rows, root, norms[:-1], centred)
         centred = pair[0] + pair[1]
         params = centred.copy()
         if constant is not None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from inferreg.core.condense import condensable, products_along
 from inferreg.core.factorise import invert_upper
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
@@ -20,7 +21,7 @@ TOLERANCE = 1e-14
 
 _MOST_HALVINGS = 40
 _PATIENCE = 5
-_FEWEST_BFGS_STEPS = 3
+_FEWEST_BFGS_STEPS, _MOST_BFGS_STEPS = 3, 20
 
 
 class NotConverged(FitError):
@@ -93,15 +94,31 @@ class Basis:
     root: Array
     ill_conditioned: bool = False
 
-    def view(self, block: Block) -> Block:
+    def view(self, block: Block) -> "Block | Rotated":
         """The block whose products `vector` and `matrix` expect."""
-        return rotated(self.root, block) if self.ill_conditioned else block
+        if not self.ill_conditioned:
+            return block
+        return Rotated(self.root, block) if condensable(block) else rotated(self.root, block)
 
     def vector(self, product: Array) -> Array:
         return product if self.ill_conditioned else product @ self.root
 
     def matrix(self, gram: Array) -> Array:
         return gram if self.ill_conditioned else self.root.T @ gram @ self.root
+
+
+class Rotated(NamedTuple):
+    """The products of Z·`directions`, for a block whose dummies it would be slow to expand."""
+
+    directions: Array
+    block: Block
+
+    def tdot(self, vector: Array) -> Array:
+        return self.directions.T @ self.block.tdot(vector)
+
+    def gram(self, weights: Array) -> Array:
+        """As `Block.gram`, with a target of zeros."""
+        return np.pad(products_along(self.block, weights, self.directions, self.directions), (0, 1))
 
 
 def rotated(directions: Array, block: Block) -> Block:
@@ -145,7 +162,6 @@ def minimise(
     guess
         The objective at θ with a rough information, such as a sample's, for the first steps.
     """
-    directions = objective.directions if free is None else objective.directions @ free
     point = guess or objective.at(theta, False)
     safe, previous, edge = False, math.inf, False
     if not math.isfinite(point.value):
@@ -158,13 +174,14 @@ def minimise(
         if root is None:
             break
         turn = root if free is None else free @ root
-        effects, root = score @ root, directions @ root
-        step, decrement, unit = root @ effects, float(effects @ effects), objective.unit(point)
+        effects = score @ root
+        step = objective.directions @ (turn @ effects)
+        decrement, unit = float(effects @ effects), objective.unit(point)
         # Once steps are tiny and no longer shrink, only rounding error is left.
         settled = decrement <= tolerance * unit or 0.5 * previous < decrement <= 1e-9 * unit
         guessed = point is guess
         if settled and not safe and not guessed:
-            return Solution(theta + step, point, root, step, iteration)
+            return Solution(theta + step, point, objective.directions @ turn, step, iteration)
         if iteration >= _PATIENCE and when_slow:
             when_slow(step, iteration)
         if iteration == maxiter:
@@ -207,31 +224,38 @@ def _bfgs(
 
     They work along the directions times `turn`, where the last information is the identity.
     """
-    root, move, decrement = objective.directions @ turn, score, float(score @ score)
-    inverse = np.eye(len(score))
+    move, decrement, updates = score, float(score @ score), list[tuple[Array, Array]]()
+
+    def inverse(vector: Array) -> Array:
+        return sum((a * (b @ vector) + b * (a @ vector) for a, b in updates), vector)
+
+    step = objective.directions @ (turn @ move)
     for _ in range(bfgs_steps):
-        reached, slope = objective.slope(theta + root @ move)
+        reached, slope = objective.slope(theta + step)
         if not reached <= value + slack:
-            return theta, value, root @ move / 2
-        theta, value = theta + root @ move, reached
+            return theta, value, step / 2
+        theta, value = theta + step, reached
         change, score = score - slope @ turn, slope @ turn
         if (curvature := change @ move) > 0:
-            pull = inverse @ change
-            half = np.outer(move * (curvature + change @ pull) / curvature / 2 - pull, move)
-            inverse += (half + half.T) / curvature
-        move = inverse @ score
+            pull = inverse(change)
+            half = move * (curvature + change @ pull) / curvature / 2 - pull
+            updates.append((half, move / curvature))
+        move = inverse(score)
+        step = objective.directions @ (turn @ move)
         previous, decrement = decrement, float(score @ move)
         if decrement > previous / 5 or decrement * decrement <= goal * previous / 10:
             break
-    return theta, value, root @ move
+    return theta, value, step
 
 
 def bfgs_steps_for(rows: Rows, basis: Basis, predictors: int = 1) -> int:
     """`Objective.bfgs_steps` for a sum over rows. On few rows the cost is Python's, and none pays."""
     width = len(rows.coding.dense_columns) * predictors
+    if rows.coding.sparse_pieces and (len(rows.shift) * predictors) ** 3 > 1e6 + 300 * rows.n:
+        return _MOST_BFGS_STEPS
     if basis.ill_conditioned or rows.n * width < 200_000:
         return 0
-    return min(max(width // 8, _FEWEST_BFGS_STEPS), 20)
+    return min(max(width // 8, _FEWEST_BFGS_STEPS), _MOST_BFGS_STEPS)
 
 
 def descend(

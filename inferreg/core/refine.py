@@ -5,13 +5,17 @@ rounding, and a small remainder whose rounding errors hardly matter (Ozaki's sch
 need the extra bits travel as pairs (high, low), whose sum they are.
 """
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial, reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from inferreg.core.condense import condensed, squares_within
+from inferreg.core.factorise import invert_upper
 from inferreg.data.block import Block, cross_products
+from inferreg.data.products import sparse_entries
 from inferreg.data.rows import Rows
 from inferreg.records import Array
 
@@ -19,14 +23,17 @@ Pair: TypeAlias = tuple[Array, Array]
 
 _MOST_STEPS = 8
 _STRETCH = 4_096
-_LARGEST_HARMLESS_CONDITION = 1e6
+_LARGEST_HARMLESS_CONDITION = 3e5
 
 
-def refine(rows: Rows, root: Array, solution: Array) -> tuple[Pair, float]:
-    """The coefficients of the rows' target to full precision, and the residual sum of squares."""
+def refine(rows: Rows, root: Array, norms: Array, solution: Array) -> tuple[Pair, float]:
+    """The coefficients of the rows' target to full precision, and the residual sum of squares.
+
+    `norms` are the lengths of the columns.
+    """
     theta, previous = (solution, np.zeros_like(solution)), np.inf
     # Each step shrinks the error by about the rounding unit times the condition number.
-    contraction = 1e-15 * _condition(root)
+    contraction = 3e-15 * _condition(root, norms)
     for _ in range(_MOST_STEPS):
         (high, low), rss = rows.reduce(partial(_gradient, theta), _merge)
         effects = (high + low) @ root
@@ -40,26 +47,30 @@ def refine(rows: Rows, root: Array, solution: Array) -> tuple[Pair, float]:
     return theta, max(rss - size, 0.0)
 
 
-def sharpen(rows: Rows, root: Array) -> Array:
+def sharpen(rows: Rows, root: Array, norms: Array) -> Array:
     """The root with the rounding errors of its factorisation, and so of the variances, taken out.
 
-    They grow with the condition number, and depend on how the rows were cut into blocks.
+    They grow with the condition number, and depend on how the rows were cut into blocks. Condensed
+    rows serve if the means of their cells are the only trouble, since those cost them no digits.
     """
-    if _condition(root) < _LARGEST_HARMLESS_CONDITION:
+    if _condition(root, norms) < _LARGEST_HARMLESS_CONDITION:
         return root
-    lower = np.linalg.cholesky(rows.reduce(partial(_basis_products, root)))
-    return root @ np.linalg.inv(lower.T)
+    within = np.sqrt(rows.reduce(squares_within)) if rows.coding.sparse_pieces else norms
+    condense = _condition(root, within) < _LARGEST_HARMLESS_CONDITION
+    lower = np.linalg.cholesky(rows.reduce(partial(_basis_products, root, condense)))
+    return root @ invert_upper(lower.T)
 
 
-def _basis_products(root: Array, block: Block) -> Array:
+def _basis_products(root: Array, condense: bool, block: Block) -> Array:
     """The weighted cross-products of Z·root, which would be the identity but for rounding."""
+    block = condensed(block) if condense else block
     products = np.zeros((root.shape[1], root.shape[1]))
     for start in range(0, block.n, _STRETCH):
         stretch = block.take(slice(start, start + _STRETCH))
         coarse, fine, unit, bits = _split(stretch)
-        scaled = root.T * unit[:-1]
+        scaled = np.pad(root.T, [(0, 0), (0, 1)]) * unit
         top = _rounded(scaled, _unit(np.abs(scaled).max(axis=1, keepdims=True), bits))
-        basis = top @ coarse[:-1] + ((scaled - top) @ coarse[:-1] + scaled @ fine[:-1])
+        basis = top @ coarse + ((scaled - top) @ coarse + scaled @ fine)
         products += cross_products(basis, stretch.weights)
     return products
 
@@ -70,10 +81,9 @@ def exact_dot(vector: Array, pair: Pair) -> Fraction:
     return sum((Fraction(v) * (Fraction(h) + Fraction(lo)) for v, h, lo in terms if v), Fraction())
 
 
-def _condition(root: Array) -> float:
-    lengths = np.linalg.norm(root, axis=1)
-    scaled = root[lengths > 0] / lengths[lengths > 0, None]
-    return float(np.linalg.cond(scaled)) if scaled.size else 1.0
+def _condition(root: Array, norms: Array) -> float:
+    """By how much errors in columns of these lengths are amplified: the root of the total VIF."""
+    return float(np.linalg.norm(root * norms[:, None]))
 
 
 def _add(first: Pair, second: Pair) -> Pair:
@@ -105,20 +115,47 @@ def _gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
     return reduce(_merge, parts)
 
 
-def _split(block: Block) -> tuple[Array, Array, Array, int]:
-    """Z and the target as rows (coarse + fine)·unit, and how many bits the coarse parts take."""
+def _split(block: Block) -> tuple[Any, Any, Array, int]:
+    """Z and the target as rows (coarse + fine)·unit, and how many bits the coarse parts take.
+
+    The parts are sparse matrices if the design has sparse pieces.
+    """
     y = block.y if block.offset is None else block.y - block.offset
-    fine, shift = np.vstack([block.raw().T, y]), np.append(block.shift, block.y_shift)
-    bits = (53 - max(fine.shape).bit_length()) // 2
-    unit = _unit(np.maximum(fine.max(axis=1) - shift, shift - fine.min(axis=1)), bits)
+    if sparse := block.coding.sparse_pieces:
+        at = np.append(block.coding.dense_columns, len(block.shift))
+        fine = replace(block, y=y, offset=None, shift=0 * block.shift, y_shift=0.0)._dense
+    else:
+        at, fine = np.arange(len(block.shift) + 1), np.vstack([block.raw().T, y])
+    shift = np.append(block.shift, block.y_shift)[at, None]
+    bits = (53 - max(block.n, len(block.shift) + 1).bit_length()) // 2
+    largest = np.maximum(fine.max(axis=1)[:, None] - shift, shift - fine.min(axis=1)[:, None])
+    unit = _unit(largest, bits)
     # In these units the coarse parts are whole numbers. The shift is taken from each part
     # separately, since subtracting it first would round.
-    fine /= unit[:, None]
+    fine /= unit
     coarse, whole_shift = np.rint(fine), np.rint(shift / unit)
     fine -= coarse
-    coarse -= whole_shift[:, None]
-    fine -= (shift / unit - whole_shift)[:, None]
-    return coarse, fine, unit, bits
+    coarse -= whole_shift
+    fine -= shift / unit - whole_shift
+    if not sparse:
+        return coarse, fine, unit[:, 0], bits
+
+    from scipy.sparse import csc_array
+
+    places, entries = sparse_entries(block)
+    units = np.zeros(len(block.shift) + 1)
+    np.maximum.at(units, places.ravel(), np.abs(entries).ravel())
+    units = _unit(units, bits)
+    units[at] = unit[:, 0]
+    entries /= units[places]
+    whole = np.rint(entries)
+    places = np.vstack([np.broadcast_to(at[:, None], fine.shape), places])
+    layout = places.T.ravel(), np.arange(block.n + 1) * len(places)
+    coarse, fine = (
+        csc_array((np.vstack(parts).T.ravel(), *layout), (len(units), block.n))
+        for parts in ((coarse, whole), (fine, entries - whole))
+    )
+    return coarse, fine, units, bits
 
 
 def _stretch_gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
@@ -126,11 +163,11 @@ def _stretch_gradient(theta: Pair, block: Block) -> tuple[Pair, float]:
     high, low = np.append(-theta[0], 1) * unit, np.append(-theta[1], 0) * unit
     residual = _product(coarse.T, fine.T, (high, low), bits)
     weighted = residual if block.weights is None else _scaled(residual, block.weights)
-    high, low = _product(coarse[:-1], fine[:-1], weighted, bits)
-    return (high * unit[:-1], low * unit[:-1]), float(residual[0] @ weighted[0])
+    high, low = _product(coarse, fine, weighted, bits)
+    return ((high * unit)[:-1], (low * unit)[:-1]), float(residual[0] @ weighted[0])
 
 
-def _product(coarse: Array, fine: Array, vector: Pair, bits: int) -> Pair:
+def _product(coarse: Any, fine: Any, vector: Pair, bits: int) -> Pair:
     """(coarse + fine) · vector, with the high part of the result correctly rounded."""
     top = _rounded(vector[0], _unit(np.abs(vector[0]).max(), bits))
     exact = coarse @ top

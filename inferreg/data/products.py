@@ -39,14 +39,22 @@ def from_stacked(columns: Array, coding: Coding, like: Block) -> Block:
     return block
 
 
+def sparse_entries(block: Block) -> tuple[Array, Array]:
+    """For each sparse piece and each row, a column of Z and its value. The piece's others are 0."""
+    places = np.empty((len(block._sparse), block.n), dtype=np.intp)
+    entries = np.empty(places.shape)
+    for i, (piece, _, column, value) in enumerate(block._sparse):
+        places[i] = piece.start + np.minimum(column, piece.width - 1)
+        entries[i] = (column < piece.width) * (1.0 if value is None else value)
+    return places, entries
+
+
 def squared_lengths(block: Block, square: Array) -> Array:
     """zᵀAz for each row z of Z, and a symmetric A."""
     at, dense = block.coding.dense_columns, block._dense[:-1]
     total = np.einsum("ij,ij->j", np.dot(square[np.ix_(at, at)], dense), dense)
     earlier: list[tuple[Array, Array]] = []
-    for piece, _, column, value in block._sparse:
-        place = piece.start + np.minimum(column, piece.width - 1)
-        entry = (column < piece.width) * (1.0 if value is None else value)
+    for place, entry in zip(*sparse_entries(block), strict=True):
         cross = np.einsum("ij,ij->j", square[at].take(place, axis=1), dense)
         for other_place, other_entry in earlier:
             cross += square[other_place, place] * other_entry

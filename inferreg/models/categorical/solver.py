@@ -11,7 +11,7 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.core.likelihood import LikelihoodFit
-from inferreg.core.newton import Basis, Point, Solution, bfgs_steps_for, rotated
+from inferreg.core.newton import Basis, Point, Rotated, Solution, bfgs_steps_for, rotated
 from inferreg.core.parameters import ONE_PREDICTOR, Coordinates, ParameterBlock
 from inferreg.core.scores import Scores
 from inferreg.core.separation import EXTREME, Search, finite_minimum
@@ -324,12 +324,12 @@ def _moments(
     return totals, score, _grams(view, np.array([weighted[j] * shares[k] for j, k in pairs]))
 
 
-def _grams(block: Block, weights: Array) -> Array:
+def _grams(block: Block | Rotated, weights: Array) -> Array:
     """ZᵀWZ for each row of `weights`."""
-    size = len(block.shift)
-    if block.coding.sparse_pieces or size > _MOST_STACKED:
+    if isinstance(block, Rotated) or block.coding.sparse_pieces or len(block.shift) > _MOST_STACKED:
         return np.array([block.gram(each)[:-1, :-1] for each in weights])
     # Narrow products leave BLAS idle, so those of all the weightings are taken as one.
+    size = len(block.shift)
     columns, height = block.matrix().T, len(weights) * size
     grams, step = np.zeros((height, size)), max(_STACKED_NUMBERS // height, 64)
     for start in range(0, block.n, step):

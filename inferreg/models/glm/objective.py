@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.core.newton import Basis, Point, Solution, bfgs_steps_for
+from inferreg.core.newton import Basis, Point, Rotated, Solution, bfgs_steps_for
 from inferreg.core.separation import EXTREME, Search
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
@@ -119,9 +119,9 @@ def squared_pearson(terms: Terms) -> Array:
     return terms.score * terms.score / np.maximum(terms.information, 1e-300)
 
 
-def signed_gram(block: Block, weights: Array) -> Array:
+def signed_gram(block: Block | Rotated, weights: Array) -> Array:
     """ZᵀWZ for weights of either sign."""
-    if weights.min() >= 0:
+    if isinstance(block, Rotated) or weights.min() >= 0:
         return block.gram(weights)[:-1, :-1]
     negative = np.flatnonzero(weights < 0)
     rest = block.take(negative).gram(-weights[negative])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.condense import condensable, products_along
 from inferreg.core.factorise import complement
 from inferreg.core.newton import Point, inverse_root
 from inferreg.core.parameters import Coordinates, ParameterBlock
@@ -200,7 +201,8 @@ class _Products:
 
     def __init__(self, block: Block, roots: tuple[Array, ...], ill_conditioned: bool) -> None:
         self.block, self.roots, self.rotated = block, roots, None
-        if ill_conditioned or not block.coding.sparse_pieces:
+        self.condensed = ill_conditioned and condensable(block)
+        if (ill_conditioned and not self.condensed) or not block.coding.sparse_pieces:
             self.rotated = [block.dot(root).T for root in roots]
 
     def _weighted(self, values: Array) -> Array:
@@ -218,7 +220,10 @@ class _Products:
         values = self._weighted(values)
         if self.rotated is not None:
             return np.dot(self.rotated[a], (self.rotated[b] * values).T)
-        return self.roots[a].T @ signed_gram(self.block, np.nan_to_num(values)) @ self.roots[b]
+        values = np.nan_to_num(values)
+        if self.condensed:
+            return products_along(self.block, values, self.roots[a], self.roots[b])
+        return self.roots[a].T @ signed_gram(self.block, values) @ self.roots[b]
 
 
 def positive(information: Array) -> Array:

@@ -1,0 +1,89 @@
+"""Slopes within many levels: as accurate as on few, and never by way of the expanded design."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import inferreg as ir
+from tests.core.test_least_squares import exact_fit
+from tests.support import assert_close
+
+
+def grouped(n, levels, mean=0.0):
+    """`x` is `centred` plus the mean, without rounding."""
+    rng = np.random.default_rng(levels)
+    centred, z = np.round(rng.normal(size=n) * 1024) / 1024, rng.normal(size=n)
+    signal = 0.4 * centred + 0.3 * z
+    columns = {
+        "g": pd.Categorical(rng.permutation(n) % levels),
+        "h": pd.Categorical(rng.integers(0, 9, n)),
+        "w": rng.integers(1, 9, n) / 3,
+        "y": signal + rng.normal(size=n),
+        "amount": np.exp(signal + rng.normal(size=n) / 2),
+        "binary": (rng.logistic(size=n) < signal) * 1,
+        "choice": (np.outer(signal, [0, 1, -1]) + rng.gumbel(size=(n, 3))).argmax(axis=1),
+        "events": rng.negative_binomial(3, 3 / (3 + np.exp(signal + 1))),
+    }
+    return pd.DataFrame({"x": centred + mean, "centred": centred, "z": z, **columns})
+
+
+def peak(job):
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("mean", [300, 1e8])
+@pytest.mark.parametrize("terms", ["x * g + z", "g:x + z", "g * (x + z)", "g / x + h"])
+def test_least_squares_against_exact_arithmetic(terms, mean):
+    data = grouped(120, 9, mean)
+    result = ir.wls(f"y ~ {terms}", data, weights="w").fit()
+    params, errors = exact_fit(data.y, result.model.exog, data.w)[:2]
+    assert_close(result.params, params, 1e-10)
+    assert_close(result.bse, errors, 1e-12)
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e7])
+@pytest.mark.parametrize(
+    ("model", "response", "options"),
+    [
+        (ir.ols, "y", {}),
+        (ir.logit, "binary", {}),
+        (ir.probit, "binary", {}),
+        (ir.glm, "amount", {"family": ir.families.Gaussian(ir.families.links.Log())}),
+        (ir.mnlogit, "choice", {}),
+        (ir.ordinal, "choice", {}),
+        (ir.negativebinomial, "events", {}),
+    ],
+)
+def test_slopes_do_not_depend_on_the_mean(model, response, options, mean):
+    data = grouped(4_000, 40, mean)
+    far, near = (
+        model(f"{response} ~ z + g * {x}", data, **options).fit() for x in ("x", "centred")
+    )
+    slopes = [name.endswith(("x", "z")) for name in far.params.index]
+    assert_close(far.bse[slopes], near.bse[slopes], 1e-6)
+    assert_close(far.tvalues[slopes], near.tvalues[slopes], 0, 1e-6)
+
+
+@pytest.mark.parametrize("mean", [0.1, 1e3, 1e8])
+def test_a_level_with_one_value_has_no_slope(mean):
+    data = grouped(30_000, 70, mean)
+    data.loc[data.g.isin([5, 66]), "x"] = mean + 0.1
+    with pytest.warns(ir.InferregWarning, match="aliased"):
+        result = ir.ols("y ~ z + g * x", data).fit()
+    assert result.aliased == ["g[T.5]:x", "g[T.66]:x"]
+    assert_close(result.params["z"], ir.ols("y ~ z | g[x]", data).fit().params["z"], 1e-7)
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e8])
+@pytest.mark.parametrize(("model", "response"), [(ir.ols, "y"), (ir.logit, "binary")])
+def test_the_design_is_not_expanded(model, response, mean):
+    data = grouped(30_000, 100, mean)
+    model(f"{response} ~ z + g * x", data[:10_000]).fit()  # This imports what the fit needs.
+    assert peak(lambda: model(f"{response} ~ z + g * x", data).fit().bse) < 8 * 30_000 * 200 / 4
