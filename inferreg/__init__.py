@@ -7,8 +7,11 @@
 
 import lazy_loader
 
+from inferreg.absent import explaining as _explaining
+
 __version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. Each is imported on first use, so that a script
 # pays only for the models that it fits.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_lookup, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = _explaining(__name__, _lookup)

@@ -11,6 +11,7 @@ from inferreg.records import Array
 if TYPE_CHECKING:
     import numpy as np
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from narwhals.typing import IntoFrame
 
 Data: TypeAlias = "pd.DataFrame | IntoFrame | Mapping[str, Any]"
@@ -45,3 +46,6 @@ Canvas: TypeAlias = "Axes | None"
 
 Drawn: TypeAlias = "Axes | Array"
 """The axes that were drawn on, or an array of them."""
+
+Picture: TypeAlias = "Figure"
+"""Matplotlib's figure that was drawn on."""

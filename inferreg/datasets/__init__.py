@@ -4,7 +4,10 @@ from importlib import resources
 
 import pandas as pd
 
+from inferreg.absent import explaining
 from inferreg.errors import check_choice
+
+__getattr__ = explaining(__name__)
 
 SOURCES = {
     "engel": "Annual income and food expenditure of 235 Belgian working-class households, in "

@@ -39,24 +39,31 @@ def reset(result: Fitted, power: int | Sequence[int] = 3) -> JointTest:
     F(2, 231) = 33.88
     """
     working = Working(result, "reset")
+    fitted = working.predictor
+    if working.data.offset is not None:
+        fitted = fitted - working.data.offset
+    return added_powers(working, [fitted], power, "the fitted values")
+
+
+def added_powers(
+    working: Working, variables: Sequence[Array], power: int | Sequence[int], what: str
+) -> JointTest:
+    """RESET with the powers of some variables that the design spans."""
     powers = list(range(2, power + 1)) if isinstance(power, int | np.integer) else power
     powers = sorted(set(np.atleast_1d(powers).tolist()))
     if not powers or not all(isinstance(k, int) and 2 <= k <= 10 for k in powers):
         raise InferregError(f"power must be a whole number from 2 to 10, or a list; got {power}.")
-    fitted = working.predictor
-    if working.data.offset is not None:
-        fitted = fitted - working.data.offset
     # Centring changes the span of the powers only by lower powers and the constant.
     if working.result.k_constant and powers == list(range(2, powers[-1] + 1)):
-        fitted = standardised(fitted)
+        variables = [standardised(each) for each in variables]
     else:
-        fitted = fitted / (np.abs(fitted).max() or 1)
-    null = f"powers {listing(powers, 10)} of the fitted values add nothing"
-    return working.test_added(partial(_powers, fitted, powers), "RESET Test", null)
+        variables = [each / (np.abs(each).max() or 1) for each in variables]
+    null = f"powers {listing(powers, 10)} of {what} add nothing"
+    return working.test_added(partial(_powers, variables, powers), "RESET Test", null)
 
 
-def _powers(values: Array, powers: Sequence[int], rows: Span) -> Array:
-    return np.array([np.prod([values[rows]] * k, axis=0) for k in powers])
+def _powers(variables: Sequence[Array], powers: Sequence[int], rows: Span) -> Array:
+    return np.array([np.prod([each[rows]] * k, axis=0) for each in variables for k in powers])
 
 
 def curvature(result: Fitted) -> pd.DataFrame:

@@ -22,7 +22,7 @@ _FEWEST_ROWS_FOR_NORMAL = 100
 _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not zero"}
 
 
-def _series(result: Fitted, job: str, order_by: Any) -> tuple[Working, Array]:
+def series(result: Fitted, job: str, order_by: Any) -> tuple[Working, Array]:
     """The residuals, and the positions of the rows in the order of time."""
     working = least_squares_working(result, job)
     if result.schema.sampled:
@@ -72,7 +72,7 @@ def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: PerRow = None) -
     >>> print(f"{ir.diagnostics.breusch_godfrey(res, 2).statistic:.2f}")
     23.75
     """
-    working, order = _series(result, "breusch_godfrey", order_by)
+    working, order = series(result, "breusch_godfrey", order_by)
     if not isinstance(lags, int | np.integer) or not 1 <= lags < working.fit.df_resid:
         raise InferregError(
             f"lags must be a whole number from 1 to {working.fit.df_resid - 1:,.0f}, not {lags}."
@@ -137,7 +137,7 @@ def durbin_watson(
     1.411
     """
     check_choice("alternative", alternative, _ALTERNATIVES)
-    working, order = _series(result, "durbin_watson", order_by)
+    working, order = series(result, "durbin_watson", order_by)
     if working.fit.df_resid < 2:
         raise FitError("durbin_watson needs at least two residual degrees of freedom.")
     require_memory(3 * working.n * working.fit.rank, "durbin_watson", "Use breusch_godfrey.")

@@ -20,7 +20,7 @@ S_NORM = TukeyBiweight(1.54764)
 
 S_BOUND = S_NORM.c**2 / 6
 
-_NORMAL_QUARTILE = 0.6744897501960817
+NORMAL_QUARTILE = 0.6744897501960817
 _PROPOSAL = HuberT(1.345)
 _PROPOSAL_MEAN = 0.7101645482690485
 """The mean of that loss's ψ² when errors are standard normal."""
@@ -28,7 +28,7 @@ _PROPOSAL_MEAN = 0.7101645482690485
 
 def mad(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
     """The median absolute residual, over that of a standard normal."""
-    return median(np.abs(residuals), counts) / _NORMAL_QUARTILE
+    return median(np.abs(residuals), counts) / NORMAL_QUARTILE
 
 
 def proposal_two(residuals: Array, counts: Array | None, free: float, guess: float) -> float:

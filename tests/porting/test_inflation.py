@@ -1,4 +1,4 @@
-"""The functions of `inferreg.stats`."""
+"""`stats.variance_inflation_factor`."""
 
 import numpy as np
 import pytest
