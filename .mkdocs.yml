@@ -45,6 +45,7 @@ nav:
       - guide/nonlinear.md
       - guide/curves.md
       - guide/selection.md
+      - guide/by-group.md
       - guide/diagnostics.md
       - guide/plots.md
       - guide/tables.md

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 SCRIPTS = """
-least_squares inference instruments means glm responses shrinkage quantile robust curves diagnostics
-absorbed_glm surveys mixed gee nonlinear out_of_core matrix
+least_squares small_fits inference instruments means glm responses shrinkage quantile robust curves
+diagnostics absorbed_glm surveys mixed gee nonlinear out_of_core matrix
 """
 
 for script in SCRIPTS.split():

@@ -97,6 +97,7 @@ from .report.display import Report as Report
 from .report.tex import Latex as Latex
 from .results.anova import anova_lm as anova_lm
 from .results.base import Results as Results
+from .results.grouped import GroupedResults as GroupedResults
 from .results.inferential import InferentialResults as InferentialResults
 from .robust import norms as norms
 from .selection.bias_variance import bias_variance as bias_variance

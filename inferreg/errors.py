@@ -12,7 +12,7 @@ from typing import SupportsFloat
 
 from inferreg.console import printable
 
-_silent = ContextVar("silent", default=False)
+_withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 class InferregError(ValueError):
@@ -58,19 +58,22 @@ def user_frame() -> tuple[FrameType, int]:
 
 def warn(message: str) -> None:
     """Issue an `InferregWarning` that points at the user's own line."""
-    if not _silent.get():
+    if (withheld := _withheld.get()) is not None:
+        withheld.append(message)
+    else:
         message = printable(printable(message), sys.stderr)
         warnings.warn(message, InferregWarning, stacklevel=user_frame()[1] + 1)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Drop what `warn` is given by this thread. Warning filters are the whole process's."""
-    token = _silent.set(True)
+def silenced() -> Iterator[list[str]]:
+    """List what `warn` is given by this thread, and show none. Filters are the whole process's."""
+    messages: list[str] = []
+    token = _withheld.set(messages)
     try:
-        yield
+        yield messages
     finally:
-        _silent.reset(token)
+        _withheld.reset(token)
 
 
 def listing(items: Collection[object], limit: int = 5) -> str:

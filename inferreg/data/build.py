@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,8 @@ def from_formula(
     totals.check_totals(*layout.summands(source, kept))
     values = {key: present(value, kept) for key, value in values.items()}
     fields = layout.fields(values, sample, tally, notes)
-    return sample.design(layout.block(values, sample), kept, _rebuild_formula, **fields)
+    block = layout.block(values, sample)
+    return sample.design(block, kept, _rebuild_formula, _remake_formula, **fields)
 
 
 def _evaluate(layout: Layout, sample: Sample) -> dict[Key, Values]:
@@ -100,6 +101,24 @@ def _rebuild_formula(request: Request, design: MemoryDesign, rows: Array) -> Des
     return from_formula(schema.formula, design.source, request, lambda: schema.captured)
 
 
+def _remake_formula(
+    request: Request, design: MemoryDesign, part: Source, rows: Array
+) -> MemoryDesign:
+    excluded = None if request.excluded is None else request.excluded[rows]
+    request = replace(request, subset=None, excluded=excluded, added={})
+    return from_formula(str(design.schema.formula), part, request, lambda: design.schema.captured)
+
+
+class _Arrays(NamedTuple):
+    """The `responses` by name; and the design's columns as the rows of a `matrix`."""
+
+    responses: dict[str, pd.Series]
+    matrix: Array
+    names: list[Any] | None
+    dtypes: list[Any]
+    labelled: bool
+
+
 def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     """Take a response and a design matrix as they are. No intercept is added."""
     if exog is None:
@@ -117,10 +136,14 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
             )
         index = endog.index if index is None else index
     source = snapshot(exog) if hasattr(exog, "columns") else Source.of_length(n, index)
-    sample = Sample(source, request)
     columns = response_columns(endog, request)
-    endog_name = " + ".join(columns)
     given = {name: source.per_row(values, "endog") for name, values in columns.items()}
+    return _of_arrays(_Arrays(given, matrix, names, dtypes, index is not None), source, request)
+
+
+def _of_arrays(arrays: _Arrays, source: Source, request: Request) -> MemoryDesign:
+    given, matrix, names, dtypes, labelled = arrays
+    sample, endog_name = Sample(source, request), " + ".join(given)
     responses = {k: as_labels(v) if request.labels else interpret(v, k) for k, v in given.items()}
     for name, response in responses.items():
         sample.mask.screen(name, response)
@@ -156,10 +179,11 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         sample.weigh(block),
         kept,
         _rebuild_arrays,
+        partial(_remake_arrays, arrays),
         formula=None,
         endog_name=endog_name,
         responses=(Variable(endog_name, (), levels=levels),),
-        labelled=index is not None,
+        labelled=labelled,
         instrumentation=instrumentation,
         random=part,
         n_dropped=tally.n_missing,
@@ -196,3 +220,11 @@ def _constant_column(matrix: Array, kept: Array | None) -> Array | None:
 def _rebuild_arrays(request: Request, design: MemoryDesign, rows: Array) -> Design:
     rows = np.unique(rows)
     return replace(design, memory=design.memory.at(rows), kept=rows)
+
+
+def _remake_arrays(
+    arrays: _Arrays, request: Request, design: MemoryDesign, part: Source, rows: Array
+) -> MemoryDesign:
+    responses = {name: each.iloc[rows] for name, each in arrays.responses.items()}
+    some = arrays._replace(responses=responses, matrix=arrays.matrix.take(rows, axis=1))
+    return _of_arrays(some, part, request)

@@ -15,6 +15,7 @@ from inferreg.data.rows import MemoryRows, Rows
 from inferreg.data.sampling import coded_census, take_census
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
+from inferreg.data.split import Split, split_table
 from inferreg.errors import DataError, NoRows, count
 from inferreg.formula.clock import periods_of
 from inferreg.formula.parse import Formula
@@ -179,6 +180,13 @@ class Design:
         """The design made anew from a set of the rows kept; levels and transforms are relearnt."""
         raise _no_rows()
 
+    def split(self, specs: dict[str, Any], domains: bool) -> Split:
+        """The rows in groups, by the cells of some columns.
+
+        A group is a table of its own, unless they are `domains`, as a subset is.
+        """
+        raise DataError("These rows cannot be split. Call fit_by on a model that you have made.")
+
 
 class MissingGroups(DataError):
     """Some rows have no group. `without` makes the design anew without them, if it can be."""
@@ -207,12 +215,17 @@ def _no_rows() -> NoRows:
 
 @dataclass(frozen=True, eq=False)
 class MemoryDesign(Design):
-    """Rows in memory: those of `source` at the positions `kept`, or all of them."""
+    """Rows in memory: those of `source` at the positions `kept`, or all of them.
+
+    `rebuild` makes the design anew with only some rows kept. `remake` makes it from a part of the
+    source, given with its rows' positions, as if there were no others.
+    """
 
     memory: MemoryRows
     source: Source
     kept: Array | None
     rebuild: Callable[["MemoryDesign", Array], Design] = field(repr=False)
+    remake: Callable[["MemoryDesign", Source, Array], "MemoryDesign"] = field(repr=False)
     request: Request = field(default=Request(), repr=False, kw_only=True)
 
     @property
@@ -287,3 +300,6 @@ class MemoryDesign(Design):
 
     def on_rows(self, positions: Array) -> Design:
         return self.rebuild(self, positions if self.kept is None else self.kept[positions])
+
+    def split(self, specs: dict[str, Any], domains: bool) -> Split:
+        return split_table(self.source, specs, domains, partial(self.remake, self))

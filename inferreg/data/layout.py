@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,13 @@ from inferreg.data.panel import PanelRows
 from inferreg.data.sample import RowCounts, Sample, Values
 from inferreg.data.schema import SECOND_RESPONSE, effect_key, slope_key
 from inferreg.data.source import Source
-from inferreg.data.totals import MOST_COLUMNS
+from inferreg.data.totals import summands
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.coding import Coding, Factor, code_terms, code_two_parts
 from inferreg.formula.dialects import LAST_BAR, from_two_parts
 from inferreg.formula.parse import Formula, Term, parse
 from inferreg.formula.transforms import Transform
-from inferreg.formula.values import Labels, as_floats, kind_of
+from inferreg.formula.values import Labels
 from inferreg.formula.variable import Evaluated, Variable, resolve
 from inferreg.records import Array
 
@@ -92,17 +91,7 @@ class Layout:
         if source.within:
             source, rows = source.within
             kept = rows if kept is None else rows[kept]
-        names = dict.fromkeys(name for each in self.variables.values() for name in each.columns)
-        found = {}
-        for name in islice(names, MOST_COLUMNS):
-            column = source.column(name)
-            if kind_of(column) == "number":
-                found[name] = (
-                    column.values
-                    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
-                    else as_floats(column)
-                )
-        return found, kept, source.index
+        return summands(self.variables.values(), source), kept, source.index
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""

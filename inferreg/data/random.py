@@ -112,10 +112,11 @@ class GivenArrays:
         self._matrix, self._names = np.zeros((0, source.n)), list[Any]()
         if (exog := given.get("exog_re")) is not None:
             matrix, names, index, _ = read_matrix(exog)
-            if matrix.shape[1] != source.n:
+            if matrix.shape[1] not in source.lengths:
                 raise DataError("exog_re needs a row for each of exog's. Use the same rows.")
-            order = source.aligned(pd.Series(np.arange(source.n), index), "exog_re").to_numpy()
-            self._matrix = matrix if index is None else matrix[:, order]
+            order = np.arange(matrix.shape[1])
+            order = source.aligned(order if index is None else pd.Series(order, index), "exog_re")
+            self._matrix = matrix.take(order, axis=1)
             self._names = names or [f"z{j + 1}" for j in range(len(matrix))]
             mask.screen("exog_re", self._matrix)
         mask.screen("groups", self._labels)

@@ -20,6 +20,7 @@ from inferreg.records import Array
 
 Values = Array | Labels
 Rebuild = Callable[[Request, MemoryDesign, Array], Design]
+Remake = Callable[[Request, MemoryDesign, Source, Array], MemoryDesign]
 
 
 class RowCounts(NamedTuple):
@@ -116,7 +117,7 @@ class Sample:
         return block
 
     def design(
-        self, block: Block, kept: Array | None, rebuild: Rebuild, **schema: Any
+        self, block: Block, kept: Array | None, rebuild: Rebuild, remake: Remake, **schema: Any
     ) -> MemoryDesign:
         """The design of a weighed block. `schema` has the fields that the request does not give."""
         block.seals = self.source.sealed()
@@ -126,9 +127,8 @@ class Sample:
         described = Schema(
             coding=rows.coding, shift=rows.shift, **argument_fields(self.request), **schema
         )
-        return MemoryDesign(
-            described, rows, self.source, kept, partial(rebuild, self.request), request=self.request
-        )
+        anew = partial(rebuild, self.request), partial(remake, self.request)
+        return MemoryDesign(described, rows, self.source, kept, *anew, request=self.request)
 
 
 def argument_fields(request: Request) -> dict[str, Any]:

@@ -73,6 +73,11 @@ class Source:
         """Some columns, or all."""
         return {name: self.column(name) for name in (self.names if names is None else names)}
 
+    @property
+    def lengths(self) -> set[int]:
+        """How many values an argument may have: one for each row here, or in a table of origin."""
+        return {self.n}
+
     def known_finite(self, name: Any) -> bool:
         """Whether reading a column has already shown it to hold only finite numbers."""
         return False
@@ -166,13 +171,20 @@ class _Derived(Source):
         self._index = parent._index if rows is None else parent.index[rows]
         self.names, self.n = parent.names, parent.n if rows is None else len(rows)
 
+    @property
+    def lengths(self) -> set[int]:
+        return {self.n} | self._parent.lengths
+
     def aligned(self, values: Any, what: str) -> pd.Series:
         """As for the parent, whose rows an argument may still be given for."""
-        if self._rows is not None and length_of(values) == self._parent.n:
-            labelled = isinstance(values, pd.Series | pd.DataFrame)
-            if not labelled or values.index.equals(self._parent.index):
-                return self._parent.aligned(values, what).iloc[self._rows]
-        return super().aligned(values, what)
+        parent, length = self._parent, length_of(values)
+        if length not in parent.lengths:
+            return super().aligned(values, what)
+        labelled = isinstance(values, pd.Series | pd.DataFrame) and self._index is not None
+        if labelled and length == parent.n and not values.index.equals(parent.index):
+            return super().aligned(values, what)
+        column = parent.aligned(values, what)
+        return column if self._rows is None else column.iloc[self._rows]
 
     def sealed(self) -> tuple[Seal, ...]:
         return self._parent.sealed()

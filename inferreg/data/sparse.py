@@ -60,20 +60,32 @@ class SparseBlock(Block):
 def from_sparse(endog: Any, exog: Any, request: Request) -> MemoryDesign:
     """Take a response and a sparse design. No intercept is added, and nothing is made dense."""
     table, numbers = _read(exog)
-    design = from_arrays(endog, numbers, request)
-    constant = _constant(table if design.kept is None else table[design.kept])
+    return _widened(table, stored_rounding(exog.dtype), from_arrays(endog, numbers, request))
+
+
+def _widened(table: Any, rounding: float, design: MemoryDesign) -> MemoryDesign:
+    """A design whose one column numbers the table's rows, with the table's columns in its place."""
+    used = table
+    if design.rows.n < table.shape[0]:
+        used = table[design.rows.collect("A sparse fit").values[0][0].astype(np.intp)]
+    constant = _constant(used)
     names = [f"x{j + 1}" for j in range(table.shape[1] - (constant is not None))]
     if constant is not None:
         names.insert(np.flatnonzero(constant)[0], "const")
     coding = Coding(tuple(names), (), ColumnTerms(tuple(names)), constant)
-    if (rounding := stored_rounding(exog.dtype)) and (table.data % 1).any():
+    if rounding and (used.data % 1).any():
         coding = replace(coding, rounding=np.full(len(names), rounding))
     shift = np.zeros(table.shape[1])
     return replace(
         design,
         schema=replace(design.schema, coding=coding, shift=shift),
         memory=design.memory.mapped(partial(SparseBlock.of, table, coding, shift)),
+        remake=partial(_remade, table, rounding, design.remake),
     )
+
+
+def _remade(table: Any, rounding: float, remake: Any, *part: Any) -> MemoryDesign:
+    return _widened(table, rounding, remake(*part))
 
 
 def encode_sparse(schema: Schema, exog: Any, offset: Any, exposure: Any) -> Encoded:

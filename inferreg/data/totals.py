@@ -1,12 +1,16 @@
 """Refuse a spreadsheet's row of totals, which would decide a fit by itself."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from inferreg.data.source import Source
 from inferreg.errors import DataError, listing
+from inferreg.formula.values import as_floats, kind_of
+from inferreg.formula.variable import Variable
 from inferreg.records import Array
 
 MOST_COLUMNS = 8
@@ -56,6 +60,40 @@ class Totals(NamedTuple):
                     f"{listing(summed)} over the other rows, and would decide the fit. Drop it; "
                     "if it is an observation after all, move it among the others."
                 )
+
+
+def summands(variables: Iterable[Variable], source: Source) -> dict[Any, Array]:
+    """The first few numeric columns that some variables read."""
+    names = dict.fromkeys(name for each in variables for name in each.columns)
+    found = {}
+    for name in islice(names, MOST_COLUMNS):
+        column = source.column(name)
+        if kind_of(column) == "number":
+            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
+            found[name] = column.values if plain else as_floats(column)
+    return found
+
+
+def may_hold_totals(columns: Iterable[Array], groups: Array, ends: Array) -> Array:
+    """Which groups `check_totals` might refuse, given the positions of their first and last rows.
+
+    It bounds `_coincidence` from below, for all the groups at once.
+    """
+    chances = np.ones(ends.shape)
+    for column in columns:
+        values = column[ends].astype(float)
+        sums = np.bincount(groups, column, ends.shape[1])
+        if np.isnan(sums).any():
+            column = np.nan_to_num(column)
+            sums = np.bincount(groups, column, ends.shape[1])
+        miss, size = np.abs(sums[: ends.shape[1]] - 2 * values), np.abs(values)
+        if (near := miss < size / 10).any():
+            others, largest = np.abs(column, dtype=float), np.zeros(len(sums))
+            others[ends] = 0
+            np.maximum.at(largest, groups, others)
+            chance, share = miss[near] / size[near], largest[near.nonzero()[1]] / size[near]
+            chances[near] *= np.where(share < 0.9, chance * share**4, np.maximum(chance, 5e-4))
+    return chances.min(axis=0) < _COINCIDENCE
 
 
 def check_totals(columns: Mapping[Any, Array], kept: Array | None, index: Any) -> None:

@@ -97,7 +97,15 @@ class Variable:
     @cached_property
     def plain(self) -> bool:
         """Whether it calls only built-ins and NumPy's element-wise functions."""
-        return not (self.panel or any(map(callable, self.captured.values()))) and all(
+        return not self.panel and self._calls_plainly()
+
+    @property
+    def row_by_row(self) -> bool:
+        """Whether it is sure to learn nothing, and to read no other rows but by a panel's lags."""
+        return not self.state and self._calls_plainly()
+
+    def _calls_plainly(self) -> bool:
+        return not any(map(callable, self.captured.values())) and all(
             _is_plain(node, self.columns) for node in ast.walk(self.expression.tree)
         )
 

@@ -18,12 +18,12 @@ from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.data.build import from_arrays, from_formula
 from inferreg.data.dask import is_dask
 from inferreg.data.design import Design, MissingGroups, Request
-from inferreg.data.model_data import ModelData
 from inferreg.data.notes import dropped_notes
 from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.dialects import from_two_parts
+from inferreg.models.by_group import Divisible
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 
@@ -53,7 +53,7 @@ def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-class Model(ModelData):
+class Model(Divisible):
     """A model and its data, ready to fit.
 
     A subclass writes `fit`. One with arguments of its own spells out both constructors, which
@@ -68,8 +68,6 @@ class Model(ModelData):
 
     smooths: ClassVar[bool] = False
     """Whether the formula may hold penalised smooths."""
-
-    _drops_missing = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -161,7 +159,7 @@ class Model(ModelData):
             refuse_smooths(design.schema.every_variable)
         if not design.schema.coding.names and not design.schema.absorbed:
             raise FormulaError("The model has no columns. Add a predictor or an intercept.")
-        self.design = design
+        super()._adopt(design)
 
     def on_rows(self, positions: Array) -> Self:
         """The same model on some of its rows, with levels and transforms learnt from those.

@@ -80,12 +80,15 @@ class Case:
         """This model with given weights or a given covariance, which the cross would vary."""
         return self.but(name, crossed=False, **changes)
 
-    def run(self, data=None, extra="", fit=None, **options):
-        """Fit to `data`, with an `extra` term after the others."""
+    def model(self, data=None, extra="", **options):
+        """The model of `data`, with an `extra` term after the others."""
         terms, bar, absorbed = self.terms.partition("|")
         formula = f"{self.response} ~ {terms}{extra and ' + ' + extra} {bar}{absorbed}".strip()
-        model = self.make(formula, table() if data is None else data, **self.options | options)
-        return model.fit(**self.fit | (fit or {}))
+        return self.make(formula, table() if data is None else data, **self.options | options)
+
+    def run(self, data=None, extra="", fit=None, **options):
+        """Fit that model."""
+        return self.model(data, extra, **options).fit(**self.fit | (fit or {}))
 
 
 def all_cases():

@@ -27,12 +27,13 @@ from inferreg.data.design import Design, Request, check_groups
 from inferreg.data.layout import Key, Layout, Scope
 from inferreg.data.rows import MemoryRows, add
 from inferreg.data.sample import Sample, Values, argument_fields
-from inferreg.data.sampling import coded_census, rescaled, take_census
+from inferreg.data.sampling import ROWS, coded_census, rescaled, take_census
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
+from inferreg.data.split import Split, cells_of
 from inferreg.errors import DataError, check_choice, listing
 from inferreg.formula.namespace import caller_scope
-from inferreg.formula.values import as_labels
+from inferreg.formula.values import Labels, as_labels
 from inferreg.formula.variable import unknown_column
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array
@@ -131,11 +132,28 @@ class DaskDesign(Design):
 
     def _grouped_by(self, data: Any, column: Any) -> "DaskDesign":
         """The design made anew from the rows that have a group in this column."""
+        return self._where(data, [column], _has_group)
+
+    def _where(self, data: Any, columns: list[Any], test: Callable[..., Array]) -> "DaskDesign":
+        """The design made anew from the rows whose labels in some columns pass a `test`."""
         subset = self.lazy.route.reader.reader.request.subset
-        names = [column] if subset in (None, column) else [column, subset]
-        known = data[names].map_partitions(_has_group, column, subset, meta=(None, bool))
-        request = replace(self.request, subset=known)
+        names = list(dict.fromkeys([*columns, *filter(None, [subset])]))
+        chosen = data[names].map_partitions(_passing, test, columns, subset, meta=(None, bool))
+        request = replace(self.request, subset=chosen)
         return from_dask(str(self.schema.formula), self.data, request, lambda: self.schema.captured)
+
+    def split(self, specs: dict[str, Any], domains: bool) -> Split:
+        data, columns = with_columns(self.data, {f"the group {k!r}": v for k, v in specs.items()})
+        names, subset = list(columns.values()), self.lazy.route.reader.reader.request.subset
+        partitions = Partitions(data, [*names, *filter(None, [subset])])
+        cells = pd.concat(partitions.reduce(partial(_cells, names, subset), add), ignore_index=True)
+        codes, keys = cells_of(Source(cells), dict(zip(specs, names, strict=True)))
+        n_ungrouped = int(cells[ROWS][codes < 0].sum())
+        return Split(keys, n_ungrouped, partial(self._on_cell, data, names, keys))
+
+    def _on_cell(self, data: Any, columns: list[Any], keys: pd.Index, i: int) -> "DaskDesign":
+        key = keys[i] if keys.nlevels > 1 else (keys[i],)
+        return self._where(data, columns, partial(_in_cell, key))
 
 
 def _census(
@@ -144,9 +162,26 @@ def _census(
     return [take_census(Source(frame), columns, *weights)] if len(frame) else []
 
 
-def _has_group(frame: pd.DataFrame, column: Any, subset: Any) -> pd.Series:
-    known = pd.Series(as_labels(Source(frame).column(column)).codes >= 0, frame.index)
-    return known if subset is None else known & frame[subset].to_numpy(bool, na_value=False)
+def _passing(
+    frame: pd.DataFrame, test: Callable[..., Array], columns: list[Any], subset: Any
+) -> pd.Series:
+    labels = [as_labels(Source(frame).column(name)) for name in columns]
+    passed = pd.Series(test(labels), frame.index)
+    return passed if subset is None else passed & frame[subset].to_numpy(bool, na_value=False)
+
+
+def _has_group(labels: list[Labels]) -> Array:
+    return labels[0].codes >= 0
+
+
+def _in_cell(key: tuple[Any, ...], labels: list[Labels]) -> Array:
+    pairs = zip(labels, key, strict=True)
+    return np.all([each.recoded((level,))[0] == 0 for each, level in pairs], axis=0)
+
+
+def _cells(columns: list[Any], subset: Any, number: int, frame: pd.DataFrame) -> list[pd.DataFrame]:
+    source = Source(frame) if subset is None else Source(frame).subset(subset)
+    return [take_census(source, {name: name for name in columns}, None, None)] if source.n else []
 
 
 class _Groups(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -145,6 +145,11 @@ class ConditionalLogit(LikelihoodModel[ConditionalLogitResults]):
         self.n_strata_dropped += idle
         schema = replace(design.schema, absorbed=(), effects=(), notes=notes)
         super()._adopt(replace(design, schema=schema))
+
+    def _apart(self, design: Design) -> Self:
+        model = super()._apart(design)
+        model.n_strata_dropped -= self.n_strata_dropped
+        return model
 
     def _maximum(self, start_params: Any, maxiter: int) -> ConditionalFit:
         fit = fit_conditional(self.design.rows, start_params, maxiter)

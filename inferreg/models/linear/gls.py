@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.least_squares import LinearFit
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.source import match_index
+from inferreg.data.split import Split
 from inferreg.errors import DataError, FormulaError, count
 from inferreg.models.linear.model import OLS
 from inferreg.models.linear.whitening import (
@@ -21,6 +23,7 @@ from inferreg.models.linear.whitening import (
     generalised_least_squares,
 )
 from inferreg.records import Array
+from inferreg.results.grouped import Batch
 
 if TYPE_CHECKING:
     from inferreg.models.penalised.results import PenalisedResults
@@ -139,6 +142,9 @@ class GLS(OLS):
         every = np.zeros((len(columns), design.source.n))
         every[:, slice(None) if design.kept is None else design.kept] = columns
         self.design = replace(design, memory=design.memory.with_extras({WHITENED: every}))
+
+    def _fit_together(self, split: Split, options: Mapping[str, Any]) -> Batch | None:
+        return super()._fit_together(split, options) if self._matrix is None else None
 
     def _on_rows_used(self, design: MemoryDesign) -> Array:
         matrix, n = self._matrix, design.rows.n

@@ -19,7 +19,9 @@ from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
 
 if TYPE_CHECKING:
+    from inferreg.data.split import Split
     from inferreg.models.penalised.results import PenalisedResults
+    from inferreg.results.grouped import Batch
 
 
 def solver_for(schema: Schema) -> Callable[[Rows], LinearFit]:
@@ -96,6 +98,11 @@ class OLS(Model):
 
     def _solve(self) -> LinearFit:
         return solver_for(self.schema)(self.design.rows)
+
+    def _fit_together(self, split: Split, options: Mapping[str, Any]) -> Batch | None:
+        from inferreg.models.linear.batched import fit_together
+
+        return fit_together(self.design, split, **options)
 
     def fit_regularized(
         self,
