@@ -23,6 +23,9 @@ from inferreg.results.grouped import Batch
 _MOST_COLUMNS, _MOST_NUMBERS = 64, 250_000
 """Past these, a group's own fit is as quick."""
 
+_COPIES = 3
+"""How many arrays of a stack's size must fit in the cache."""
+
 _ONE_ROUND, _TWO_ROUNDS = 1e3, 1e8
 """The variance inflation up to which so many rounds of orthogonalising keep twelve digits."""
 
@@ -54,7 +57,8 @@ def fit_together(
     wanted &= ~_with_totals(design, block, split.codes, len(sizes))
     if not len(rows := np.flatnonzero(wanted[codes])):
         return None
-    stacks = (np.where(each < 0, -1, rows[each]) for each in cluster_batches(codes[rows], width))
+    places = np.append(rows, -1)
+    stacks = (places[each] for each in cluster_batches(codes[rows], _COPIES * width))
     solved = parallel_map(partial(_solve, block, kind), progress(stacks, "Fitting groups"))
     first, params, errors, nobs = map(np.concatenate, zip(*solved, strict=True))
     df = nobs - len(block.shift) if use_t is None or use_t else np.full(len(nobs), np.inf)
@@ -91,13 +95,15 @@ def _solve(whole: Block, kind: str, stack: Array) -> tuple[Array, Array, Array, 
     y = block.target.reshape(stack.shape)[:, None]
     weights = (block.row_weights.reshape(stack.shape) * filled)[:, None]
     copies = filled if block.counts is None else block.counts.reshape(stack.shape) * filled
-    nobs, total = copies.sum(axis=1), weights.sum(axis=2, keepdims=True)
+    nobs, total, roots = copies.sum(axis=1), weights.sum(axis=2, keepdims=True), np.sqrt(weights)
 
     with np.errstate(all="ignore"):
         shift, y_shift = (each @ weights.mT / total for each in (x, y))
         shift[:, slice(None) if constant is None else constant != 0] = 0
         y_shift *= constant is not None
-        x, y = ((x - shift) * np.sqrt(weights), (y - y_shift) * np.sqrt(weights))
+        for values, centre in ((x, shift), (y, y_shift)):
+            values -= centre
+            values *= roots
         gram = x @ x.mT
         root, squares = _inverse_root(gram), gram.diagonal(axis1=1, axis2=2)
         inflation = (np.vecdot(root, root) * squares).max(axis=1)
