@@ -46,6 +46,7 @@ nav:
       - guide/curves.md
       - guide/selection.md
       - guide/by-group.md
+      - guide/scikit-learn.md
       - guide/diagnostics.md
       - guide/plots.md
       - guide/tables.md

@@ -2,7 +2,9 @@
 
 import builtins
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -90,8 +92,23 @@ def meant_by(name: str) -> str | None:
     return _R_SPELLINGS.get(name) or nearest(name, BUILT_IN)
 
 
+_given: ContextVar[Mapping[str, Any] | None] = ContextVar("scope", default=None)
+
+
+@contextmanager
+def in_scope(names: Mapping[str, Any]) -> Iterator[None]:
+    """Make `names` stand for the caller's variables, where another library is the caller."""
+    token = _given.set(ChainMap(dict(names), vars(builtins)))
+    try:
+        yield
+    finally:
+        _given.reset(token)
+
+
 def caller_scope() -> Mapping[str, Any]:
     """The variables of the user's code that called into this package."""
+    if (given := _given.get()) is not None:
+        return given
     frame, _ = user_frame()
     return ChainMap(frame.f_locals, frame.f_globals, frame.f_builtins)
 

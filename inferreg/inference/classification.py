@@ -44,6 +44,20 @@ def decide(costs: Array | None, probabilities: Array) -> Array:
     return np.dot(probabilities, costs).argmin(axis=1)
 
 
+def by_class(means: Array) -> Array:
+    """Probabilities with a column for each class, though of two only the event's is predicted."""
+    return means if means.ndim == 2 else np.column_stack([1 - means, means])
+
+
+def decided_labels(labels: Array, probabilities: Array, costs: Array | None = None) -> Array:
+    """The label that `decide` chooses for each row, and NaN for one with no probabilities."""
+    chosen = labels[decide(costs, probabilities)]
+    if (unknown := np.isnan(probabilities[:, 0])).any():
+        chosen = chosen.astype(float if chosen.dtype.kind in "iuf" else object)
+        chosen[unknown] = np.nan
+    return chosen
+
+
 def confusion(decisions: Array, outcomes: Array) -> Array:
     """The weight of each true class (row) given each decision, from the rows' weights by class."""
     return np.array([np.bincount(decisions, each, outcomes.shape[1]) for each in outcomes.T])

@@ -15,7 +15,15 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
 from inferreg.errors import DataError, InferregError, NotApplicable, check_fraction
-from inferreg.inference.classification import ROC, confusion, cost_matrix, decide, roc_curve
+from inferreg.inference.classification import (
+    ROC,
+    by_class,
+    confusion,
+    cost_matrix,
+    decide,
+    decided_labels,
+    roc_curve,
+)
 from inferreg.records import Array
 from inferreg.results.lazy import lazy_on_dask
 
@@ -104,12 +112,8 @@ class Classifier(_Results):
         if exog is None:
             return self._per_row(partial(_chosen, self.fit, matrix, labels))
         predicted = self.predict(exog, transform, offset=offset, exposure=exposure)
-        probabilities = _by_class(np.asarray(predicted))
-        labels = labels[decide(matrix, probabilities)]
-        if (unknown := np.isnan(probabilities[:, 0])).any():
-            labels = labels.astype(float if labels.dtype.kind in "iuf" else object)
-            labels[unknown] = np.nan
-        return label(labels, getattr(predicted, "index", None))
+        chosen = decided_labels(labels, by_class(np.asarray(predicted)), matrix)
+        return label(chosen, getattr(predicted, "index", None))
 
     @requires("classes")
     def pred_table(
@@ -200,12 +204,8 @@ class Classifier(_Results):
         return self.schema.encode(data, response=True).rows
 
 
-def _by_class(means: Array) -> Array:
-    return means if means.ndim == 2 else np.column_stack([1 - means, means])
-
-
 def _decisions(fit: Fit, costs: Array | None, block: Block) -> Array:
-    return decide(costs, _by_class(fit.predict(block)))
+    return decide(costs, by_class(fit.predict(block)))
 
 
 def _chosen(fit: Fit, costs: Array | None, labels: Array, block: Block) -> Array:
