@@ -62,6 +62,12 @@ def _shaped(array: Array | None, *shape: int | None, finite: bool = True) -> boo
     return fits and array.dtype.kind == "f" and (not finite or bool(np.isfinite(array).all()))
 
 
+def invertible(root: Array) -> bool:
+    """Whether a square matrix is, whatever the units of its rows."""
+    scales = np.abs(root).max(axis=1, initial=0, keepdims=True)
+    return bool(scales.all() and np.linalg.slogdet(root / scales).sign)
+
+
 def _indexes(array: Array, size: int, least: int = 0) -> Any:
     return array.ndim == 1 and array.dtype.kind == "i" and ((least <= array) & (array < size)).all()
 
@@ -117,6 +123,8 @@ def _(schema: Schema) -> None:
         return
     require(sum(piece.width for piece in schema.coding.pieces) == len(schema.shift), "columns")
     require(all(isinstance(name, str) for name in schema.coding.names), "names")
+    for term in schema.coding.terms:
+        require(term.name == (":".join(term.factors) or "Intercept"), "terms")
     for piece in schema.coding.pieces:
         for position, contrast in zip(piece.variables, piece.contrasts, strict=True):
             require(0 <= position < len(schema.variables), "variable")
@@ -219,6 +227,7 @@ def _check_effects(effects: Absorption, fit: Fit, schema: Schema) -> None:
 
 def _check_covariance(covariance: Covariance, fit: Fit) -> None:
     factor, rank = np.asarray(covariance.factor), fit.rank
-    require(np.linalg.slogdet(fit.root[~fit.aliased]).sign, "root")
+    for each in (fit, fit.columns):
+        require(_shaped(each.root, None, None) and invertible(each.root[~each.aliased]), "root")
     require(not factor.ndim or _shaped(factor, rank, None, finite=False), "covariance")
     require(_shaped(covariance.unknown, rank, None) and covariance.df >= 0, "covariance")

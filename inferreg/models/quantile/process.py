@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from inferreg.arguments import Labelled, NewRows, PerRow
+from inferreg.arguments import Labelled, Names, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
@@ -189,7 +189,7 @@ class QuantileProcess(Results):
         """The joint covariance, with a row and a column for each quantile and coefficient."""
         return self._by_pair(self._joint.cov_factor @ self._joint.cov_factor.T, square=True)
 
-    def test_equal_slopes(self, names: Any = None) -> JointTest:
+    def test_equal_slopes(self, names: Names | None = None) -> JointTest:
         """The F test that slopes are the same at every quantile, as they are if spread is equal.
 
         Parameters
@@ -327,11 +327,12 @@ class QuantileProcess(Results):
         return [*super()._notes(), *errors, *uniqueness_notes(self._fits)]
 
     def _consistent(self) -> bool:
-        fit, shapes = self.fit, {np.shape(each.covariance.factor)[:1] for each in self.results}
-        same = [each.q for each in self.results] == fit.quantiles.tolist() and shapes == {
-            (fit.rank,)
-        }
-        return same and fit.thetas.shape == fit.estimates.shape == (len(fit.theta), len(self))
+        fit, shapes = self.fit, {np.shape(each.covariance.factor) for each in self.results}
+        return (
+            [each.q for each in self.results] == fit.quantiles.tolist()
+            and [shape[:1] for shape in shapes] == [(fit.rank,)]
+            and fit.thetas.shape == fit.estimates.shape == (len(fit.theta), len(self))
+        )
 
     def _with_errors(self, job: str) -> Any:
         raise FitError(f"{job} needs one fit with standard errors. Use res[q] for one quantile.")
