@@ -99,10 +99,10 @@ from .results.anova import anova_lm as anova_lm
 from .results.base import Results as Results
 from .results.grouped import GroupedResults as GroupedResults
 from .results.inferential import InferentialResults as InferentialResults
+from .results.loading import load as load
 from .robust import norms as norms
 from .selection.bias_variance import bias_variance as bias_variance
 from .selection.cross_validation import cross_validate as cross_validate
-from .storage.archive import load as load
 from .tables.side_by_side import summary_col as summary_col
 
 __version__: str

@@ -1,7 +1,7 @@
 """The types of what users pass and get back."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from narwhals.typing import IntoFrame
+    from scipy.stats._multivariate import multi_rv_frozen
+    from scipy.stats.distributions import rv_frozen
 
 Data: TypeAlias = "pd.DataFrame | IntoFrame | Mapping[str, Any]"
 """A pandas, Polars or Dask frame, an Arrow table, or a dict of columns."""
@@ -38,6 +40,10 @@ Clusters: TypeAlias = "PerRow | pd.DataFrame | Sequence[PerRow]"
 Hypotheses: TypeAlias = "str | Sequence[str] | ArrayLike | tuple[ArrayLike, ArrayLike] | None"
 """Rβ = q as text, as a matrix R, or as a pair (R, q)."""
 
+Names: TypeAlias = str | int | Sequence[str | int]
+"""One coefficient, column or term, or a list of them: by name, or by position."""
+Distribution: TypeAlias = "rv_frozen | multi_rv_frozen"
+"""One of SciPy's frozen distributions, of one variable or of several."""
 Seed: TypeAlias = "int | np.random.Generator | None"
 """What decides random draws."""
 
@@ -49,3 +55,15 @@ Drawn: TypeAlias = "Axes | Array"
 
 Picture: TypeAlias = "Figure"
 """Matplotlib's figure that was drawn on."""
+
+
+class SearchOptions(TypedDict, total=False):
+    """What statsmodels scripts pass to steer a penalised search, and an exact solver ignores."""
+
+    start_params: ArrayLike | None
+    maxiter: int
+    cnvrg_tol: float
+    zero_tol: float
+    check_step: bool
+    opt_method: str
+    disp: bool

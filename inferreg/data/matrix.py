@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from inferreg.arguments import Labelled
+from inferreg.arguments import Data, Labelled
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
 from inferreg.errors import DataError, check_choice, count, listing
@@ -119,7 +120,9 @@ def _default_names(names: Sequence[Any]) -> bool:
     return rest in ([f"x{j + 1}" for j in range(len(rest))], list(range(len(rest))))
 
 
-def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") -> Labelled:
+def add_constant(
+    data: "Data | ArrayLike", prepend: bool = True, has_constant: str = "skip"
+) -> Labelled:
     """Add a column of ones, called ``const`` in a frame.
 
     Parameters
@@ -143,24 +146,32 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
            [1., 3.]])
     """
     check_choice("has_constant", has_constant, ("skip", "add", "raise"))
-    if isinstance(data, pd.Series):
-        data = data.to_frame()
-    elif not isinstance(data, pd.DataFrame) and not is_sparse(data):
-        data = (
-            pd.DataFrame(Source(data).columns()) if hasattr(data, "columns") else np.asarray(data)
-        )
-        data = data[:, None] if data.ndim == 1 else data
-    if has_constant != "add" and _has_constant(data, 0 if prepend else -1):
+    table = _two_dimensional(data)
+    if has_constant != "add" and _has_constant(table, 0 if prepend else -1):
         if has_constant == "raise":
             raise DataError("The data already have a constant column. Pass has_constant='add'.")
+        return table
+    if isinstance(table, pd.DataFrame):
+        table = table.copy(deep=False)
+        table.insert(0 if prepend else table.shape[1], "const", 1.0, allow_duplicates=True)
+        return table
+    ones = np.ones((table.shape[0], 1), table.dtype if table.dtype.kind == "f" else float)
+    parts = [ones, table] if prepend else [table, ones]
+    return (
+        sys.modules["scipy.sparse"].hstack(parts, "csr") if is_sparse(table) else np.hstack(parts)
+    )
+
+
+def _two_dimensional(data: Any) -> Any:
+    """The data as a pandas frame, a sparse matrix or an array of columns."""
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if isinstance(data, pd.DataFrame) or is_sparse(data):
         return data
-    if isinstance(data, pd.DataFrame):
-        data = data.copy(deep=False)
-        data.insert(0 if prepend else data.shape[1], "const", 1.0, allow_duplicates=True)
-        return data
-    ones = np.ones((data.shape[0], 1), data.dtype if data.dtype.kind == "f" else float)
-    parts = [ones, data] if prepend else [data, ones]
-    return sys.modules["scipy.sparse"].hstack(parts, "csr") if is_sparse(data) else np.hstack(parts)
+    if hasattr(data, "columns"):
+        return pd.DataFrame(Source(data).columns())
+    array = np.asarray(data)
+    return array[:, None] if array.ndim == 1 else array
 
 
 def _has_constant(data: Any, place: int) -> bool:

@@ -115,7 +115,7 @@ class DurbinWatson(Displayable):
 
 
 def durbin_watson(
-    result: Fitted, alternative: str = "greater", *, order_by: Any = None
+    result: Fitted, alternative: str = "greater", *, order_by: PerRow = None
 ) -> DurbinWatson:
     """The Durbin–Watson test: d = Σ(eₜ − eₜ₋₁)² / Σeₜ², which is near 2 without autocorrelation.
 

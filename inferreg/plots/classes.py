@@ -1,7 +1,7 @@
 """Plots of how well predicted probabilities tell two classes apart, and how true they are."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from inferreg.errors import InferregError
 from inferreg.inference import reference
 from inferreg.inference.classification import ROC
 from inferreg.report import canvas
+from inferreg.results.base import Results
 from inferreg.selection.cross_validation import CrossValidation
+
+Classifiers: TypeAlias = Results | Mapping[Any, Results] | CrossValidation
 
 
 def _curves(results: Any, data: Any, job: str) -> dict[str, ROC]:
@@ -28,7 +31,7 @@ def _curves(results: Any, data: Any, job: str) -> dict[str, ROC]:
     return {str(name): each.roc(data) for name, each in named.items()}
 
 
-def roc(results: Any, data: NewRows = None, *, ax: Canvas = None) -> Drawn:
+def roc(results: Classifiers, data: NewRows = None, *, ax: Canvas = None) -> Drawn:
     """The ROC curve of a binary model, with the area under it.
 
     Parameters
@@ -66,7 +69,12 @@ def roc(results: Any, data: NewRows = None, *, ax: Canvas = None) -> Drawn:
 
 
 def calibration(
-    results: Any, data: NewRows = None, *, bins: int = 10, alpha: float = 0.05, ax: Canvas = None
+    results: Classifiers,
+    data: NewRows = None,
+    *,
+    bins: int = 10,
+    alpha: float = 0.05,
+    ax: Canvas = None,
 ) -> Drawn:
     """The share of events against the mean predicted probability, in bins of about equal size.
 

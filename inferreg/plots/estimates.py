@@ -10,11 +10,12 @@ from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import canvas
-from inferreg.tables.terms import Column, columns_of
+from inferreg.results.base import Results
+from inferreg.tables.terms import Column, Tabulated, columns_of
 
 
 def coefficients(
-    results: Any,
+    results: Tabulated,
     names: Sequence[Any] | None = None,
     *,
     alpha: float = 0.05,
@@ -48,13 +49,7 @@ def coefficients(
     >>> ir.plots.coefficients(res).get_xlabel()
     'Coefficient, with its 95% interval'
     """
-    columns = columns_of(
-        list(results.values()) if isinstance(results, Mapping) else results,
-        "plots.coefficients",
-        alpha,
-        exponentiate,
-        method,
-    )
+    columns = columns_of(results, "plots.coefficients", alpha, exponentiate, method)
     ratios = columns[0].ratios
     if any(each.ratios != ratios for each in columns):
         raise InferregError(
@@ -111,7 +106,7 @@ def legend_labels(results: Any, columns: Sequence[Column]) -> list[str]:
 
 
 def distribution(
-    result: Any, name: Hashable = None, *, alpha: float = 0.05, ax: Canvas = None
+    result: Results, name: Hashable = None, *, alpha: float = 0.05, ax: Canvas = None
 ) -> Drawn:
     """The density of `res.distribution(name)`, with the confidence interval shaded.
 
@@ -158,7 +153,7 @@ def distribution(
 
 
 def ellipse(
-    result: Any, a: Hashable, b: Hashable, alpha: float = 0.05, *, ax: Canvas = None
+    result: Results, a: Hashable, b: Hashable, alpha: float = 0.05, *, ax: Canvas = None
 ) -> Drawn:
     """The joint confidence region of two coefficients, and the box of their separate intervals.
 

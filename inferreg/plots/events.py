@@ -1,6 +1,5 @@
 """The plot of an event study."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from inferreg.errors import InferregError, listing
 from inferreg.formula.indicators import spelt, subject
 from inferreg.plots.estimates import legend_labels
 from inferreg.report import canvas
-from inferreg.tables.terms import Column, columns_of
+from inferreg.tables.terms import Column, Tabulated, columns_of
 
 
 def event_study(
-    results: Any, term: str | None = None, *, alpha: float = 0.05, ax: Canvas = None
+    results: Tabulated, term: str | None = None, *, alpha: float = 0.05, ax: Canvas = None
 ) -> Drawn:
     """The coefficients of ``i(period, ...)`` against the period, with the reference at zero.
 
@@ -42,8 +41,7 @@ def event_study(
     >>> ir.plots.event_study(ir.ols("y ~ i(period, ref=-1)", data).fit()).get_xlabel()
     'period'
     """
-    listed = list(results.values()) if isinstance(results, Mapping) else results
-    columns = columns_of(listed, "plots.event_study", alpha)
+    columns = columns_of(results, "plots.event_study", alpha)
     names, paths = zip(*(_path(column, term) for column in columns), strict=True)
     periods = pd.Index(list(dict.fromkeys(period for path in paths for period in path.index)))
     numeric = periods.dtype.kind in "iuf"

@@ -1,6 +1,6 @@
 """The plot of what models predict, against one predictor."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import starmap
@@ -19,6 +19,7 @@ from inferreg.inference.hypotheses.restrictions import position
 from inferreg.plots.predictors import Axis, new_rows, predictors, typical
 from inferreg.records import Array
 from inferreg.report import canvas
+from inferreg.results.base import Results
 
 _BINS = 20
 _FEW_VALUES, _MOST_GROUPS = 5, 28
@@ -50,8 +51,8 @@ class _Curve:
 
 
 def fit(
-    result: Any,
-    x: Any = None,
+    result: Results | Sequence[Results] | Mapping[Any, Results],
+    x: str | int | None = None,
     *,
     by: str | None = None,
     at: Mapping[Any, Any] | None = None,

@@ -1,9 +1,10 @@
 """Plots of adjusted means."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from inferreg.arguments import Canvas, Drawn
 from inferreg.diagnostics.fitted import with_errors
@@ -14,15 +15,19 @@ from inferreg.report import canvas
 from inferreg.results.base import Results
 
 _FEWEST_ON_A_CURVE = 9
+_DEFAULTS = "data", "response"
 
 
 def means(
     result: Means | Results,
-    variables: Any = None,
+    variables: str | Sequence[str] | Mapping[str, ArrayLike] | None = None,
     *,
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, ArrayLike] | None = None,
+    over: str = "data",
+    scale: str = "response",
     alpha: float = 0.05,
     ax: Canvas = None,
-    **options: Any,
 ) -> Drawn:
     """Adjusted means with their intervals, against the first variable.
 
@@ -33,7 +38,7 @@ def means(
     ----------
     result
         What a result's `means` gave; or the result itself.
-    variables, options
+    variables, by, at, over, scale
         With a result, the arguments of its `means`.
     alpha, ax
         One less the intervals' level, and the axes to draw on.
@@ -54,8 +59,10 @@ def means(
             "plots.means takes a result or its means. For contrasts, use plots.coefficients."
         )
     if isinstance(result, Results):
-        result = with_errors(result, "plots.means").means(variables, **options)
-    elif variables is not None or options:
+        result = with_errors(result, "plots.means").means(
+            variables, by=by, at=at, over=over, scale=scale
+        )
+    elif any(each is not None for each in (variables, by, at)) or (over, scale) != _DEFAULTS:
         raise InferregError("These means are already found. Give their options to res.means.")
     assert isinstance(result, Means)
     labels, limits = result.labels, result.conf_int(alpha)

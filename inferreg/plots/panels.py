@@ -13,12 +13,13 @@ from inferreg.errors import FitError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.records import Array
 from inferreg.report import canvas
+from inferreg.results.base import Results
 
 _QUANTILES = 600
 _BINS = 60
 
 
-def residuals(result: Any) -> Array:
+def residuals(result: Results) -> Array:
     """The four residual panels of least squares, a curve or a GLM, as a 2 × 2 array of axes.
 
     They show the residuals against the fit, a normal Q–Q plot, the spread against the fit, and
@@ -116,7 +117,7 @@ def _cook_contours(ax: Any, rank: float) -> None:
     ax.set(xlim=(0, right), ylim=(bottom, top))
 
 
-def added_variable(result: Any, name: Hashable = None, *, ax: Canvas = None) -> Drawn:
+def added_variable(result: Results, name: Hashable = None, *, ax: Canvas = None) -> Drawn:
     """The response against one column, after both are regressed on all the others.
 
     The slope of the line is the column's coefficient, and the points show which rows decide it.

@@ -11,13 +11,13 @@ from inferreg.selection.bias_variance import BiasVariance
 
 
 @runtime_checkable
-class _Choice(Protocol):
+class Choice(Protocol):
     """The outcome of a choice among models."""
 
     def _draw_losses(self, ax: Any) -> Any: ...
 
 
-def cv(source: Any, *, ax: Canvas = None) -> Drawn:
+def cv(source: Choice, *, ax: Canvas = None) -> Drawn:
     """The out-of-sample loss of each choice, with one standard error either side, and the best.
 
     Parameters
@@ -39,7 +39,7 @@ def cv(source: Any, *, ax: Canvas = None) -> Drawn:
     >>> ir.plots.cv(found).get_xlabel()
     'Degree'
     """
-    if not isinstance(source, _Choice):
+    if not isinstance(source, Choice):
         raise TypeError(
             "plots.cv takes a cross-validated penalised fit, or the result of select_degree or "
             "cross_validate."
@@ -47,7 +47,7 @@ def cv(source: Any, *, ax: Canvas = None) -> Drawn:
     return source._draw_losses(ax)
 
 
-def bias_variance(decomposition: Any, *, ax: Canvas = None) -> Drawn:
+def bias_variance(decomposition: BiasVariance, *, ax: Canvas = None) -> Drawn:
     """Squared bias, variance, noise and their sum, for each procedure that was simulated.
 
     Procedures labelled by numbers, such as degrees, are joined by lines; others are stacked bars.

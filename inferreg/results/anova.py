@@ -1,17 +1,17 @@
 """The analysis of variance or deviance, for whichever kind of result is given."""
 
 from itertools import pairwise
-from typing import Any
 
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference.frames import ReportFrame
+from inferreg.results.base import Results
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
 
 def anova_lm(
-    *results: Any,
+    *results: Results,
     typ: int | str = 1,
     test: str | None = None,
     scale: float | None = None,
@@ -48,20 +48,20 @@ def anova_lm(
     check_choice("typ", typ, _TYPES)
     if not results:
         raise InferregError("anova_lm takes fitted models, as in anova_lm(res, typ=2).")
-    results = tuple(with_errors(each, "anova_lm") for each in results)
+    fitted = tuple(with_errors(each, "anova_lm") for each in results)
     options = {"test": test, "scale": scale, "robust": robust}
     given = {name: value for name, value in options.items() if value is not None}
-    first, *others = results
+    first, *others = fitted
     if not others:
         return first._anova(_TYPES[typ], **given)
     if _TYPES[typ] != 1 or robust is not None:
         raise InferregError(
             "typ= and robust= are for the terms of one model. Pass only that model."
         )
-    if not any(each._comparison(results) for each in results):
-        results = tuple(each._most_general() for each in results)
-    if not (compare := next(filter(None, (each._comparison(results) for each in results)), None)):
+    if not any(each._comparison(fitted) for each in fitted):
+        fitted = tuple(each._most_general() for each in fitted)
+    if not (compare := next(filter(None, (each._comparison(fitted) for each in fitted)), None)):
         raise InferregError("These models are of different kinds, so they cannot be compared.")
-    for one, other in pairwise(results):
+    for one, other in pairwise(fitted):
         one._check_nested(other)
     return compare(**given)

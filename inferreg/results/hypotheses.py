@@ -9,6 +9,7 @@ import numpy as np
 
 from inferreg.arguments import Hypotheses
 from inferreg.errors import FitError
+from inferreg.families.glm import Family
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import restrictions
 from inferreg.inference.hypotheses.significance import JointTest
@@ -170,6 +171,15 @@ class HypothesisTests(_Results):
     def _compare(self, others: Sequence[Any], *args: Any, **options: Any) -> Any:
         """That for this model and others of its kind, which are nested."""
         raise FitError(_NO_ANOVA)
+
+    @property
+    def _conditional_family(self) -> Family | None:
+        """The distribution of a row given its linear predictor and any random effects.
+
+        It is None unless the fit maximises that likelihood, with no penalty or absorbed effects.
+        A mixed model is tested against those results that have its own.
+        """
+        return None
 
     def _comparison(self, results: Sequence[Any]) -> Callable[..., Any] | None:
         """What gives that table for some results, of which this is one; None if it cannot."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Labelled
+from inferreg.arguments import Distribution, Labelled
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.schema import label
@@ -159,7 +159,7 @@ class StandardErrors(_Results):
 
     def distribution(
         self, name: Hashable | list[Hashable] = None, *, sigma: float | None = None
-    ) -> Any:
+    ) -> Distribution:
         """The coefficients' distribution as a frozen SciPy object, centred on the estimate.
 
         Parameters

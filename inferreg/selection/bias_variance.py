@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from inferreg.arguments import Data
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, InferregError, count
@@ -47,22 +49,22 @@ class BiasVariance(Displayable):
         return self.table[name].copy() if several else float(self.table[name].iloc[0])
 
     @property
-    def bias2(self) -> Any:
+    def bias2(self) -> "float | pd.Series":
         """(E f̂ − f)², less the part of its estimate that is only the simulation's error."""
         return self._part("bias2")
 
     @property
-    def variance(self) -> Any:
+    def variance(self) -> "float | pd.Series":
         """E(f̂ − E f̂)²."""
         return self._part("variance")
 
     @property
-    def noise(self) -> Any:
+    def noise(self) -> "float | pd.Series":
         """σ², which no procedure can remove."""
         return self._part("noise")
 
     @property
-    def mse(self) -> Any:
+    def mse(self) -> "float | pd.Series":
         """`bias2` + `variance` + `noise`."""
         return self._part("mse")
 
@@ -104,12 +106,12 @@ class _Errors:
 def bias_variance(
     fit: Procedure | Mapping[Any, Procedure],
     truth: Callable[[pd.DataFrame], Any],
-    data: Any,
-    sigma: Any = 1.0,
+    data: Data,
+    sigma: float | str | Callable[[pd.DataFrame], ArrayLike] = 1.0,
     reps: int = 200,
     seed: int | None = 0,
     *,
-    at: Any = None,
+    at: "Data | None" = None,
     response: str = "y",
 ) -> BiasVariance:
     """Split a procedure's prediction error: E(y − f̂)² = (E f̂ − f)² + Var f̂ + σ².

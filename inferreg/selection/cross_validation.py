@@ -34,6 +34,8 @@ from inferreg.report import Displayable, Report, Table, canvas
 from inferreg.results.base import Results
 from inferreg.selection.losses import AUC, Loss, RowLoss, discordance, loss_of
 
+Unfitted = Model | tuple[Model, Mapping[str, Any]]
+"""An unfitted model, or a pair of one and the options of its `fit`."""
 Failures = dict[Any, dict[int, InferregError]]
 """By model and fold, why a fit failed."""
 
@@ -165,7 +167,7 @@ class _HeldOut:
 
 
 def cross_validate(
-    models: Any,
+    models: Unfitted | Mapping[Any, Unfitted],
     folds: PerRow = 10,
     groups: PerRow = None,
     seed: int | None = 0,

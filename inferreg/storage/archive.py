@@ -1,9 +1,7 @@
-"""Save a result to a file, and load it."""
+"""Write a result to a file, and read it back."""
 
-import importlib
 import json
 import os
-import pkgutil
 import shutil
 import uuid
 import zipfile
@@ -15,9 +13,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from inferreg.errors import InferregError
 from inferreg.records import Array
-from inferreg.storage.decoder import Decoder, UnknownKind
+from inferreg.storage.decoder import Decoder
 from inferreg.storage.encoder import Encoder
 from inferreg.storage.validation import require
 from inferreg.storage.version1 import Version1
@@ -50,56 +47,12 @@ def save(result: Any, path: str | PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) -> Any:
-    """Open a result that `save` wrote. Neither this nor predicting from it runs code in the file.
-
-    Parameters
-    ----------
-    path
-        The file.
-    functions
-        Your own functions that the formula calls, by name. Only prediction needs them.
-
-    Returns
-    -------
-    The result. It prints, tests and predicts, but has no residuals or other rows of data.
-    """
-    _import_families()
-    with open(path, "rb") as file:
-        try:
-            return _read(file, functions or {})
-        except _NewerFormat as version:
-            raise InferregError(
-                f"{path} has format version {version}, from a newer inferreg; this one reads up to "
-                f"version {VERSION}. Upgrade inferreg."
-            ) from None
-        except UnknownKind as concept:
-            raise InferregError(
-                f"{path} holds a {str(concept)[:60]!r}, which is not known here. Upgrade inferreg; "
-                "for a model of your own, import its module first."
-            ) from None
-        except Exception as error:
-            raise InferregError(
-                f"{path} is not a result saved by inferreg, or it is truncated or damaged. "
-                "Copy or save it again; a pickle opens with pickle.load."
-            ) from error
+class NewerFormat(Exception):
+    """A file has a version of the format that this release does not know."""
 
 
-class _NewerFormat(Exception):
-    pass
-
-
-@cache
-def _import_families() -> None:
-    """Importing a family registers the concepts that it adds to the format."""
-    for module in pkgutil.walk_packages(
-        [str(Path(__file__).parents[1] / "models")], "inferreg.models."
-    ):
-        if module.name.endswith((".model", "results")):
-            importlib.import_module(module.name)
-
-
-def _read(file: IO[bytes], functions: Mapping[str, Any]) -> Any:
+def read(file: IO[bytes], functions: Mapping[str, Any]) -> Any:
+    """The result in an open file, once all that it holds has been checked."""
     archive = zipfile.ZipFile(file)
 
     @cache
@@ -115,7 +68,7 @@ def _read(file: IO[bytes], functions: Mapping[str, Any]) -> Any:
     manifest = json.loads(archive.read(_MANIFEST))
     require(manifest["format"] == FORMAT, "format")
     if manifest["version"] > VERSION:
-        raise _NewerFormat(manifest["version"])
+        raise NewerFormat(manifest["version"])
     result = _DECODERS[manifest["version"]](array, functions).decode(manifest["result"])
     require(callable(result.save), "result")
     with np.errstate(all="ignore"):

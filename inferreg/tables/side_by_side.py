@@ -11,13 +11,13 @@ from inferreg.errors import InferregError, check_choice
 from inferreg.report import Report, Table, fixed, integer, joined, significant
 from inferreg.results.statistics import SHARED, Statistic
 from inferreg.tables.cells import BELOW, Style
-from inferreg.tables.terms import Column, Labels, columns_of, effect_rows, ordered_terms
+from inferreg.tables.terms import Column, Labels, Tabulated, columns_of, effect_rows, ordered_terms
 
 _STARS = (0.1, 0.05, 0.01)
 
 
 def summary_col(
-    results: Any,
+    results: Tabulated,
     float_format: str | None = None,
     model_names: Sequence[str] = (),
     stars: bool | Sequence[float] = False,
@@ -109,7 +109,7 @@ def summary_col(
     """
     check_choice("below", below, BELOW)
     if isinstance(results, Mapping):
-        results, model_names = list(results.values()), _names(model_names) or list(results)
+        model_names = _names(model_names) or list(results)
     columns, labels = (
         columns_of(results, "summary_col", alpha, exponentiate, method),
         Labels(rename),

@@ -1,12 +1,12 @@
 """The columns and terms of a table of several models: which they are, in order, by name."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from operator import is_
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from inferreg.results.statistics import TableColumn, Tabulable
 _CONSTANTS = ("Intercept", "const")
 _SETTING = re.compile(r"(?:^|(?<=, ))([^\s,:()\[\]]+)(?= = |: )")
 """A variable in the name of a mean or a contrast, such as "race = 1" or "race: 2 - 1"."""
+
+
+Tabulated: TypeAlias = Tabulable | Iterable[Tabulable] | Mapping[Any, Tabulable]
+"""A result, or its means or marginal effects; a list of those; or a dict of them by name."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,7 +52,8 @@ def columns_of(
     exponentiate: bool = False,
     method: str | None = None,
 ) -> list[Column]:
-    """The columns that one result, or a list of them, fills. A term has one name in them all."""
+    """The columns that some results fill. A term has one name in them all."""
+    results = list(results.values()) if isinstance(results, Mapping) else results
     single = isinstance(results, Tabulable) or not np.iterable(results)
     if not (results := [results] if single else list(results)):
         raise InferregError(f"{job} needs at least one result.")

@@ -178,7 +178,7 @@ class GAM(Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         *,
-        smoothing: Any = None,
+        smoothing: ArrayLike | Mapping[str, float] | pd.Series | None = None,
         cluster: Clusters = None,
         strata: PerRow = None,
         fpc: PerRow | Sequence[str] = None,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from inferreg.arguments import Labelled
 from inferreg.covariance.base import Covariance
@@ -255,7 +256,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
     def smooth(
         self,
         name: str | None = None,
-        x: Any = None,
+        x: ArrayLike | None = None,
         alpha: float = 0.05,
         points: int = 200,
         *,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from inferreg import families
-from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow, SearchOptions
 from inferreg.core.parameters import Coordinates
 from inferreg.covariance.groups import group_specs
 from inferreg.covariance.specification import Specification
@@ -235,7 +235,9 @@ class GLM(Model):
         method: str = "elastic_net",
         alpha: ArrayLike = 0.0,
         L1_wt: float = 1.0,
-        **options: Any,
+        *,
+        refit: bool = False,
+        **search: Unpack[SearchOptions],
     ) -> PenalisedResults:
         """The elastic net on the per-observation scale, without standardising.
 
@@ -247,9 +249,10 @@ class GLM(Model):
             The strength of the penalty, for all columns or for each. The intercept's is not used.
         L1_wt
             The lasso's share of the penalty.
-        **options
-            ``refit=True`` frees the selected columns of the penalty. statsmodels' options for its
-            search are accepted and not needed.
+        refit
+            Whether to give the selected columns their coefficients without a penalty.
+        **search
+            statsmodels' options for its search, such as `maxiter`, are accepted and not needed.
 
         Returns
         -------
@@ -257,7 +260,7 @@ class GLM(Model):
         """
         from inferreg.models.penalised.model import fit_regularized
 
-        return fit_regularized(self, self.family, method, alpha, L1_wt, **options)
+        return fit_regularized(self, self.family, method, alpha, L1_wt, refit, search)
 
 
 def _dispersion(fit: GLMFit, scale: str | float) -> float:
@@ -308,7 +311,9 @@ class _NamedGLM(GLM):
         method: str | None = None,
         alpha: ArrayLike = 0.0,
         L1_wt: float | None = None,
-        **options: Any,
+        *,
+        refit: bool = False,
+        **search: Unpack[SearchOptions],
     ) -> PenalisedResults:
         """The elastic net, as for `GLM`, if `L1_wt` or ``method="elastic_net"`` is given.
 
@@ -319,19 +324,18 @@ class _NamedGLM(GLM):
         ----------
         method
             "l1" or "elastic_net".
-        alpha, L1_wt, **options
+        alpha, L1_wt, refit, **search
             As for `GLM.fit_regularized`.
 
         Returns
         -------
         The penalised result.
         """
-        options.pop("disp", None)
         if method == "l1" or (method is None and L1_wt is None):
             weight = read_response(self.design, self.family).weight
             method, alpha = None, np.divide(alpha, weight)
         ratio = 1.0 if L1_wt is None else L1_wt
-        return super().fit_regularized(method or "elastic_net", alpha, ratio, **options)
+        return super().fit_regularized(method or "elastic_net", alpha, ratio, refit=refit, **search)
 
 
 def logit(

@@ -291,6 +291,12 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
             np.array([each.llf for each in every]),
         )
 
+    @property
+    def _conditional_family(self) -> Family | None:
+        if self.fit.firth or self.fit.projection.rank or not self.family.discrete:
+            return None
+        return self.family if self.alpha_se is None else NegativeBinomial(self.family.link, None)
+
     def _test_notes(self) -> list[str]:
         held = "alpha is held at its estimate. To estimate it in each model, compare their fits."
         return super()._test_notes() + [held] * self._free_alpha

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arguments import Data
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Specification
+from inferreg.data.design import Request
 from inferreg.data.model_data import ModelData
 from inferreg.data.snapshot import snapshot
 from inferreg.errors import FitError, FormulaError, check_choice, count, listing, warn
@@ -99,7 +100,14 @@ def select_degree(
     *,
     variable: str | None = None,
     period: float | None = None,
-    **options: Any,
+    weights: PerRow = None,
+    freq_weights: PerRow = None,
+    sampling_weights: PerRow = None,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    subset: PerRow = None,
+    missing: Missing = "drop",
+    panel: PanelColumns = None,
 ) -> DegreeSelection:
     """Expand a predictor in a series, and choose its length by exact leave-one-out error.
 
@@ -119,8 +127,10 @@ def select_degree(
         The term to expand. By default, the first.
     period
         For "fourier". By default, the range of the variable.
-    **options
-        As for `ols`: `weights`, `freq_weights`, `subset` and `missing`.
+    weights, freq_weights, offset, exposure, subset, missing, panel
+        As for `ols`.
+    sampling_weights
+        Refused: use `cross_validate`.
 
     Returns
     -------
@@ -139,7 +149,7 @@ def select_degree(
     check_choice("basis", basis, _COLUMNS_PER_DEGREE)
     if period is not None and basis != "fourier":
         raise TypeError("period= is for basis='fourier'.")
-    if options.get("sampling_weights") is not None:
+    if sampling_weights is not None:
         raise FitError("select_degree's criteria ignore sampling weights. Use cross_validate.")
     data = snapshot(data if isinstance(formula, str) else {})
     parsed = parse(formula, data.names)
@@ -148,13 +158,14 @@ def select_degree(
             "select_degree needs an intercept, and absorbs no effects. Write 'y ~ x + C(firm)'."
         )
     code, step = _chosen_term(parsed, variable), _COLUMNS_PER_DEGREE[basis]
-    most = _most_degrees(OLS.from_formula(formula, data, **options), code, step, max_degree)
+    request = Request(weights, freq_weights, None, offset, exposure, subset, missing, panel)
+    most = _most_degrees(OLS._of_formula(formula, data, request), code, step, max_degree)
     ending = "" if period is None else f", period={float(period)!r}"
 
     def series(degree: int) -> str:
         return f"{basis}({code}, {degree}{ending})"
 
-    model = OLS.from_formula(_rewritten(parsed, code, series(most)), data, **options)
+    model = OLS._of_formula(_rewritten(parsed, code, series(most)), data, request)
     table, degree, notes = _compare(model, _columns_of(model, series(most)), step)
     return DegreeSelection(
         degree,

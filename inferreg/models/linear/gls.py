@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow, SearchOptions
 from inferreg.core.least_squares import LinearFit
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.source import match_index
@@ -177,12 +177,20 @@ class GLS(OLS):
     def _name(self) -> str:
         return "GLS"
 
-    def fit_regularized(self, *arguments: Any, **options: Any) -> PenalisedResults:
+    def fit_regularized(
+        self,
+        method: str = "elastic_net",
+        alpha: ArrayLike = 0.0,
+        L1_wt: float = 1.0,
+        *,
+        refit: bool = False,
+        **search: Unpack[SearchOptions],
+    ) -> PenalisedResults:
         """The elastic net, if the errors are uncorrelated.
 
         Parameters
         ----------
-        *arguments, **options
+        method, alpha, L1_wt, refit, **search
             As for `OLS.fit_regularized`.
 
         Returns
@@ -191,7 +199,7 @@ class GLS(OLS):
         """
         if self._matrix is not None:
             raise DataError("A penalised fit needs uncorrelated errors. Pass a vector sigma.")
-        return super().fit_regularized(*arguments, **options)
+        return super().fit_regularized(method, alpha, L1_wt, refit=refit, **search)
 
 
 def _precisions(variances: Any) -> Any:

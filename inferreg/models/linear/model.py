@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow, SearchOptions
 from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
@@ -109,7 +109,9 @@ class OLS(Model):
         method: str = "elastic_net",
         alpha: ArrayLike = 0.0,
         L1_wt: float = 1.0,
-        **options: Any,
+        *,
+        refit: bool = False,
+        **search: Unpack[SearchOptions],
     ) -> PenalisedResults:
         """The elastic net on the per-observation scale, without standardising.
 
@@ -121,9 +123,10 @@ class OLS(Model):
             The strength of the penalty, for all columns or for each. The intercept's is not used.
         L1_wt
             The lasso's share of the penalty.
-        **options
-            ``refit=True`` frees the selected columns of the penalty. statsmodels' options for its
-            search are accepted and not needed.
+        refit
+            Whether to give the selected columns their coefficients without a penalty.
+        **search
+            statsmodels' options for its search, such as `maxiter`, are accepted and not needed.
 
         Returns
         -------
@@ -133,7 +136,7 @@ class OLS(Model):
 
         if self.schema.absorbed:
             raise FitError("A penalised fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")
-        return fit_regularized(self, None, method, alpha, L1_wt, **options)
+        return fit_regularized(self, None, method, alpha, L1_wt, refit, search)
 
 
 class WLS(OLS):

@@ -156,8 +156,8 @@ class PartialCorrelation(Displayable):
 
 def partial_corr(
     data: Data,
-    x: Any,
-    y: Any = None,
+    x: str | Sequence[str],
+    y: str | Sequence[str] | None = None,
     on: str | Sequence[Any] = "1",
     *,
     weights: PerRow = None,

@@ -1,7 +1,7 @@
 """The results of least squares."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -10,11 +10,13 @@ import numpy as np
 
 from inferreg.arguments import Clusters, Hypotheses, Labelled, Seed
 from inferreg.core.least_squares import LinearFit
+from inferreg.core.projection import UNPROJECTED
 from inferreg.covariance.sandwich import LEVERAGE_POWERS
 from inferreg.covariance.specification import Offer, Specification
 from inferreg.covariance.standard import WITH_T
 from inferreg.data.block import Block
 from inferreg.errors import FitError, InferregError, check_fraction, warn
+from inferreg.families.glm import Family, Gaussian
 from inferreg.inference import reference
 from inferreg.inference.prediction import Noise
 from inferreg.models.linear.leave_one_out import press
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
 
 
 def _robust_errors(kind: str) -> property:
-    def errors(results: "LinearResults") -> Any:
+    def errors(results: "LinearResults") -> Labelled:
         return results.get_robustcov_results(kind).bse
 
     return property(errors, doc=f"The {kind} standard errors, whichever covariance was chosen.")
@@ -260,6 +262,10 @@ class LinearResults(SumsOfSquares, InferentialResults):
         fits, formulas = [m.fit for m in models], [m.schema.formula for m in models]
         return model_table(fits, formulas, None if _classical(models) else wald, **options)
 
+    @property
+    def _conditional_family(self) -> Family | None:
+        return Gaussian() if self.fit.projection is UNPROJECTED else None
+
     def wild_cluster_test(
         self,
         hypothesis: Hypotheses,
@@ -321,12 +327,20 @@ class LinearResults(SumsOfSquares, InferentialResults):
 
         return Influence(self)
 
-    def outlier_test(self, method: str = "bonf", alpha: float = 0.05, **options: Any) -> Labelled:
+    def outlier_test(
+        self,
+        method: str = "bonf",
+        alpha: float = 0.05,
+        *,
+        labels: Sequence[Hashable] | None = None,
+        order: bool = False,
+        cutoff: float | None = None,
+    ) -> Labelled:
         """Each row's studentised residual, with its p-value before and after adjustment.
 
         Parameters
         ----------
-        method, alpha, **options
+        method, alpha, labels, order, cutoff
             As for `diagnostics.outlier_test`.
 
         Returns
@@ -335,7 +349,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
         """
         from inferreg.diagnostics.influence import outlier_test
 
-        return outlier_test(self, method, alpha, **options)
+        return outlier_test(self, method, alpha, labels=labels, order=order, cutoff=cutoff)
 
     def simple_form(self) -> SimpleForm:
         """The textbook's formulas for a straight line, with their values.

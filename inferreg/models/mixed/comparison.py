@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from inferreg.data.design import Design
 from inferreg.errors import FitError
+from inferreg.families.glm import Family, NegativeBinomial, Poisson
 from inferreg.formula.coding import Coding
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
@@ -15,8 +17,10 @@ from inferreg.inference.frames import ReportFrame
 from inferreg.inference.hypotheses.terms import term_hypotheses
 from inferreg.models.linear.anova import MEANINGS
 from inferreg.models.mixed.effects import inverse_root
+from inferreg.models.mixed.factors import RandomFactor
 from inferreg.records import Array
 
+_COMPARED_ROWS = 5_000
 _BOUNDARY = "Where a variance is added, the p-value allows for its being at its edge, zero."
 
 
@@ -47,8 +51,8 @@ class Candidate(NamedTuple):
         The number of its fixed effects, and of all its parameters.
     terms
         For each random term, its effects, each as its grouping and its name.
-    spread
-        Whether it estimates a negative binomial's α.
+    dispersed
+        Whether it estimates a variance of the family's own: σ², or a negative binomial's α.
     """
 
     formula: str | None
@@ -56,16 +60,42 @@ class Candidate(NamedTuple):
     rank: int
     size: float
     terms: list[frozenset[Any]]
-    spread: bool = False
+    dispersed: bool
+
+    @classmethod
+    def of(
+        cls, formula: str | None, llf: float, rank: int, size: float, terms: list[frozenset[Any]]
+    ) -> Self:
+        covariances = sum(len(term) * (len(term) + 1) // 2 for term in terms)
+        return cls(formula, llf, rank, size, terms, size > rank + covariances)
 
     def holds(self, other: "Candidate") -> bool:
         """Whether the other is a special case, given that the fixed effects of one span the other's."""
         within = all(any(term <= own for own in self.terms) for term in other.terms)
-        return within and other.rank <= self.rank and other.spread <= self.spread
+        return within and other.rank <= self.rank and other.dispersed <= self.dispersed
 
     @property
     def n_variances(self) -> int:
-        return sum(map(len, self.terms)) + self.spread
+        return sum(map(len, self.terms)) + self.dispersed
+
+
+def random_terms(factors: Sequence[RandomFactor], design: Design) -> list[frozenset[Any]]:
+    """The `terms` of a `Candidate`."""
+    sample, terms = design.rows.sample(_COMPARED_ROWS), []
+    for factor in factors:
+        # A factor is known by how it divides the rows: two may share a name, as "groups".
+        division = factor.size, pd.factorize(factor.codes(sample))[0].tobytes()
+        terms += [frozenset((division, name) for name in t.coding.names) for t in factor.terms]
+    return terms
+
+
+def check_same_family(families: Sequence[Family]) -> None:
+    """Refuse models whose families differ. Poisson's is a negative binomial's at an α of zero."""
+    free = [isinstance(each, NegativeBinomial) and each.alpha is None for each in families]
+    if len({Poisson(f.link) if edge else f for f, edge in zip(families, free, strict=True)}) > 1:
+        raise FitError(
+            "The models are not nested: their families or links differ. Compare their aic."
+        )
 
 
 def model_table(models: Sequence[Candidate], notes: Sequence[str]) -> ReportFrame:

@@ -12,18 +12,24 @@ import pandas as pd
 
 from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.core.fit import Fit
-from inferreg.core.projection import UNPROJECTED, Projection
+from inferreg.core.projection import Projection
 from inferreg.covariance.specification import Offer
 from inferreg.data.model_data import ModelData
 from inferreg.data.random import RandomPart
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import FitError, InferregError, NotApplicable, check_choice, silenced
+from inferreg.families.glm import Family, Gaussian
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
 from inferreg.inference.prediction import Noise, Prediction
-from inferreg.models.linear.results import LinearResults
-from inferreg.models.mixed.comparison import Candidate, model_table, term_table
+from inferreg.models.mixed.comparison import (
+    Candidate,
+    check_same_family,
+    model_table,
+    random_terms,
+    term_table,
+)
 from inferreg.models.mixed.components import components, profile_limits
 from inferreg.models.mixed.covariance import OFFER, satterthwaite
 from inferreg.models.mixed.effects import RandomEffects, TypicalGroup, UncertainEffects
@@ -35,6 +41,7 @@ from inferreg.results.inferential import InferentialResults
 from inferreg.results.lazy import lazy_intervals_on_dask, lazy_on_dask
 from inferreg.results.noise import observation_noise
 from inferreg.results.statistics import AIC, BIC, LLF, N_GROUPS, SCALE, Statistic, decimals
+from inferreg.storage.validation import invertible
 
 if TYPE_CHECKING:
     from inferreg.diagnostics.diagnose import Diagnosis
@@ -44,7 +51,6 @@ else:
     _Results = object
 
 
-_COMPARED_ROWS = 5_000
 _GROUPS = N_GROUPS.but(name="groups", short="Groups", usual=True, read=attrgetter("n_groups"))
 
 
@@ -91,7 +97,8 @@ class Mixed(_Results):
         return (
             shaped
             and fit.design_root.shape == fit.root.shape
-            and bool(fit.design_root[~fit.aliased].any(axis=1).all())
+            and np.isfinite(fit.design_root).all().item()
+            and invertible(fit.design_root[~fit.aliased])
             and all(
                 each.grouping.sizes == tuple(map(sizes.get, each.terms[0].group))
                 and replace(part, terms=each.terms)._consistent()
@@ -335,16 +342,9 @@ class Mixed(_Results):
         _refuse(others)
         return term_table(self._with_t, self.fit.design_root, self.schema.coding, typ)
 
-    def _compare(self, others: Sequence[Any], **options: Any) -> ReportFrame:
-        return self._likelihood_ratios([self, *others], **options)
-
     def _comparison(self, results: Sequence[Any]) -> Callable[..., Any] | None:
-        alike = all(type(each) is type(self) or self._without_random(each) for each in results)
+        alike = all(each._conditional_family for each in results)
         return partial(self._likelihood_ratios, results) if alike else None
-
-    def _without_random(self, other: Any) -> bool:
-        """Whether another result is this model with no random effects."""
-        raise NotImplementedError
 
     def _comparable(self, results: Sequence[Any]) -> tuple[Sequence[Any], list[str]]:
         """The results, refitted if their likelihoods are of different kinds; and what to note."""
@@ -355,6 +355,7 @@ class Mixed(_Results):
     ) -> ReportFrame:
         check_choice("test", test, ("Chisq", "LRT", "LR"))
         _refuse(others)
+        check_same_family([each._conditional_family for each in results])
         with silenced():
             results, notes = self._comparable(results)
         if len({each.fit.rank for each in results}) > 1:
@@ -362,21 +363,13 @@ class Mixed(_Results):
         return model_table([self._candidate(each) for each in results], notes)
 
     def _candidate(self, result: Any) -> Candidate:
-        fit, terms = result.fit, []
-        size = fit.n_parameters
+        fit, formula = result.fit, result.schema.formula
         if type(result) is type(self):
-            sample = result.design.rows.sample(_COMPARED_ROWS)
-            for factor in fit.effects.factors:
-                # A factor is known by how it divides the rows: two may share a name, as "groups".
-                division = factor.size, pd.factorize(factor.codes(sample))[0].tobytes()
-                terms += [
-                    frozenset((division, name) for name in term.coding.names)
-                    for term in factor.terms
-                ]
-        elif self.fit.scale_name == "Residual":
-            size += 1
-        spread = size > fit.rank + sum(len(t) * (len(t) + 1) // 2 for t in terms)
-        return Candidate(result.schema.formula, result.llf, fit.rank, size, terms, spread)
+            terms = random_terms(fit.effects.factors, result.design)
+            return Candidate.of(formula, result.llf, fit.rank, fit.n_parameters, terms)
+        # Least squares does not count its variance among its parameters.
+        size = fit.n_parameters + fit.quadratic
+        return Candidate.of(formula, result.llf, fit.rank, size, [])
 
     def compare_lr_test(self, restricted: InferentialResults) -> tuple[float, float, float]:
         """The likelihood-ratio test of a model nested in this one, as by `anova_lm`.
@@ -454,8 +447,9 @@ class MixedLMResults(Mixed, InferentialResults):
 
     _typical = "These are for the population: the random effects are at their mean, zero."
 
-    def _without_random(self, other: Any) -> bool:
-        return isinstance(other, LinearResults) and other.fit.projection is UNPROJECTED
+    @property
+    def _conditional_family(self) -> Family:
+        return Gaussian()
 
     def _comparable(self, results: Sequence[Any]) -> tuple[Sequence[Any], list[str]]:
         restricted = [isinstance(each, MixedLMResults) and each.fit.reml for each in results]

@@ -33,7 +33,6 @@ from inferreg.results.statistics import AIC, BIC, LLF, Statistic, TableColumn
 if TYPE_CHECKING:
     from inferreg.diagnostics.influence import Influence
     from inferreg.inference.frames import ReportFrame
-    from inferreg.inference.hypotheses.terms import TermTests
 
 
 def _on_tangent(estimator: Meat, fit: Any, design: Design, spec: Specification) -> Covariance:
@@ -157,23 +156,23 @@ class NonlinearResults(InferentialResults):
         formulas = [each.schema.formula for each in every]
         return anova.model_table([each.fit.tangent for each in every], formulas, None, **options)
 
-    def _anova(self, typ: int, *args: Any, **options: Any) -> Any:
+    def _anova(self, typ: int, *args: Any, **options: Any) -> NoReturn:
         raise NotApplicable(
             "A curve has parameters, not terms. Test them with t_test or f_test, or compare nested "
             "curves with anova_lm(smaller, larger)."
         )
 
-    def wald_test_terms(self, *args: Any, **options: Any) -> "TermTests":
+    def wald_test_terms(self, *args: object, **options: object) -> NoReturn:
         """Does not apply: a curve has no terms."""
-        return self._anova(3)
+        self._anova(3)
 
-    def t_test_pairwise(self, *args: Any, **options: Any) -> Any:
+    def t_test_pairwise(self, *args: object, **options: object) -> NoReturn:
         """Does not apply: use ``means(factor).contrast()``."""
         raise NotApplicable("A curve has no terms. Compare levels with means(factor).contrast().")
 
-    def power_coefficients(self) -> Any:
+    def power_coefficients(self) -> NoReturn:
         """Does not apply: a curve has no terms."""
-        return self._anova(3)
+        self._anova(3)
 
     def get_influence(self) -> "Influence":
         """Leverage, studentised residuals, Cook's distance and DFBETAS.

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow, SearchOptions
 from inferreg.data.block import Block, as_proportions
 from inferreg.data.build import from_arrays
 from inferreg.data.design import Design, Request
@@ -39,11 +39,6 @@ from inferreg.models.penalised.tuning import Dealer, by_formula, cross_validate
 from inferreg.records import Array
 
 _MEASURES = {"loo": "the leave-one-out squared error", "gcv": "GCV", "aic": "AIC", "bic": "BIC"}
-
-_SEARCH_OPTIONS = (
-    "start_params", "maxiter", "cnvrg_tol", "zero_tol", "check_step", "opt_method", "disp",
-)  # fmt: skip
-"""What statsmodels scripts pass to steer its search, and an exact solver has no use for."""
 
 
 def elastic_net(
@@ -533,9 +528,8 @@ def fit_regularized(
     method: str,
     alpha: Any,
     L1_wt: float,
-    *,
-    refit: bool = False,
-    **options: Any,
+    refit: bool,
+    search: SearchOptions,
 ) -> PenalisedResults:
     """Minimise deviance/2n + α Σ[(1 − L1_wt)βⱼ²/2 + L1_wt·|βⱼ|] for a linear model or a GLM.
 
@@ -549,7 +543,7 @@ def fit_regularized(
         Whether to give the selected columns their coefficients without a penalty.
     """
     check_choice("method", method, ("elastic_net",))
-    if unknown := [name for name in options if name not in _SEARCH_OPTIONS]:
+    if unknown := [name for name in search if name not in SearchOptions.__annotations__]:
         raise TypeError(f"fit_regularized() got an unexpected keyword argument {unknown[0]!r}")
     if model.schema.absorbed:
         raise FormulaError("A penalised fit cannot absorb effects. Use lasso, with unpenalized=.")

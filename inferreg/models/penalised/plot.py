@@ -1,7 +1,5 @@
 """Plots against the strength of the penalty."""
 
-from typing import Any
-
 import numpy as np
 
 from inferreg.arguments import Canvas, Drawn
@@ -15,7 +13,13 @@ _MOST_NAMED = 10
 _AXES = {"lam": "λ", "shrinkage": "Shrinkage factor s", "df": "Degrees of freedom"}
 
 
-def path(source: Any, x: str = "lam", *, standardize: bool = True, ax: Canvas = None) -> Drawn:
+def path(
+    source: ElasticNet | ShrinkagePath | PenalisedResults,
+    x: str = "lam",
+    *,
+    standardize: bool = True,
+    ax: Canvas = None,
+) -> Drawn:
     """The penalised coefficients along a path. The ten that grow largest are named.
 
     Parameters

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arguments import Labelled
+from inferreg.arguments import Labelled, Names
 from inferreg.data.rows import Rows
 from inferreg.data.schema import label
 from inferreg.data.selection import SelectedDesign, columns_of
@@ -147,7 +147,7 @@ class PenalisedResults(Classifier, Results):
         """1 − RSS/TSS on the rows used, of a Gaussian response."""
         return 1 - self.ssr / self.null_deviance
 
-    def debiased(self, terms: Any = None) -> DebiasedResults:
+    def debiased(self, terms: Names | None = None) -> DebiasedResults:
         """Coefficients with the penalty's bias removed, and intervals and tests for them.
 
         With rows enough, removing the bias gives the fit without a penalty. Otherwise each
@@ -279,7 +279,7 @@ class RidgeResults(PenalisedResults):
         cov_factor = fit.coordinates.to_user(spectrum.cov_factor(fit.lam)) * fit.dispersion**0.5
         return np.where(fit.aliased[:, None], np.nan, cov_factor)
 
-    def cov_params(self, column: Any = None) -> Labelled:
+    def cov_params(self, column: Names | None = None) -> Labelled:
         """σ²(H + Λ)⁻¹H(H + Λ)⁻¹ for H = XᵀWX: of all coefficients, or of the terms in `column`.
 
         It is their spread about their own biased mean, at this λ, and so gives no valid tests.

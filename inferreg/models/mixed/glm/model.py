@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, warn
@@ -135,7 +135,7 @@ class MixedGLM(MixedModel):
         use_t: bool | None = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
-        cluster: Any = None,
+        cluster: Clusters = None,
     ) -> MixedGLMResults:
         """Fit the model by maximum likelihood.
 

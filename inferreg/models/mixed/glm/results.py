@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any
 
 from inferreg.arguments import Labelled
-from inferreg.errors import FitError, NotApplicable
-from inferreg.families import Family, NegativeBinomial, Poisson
-from inferreg.models.glm.results import GLMResults
+from inferreg.errors import NotApplicable
+from inferreg.families import Family, NegativeBinomial
 from inferreg.models.mixed.glm.solver import GeneralisedFit
 from inferreg.models.mixed.results import Mixed
 from inferreg.records import record
@@ -59,14 +58,11 @@ class MixedGLMResults(Mixed, Classifier, InferentialResults):
     def _method(self) -> str:
         return "Laplace" if self.nodes == 1 else f"{self.nodes}-node quadrature"
 
-    def _without_random(self, other: Any) -> bool:
-        return isinstance(other, GLMResults) and not (other.fit.firth or other.fit.projection.rank)
+    @property
+    def _conditional_family(self) -> Family:
+        return NegativeBinomial(self.family.link, None) if self.fit.estimated_alpha else self.family
 
     def _comparable(self, results: Sequence[Any]) -> tuple[Sequence[Any], list[str]]:
-        if len({_distribution(each) for each in results}) > 1:
-            raise FitError(
-                "The models are not nested: their families or links differ. Compare their aic."
-            )
         nodes = [each.nodes if isinstance(each, MixedGLMResults) else None for each in results]
         if 1 not in nodes or {*nodes} <= {1, None}:
             return results, []
@@ -86,10 +82,3 @@ class MixedGLMResults(Mixed, Classifier, InferentialResults):
                 f"alpha is fixed at {alpha}. To estimate it, use NegativeBinomial(alpha=None)."
             )
         return notes
-
-
-def _distribution(result: Any) -> Family:
-    """The family; or Poisson, if it is a negative binomial whose estimate of α could be zero."""
-    family = result.model.family
-    free = isinstance(family, NegativeBinomial) and family.alpha is None
-    return Poisson(family.link) if free else family
