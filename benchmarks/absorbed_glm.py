@@ -1,6 +1,8 @@
 """GLMs with absorbed effects beside fixest, from formula and frame to clustered standard errors."""
 
+import itertools
 import os
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -32,6 +34,15 @@ def gravity(countries=600, partners=25, years=20):
     return data.assign(y=y, ey=exporter * years + year, iy=importer * years + year, pair=pair)
 
 
+def interaction(model, n):
+    """250 levels, which are also the cells of a and b. The slope's variable has a large mean."""
+    (data, signal), rng = predictors(n, 1, seed=34), np.random.default_rng(35)
+    g, time = rng.permutation(n) % 250, rng.normal(size=n)
+    eta = (signal + time * np.cos(g) + np.sin(g)) / 3
+    y = rng.poisson(np.exp(eta)) if model == "poisson" else (rng.logistic(size=n) < eta) * 1
+    return data.assign(y=y, g=g, a=g // 10, b=g % 10, time=2_000 + 10 * time)
+
+
 def race(job, model, make_data, effects, cluster, target):
     if not selected(job):
         return
@@ -42,7 +53,9 @@ def race(job, model, make_data, effects, cluster, target):
         result = getattr(ir, model)(formula, data).fit(cov_type="cluster", cluster=cluster)
         return result.tvalues.to_numpy()
 
-    code = f"m <- feglm({formula}, d, '{model}', vcov = ~{cluster}); coef(m) / se(m)"
+    code = (
+        f"m <- feglm({formula.replace(':', '^')}, d, '{model}', vcov = ~{cluster}); coef(m) / se(m)"
+    )
     compare(job, ours, {"fixest": R(code, data, SETUP)}, target)
 
 
@@ -58,3 +71,8 @@ if __name__ == "__main__":
     )
     race("Logit, 10⁶ × 10, two effects", "logit", lambda: panel("logit"), "firm + year", "firm", 3)
     race("Three-way gravity, badly connected", "poisson", gravity, "ey + iy + pair", "pair", 2)
+    for model, n, effects in itertools.product(
+        ("logit", "poisson"), (10_000, 200_000), ("g[time]", "a:b")
+    ):
+        job = f"{model.capitalize()}, {n:,} rows, 250 levels of {effects}"
+        race(job, model, partial(interaction, model, n), effects, "g", 2)

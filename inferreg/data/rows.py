@@ -87,6 +87,7 @@ class MemoryRows:
         if self.n > self._length:  # An even number of equal blocks keeps threads equally busy.
             self._length = math.ceil(self.n / (2 * math.ceil(self.n / (2 * self._length))))
         self._blocks: dict[int, Block] = {}
+        self._source: MemoryRows | None = None
         self._cache = cache or self.n * len(self.shift) <= _BLOCK_NUMBERS
 
     @classmethod
@@ -113,15 +114,21 @@ class MemoryRows:
             block = view(block)
         return block
 
-    def _map(self, function: Callable[[Block], T]) -> Iterator[T]:
-        def apply(start: int) -> T:
-            block = self._blocks.get(start)
-            if block is None:
+    def _block_at(self, start: int) -> Block:
+        block = self._blocks.get(start)
+        if block is None:
+            if self._source is not None:
+                block = self._views[-1](self._source._block_at(start))
+            else:
                 whole = self.n <= self._length
                 block = self._block(None if whole else slice(start, start + self._length))
-                if self._cache:
-                    self._blocks[start] = block
-            return function(block)
+            if self._cache:
+                self._blocks[start] = block
+        return block
+
+    def _map(self, function: Callable[[Block], T]) -> Iterator[T]:
+        def apply(start: int) -> T:
+            return function(self._block_at(start))
 
         self._check()
         if self.n <= self._length:
@@ -135,7 +142,10 @@ class MemoryRows:
         return np.concatenate(list(self._map(function)))
 
     def mapped(self, function: Callable[[Block], Block]) -> "MemoryRows":
-        return MemoryRows(self._whole, self._kept, (*self._views, function))
+        rows = MemoryRows(self._whole, self._kept, (*self._views, function))
+        if (self._cache or self._source) and rows._length == self._length:
+            rows._source = self  # The earlier views need not be taken again.
+        return rows
 
     def sample(self, size: int) -> Block:
         self._check()
@@ -170,7 +180,7 @@ class MemoryRows:
         return MemoryRows(whole, self._kept, self._views)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_blocks": {}}
+        return vars(self) | {"_blocks": {}, "_source": None}
 
 
 def block_length(coding: Coding) -> int:

@@ -55,7 +55,9 @@ class Slope:
         return replace(slope, scale=float(squares / rows.n) ** 0.5 or 1.0)
 
     def values(self, block: Block, codes: Array) -> Array:
-        """What multiplies each row's effect."""
+        """What multiplies each row's effect. With no `centres`, the blocks hold just that."""
+        if not len(self.centres):
+            return block.extras[self.key]
         return (block.extras[self.key] - self.centres.take(codes)) / self.scale
 
 

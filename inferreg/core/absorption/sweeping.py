@@ -92,11 +92,8 @@ class Swept:
             (gram, sums), margins, tallies, other = rows.reduce(partial(_first_pass, factors, also))
         check_range(rows, gram.diagonal())
         sums, (level_weights, counts) = factors.joined(sums), factors.joined(margins).T
-        matrix, weight = (
-            _matrix(factors, tallies, level_weights),
-            level_weights[factors.span(0)].sum(),
-        )
-        del tallies  # On few columns, each of these is as large as the data.
+        tallies, weight = list(tallies), level_weights[factors.span(0)].sum()
+        matrix = _matrix(factors, tallies, level_weights)
         largest = factors.span(int(np.argmax(np.diff(factors.starts))))
         system = EffectsSystem(matrix, np.r_[largest], slow)
 
@@ -173,7 +170,9 @@ def _first_pass(factors: Factors, also: Any, block: Block) -> tuple[Any, ...]:
         for g, c, v in each
     )
     tallies = tuple(
-        Tally(first * b.size + second, _product(weights, u, v), a.size * b.size)
+        Tally(first, _product(weights, u, v), a.size)
+        if a.keys == b.keys
+        else Tally(first * b.size + second, _product(weights, u, v), a.size * b.size)
         for (a, first, u), (b, second, v) in combinations(each, 2)
     )
     return _moments(factors, block), margins, tallies, also(block) if also else 0
@@ -203,27 +202,19 @@ def _rss(theta: Array, block: Block) -> float:
     return float(np.dot(residuals, _product(residuals, block.weights)))
 
 
-def _cross_tabulation(tally: Tally, height: int, width: int) -> Any:
-    cells, weights = tally.total()
-    index = np.int32 if max(len(cells), width) < 2**31 else np.int64
-    ends = np.searchsorted(cells, np.arange(height + 1) * width).astype(index)
-    table = sparse.csr_array((weights, (cells % width).astype(index), ends), (height, width))
-    table.eliminate_zeros()
-    return table
-
-
-def _matrix(factors: Factors, tallies: tuple[Tally, ...], weights: Array) -> Any:
-    """DᵀWD, put together a row of blocks at a time, which lets go of each block once it is used."""
-    sizes = [grouping.size for grouping in factors.groupings]
-    blocks = {
-        (i, i): sparse.diags_array(weights[factors.span(i)], format="csr")
-        for i in range(len(sizes))
-    }
-    for (i, j), tally in zip(combinations(range(len(sizes)), 2), tallies, strict=True):
-        blocks[i, j] = _cross_tabulation(tally, sizes[i], sizes[j])
-        blocks[j, i] = blocks[i, j].T.tocsr()
-    each = range(len(sizes))
-    return sparse.vstack([sparse.hstack([blocks.pop((i, j)) for j in each]) for i in each], "csr")
+def _matrix(factors: Factors, tallies: list[Tally], weights: Array) -> Any:
+    """DᵀWD. It empties `tallies`, since on few columns each is as large as the data."""
+    levels, starts = np.arange(len(weights), dtype=np.int32), factors.starts
+    parts = [(weights / 2, levels, levels)]
+    for (i, a), (j, b) in combinations(enumerate(factors.groupings), 2):
+        cells, sums = tallies.pop(0).total()
+        row, column = (cells, cells) if a.keys == b.keys else np.divmod(cells, b.size)
+        parts.append((sums, levels[row + starts[i]], levels[column + starts[j]]))
+    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    half = sparse.csr_array((values, places), (len(levels), len(levels)))
+    del values, places
+    return half + half.T
 
 
 def _if_accurate(rows: Rows, within: Array, squares: Array) -> Factorisation | None:

@@ -38,6 +38,7 @@ class _Round(NamedTuple):
     inverse: Array
     left: Array
     multipliers: Any
+    transposed: Any
 
 
 class EffectsSystem:
@@ -80,7 +81,7 @@ class EffectsSystem:
         self._mass = mass[left] + abs(links) @ (inverse * mass[gone])
         multipliers = links.copy()
         multipliers.data *= inverse[links.indices]
-        self._rounds.append(_Round(gone, inverse, left, multipliers))
+        self._rounds.append(_Round(gone, inverse, left, multipliers, multipliers.T))
         if defer:
             self._pending = links.T.tocsr()
         elif links.nnz > 0.05 * np.prod(links.shape):
@@ -116,9 +117,13 @@ class EffectsSystem:
                 "HC0, HC1 and clustered standard errors need none."
             )
         scale = 1 / np.sqrt(np.where(self._mass > 0, self._mass, 1))
-        scaled = self._explicit_core().toarray() * scale * scale[:, None]
-        if scaled.diagonal().max(initial=0) <= _REDUNDANT:
-            return np.zeros((size, 0))
+        core = self._explicit_core()
+        pivots = core.diagonal()
+        live = pivots * scale**2 > _REDUNDANT
+        # The slopes within one factor's levels are not linked to each other.
+        if not live.any() or core.nnz == np.count_nonzero(pivots):
+            return np.diag(np.where(live, pivots, 1) ** -0.5).compress(live, axis=1)
+        scaled = core.toarray() * scale * scale[:, None]
         upper, order, rank, _ = lapack.dpstrf(scaled, tol=_REDUNDANT)
         root, kept = np.zeros((size, rank)), order[:rank] - 1
         root[kept] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0]) * scale[kept, None]
@@ -127,7 +132,7 @@ class EffectsSystem:
     def solve(self, sums: Array, squares: Array) -> Array:
         """A solution for each column of `sums`, which is DᵀWv for a v with vᵀWv in `squares`."""
         parts = []
-        for gone, inverse, left, multipliers in self._rounds:
+        for gone, inverse, left, multipliers, _ in self._rounds:
             own = sums[gone]
             sums = sums[left] - multipliers @ own
             parts.append(np.multiply(own, inverse[:, None], out=own))
@@ -135,9 +140,11 @@ class EffectsSystem:
             solution = self._core_root @ (self._core_root.T @ sums)
         else:
             solution = self._iterate(sums, _TOLERANCE**2 * squares)
-        for (gone, _, left, multipliers), part in zip(self._rounds[::-1], parts[::-1], strict=True):
+        for (gone, _, left, _, transposed), part in zip(
+            self._rounds[::-1], parts[::-1], strict=True
+        ):
             whole = np.empty((len(gone) + len(left), solution.shape[1]))
-            part -= multipliers.T @ solution
+            part -= transposed @ solution
             whole[gone], whole[left] = part, solution
             solution = whole
         return solution
@@ -148,9 +155,9 @@ class EffectsSystem:
         The first is that of the largest factor. All are sparse but the last, that of the core.
         """
         parts = []
-        for gone, inverse, left, multipliers in self._rounds:
+        for gone, inverse, left, _, transposed in self._rounds:
             own = dummies[:, gone]
-            dummies = dummies[:, left] - own @ multipliers.T
+            dummies = dummies[:, left] - own @ transposed
             parts.append(own * np.sqrt(inverse))
         crowded = dummies.nnz > 0.05 * np.prod(dummies.shape)
         return [*parts, (dummies.toarray() if crowded else dummies) @ self._core_root]

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from inferreg.core.absorption.effects import Absorption
-from inferreg.core.absorption.factors import Factors, Sweep
+from inferreg.core.absorption.factors import Factors, Slope, Sweep
 from inferreg.core.absorption.solver import absorbed_terms
 from inferreg.core.absorption.sweeping import Swept, column_means
 from inferreg.core.newton import NotConverged, rotated
@@ -197,8 +197,9 @@ def _objective(
 ) -> AbsorbedDeviance:
     """The deviance on rows that are centred and coded once, for many passes."""
     groupings = sweep.factors.groupings
-    flat = tuple(Grouping((f"level {i}",), (each.size,)) for i, each in enumerate(groupings))
-    predictor = Predictor(replace(sweep.factors, groupings=flat), family)
+    flat = tuple(Grouping((_flat_key(each),), (each.size,)) for each in groupings)
+    slopes = tuple(Slope(f"slope {i}", np.zeros(0)) for i in range(len(sweep.factors.slopes)))
+    predictor = Predictor(Factors(flat, slopes), family)
     unit = 1.0
     if not isinstance(family.link, links.Log | links.ProbabilityLink):
         unit = abs(float(family.link(np.array(response.mean_square**0.5))))
@@ -206,9 +207,15 @@ def _objective(
     return AbsorbedDeviance(rows, predictor, sweep.shift, unit, observed)
 
 
+def _flat_key(grouping: Grouping) -> str:
+    return f"level of {grouping.keys}"
+
+
 def _prepared(sweep: Sweep, block: Block) -> Block:
-    extras = {slope.key: block.extras[slope.key] for slope in sweep.factors.slopes}
-    extras |= {f"level {i}": codes for i, codes in enumerate(sweep.factors.codes(block))}
+    factors = sweep.factors
+    extras = dict(zip(map(_flat_key, factors.groupings), factors.codes(block), strict=True))
+    values = factors.values(block)[factors.n_plain :]
+    extras |= {f"slope {i}": each for i, each in enumerate(values) if each is not None}
     block = sweep.centred(block).with_(extras=extras)
     if block.coding.sparse_pieces:
         return block

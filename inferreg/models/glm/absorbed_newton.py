@@ -213,9 +213,17 @@ class AbsorbedDeviance:
                 longest < _SETTLED / 3 and sizes[-1] < self._tolerance / 2
             ):
                 break
-            if len(sizes) > 2 and sizes[-1] > sizes[-3] / (6 if swept.system.direct else 2.5):
+            if len(sizes) > 2 and self._stale(swept, sizes[-1], sizes[-3]):
                 break
         return here
+
+    def _stale(self, swept: Swept, size: float, earlier: float) -> bool:
+        """Whether to factorise anew, after two steps took their size down from `earlier`."""
+        if size > earlier / (6 if swept.system.direct else 2.5):
+            return True
+        # One factor's equations cost only a few passes, and from nearby they leave two steps.
+        near = swept.factors.n_plain == 1 and 0 < size < 3e-3 * self.unit
+        return near and size * (size / earlier) ** (3 + len(self.shift) / 4) > self._tolerance
 
     def _along(self, here: Position, step: Array, tiny: bool) -> Position:
         """The step, halved until the deviance falls. Rounding can hide the fall of a `tiny` one."""
