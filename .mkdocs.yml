@@ -2,7 +2,6 @@ site_name: inferreg
 strict: true
 exclude_docs: "*.py"
 theme:
-  name: material
   font: false
 markdown_extensions: [tables, pymdownx.superfences]
 plugins:
@@ -22,6 +21,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - choosing.md
   - porting.md
   - Guides:
       - guide/formulas.md
