@@ -1,4 +1,4 @@
-"""Regression inference that is exact, fast and never silently wrong.
+"""Regression inference with the interface of statsmodels, tested against R.
 
 >>> from inferreg import datasets, ols
 >>> print(ols("child ~ parent", datasets.load("galton")).fit().params["parent"].round(3))

@@ -45,7 +45,7 @@ def main():
     tutorial = {}
     for example in re.findall(r"```python\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL):
         exec(example, tutorial)
-        if "ir.plots" in example:
+        if "ir.plots" in example and "residuals" not in example:
             name = {"fit": "galton", "path": "lasso", "quantile_process": "engel"}
             plot = re.search(r"ir\.plots\.(\w+)", example)[1]
             save(tutorial["axes"].figure, f"tutorial-{name[plot]}")
