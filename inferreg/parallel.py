@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 S = TypeVar("S")
 T = TypeVar("T")
 
-_MOST_THREADS = 8
+_MOST_THREADS = min(os.cpu_count() or 1, 8)
 _lock = threading.RLock()
 _held = False
 _threads = 1
@@ -42,7 +42,7 @@ def one_blas_thread() -> Iterator[int]:
             if not _held:
                 blas = _blas("scipy.linalg" in sys.modules)
                 allowed = _allowed(blas)
-                _threads = min([*allowed, os.cpu_count() or 1, _MOST_THREADS])
+                _threads = min([*allowed, _MOST_THREADS])
                 if max(allowed, default=1) > 1:
                     _held, limiter = True, ExitStack()
                     limit.callback(_lift, limiter)

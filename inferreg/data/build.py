@@ -22,7 +22,7 @@ from inferreg.data.seal import steady
 from inferreg.data.snapshot import snapshot
 from inferreg.data.source import Source
 from inferreg.errors import DataError, count
-from inferreg.formula.coding import Coding
+from inferreg.formula.coding import Coding, unnamed_coding
 from inferreg.formula.namespace import caller_scope
 from inferreg.formula.transforms import TrainingArrays
 from inferreg.formula.values import as_labels, interpret
@@ -112,7 +112,7 @@ def _remake_formula(
 class _Arrays(NamedTuple):
     """The `responses` by name; and the design's columns as the rows of a `matrix`."""
 
-    responses: dict[str, pd.Series]
+    responses: dict[str, pd.Series | Array]
     matrix: Array
     names: list[Any] | None
     dtypes: list[Any]
@@ -137,7 +137,7 @@ def from_arrays(endog: Any, exog: Any, request: Request) -> MemoryDesign:
         index = endog.index if index is None else index
     source = snapshot(exog) if hasattr(exog, "columns") else Source.of_length(n, index)
     columns = response_columns(endog, request)
-    given = {name: source.per_row(values, "endog") for name, values in columns.items()}
+    given = {name: source.values(values, "endog") for name, values in columns.items()}
     return _of_arrays(_Arrays(given, matrix, names, dtypes, index is not None), source, request)
 
 
@@ -158,16 +158,15 @@ def _of_arrays(arrays: _Arrays, source: Source, request: Request) -> MemoryDesig
     (y, levels), *second = (sample.response(present(v, kept), k) for k, v in responses.items())
 
     constant = _constant_column(matrix, kept)
-    if names is None:
-        numbered = iter(range(1, len(matrix) + 1))
-        names = [
-            "const" if constant is not None and constant[j] else f"x{next(numbered)}"
-            for j in range(len(matrix))
-        ]
-    leading = zip(names[: totals.MOST_COLUMNS], matrix, strict=False)
-    totals.check_totals(dict(leading) | ({} if levels else {endog_name: y}), kept, source.index)
+    coding = (
+        unnamed_coding(len(matrix), constant)
+        if names is None
+        else Coding.of_matrix(names, constant)
+    )
+    leading = zip(coding.names[: totals.MOST_COLUMNS], matrix, strict=False)
+    totals.check_totals(dict(leading) | ({} if levels else {endog_name: y}), kept, source.labels)
     extras = {SECOND_RESPONSE: second[0][0]} if second else {}
-    coding = rounding.of_matrix(Coding.of_matrix(names, constant), dtypes, matrix)
+    coding = rounding.of_matrix(coding, dtypes, matrix)
     instrumentation = None
     if others:
         instrumentation, excluded = instruments.of_matrices(coding, matrix, *others)
@@ -225,6 +224,6 @@ def _rebuild_arrays(request: Request, design: MemoryDesign, rows: Array) -> Desi
 def _remake_arrays(
     arrays: _Arrays, request: Request, design: MemoryDesign, part: Source, rows: Array
 ) -> MemoryDesign:
-    responses = {name: each.iloc[rows] for name, each in arrays.responses.items()}
+    responses = {name: each.take(rows) for name, each in arrays.responses.items()}
     some = arrays._replace(responses=responses, matrix=arrays.matrix.take(rows, axis=1))
     return _of_arrays(some, part, request)

@@ -91,7 +91,7 @@ class Layout:
         if source.within:
             source, rows = source.within
             kept = rows if kept is None else rows[kept]
-        return summands(self.variables.values(), source), kept, source.index
+        return summands(self.variables.values(), source), kept, source.labels
 
     def screen(self, key: Key, evaluated: Evaluated, sample: Sample) -> None:
         """Drop the rows on which a variable is missing, and count those where it is undefined."""

@@ -44,7 +44,7 @@ class Mask:
             for name, column in zip(names, matrix, strict=True):
                 self.screen(str(name), column)
 
-    def weights(self, name: str, column: pd.Series) -> Array:
+    def weights(self, name: str, column: pd.Series | Array) -> Array:
         """Check weights, and drop the rows where they are missing or zero."""
         values = numbers(column, name)
         self.screen(name, values)
@@ -90,7 +90,7 @@ def check_sample(n_kept: int, missing_in: dict[str, int], missing: str) -> None:
         raise DataError("There are no rows to fit. Check the data, the subset and the weights.")
 
 
-def numbers(column: pd.Series, name: str) -> Array:
+def numbers(column: pd.Series | Array, name: str) -> Array:
     """A column that must be numeric, as floats. True and False count as 1 and 0."""
     return as_numbers(interpret(column, name), name)
 

@@ -70,7 +70,7 @@ class Sample:
             "sampling_weights": request.sampling_weights,
         }
         self.precision, self.counts, self.sampling = (
-            None if spec is None else self.mask.weights(name, source.per_row(spec, name))
+            None if spec is None else self.mask.weights(name, source.values(spec, name))
             for name, spec in given.items()
         )
         if self.counts is not None and (odd := self.counts % 1 > 0).any():

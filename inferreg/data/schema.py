@@ -281,7 +281,7 @@ def with_offsets(
     for name, spec in (("offset", offset), ("exposure", exposure)):
         if spec is None:
             continue
-        values = numbers(source.per_row(spec, name), name)
+        values = numbers(source.values(spec, name), name)
         if name == "exposure":
             if (values < 0 if new else values <= 0).any():
                 raise DataError("exposure must be positive. Drop the rows where it is not.")

@@ -26,15 +26,18 @@ class Snapshot(Source):
         super().__init__(data)
         self._seals: dict[Any, Seal] = {}
         self._witness: Any = None
-        self._lent = self.n * len(self.names) > _COPIED_VALUES
+        self._lent = self.n * len(getattr(self._table, "columns", ())) > _COPIED_VALUES
         if isinstance(self._table, dict):
             self._lent = True
             self._table = {
                 name: copied(values) if isinstance(values, pd.Series) else copy.copy(values)
                 for name, values in self._table.items()
             }
-        elif not self._lent:
+        elif not self._lent and not isinstance(self._table, pd.DataFrame):
             self._table = _copy_of_rows(self._table, 1)
+
+    def _own_view(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.copy(deep=frame.size <= _COPIED_VALUES)
 
     @property
     def _step(self) -> int:

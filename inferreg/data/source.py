@@ -35,7 +35,7 @@ class Source:
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, pd.DataFrame):
-            self._table: Any = data.copy(deep=False)
+            self._table: Any = self._own_view(data)
             self.names, self.n, self._index = data.columns, len(data), data.index
         elif isinstance(data, Mapping):
             self._table, self.names = dict(data), list(data)
@@ -49,6 +49,9 @@ class Source:
             self.names.tolist() if isinstance(self.names, pd.Index) else self.names
         )
 
+    def _own_view(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.copy(deep=False)
+
     @staticmethod
     def of_length(n: int, index: pd.Index | None) -> "Source":
         """Rows with no columns, for arguments to be matched to."""
@@ -60,6 +63,11 @@ class Source:
     def index(self) -> pd.Index:
         """The rows' labels."""
         return pd.RangeIndex(self.n) if self._index is None else self._index
+
+    @property
+    def labels(self) -> "pd.Index | range":
+        """The `index`, for looking up a label or two."""
+        return range(self.n) if self._index is None else self._index
 
     def column(self, name: Any) -> pd.Series:
         """One column."""
@@ -117,6 +125,12 @@ class Source:
         if parts := crossed_names(spec, self.names):
             return self._crossed(parts)
         return self.column(spec) if isinstance(spec, str) else copied(self.aligned(spec, what))
+
+    def values(self, spec: Any, what: str) -> "pd.Series | Array":
+        """As `per_row`, but an array of numbers stays one: a Series costs more than a small fit."""
+        if type(spec) is np.ndarray and spec.shape == (self.n,) and spec.dtype.kind in "fiub":
+            return spec.copy()
+        return self.per_row(spec, what)
 
     def _crossed(self, names: list[str]) -> pd.Series:
         """Labels for the combinations of some columns, missing where any is."""

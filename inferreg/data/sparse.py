@@ -11,7 +11,7 @@ from inferreg.data.build import from_arrays
 from inferreg.data.design import MemoryDesign, Request
 from inferreg.data.schema import Encoded, Schema
 from inferreg.errors import DataError, count
-from inferreg.formula.coding import Coding, ColumnTerms
+from inferreg.formula.coding import Coding, unnamed_coding
 from inferreg.formula.values import stored_rounding
 from inferreg.records import Array, unlocked
 
@@ -68,13 +68,9 @@ def _widened(table: Any, rounding: float, design: MemoryDesign) -> MemoryDesign:
     used = table
     if design.rows.n < table.shape[0]:
         used = table[design.rows.collect("A sparse fit").values[0][0].astype(np.intp)]
-    constant = _constant(used)
-    names = [f"x{j + 1}" for j in range(table.shape[1] - (constant is not None))]
-    if constant is not None:
-        names.insert(np.flatnonzero(constant)[0], "const")
-    coding = Coding(tuple(names), (), ColumnTerms(tuple(names)), constant)
+    coding = replace(unnamed_coding(table.shape[1], _constant(used)), pieces=())
     if rounding and (used.data % 1).any():
-        coding = replace(coding, rounding=np.full(len(names), rounding))
+        coding = replace(coding, rounding=np.full(table.shape[1], rounding))
     shift = np.zeros(table.shape[1])
     return replace(
         design,

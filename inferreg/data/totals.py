@@ -51,7 +51,7 @@ class Totals(NamedTuple):
             chances = {
                 name: _coincidence(value, self.sums[name] - value, samples[name], self.n)
                 for name, value in row.items()
-                if abs(self.sums[name] - 2 * value) < abs(value) / 10 and name in samples
+                if _near(value, self.sums[name]) and name in samples
             }
             if self.n >= _FEWEST_ROWS and math.prod(chances.values()) < _COINCIDENCE:
                 summed = [name for name, chance in chances.items() if chance < 1]
@@ -86,28 +86,36 @@ def may_hold_totals(columns: Iterable[Array], groups: Array, ends: Array) -> Arr
         if np.isnan(sums).any():
             column = np.nan_to_num(column)
             sums = np.bincount(groups, column, ends.shape[1])
-        miss, size = np.abs(sums[: ends.shape[1]] - 2 * values), np.abs(values)
-        if (near := miss < size / 10).any():
+        if (near := _near(values, sums)).any():
             others, largest = np.abs(column, dtype=float), np.zeros(len(sums))
             others[ends] = 0
             np.maximum.at(largest, groups, others)
-            chance, share = miss[near] / size[near], largest[near.nonzero()[1]] / size[near]
+            size, among = np.abs(values[near]), near.nonzero()[1]
+            chance, share = np.abs(sums[among] - 2 * values[near]) / size, largest[among] / size
             chances[near] *= np.where(share < 0.9, chance * share**4, np.maximum(chance, 5e-4))
     return chances.min(axis=0) < _COINCIDENCE
 
 
 def check_totals(columns: Mapping[Any, Array], kept: Array | None, index: Any) -> None:
     """Refuse a table in memory whose first or last row kept holds the sums of the others."""
-    if len(index) > _SAMPLED_ROWS:  # There a total stands out, so most need not be added up.
-        first, last = _ends(kept, len(index))
-        columns = {
-            name: each
-            for name, each in columns.items()
-            if max(abs(each.item(first)), abs(each.item(last)))
-            > 3 * max(map(abs, each[1:9].tolist()))
-            or math.isnan(each.item(1))
-        }
-    Totals.of(columns, kept, index).check(columns)
+    first, last = _ends(kept, len(index))
+    suspects = {}
+    for name, each in columns.items():
+        ends = each.item(first), each.item(last)
+        if len(index) > _SAMPLED_ROWS:  # There a total stands out, so most need not be added up.
+            stands_out = max(map(abs, ends)) > 3 * max(map(abs, each[1:9].tolist()))
+            if not (stands_out or math.isnan(each.item(1))):
+                continue
+        total = float(np.add.reduce(each, dtype=float))
+        if math.isnan(total) or _near(ends[0], total) or _near(ends[1], total):
+            suspects[name] = each
+    if suspects:
+        Totals.of(suspects, kept, index).check(suspects)
+
+
+def _near(value: Any, total: Any) -> Any:
+    """Whether a value is roughly the sum of the others."""
+    return abs(total - 2 * value) < abs(value) / 10
 
 
 def _ends(kept: Array | None, n: int) -> list[int]:

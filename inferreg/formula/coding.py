@@ -195,6 +195,20 @@ class Coding:
         return cls(names, (Piece(0, len(names), (0,), (None,)),), ColumnTerms(names), constant)
 
 
+def unnamed_coding(width: int, constant: Array | None) -> Coding:
+    """The coding of a matrix whose columns are called const, x1, x2, …"""
+    return _unnamed(width, None if constant is None else constant.tobytes())
+
+
+@lru_cache(maxsize=16)
+def _unnamed(width: int, coefficients: bytes | None) -> Coding:
+    constant = None if coefficients is None else np.frombuffer(coefficients)
+    names = [f"x{j + 1}" for j in range(width - (constant is not None))]
+    if constant is not None:
+        names.insert(np.flatnonzero(constant)[0], "const")
+    return Coding.of_matrix(names, constant)
+
+
 def code_terms(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Coding:
     """Choose each term's columns as patsy does. Pieces refer to `factors` by position."""
     if any(factor.contrast is not None or len(factor.levels or ()) > 500 for factor in factors):
