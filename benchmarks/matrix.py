@@ -24,7 +24,10 @@ import inferreg as ir
 from benchmarks.harness import HEADER, R, compare, predictors, selected, terms
 
 SHAPES = [(100, 5), (10_000, 5), (1_000_000, 5), (10_000, 500), (1_000_000, 500)]
-SEED = 20_261
+SEED = 27_012
+APPLIED_SHAPES = [(150, 4), (6_000, 4), (120_000, 4), (6_000, 80)]
+"""For the models whose peers, all in R, would take hours at the largest shapes."""
+
 FIXEST = "library(fixest); setFixest_nthreads(0); setFixest_notes(FALSE)"
 
 
@@ -283,10 +286,133 @@ def run(problem):
                     compare(label, ours[name], {"statsmodels": theirs[name]}, budget=0.1)
 
 
+# For each job: our function, the formula, its options and those of fit; R's package and call.
+APPLIED = {
+    "IV": (ir.iv, "y ~ {x} | dose ~ push", {}, {}, "fixest", "feols({f}, d, vcov = 'iid')"),
+    "Panel lags, DK": (
+        ir.ols,
+        "y ~ {x} + lag(dose) | unit",
+        {"panel": ("unit", "period")},
+        {"cov_type": "DK", "cov_kwds": {"maxlags": 2}},
+        "fixest",
+        "feols(y ~ {x} + l(dose) | unit, d, panel.id = ~unit + period, vcov = DK(2))",
+    ),
+    "Absorbed Poisson": (ir.poisson, "events ~ {x} | unit + period", {}, {}, "fixest", "fepois({f}, d)"),
+    "Absorbed slopes, logit": (
+        ir.logit, "binary ~ {x} | firm[dose]", {}, {}, "fixest", "feglm({f}, d, 'logit')"
+    ),
+    "Survey logit": (
+        ir.logit,
+        "binary ~ {x}",
+        {"sampling_weights": "w"},
+        {"cluster": "firm"},
+        "survey",
+        "svyglm({f}, svydesign(~firm, weights = ~w, data = d), family = quasibinomial)",
+    ),
+    "Ordinal": (ir.ordinal, "rating ~ {x}", {}, {}, "ordinal", "clm(factor(rating) ~ {x}, data = d)"),
+    "Negative binomial": (ir.negativebinomial, "bursts ~ {x}", {}, {}, "fixest", "fenegbin({f}, d)"),
+    "Zero-inflated": (
+        ir.zeroinfl, "catch ~ {x}", {"inflation": "1"}, {}, "pscl", "zeroinfl({f} | 1, d)"
+    ),
+    "Hurdle": (ir.hurdle, "catch ~ {x}", {"inflation": "x0"}, {}, "pscl", "hurdle({f} | x0, d)"),
+    "Conditional logit": (
+        ir.clogit, "binary ~ {x} | unit", {}, {}, "survival", "clogit(binary ~ {x} + strata(unit), d)"
+    ),
+    "Mixed": (ir.mixedlm, "score ~ {x} + (1 | unit)", {}, {}, "lme4", "lmer({f}, d)"),
+    "Mixed, crossed": (
+        ir.mixedlm, "score ~ {x} + (dose | unit) + (1 | firm)", {}, {}, "lme4", "lmer({f}, d)"
+    ),
+    "Mixed Poisson": (
+        ir.mixedglm,
+        "bursts ~ {x} + (1 | unit)",
+        {"family": ir.families.Poisson()},
+        {},
+        "glmmTMB",
+        "glmmTMB({f}, d, poisson)",
+    ),
+    "GEE": (
+        lambda formula, data: ir.gee(formula, "unit", data),
+        "score ~ {x}",
+        {},
+        {},
+        "geepack",
+        "geeglm({f}, gaussian, d, id = unit, corstr = 'exchangeable')",
+    ),
+}  # fmt: skip
+
+
+def applied_data(problem):
+    """A panel of six periods. Columns are standardised, which R's optimisers need."""
+    data, rng, n = problem.data, np.random.default_rng(SEED), problem.n
+    x = data.filter(regex="^x")
+    unit, period = np.divmod(np.arange(n), 6)
+    push, effect = rng.normal(size=n), rng.normal(size=n)[unit]
+    return data.assign(
+        **(x - x.mean()) / x.std(),
+        unit=unit,
+        period=period,
+        push=push,
+        dose=(dose := push + rng.normal(size=n)),
+        score=data.y + effect + 0.4 * dose * rng.normal(size=n)[unit] + np.sin(data.firm),
+        rating=np.digitize(data.y, [4, 5, 6]),
+        bursts=rng.poisson(data.amount * np.exp(1 + effect / 2)),
+        catch=rng.poisson(1 + data.amount) * (rng.random(n) < 0.7),
+    )
+
+
+def run_applied(problem):
+    data = applied_data(problem)
+
+    def ours(make, formula, options, fit_options):
+        result = make(formula, data, **options).fit(**fit_options)
+        _ = result.bse
+        return result.params["x0"]
+
+    for job, (make, formula, options, fit_options, package, call) in APPLIED.items():
+        formula = formula.format(x=problem.terms)
+        fit = call.format(f=formula, x=problem.terms)
+        table = "m$cond" if package == "glmmTMB" else "m"
+        code = (
+            f"m <- coef(summary(suppressWarnings({fit}))); m <- {table}; "
+            "if (is.list(m) && !is.data.frame(m)) m <- m$count; "
+            "if (is.null(dim(m))) m['x0'] else m['x0', 1]"
+        )
+        peer = R(code, data, FIXEST if package == "fixest" else f"library({package})")
+        job_here = partial(ours, make, formula, options, fit_options)
+        compare(f"{job}; {problem.label}", job_here, {f"R {package}": peer}, budget=0.1)
+
+    if selected(label := f"Means of a logit; {problem.label}"):
+        formula = f"binary ~ {problem.terms} + g"
+        result = ir.logit(formula, data).fit()
+        setup = f"library(marginaleffects); m <- glm({formula}, binomial, d)"
+        peer = R(
+            "avg_predictions(m, variables = list(g = c('level000', 'level001')))$estimate",
+            data,
+            setup,
+        )
+        means = lambda: result.means({"g": ["level000", "level001"]}).tidy().estimate  # noqa: E731
+        compare(label, means, {"R marginaleffects": peer}, budget=0.1)
+    if problem.n >= 6_000 and problem.p < 10 and problem.kind == "numeric":
+        formula, few = f"events ~ {problem.terms}", data[data.firm < 60]
+        compare(
+            f"Poisson by group; {problem.label}",
+            lambda: ir.poisson(formula, few).fit_by("firm").params.x0,
+            {"statsmodels": partial(each_group, formula, few)},
+            budget=0.1,
+        )
+
+
+def each_group(formula, data):
+    return [smf.poisson(formula, rows).fit(disp=0).params["x0"] for _, rows in data.groupby("firm")]
+
+
 def main():
     sys.setrecursionlimit(10_000)  # patsy, under statsmodels, recurses for each of 500 terms.
     for (n, p), kind in itertools.product(SHAPES, ("numeric", "categorical", "interaction")):
         run(Problem(n, p, kind))
+    for n, p in APPLIED_SHAPES:
+        for kind in ("numeric", "categorical")[: 1 + (p > 10)]:
+            run_applied(Problem(n, p, kind))
 
 
 if __name__ == "__main__":
