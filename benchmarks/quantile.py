@@ -65,9 +65,20 @@ def main():
     formula = f"y ~ g + {terms(data)}"
     compare("100,000 × 20, a 50-level text column", job(ir, formula, text), rq(formula, text))
 
-    wide = frame(5_000, 500, seed=23)
-    formula = f"y ~ {terms(wide)}"
-    compare("Wide, 5,000 × 500", job(ir, formula, wide), rq(formula, wide, method="fn"))
+    for n, p in ((6_000, 350), (5_000, 500)):
+        wide = frame(n, p, seed=23)
+        formula = f"y ~ {terms(wide)}"
+        peers = rq(formula, wide, method="fn") | rq(formula, wide)
+        compare(f"Wide, {n:,} × {p}", job(ir, formula, wide, errors=False), peers, 2)
+    compare("… with its errors", job(ir, formula, wide), peers)
+
+    narrow = frame(20_000, 3, seed=25)
+    formula = f"y ~ g + {terms(narrow)}"
+    for size in (100, 300, 1_000):
+        levels = np.random.default_rng(size).integers(0, size, len(narrow))
+        text = narrow.assign(g=[f"g{level:04}" for level in levels], y=narrow.y + np.sin(levels))
+        ours, peers = job(ir, formula, text, 0.4321, False), rq(formula, text, 0.4321, "sfn")
+        compare(f"20,000 × 3, {size:,} levels", ours, peers, 2 if size < 1_000 else None)
 
     for p in (1, 5):
         small = frame(500, p, seed=24)

@@ -9,7 +9,6 @@ import numpy as np
 
 from inferreg.core.curvature import Weights
 from inferreg.core.factorise import upper_factor
-from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.standard import SANDWICHES
@@ -41,7 +40,7 @@ class QuantileCovariance(Specification):
         check_choice("bandwidth", self._rule, density.BANDWIDTHS)
         check_choice("kernel", self._kernel, density.KERNELS)
         check_reps(self._reps)
-        generator(self.options.get("seed", 0))  # Several quantiles draw only when first read.
+        generator(self.options.get("seed", 0))
 
     @property
     def _rule(self) -> str:
@@ -55,6 +54,11 @@ class QuantileCovariance(Specification):
     def _reps(self) -> int:
         return self.options.get("reps", 999)
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether it needs only the rows: no other column of the table, and no random state."""
+        return not self.clustered and self.kind not in ("survey", "bootstrap")
+
     def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
         """The other quantiles that must be fitted: none, the median, or two for each."""
         if self.kind in _POOLED:
@@ -63,14 +67,9 @@ class QuantileCovariance(Specification):
             return []
         return [each for q in quantiles for each in density.neighbours(self._rule, q, nobs)]
 
-    def covariances(
-        self,
-        fits: Sequence[QuantileFit],
-        design: Design,
-        *,
-        linear: LinearFit | None = None,
-    ) -> list[Covariance]:
-        """Each fit's covariance. The least-squares fit saves time."""
+    def covariances(self, fits: Sequence[QuantileFit], design: Design) -> list[Covariance]:
+        """Each fit's covariance."""
+        linear = fits[0].linear
         rows, wanted = design.rows, self.neighbours([fit.q for fit in fits], fits[0].nobs)
         if self.kind == "bootstrap":
             found = self._bootstrapped(fits, design)
@@ -129,20 +128,28 @@ class QuantileCovariance(Specification):
         ]
 
 
-def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
-    """The covariance, with a warning and a note if some or all of it cannot be estimated."""
+def scarcity_note(fit: QuantileFit) -> str | None:
+    """What to say if too few rows lie beyond the quantile for any standard errors."""
     beyond, needed = fit.nobs * min(fit.q, 1 - fit.q), max(_FEWEST_BEYOND, fit.rank)
-    q, flat = quantile_text([fit.q]), np.abs(covariance.factor).max(initial=0) <= fit.resolution
-    if beyond < needed - 1e-9 or flat:
+    if beyond >= needed - 1e-9:
+        return None
+    return (
+        f"Too few rows lie beyond q = {quantile_text([fit.q])} to estimate standard errors: about "
+        f"{beyond:.2g} of {fit.nobs:,}, where {needed} are needed. Use more rows or a less extreme "
+        "quantile."
+    )
+
+
+def _checked(fit: QuantileFit, covariance: Covariance) -> Covariance:
+    """The covariance, with a note if some or all of it cannot be estimated, and a warning if new."""
+    if note := scarcity_note(fit):
+        return replace(covariance, unknown=np.eye(fit.rank)).noting(note)
+    if np.abs(covariance.factor).max(initial=0) <= fit.resolution:
         covariance = replace(covariance, unknown=np.eye(fit.rank))
     if covariance.unknown is None:
         return covariance
-    if beyond < needed - 1e-9:
-        note = (
-            f"Too few rows lie beyond q = {q} to estimate standard errors: about {beyond:.2g} of "
-            f"{fit.nobs:,}, where {needed} are needed. Use more rows or a less extreme quantile."
-        )
-    elif covariance.unknown.shape[1] == fit.rank:
+    q = quantile_text([fit.q])
+    if covariance.unknown.shape[1] == fit.rank:
         note = (
             f"There are no standard errors at q = {q}: so many rows are tied on the fit "
             "that the response has no density there. For a discrete response, use a GLM."

@@ -15,7 +15,8 @@ from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import InferregError, check_choice, check_fraction, warn
 from inferreg.models.base import Model
-from inferreg.models.quantile.covariance import QuantileCovariance
+from inferreg.models.quantile.covariance import QuantileCovariance, scarcity_note
+from inferreg.models.quantile.held import Deferred, held
 from inferreg.models.quantile.process import QuantileProcess
 from inferreg.models.quantile.results import QuantRegResults
 from inferreg.models.quantile.solver import quantile_fits, uniqueness_notes
@@ -55,7 +56,7 @@ class QuantReg(Model):
         fpc: PerRow | Sequence[str] = None,
         use_t: bool | None = None,
     ) -> QuantRegResults | QuantileProcess:
-        """Fit the model exactly.
+        """Fit the model exactly. Standard errors take longer, and wait until they are read.
 
         Parameters
         ----------
@@ -104,20 +105,25 @@ class QuantReg(Model):
         )
         errors = QuantileCovariance.settled(asked.for_design(self.design))
 
-        linear = self._least_squares()
-        neighbours = [] if np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
-        found = quantile_fits(self.design.rows, quantiles + neighbours, linear)
+        linear, design = self._least_squares(), held(self.design)
+        # A Dask frame's files or workers may be gone by the time that standard errors are read.
+        waits = errors.can_wait and design is not self.design
+        neighbours = [] if waits or np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
+        found = quantile_fits(design.rows, quantiles + neighbours, linear)
         fits = found[: len(quantiles)]
-        for note in uniqueness_notes(fits):
+        for note in (*uniqueness_notes(fits), *filter(None, map(scarcity_note, fits))):
             warn(note)
-        if not np.ndim(q):
-            fit = replace(fits[0], neighbours=tuple(found[1:]))
-            return QuantRegResults.of(self, "QuantReg", fit, asked, q=q)
-        process = QuantileProcess.of(self, fits, partial(errors.covariances, fits, linear=linear))
-        if asked.clustered:
-            # Rows whose cluster is missing must be found now, to be dropped.
-            _ = process.results
-        return process
+        if np.ndim(q):
+            find = partial(errors.covariances, fits, design if waits else self.design)
+            process = QuantileProcess.of(self, fits, Deferred(find))
+            if asked.clustered:
+                # Rows whose cluster is missing must be found now, to be dropped.
+                _ = process.results
+            return process
+        if waits:
+            return QuantRegResults.waiting(self, fits[0], design, asked)
+        fit = replace(fits[0], neighbours=tuple(found[1:]))
+        return QuantRegResults.of(self, "QuantReg", fit, asked, q=q)
 
 
 def _quantiles(q: Any) -> list[float]:

@@ -12,7 +12,6 @@ from inferreg.arguments import Labelled, Names, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
-from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.errors import FitError, NoRows, check_choice
 from inferreg.inference.coefficients import Coefficients
@@ -66,7 +65,7 @@ class QuantileProcess(Results):
     """Fits at several quantiles. Tables have a column for each, and ``[q]`` is one's result."""
 
     fit: ProcessFit
-    _pending: tuple[Sequence[QuantileFit], Callable[[Design], list[Covariance]]] | None = field(
+    _pending: tuple[Sequence[QuantileFit], Callable[[], list[Covariance]]] | None = field(
         default=None, metadata=UNSAVED
     )
 
@@ -75,7 +74,7 @@ class QuantileProcess(Results):
         cls,
         model: ModelData,
         fits: Sequence[QuantileFit],
-        covariances: Callable[[Design], list[Covariance]],
+        covariances: Callable[[], list[Covariance]],
     ) -> Self:
         """The process of some fits. Their covariances take longer, and wait until they are needed."""
         thetas, estimates = (
@@ -98,7 +97,7 @@ class QuantileProcess(Results):
         fits, covariances = self._pending
         return tuple(
             QuantRegResults(self.model, self.model_name, fit, covariance, fit_options={"q": fit.q})
-            for fit, covariance in zip(fits, covariances(self.design), strict=True)
+            for fit, covariance in zip(fits, covariances(), strict=True)
         )
 
     @property

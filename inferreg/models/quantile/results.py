@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
-from inferreg.covariance.specification import Offer
+from inferreg.covariance.base import Covariance
+from inferreg.covariance.specification import Offer, Specification
 from inferreg.data.block import Block
+from inferreg.data.design import Design
+from inferreg.data.model_data import ModelData
 from inferreg.models.quantile.covariance import OFFER
+from inferreg.models.quantile.held import Deferred
 from inferreg.models.quantile.solver import (
     QuantileFit,
     check_loss,
     marginal_quantiles,
     quantile_text,
 )
-from inferreg.records import Array, record, stored
+from inferreg.records import Array, record, stored, unlocked
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.statistics import PRSQUARED, Statistic, TableColumn
 
@@ -25,6 +30,22 @@ class QuantRegResults(InferentialResults):
     """A linear model for one quantile of the response, given the predictors."""
 
     fit: QuantileFit
+
+    @classmethod
+    def waiting(
+        cls, model: ModelData, fit: QuantileFit, design: Design, asked: Specification
+    ) -> Self:
+        """The result, whose covariance will be found from this `design` when it is first read."""
+        result, find = cls.__new__(cls), Deferred(partial(OFFER.covariance, fit, design, asked))
+        vars(result).update(
+            model=model, model_name="QuantReg", fit=fit, fit_options={"q": fit.q}, _waiting=find
+        )
+        return result
+
+    @unlocked
+    def covariance(self) -> Covariance:  # type: ignore[override]
+        """The record behind the standard errors."""
+        return vars(self)["_waiting"]()
 
     @property
     def q(self) -> float:

@@ -1,5 +1,6 @@
 """Rows made ready for quantile fits, and a quick way to hyperplanes near the exact ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -8,10 +9,21 @@ import numpy as np
 from inferreg.core.least_squares import LinearFit
 from inferreg.core.medians import typical
 from inferreg.data.block import Block
+from inferreg.data.products import squared_lengths
 from inferreg.data.rows import Rows
 from inferreg.records import Array
 
+WIDE = 40
+"""From this many columns, interior-point steps are quicker than the pivots that they save."""
+
 _MOST_PASSES = 14
+_MOST_INFLATION = 1e7
+"""Columns more collinear than this are made orthonormal, even if that expands dummies."""
+
+
+def band_size(rank: int) -> int:
+    """How many rows the first band holds."""
+    return max(500, min(60 * rank, 600 + 30 * rank))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +34,7 @@ class QuantileRows:
     ----------
     rows, sample
         All the rows, and a few. Their `Block.extras` are "exact", the response with its ties;
-        "length", that of the row times `root`; and "draw", a uniform random number.
+        "draw", a uniform random number; and for bands "length", that of the row times `root`.
     root
         Makes the columns orthonormal under the weights.
     kept
@@ -33,6 +45,10 @@ class QuantileRows:
         Coefficients of a rough central fit, and of a column of ones if the design implies one.
     spread
         The typical distance of the response from its median.
+    gram
+        The weighted cross-products of the columns, if dummies are to stay as codes.
+    band
+        How many rows to gather at first: infinitely many if it is quicker to take them all.
     """
 
     rows: Rows
@@ -43,6 +59,8 @@ class QuantileRows:
     start: Array
     constant: Array | None
     spread: float
+    gram: Array | None
+    band: float
 
     @classmethod
     def of(cls, rows: Rows, linear: LinearFit) -> "QuantileRows":
@@ -60,7 +78,15 @@ class QuantileRows:
             start, scatter = np.zeros_like(start), spread
         unit = 1.0 if sample.weights is None else float(sample.weights.mean())
         root = linear.root * unit**0.5
-        view = partial(_prepared, root, middle, unit, 1e-10 * scatter + 1e-14 * spread)
+        gram, band = _gram_if_grouped(rows, linear), float(band_size(linear.rank))
+        lengths: Callable[[Block], Array] | None = None
+        if rows.n <= (3 if gram is None else 20) * band:
+            band = np.inf
+        elif gram is None:
+            lengths = partial(_rotated_squares, root)
+        else:
+            lengths = partial(squared_lengths, square=root @ root.T)
+        view = partial(_prepared, lengths, middle, unit, 1e-10 * scatter + 1e-14 * spread)
         sample = view(sample)
         return cls(
             rows.mapped(view).cached(),
@@ -71,7 +97,15 @@ class QuantileRows:
             start,
             linear.constant,
             spread,
+            None if gram is None else gram / unit,
+            band,
         )
+
+    def length(self, step: Array) -> float:
+        """The norm of a change of the coefficients, in the basis of `root`."""
+        if self.gram is None:
+            return float(np.linalg.norm(np.linalg.solve(self.root[self.kept], step[self.kept])))
+        return float(np.abs(step @ self.gram @ step) ** 0.5)
 
     @cached_property
     def basis(self) -> Array:
@@ -160,17 +194,42 @@ def _losses(quantiles: Array, coefs: Array, block: Block) -> tuple[Array, Array]
     return np.vecdot(residuals, scores), block.tdot(scores.T).T
 
 
-def _prepared(root: Array, middle: float, unit: float, jitter: float, block: Block) -> Block:
+def _gram_if_grouped(rows: Rows, linear: LinearFit) -> Array | None:
+    pieces = rows.coding.sparse_pieces
+    if linear.rank < WIDE or not pieces:
+        return None
+    widest = max(pieces, key=lambda piece: piece.width)
+    levels = np.count_nonzero(~linear.aliased[widest.start : widest.start + widest.width])
+    gram = rows.reduce(_gram)
+    inflation = gram.diagonal() * np.einsum("ij,ij->i", linear.root, linear.root)
+    return gram if levels and inflation.max() < _MOST_INFLATION else None
+
+
+def _gram(block: Block) -> Array:
+    return block.gram(block.weights)[:-1, :-1]
+
+
+def _rotated_squares(root: Array, block: Block) -> Array:
+    basis = block.dot(root)
+    return np.einsum("ij,ij->i", basis, basis)
+
+
+def _prepared(
+    lengths: Callable[[Block], Array] | None,
+    middle: float,
+    unit: float,
+    jitter: float,
+    block: Block,
+) -> Block:
     exact = (block.y if block.offset is None else block.y - block.offset) - middle
     draw, shake = _uniforms(block.extras["position"])
     weights = None if block.weights is None else block.weights / unit
     y = exact + (jitter + 1e-14 * np.abs(exact)) * (shake - 0.5)
-    block = block.with_(
-        y=y, y_shift=0.0, offset=None, precision=weights, counts=None, sampling=None
-    )
-    basis = block.dot(root)
-    length = np.sqrt(np.einsum("ij,ij->i", basis, basis)) + 1e-100
-    block.extras = {"exact": exact, "length": length, "draw": draw}
+    block = block.with_(precision=weights, counts=None, sampling=None)
+    # Set in place, so that the columns stay shared. The solver has no use for the block's target.
+    block.y, block.offset, block.extras = y, None, {"exact": exact, "draw": draw}
+    if lengths is not None:
+        block.extras["length"] = np.sqrt(lengths(block)) + 1e-100
     return block
 
 

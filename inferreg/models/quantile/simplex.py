@@ -9,22 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from inferreg.errors import FitError
+from inferreg.models.quantile.columns import Columns
 from inferreg.records import Array
 
 _TINY = 1e-200
 _FIRST_CROSSINGS = 48
-_WORST_CONDITION = 1e9
+_WORST_CONDITION = 1e11
 
 
 class Program(NamedTuple):
     """Minimise Σ w·ρ(r − zδ) − tilt·δ over δ, for the check function ρ of the quantile `q`.
 
-    `columns` is p × m, with a z in each column, in a basis where the whole data's columns are
-    orthonormal. `tilt` stands for the rows that are left out, and `noise` is its rounding error.
+    `tilt` stands for the rows that are left out, and `noise` is its rounding error.
     Ties among the `residuals` r should have been broken.
     """
 
-    columns: Array
+    columns: Columns
     residuals: Array
     weights: Array
     q: float
@@ -47,38 +47,43 @@ def lost_in_rounding() -> FitError:
 class Simplex:
     """A walk to the minimum of a program, from δ = 0.
 
-    If `at_vertex`, the p rows nearest that hyperplane are tried as the first basis. Otherwise the basis
-    starts with p imaginary rows of no weight, marked −1, which the first pivots replace.
+    It starts at the vertex of a `basis`, if those rows make one. Otherwise the basis starts with p
+    imaginary rows of no weight, marked −1, which the first pivots replace.
     """
 
-    def __init__(self, program: Program, at_vertex: bool = False) -> None:
-        self._program, size = program, len(program.columns)
+    def __init__(self, program: Program, basis: Array | None = None) -> None:
+        self._program, size = program, len(program.tilt)
         self.basis, self._inverse = np.full(size, -1), np.eye(size)
-        residuals = self._enter_nearest() if at_vertex else program.residuals
+        residuals = program.residuals if basis is None else self._enter(basis)
         # Sides are kept apart from distances, so that rounding cannot move a row across.
         self._side, self._gap = np.copysign(1.0, residuals), np.abs(residuals) + _TINY
-        self._held, self.flat = np.zeros(size), False
+        self._held, self.flat, self._fresh = np.zeros(size), False, True
         if self.basis[0] >= 0:
             self._side[self.basis], self._gap[self.basis] = 0, np.inf
             self._held = program.weights[self.basis]
         self._sum_gradient()
 
-    def _enter_nearest(self) -> Array:
+    def _enter(self, basis: Array) -> Array:
         columns, residuals = self._program[:2]
-        nearest = np.argpartition(np.abs(residuals), len(columns) - 1)[: len(columns)]
-        rows = columns[:, nearest].T
         try:
-            inverse = np.linalg.inv(rows)
+            inverse = columns.through(basis, self._inverse)
         except np.linalg.LinAlgError:
             return residuals
-        if not np.abs(inverse).max() * np.abs(rows).max() < _WORST_CONDITION:
+        if not columns.lengths(inverse).max() < _WORST_CONDITION:
             return residuals
-        self.basis, self._inverse = nearest, inverse
-        return residuals - inverse @ residuals[nearest] @ columns
+        self.basis, self._inverse = basis, inverse
+        for _ in range(2):  # Broken ties are too close for one pass to tell their sides.
+            residuals = residuals - columns.dot(inverse @ residuals[basis])
+        return residuals
 
     def _sum_gradient(self) -> None:
         columns, _, weights, q, tilt, _ = self._program
-        self._gradient = columns @ (weights * (q * (self._side != 0) - (self._side < 0))) + tilt
+        self._gradient = columns.tdot(weights * (q * (self._side != 0) - (self._side < 0))) + tilt
+
+    @property
+    def step(self) -> Array:
+        """The δ of the vertex."""
+        return self._inverse @ self._program.residuals[self.basis]
 
     def descend(self, preference: Array, patience: int | None = None) -> bool:
         """Go to the minimum at which `preference`·δ is least, and say whether it was reached.
@@ -87,12 +92,12 @@ class Simplex:
         edge leaves the vertex along which the loss stays the same.
         """
         columns, _, _, q, _, noise = self._program
-        fresh, tail = True, 2 * min(q, 1 - q)
-        for _ in range(patience or 1_000 + 200 * len(columns)):
+        tail = 2 * min(q, 1 - q)
+        for _ in range(patience or 1_000 + 200 * len(self.basis)):
             pull = self._gradient @ self._inverse
             up, down = pull - (1 - q) * self._held, -pull - q * self._held
             gain = np.maximum(up, down)
-            lengths = np.sqrt(np.einsum("ij,ij->j", self._inverse, self._inverse))
+            lengths = columns.lengths(self._inverse)
             slack = (tail * noise) * lengths + (tail * 1e-9) * self._held
             steepness = (gain - slack) / lengths
             if not self._held.all():
@@ -103,16 +108,17 @@ class Simplex:
                 rise = np.where(up > down, 1, -1) * (preference @ self._inverse) / lengths
                 edge = np.where(flat, rise, np.inf).argmin()
                 if not flat[edge] or rise[edge] > -1e-12:
-                    if fresh:
+                    if self._fresh:
                         self.flat = bool(flat.any())
                         return True
                     # Updates gather rounding error, so a minimum is confirmed from scratch.
-                    self._inverse, fresh = np.linalg.inv(columns[:, self.basis].T), True
+                    self._inverse = columns.through(self.basis, np.eye(len(self.basis)))
+                    self._fresh = True
                     self._sum_gradient()
                     continue
             need = max(gain[edge] - slack[edge] / 2, slack[edge] / 2)
             self._pivot(edge, 1.0 if up[edge] > down[edge] else -1.0, need)
-            fresh = False
+            self._fresh = False
         if patience is None:
             raise lost_in_rounding()
         return False
@@ -121,7 +127,7 @@ class Simplex:
         """Raise or lower the hyperplane at one basis row, until the slope has risen by `need`."""
         columns, _, weights, q, _, _ = self._program
         side, gap, inverse = self._side, self._gap, self._inverse
-        approach = (sign * inverse[:, edge]) @ columns
+        approach = columns.dot(sign * inverse[:, edge])
         approach *= side
         crossed = self._crossings(approach, need)
         entering, leaving = crossed[-1], self.basis[edge]
@@ -133,14 +139,16 @@ class Simplex:
 
         change = side[crossed] * weights[crossed]
         change[-1] = weights[entering] * (q - (side[entering] < 0))
-        self._gradient -= columns[:, crossed] @ change
         side[crossed] *= -1
         side[entering], gap[entering] = 0, np.inf
         if leaving >= 0:
             side[leaving], gap[leaving] = -sign, step
-            self._gradient += (weights[leaving] * (q - (sign > 0))) * columns[:, leaving]
+            crossed = np.concatenate([[leaving], crossed])
+            change = np.concatenate([[weights[leaving] * ((sign > 0) - q)], change])
+        moved = columns.at(crossed)
+        self._gradient -= moved @ change
 
-        row = columns[:, entering] @ inverse
+        row = moved[:, -1] @ inverse
         column = inverse[:, edge] / row[edge]
         inverse -= column[:, None] * row
         inverse[:, edge] = column

@@ -14,8 +14,8 @@ from inferreg.core.scores import Scores
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.formula.coding import Coding
-from inferreg.models.quantile.band import band_size, exact_coefficients
-from inferreg.models.quantile.rows import QuantileRows
+from inferreg.models.quantile.band import exact_coefficients
+from inferreg.models.quantile.rows import QuantileRows, band_size
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import UNSAVED, Array, frozen
@@ -49,12 +49,15 @@ class QuantileFit(Fit):
         The size of a residual that is only rounding error.
     neighbours
         The fits at the quantiles that its density is estimated from, if they were found with it.
+    linear
+        The least-squares fit, which further quantiles of the same rows start from.
     """
 
     q: float
     unique: bool
     resolution: float
     neighbours: tuple["QuantileFit", ...] = field(default=(), metadata=UNSAVED)
+    linear: LinearFit | None = field(default=None, metadata=UNSAVED)
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
         """The residuals, which are exactly zero for the rows on the hyperplane."""
@@ -126,6 +129,7 @@ def quantile_fits(
             q=float(q),
             unique=unique,
             resolution=1e-12 * data.spread,
+            linear=linear,
         )
         for q, (theta, unique) in zip(quantiles, solutions, strict=True)
     ]

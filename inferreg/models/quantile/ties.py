@@ -40,7 +40,7 @@ def with_jumps(
     ):
         return covariances
     wanted = [q for fit in fits for q in neighbours("hsheather", fit.q, fit.nobs)]
-    nearby, steps = quantile_fits(rows, wanted), []
+    nearby, steps = quantile_fits(rows, wanted, first.linear), []
     for fit, density, *pair in zip(fits, densities, nearby[::2], nearby[1::2], strict=True):
         tied, gap = rows.reduce(partial(_ties_and_gap, fit, pair), _merged)
         mass, height = (tied.max() - fit.rank) / fit.nobs, np.trace(density.curvature) / fit.rank

@@ -1,11 +1,13 @@
 """The quantile solver is exact, by a linear program's optimum or by the optimality conditions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
 import inferreg as ir
 from inferreg.models.quantile import band as quantile_band
+from inferreg.models.quantile import rows as quantile_rows
 from inferreg.models.quantile.solver import check_loss, marginal_quantiles, quantile_fits
 from tests.support import assert_close
 
@@ -93,13 +95,13 @@ def test_many_rows_and_columns_meet_them(kind):
 
 @pytest.mark.parametrize("kind", ["normal", "cauchy", "counts", "rare", "sorted"])
 def test_few_rows_are_gathered(kind, monkeypatch):
-    sizes, solve_band = [], quantile_band._solve
+    sizes, solve_band = [], quantile_band.solve
 
-    def spy(data, q, band, *rest):
-        sizes.append(len(band.weights))
-        return solve_band(data, q, band, *rest)
+    def spy(data, q, coef, band, *rest):
+        sizes.append(band.n)
+        return solve_band(data, q, coef, band, *rest)
 
-    monkeypatch.setattr(quantile_band, "_solve", spy)
+    monkeypatch.setattr(quantile_band, "solve", spy)
     solve(*problem(kind, 100_000, 4), [0.5])
     assert len(sizes) <= 5
     assert max(sizes) < 10_000
@@ -110,7 +112,7 @@ def test_bands_give_the_plane_of_all_rows(kind, monkeypatch):
     x, y = problem(kind, 6_000, 5)
     weights = np.random.default_rng(1).choice([0.01, 1, 30], len(y))
     banded = solve(x, y, QUANTILES, weights)
-    monkeypatch.setattr(quantile_band, "band_size", lambda rank: len(y))
+    monkeypatch.setattr(quantile_rows, "band_size", lambda rank: len(y))
     for first, second in zip(banded, solve(x, y, QUANTILES, weights), strict=True):
         assert_close(first.params, second.params, 1e-10, 1e-12)
         assert first.unique == second.unique
@@ -160,3 +162,43 @@ def test_marginal_quantiles_are_order_statistics():
     rows = ir.QuantReg(y, np.ones(len(y))).design.rows
     found = marginal_quantiles(rows, lambda block: (block.y, None), QUANTILES)
     assert_close(found, np.quantile(y, QUANTILES, method="inverted_cdf"), 1e-14)
+
+
+def levelled(kind, n, levels):
+    rng = np.random.default_rng(n)
+    g = rng.integers(0, levels, n) if kind != "rare" else np.minimum(rng.zipf(1.4, n), levels)
+    x, y = rng.normal(size=(2, n))
+    y = rng.poisson(2 + g % 3) if kind == "counts" else y * (1 + g % 3) + x + np.sin(g)
+    data = {"y": y, "x": x, "g": g, "h": rng.integers(0, 13, n), "w": rng.uniform(0.1, 3, n)}
+    return data | {"x": x.round(), "y": y.round()} if kind == "grid" else data
+
+
+@pytest.mark.parametrize("kind", ["unequal", "rare", "counts", "grid"])
+@pytest.mark.parametrize(
+    "terms", ["C(g) + x", "0 + C(g)", "C(g) * x", "x + C(h) + C(g)", "np.cos(g) + C(g) + x"]
+)
+def test_dummies_kept_as_codes_give_the_fit_of_their_columns(kind, terms, monkeypatch):
+    model = ir.quantreg(f"y ~ {terms}", levelled(kind, 700, 70))
+    x, y, quantiles = np.asarray(model.exog), np.asarray(model.endog), [0.1, 0.5]
+    fits = quantile_fits(model.design.rows, quantiles)
+    monkeypatch.setattr(quantile_rows, "_MOST_INFLATION", 0)
+    for coded, expanded in zip(fits, quantile_fits(model.design.rows, quantiles), strict=True):
+        assert_optimal(x, y, coded)
+        assert_close(coded.params, expanded.params, 1e-9, 1e-10)
+        assert coded.unique == expanded.unique
+
+
+@pytest.mark.parametrize("kind", ["unequal", "rare", "counts"])
+def test_bands_of_coded_dummies_give_the_plane_of_all_rows(kind, monkeypatch):
+    rows = ir.quantreg("y ~ C(g) + x", levelled(kind, 45_000, 45), weights="w").design.rows
+    banded = quantile_fits(rows, [0.1, 0.5])
+    monkeypatch.setattr(quantile_rows, "band_size", lambda rank: rows.n)
+    for first, second in zip(banded, quantile_fits(rows, [0.1, 0.5]), strict=True):
+        assert_close(first.params, second.params, 1e-10, 1e-12)
+
+
+def test_each_of_many_levels_gets_its_own_lower_quantile():
+    data = pd.DataFrame(levelled("unequal", 8_000, 600))
+    (fit,) = quantile_fits(ir.quantreg("y ~ C(g)", data).design.rows, [0.25])
+    ordered = data.groupby("g").y.apply(np.quantile, 0.25, method="inverted_cdf")
+    assert_close(fit.params[0] + np.append(0, fit.params[1:]), ordered, 0, 1e-12)

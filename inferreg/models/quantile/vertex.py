@@ -1,0 +1,92 @@
+"""The exact fit to a band of rows: its linear program, the minimum, and whether that is unique."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from inferreg.data.block import Block
+from inferreg.models.quantile.columns import Columns, DenseColumns, GroupedColumns
+from inferreg.models.quantile.interior_point import nearness
+from inferreg.models.quantile.rows import WIDE, QuantileRows
+from inferreg.models.quantile.simplex import Program, Simplex, Unbounded
+from inferreg.records import Array
+
+
+class Vertex(NamedTuple):
+    """The coefficients of an exact fit, and whether no others have as small a loss."""
+
+    theta: Array
+    unique: bool
+
+
+def solve(
+    data: QuantileRows, q: float, coef: Array, band: Block, gradient: Array | None, at_vertex: bool
+) -> tuple[Array, Vertex]:
+    """The step from `coef` to the minimum, and the hyperplane through the rows that fix it.
+
+    The band stands for all rows, whose `gradient` at `coef` is given unless it holds them all.
+    """
+    rank, residuals, weights = data.root.shape[1], band.y - band.dot(coef), band.row_weights
+    if band.n < rank:
+        raise Unbounded
+    # Among equally good hyperplanes, the lowest on average; the other terms settle what that leaves.
+    preference = np.append(1, 1e-3 * np.cos(np.arange(1, rank) ** 2))
+    columns: Columns
+    if data.gram is None:
+        axes, columns = data.root, DenseColumns(np.ascontiguousarray(band.dot(data.root).T))
+        own: Columns | None = None
+    else:
+        own = columns = GroupedColumns.of(band, data.kept, data.gram.diagonal())
+        axes = np.eye(len(coef))[:, columns.order]
+        preference = data.gram @ (data.root @ preference) @ axes
+    tilt = np.zeros(rank)
+    if gradient is not None:
+        tilt = gradient @ axes - columns.tdot(weights * (q - (residuals < 0)))
+    program = Program(columns, residuals, weights, q, tilt, 1e-14 * (data.rows.n * rank) ** 0.5)
+
+    def hyperplane() -> Array:
+        basis = np.sort(walk.basis)
+        rows, exact = band.take(basis), band.extras["exact"][basis]
+        theta = np.zeros(len(coef))
+        # The second pass leaves each row with no more than the rounding error of its own terms.
+        for _ in range(2):
+            left = exact - rows.dot(theta)
+            if own is None:
+                theta[data.kept] += np.linalg.solve(rows.matrix()[:, data.kept], left)
+            else:
+                theta += axes @ own.through(basis, left)
+        return theta
+
+    walk = _descended(program, preference, at_vertex, data.rows.n)
+    step, theta = axes @ walk.step, hyperplane()
+    unique, done, patience = True, not walk.flat, 2
+    while unique and not done:
+        try:
+            done = walk.descend(-preference, patience if patience < 200 * rank else None)
+        except Unbounded:
+            return step, Vertex(theta + data.level, False)
+        rows, patience = band.take(walk.basis), 4 * patience
+        apart = np.abs(rows.dot(hyperplane() - theta))
+        unique = bool(
+            (apart <= 1e-11 * (data.spread + np.abs(rows.matrix()) @ np.abs(theta))).all()
+        )
+    return step, Vertex(theta + data.level, unique)
+
+
+def _descended(program: Program, preference: Array, at_vertex: bool, n: int) -> Simplex:
+    """A walk that has reached the preferred minimum. It may start `at_vertex`, as a last one ended."""
+    rank, q = len(preference), program.q
+    if at_vertex or rank < WIDE:
+        nearest = np.argpartition(np.abs(program.residuals), rank - 1)[:rank] if at_vertex else None
+        walk = Simplex(program, nearest)
+        if walk.descend(preference, None if rank < WIDE else rank // 2):
+            return walk
+    # Interior points end in the middle of a flat face, unless it slopes a little.
+    slope, basis = 1e-3 * min(q, 1 - q) * rank / n**0.5, None
+    with suppress(np.linalg.LinAlgError):
+        priority = nearness(program._replace(tilt=program.tilt - slope * preference))
+        basis = program.columns.independent(np.sqrt(priority))
+    walk = Simplex(program, basis)
+    walk.descend(preference)
+    return walk
