@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import families as families
+from . import nonparametric as nonparametric
 from . import plots as plots
 from . import robust as robust
 from . import stats as stats
@@ -55,6 +56,8 @@ from .models.glm.results import GLMResults as GLMResults
 from .models.iv.model import IV as IV
 from .models.iv.model import iv as iv
 from .models.iv.results import IVResults as IVResults
+from .models.linear.autoregressive import GLSAR as GLSAR
+from .models.linear.autoregressive import yule_walker as yule_walker
 from .models.linear.degree import select_degree as select_degree
 from .models.linear.gls import GLS as GLS
 from .models.linear.gls import gls as gls
@@ -92,6 +95,7 @@ from .models.quantile.results import QuantRegResults as QuantRegResults
 from .models.robust.model import RLM as RLM
 from .models.robust.model import rlm as rlm
 from .models.robust.results import RLMResults as RLMResults
+from .nonparametric import lowess as lowess
 from .report.display import Displayable as Displayable
 from .report.display import Report as Report
 from .report.tex import Latex as Latex
@@ -103,6 +107,7 @@ from .results.loading import load as load
 from .robust import norms as norms
 from .selection.bias_variance import bias_variance as bias_variance
 from .selection.cross_validation import cross_validate as cross_validate
+from .stats.outliers_influence import wls_prediction_std as wls_prediction_std
 from .tables.side_by_side import summary_col as summary_col
 
 __version__: str

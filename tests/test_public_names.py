@@ -11,7 +11,7 @@ from tests.contract.case import all_cases
 
 def test_every_public_name_has_a_line_in_the_reference():
     page = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
-    lines = re.findall(r"^\| ((?:`\w+` \| )+)\S.* \|$", page, re.MULTILINE)
+    lines = re.findall(r"^(?:\| )+((?:`\w+` \| )+)\S.* \|$", page, re.MULTILINE)
     assert sorted(re.findall(r"\w+", "".join(lines))) == sorted(ir.__all__)
 
 

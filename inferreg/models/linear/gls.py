@@ -18,10 +18,7 @@ from inferreg.data.source import match_index
 from inferreg.data.split import Split
 from inferreg.errors import DataError, FormulaError, count
 from inferreg.models.linear.model import OLS
-from inferreg.models.linear.whitening import (
-    WHITENED,
-    generalised_least_squares,
-)
+from inferreg.models.linear.whitening import generalised_least_squares, with_whitened
 from inferreg.records import Array
 from inferreg.results.grouped import Batch
 
@@ -139,9 +136,7 @@ class GLS(OLS):
         self._fit, columns = generalised_least_squares(
             design.rows, partial(self._on_rows_used, design)
         )
-        every = np.zeros((len(columns), design.source.n))
-        every[:, slice(None) if design.kept is None else design.kept] = columns
-        self.design = replace(design, memory=design.memory.with_extras({WHITENED: every}))
+        self.design = with_whitened(design, columns)
 
     def _fit_together(self, split: Split, options: Mapping[str, Any]) -> Batch | None:
         return super()._fit_together(split, options) if self._matrix is None else None

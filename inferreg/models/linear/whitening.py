@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from inferreg.core.least_squares import LinearFit, least_squares
 from inferreg.core.parameters import Coordinates
 from inferreg.core.projection import RowWise
 from inferreg.data.block import Block
+from inferreg.data.design import MemoryDesign
 from inferreg.data.products import dense_coding, from_stacked, stacked
 from inferreg.data.rows import MemoryRows
 from inferreg.errors import DataError
@@ -25,15 +27,19 @@ class Whitening(RowWise):
 
     log_determinant: float = 0.0
     coding: Coding | None = field(default=None, metadata=UNSAVED)
-    sigma: Callable[[], Array] | None = field(default=None, metadata=UNSAVED)
+    whiten: Callable[[Array], Array] | None = field(default=None, metadata=UNSAVED)
 
     def __call__(self, block: Block) -> Block:
         assert self.coding is not None
         return from_stacked(block.extras[WHITENED], self.coding, block)
 
     def applied(self, block: Block, columns: Array) -> Array:
-        assert self.sigma is not None
-        return _solved(lower_factor(self.sigma()), columns)
+        assert self.whiten is not None
+        return self.whiten(columns)
+
+
+def _whitened(sigma: Callable[[], Array], columns: Array) -> Array:
+    return _solved(lower_factor(sigma()), columns)
 
 
 def _solved(lower: Array, columns: Array) -> Array:
@@ -66,23 +72,34 @@ def lower_factor(sigma: Array) -> Array:
     )
 
 
-def whiten(block: Block, lower: Array) -> tuple[Array, Array, Array]:
-    """L⁻¹ times the columns and the target; times ones; and times the unshifted target."""
-    columns = np.vstack([stacked(block), np.ones(block.n)])
-    columns = _solved(lower, columns)
-    return columns[:-1], columns[-1], columns[-2] + block.y_shift * columns[-1]
+def with_ones(block: Block) -> Array:
+    """What is whitened, as rows: the shifted columns, the target, and ones."""
+    return np.vstack([stacked(block), np.ones(block.n)])
 
 
 def generalised_least_squares(
     rows: MemoryRows, sigma: Callable[[], Array]
 ) -> tuple[LinearFit, Array]:
     """The fit, and the whitened columns that its methods expect in `Block.extras`."""
-    block, coding = rows.collect("GLS"), dense_coding(rows.coding)
-    lower = lower_factor(sigma())
-    columns, ones, response = whiten(block, lower)
+    block, lower = rows.collect("GLS"), lower_factor(sigma())
+    whitened = _solved(lower, with_ones(block))
+    projection = Whitening(-float(np.log(lower.diagonal()).sum()), whiten=partial(_whitened, sigma))
+    fit = whitened_fit(rows, block, whitened, 1 / lower.diagonal()[:, None], projection)
+    return replace(fit, log_weights=2 * projection.log_determinant), whitened[:-1]
+
+
+def whitened_fit(
+    rows: MemoryRows, block: Block, whitened: Array, gain: Array | float, projection: Whitening
+) -> LinearFit:
+    """The fit to `rows`, which are all in `block`, from their `with_ones` once whitened.
+
+    `gain` is about what whitening multiplies each row's own errors by.
+    """
+    columns, ones, coding = whitened[:-1], whitened[-1], dense_coding(rows.coding)
+    response = columns[-1] + block.y_shift * ones
     if coding.rounding is not None:
         # Rounding errors are not correlated as the columns are, so whitening scales them apart.
-        errors = coding.rounding * np.linalg.norm(block.raw() / lower.diagonal()[:, None], axis=0)
+        errors = coding.rounding * np.linalg.norm(block.raw() * gain, axis=0)
         lengths = np.linalg.norm(columns[:-1], axis=1)
         coding = replace(coding, rounding=errors / np.where(lengths, lengths, 1))
     inner = least_squares(MemoryRows(from_stacked(columns, coding, block)))
@@ -95,8 +112,7 @@ def generalised_least_squares(
     theta, coordinates = inner.centred + level, Coordinates.of(rows)
     deviations = columns[-1] - ones * (ones @ columns[-1]) / (ones @ ones)
     raw_tss, centred_tss = float(response @ response), float(deviations @ deviations)
-    log_determinant = -float(np.log(lower.diagonal()).sum())
-    fit = replace(
+    return replace(
         inner,
         coordinates=coordinates,
         params=np.where(inner.aliased, np.nan, coordinates.to_user(theta)),
@@ -104,7 +120,12 @@ def generalised_least_squares(
         constant=constant,
         centred_tss=centred_tss if centred_tss > 1e-30 * raw_tss else 0.0,
         raw_tss=raw_tss,
-        log_weights=2 * log_determinant,
-        projection=Whitening(log_determinant, coding, sigma),
+        projection=replace(projection, coding=coding),
     )
-    return fit, columns
+
+
+def with_whitened(design: MemoryDesign, columns: Array) -> MemoryDesign:
+    """The design with the whitened columns of its rows in `Block.extras`."""
+    every = np.zeros((len(columns), design.source.n))
+    every[:, slice(None) if design.kept is None else design.kept] = columns
+    return replace(design, memory=design.memory.with_extras({WHITENED: every}))
