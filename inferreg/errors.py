@@ -1,12 +1,14 @@
 """The package's errors and warnings, and the wording that their messages share."""
 
 import difflib
+import math
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
+from numbers import Integral
 from types import FrameType
 from typing import SupportsFloat
 
@@ -105,6 +107,13 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse an option's value unless it is one of `choices`."""
     if value not in list(choices):
         raise InferregError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def check_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
+    """Refuse an option's value unless it is a whole number in a range."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,.0f}"
+        raise InferregError(f"{name} must be a whole number {bounds}, not {value!r}.")
 
 
 def check_fraction(name: str, value: float) -> None:

@@ -16,6 +16,8 @@ from inferreg.data.rows import Rows
 from inferreg.errors import NotApplicable
 from inferreg.records import Array, frozen
 
+EXACT = "The fit is exact: with no error left, there is nothing to test."
+
 
 @frozen
 class Fit:
@@ -204,10 +206,10 @@ class Fit:
         return self.response.loss_name
 
     def in_basis(self, theta: Array) -> Array:
-        """The combination of the root's columns that gives θ."""
+        """The combination of the root's columns that gives θ, or each column of a matrix."""
         root = self.root[~self.aliased]
         scales = np.linalg.norm(root, axis=1)
-        return np.linalg.solve(root / scales[:, None], theta[~self.aliased] / scales)
+        return np.linalg.solve(root / scales[:, None], (theta[~self.aliased].T / scales).T)
 
     def estimable(self, contrasts: Array) -> Array:
         """Whether each row, in the solver's coordinates, is the same for every best θ."""

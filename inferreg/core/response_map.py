@@ -6,6 +6,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.errors import InferregError
+from inferreg.families.links import Logit
 from inferreg.records import Array, record
 
 _STEP = 1e-5
@@ -99,6 +100,26 @@ class ResponseMap:
     def outcomes(self, block: Block) -> Array:
         """If `categorical`: each row's weight in each class."""
         raise NotImplementedError
+
+
+class OnLogScale(ResponseMap):
+    """A positive prediction, whose intervals are found on its log."""
+
+    def from_link(self, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(values)
+
+    from_link_slope = from_link
+
+
+class OnLogOdds(ResponseMap):
+    """Probabilities, whose intervals are found on their log odds."""
+
+    def from_link(self, values: Array) -> Array:
+        return Logit().inverse(values)
+
+    def from_link_slope(self, values: Array) -> Array:
+        return Logit().inverse_deriv(values)
 
 
 @record("identity")

@@ -47,6 +47,17 @@ class Specification:
                 options[name] = snapshot(options[name])
         return cls(cov_type, options, use_t)
 
+    @classmethod
+    def repeating(cls, covariance: Covariance) -> Self:
+        """That which asks for the same kind of covariance of another fit."""
+        return cls(covariance.name, covariance.options, covariance.use_t, covariance.named)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `fit` that ask for it."""
+        kind = self.kind if self.named else None
+        return {"cov_type": kind, "cov_kwds": self.options, "use_t": self.use_t}
+
     @property
     def clustered(self) -> bool:
         return self.options.get("groups") is not None

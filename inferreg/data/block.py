@@ -82,6 +82,15 @@ class Block:
         """`precision`, or ones if there is none."""
         return np.ones(self.n) if self.precision is None else self.precision
 
+    @property
+    def nobs(self) -> float:
+        """The number of rows, counting frequency weights."""
+        return self.n if self.counts is None else self.counts.sum()
+
+    def weighted(self, values: Array) -> Array:
+        """Values times the rows' `weights`, along their last axis. With none, they are not copied."""
+        return _times(values, self.weights)
+
     def reweighted(self, weights: Array | None) -> "Block":
         """The block with the precision that makes its `weights` these, as a solver's working ones."""
         units = self.frequencies

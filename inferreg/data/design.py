@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -237,6 +237,33 @@ class MemoryDesign(Design):
         """The labels of the rows kept."""
         return self.source.index if self.kept is None else self.source.index[self.kept]
 
+    def in_source(self, positions: Array) -> Array:
+        """Where some of the rows kept are among all the table's."""
+        return positions if self.kept is None else self.kept[positions]
+
+    def placed(self, values: Array) -> Array:
+        """A value for each row kept, among zeros for the table's others, so as to suit any subset."""
+        if self.kept is None:
+            return values
+        placed = np.zeros(self.source.n, values.dtype)
+        placed[self.kept] = values
+        return placed
+
+    def at(self, positions: Array) -> Self:
+        """Some of the rows kept, coded as all were, so that each coefficient keeps its meaning."""
+        kept = self.in_source(positions)
+        return replace(self, memory=self.memory.at(kept), kept=kept)
+
+    def with_extras(self, extras: dict[str, Array]) -> Self:
+        """The design with more `Block.extras`, given for the rows kept."""
+        placed = {key: self.placed(values) for key, values in extras.items()}
+        return replace(self, memory=self.memory.with_extras(placed))
+
+    def with_rows(self, rows: MemoryRows) -> Self:
+        """The design with its rows seen through other columns."""
+        schema = replace(self.schema, coding=rows.coding, shift=rows.shift)
+        return replace(self, schema=schema, memory=rows)
+
     def frame(self, job: str) -> Source:
         return self.source if self.kept is None else self.source.take(self.kept)
 
@@ -258,10 +285,7 @@ class MemoryDesign(Design):
                 without = partial(self.on_rows, np.flatnonzero(known)) if known.any() else None
                 check_groups(key, int(np.count_nonzero(~known)), without)
             labels = labels.present(None)
-            sizes[key], extras[key] = len(labels.levels), labels.codes
-            if self.kept is not None:
-                extras[key] = np.zeros(self.source.n, dtype=np.intp)
-                extras[key][self.kept] = labels.codes
+            sizes[key], extras[key] = len(labels.levels), self.placed(labels.codes)
         return self.memory.with_extras(extras), sizes
 
     def surveyed(
@@ -286,9 +310,7 @@ class MemoryDesign(Design):
         return rows, sizes, coded_census(take_census(whole, specs | numeric, *weights), positions)
 
     def without(self, marks: Callable[[Block], Array]) -> "MemoryDesign":
-        left = np.flatnonzero(~self.memory.per_row(marks))
-        kept = left if self.kept is None else self.kept[left]
-        return replace(self, memory=self.memory.at(kept), kept=kept)
+        return self.at(np.flatnonzero(~self.memory.per_row(marks)))
 
     def viewed(self, change: Callable[[Any], Any], **schema: Any) -> "MemoryDesign":
         return replace(self, memory=change(self.memory), schema=replace(self.schema, **schema))
@@ -299,7 +321,7 @@ class MemoryDesign(Design):
         return [n for key, each in texts.items() for n in respelling_notes(key, as_labels(each))]
 
     def on_rows(self, positions: Array) -> Design:
-        return self.rebuild(self, positions if self.kept is None else self.kept[positions])
+        return self.rebuild(self, self.in_source(positions))
 
     def split(self, specs: dict[str, Any], domains: bool) -> Split:
         return split_table(self.source, specs, domains, partial(self.remake, self))

@@ -17,9 +17,7 @@ from inferreg.diagnostics.fitted import (
     identified,
     in_memory,
     inferential,
-    is_matrix,
     refit,
-    with_rows,
 )
 from inferreg.errors import FitError, FormulaError, InferregError, count
 from inferreg.formula.parse import Term, absorbed_name, parse, quote
@@ -124,7 +122,7 @@ def specification_sensitivity(
     candidates = list(dict.fromkeys([candidates] if isinstance(candidates, str) else candidates))
     if not candidates or max_sets < 2:
         raise InferregError("Give at least one candidate control, and a max_sets of 2 or more.")
-    maker = _array_designs if is_matrix(design.schema) else formula_designs
+    maker = _array_designs if design.schema.is_matrix else formula_designs
     with_controls = maker(design, name, candidates)
     sets = _sets(len(candidates), max_sets, seed)
     table, nobs = np.full((len(sets), len(ESTIMATE_COLUMNS)), np.nan), 0
@@ -201,6 +199,6 @@ def _array_designs(design: MemoryDesign, name: Any, candidates: list[Any]) -> An
     def selected(chosen: Sequence[bool]) -> Design:
         dropped = [j for j, used in zip(optional, chosen, strict=True) if not used]
         kept = np.delete(np.arange(len(coding.names)), dropped)
-        return with_rows(design, select(design.memory, kept))
+        return design.with_rows(select(design.memory, kept))
 
     return selected

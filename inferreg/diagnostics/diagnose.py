@@ -10,15 +10,7 @@ import numpy as np
 from inferreg.diagnostics.checks import clusters, confounders, counts, design, errors, order, shape
 from inferreg.diagnostics.checks.table import Unused
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
-from inferreg.diagnostics.fitted import (
-    Fitted,
-    covariance_options,
-    in_memory,
-    on_part,
-    on_table,
-    refit,
-    with_errors,
-)
+from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory, refit, with_errors
 from inferreg.diagnostics.influence import Influence
 from inferreg.diagnostics.working import Working
 from inferreg.errors import InferregError
@@ -105,7 +97,7 @@ def _examine(exam: _Examination, working: Working) -> None:
         serial = order.serial_correlation(working)
     covariance: dict[str, Any] = {"cov_type": "HC3"} if independent else covariance_options(result)
     if grouping and grouping.size >= clusters.ENOUGH_GROUPS:
-        covariance = {"cov_kwds": {"groups": on_table(working.design, grouping.codes)}}
+        covariance = {"cov_kwds": {"groups": working.design.placed(grouping.codes)}}
     symptoms = partial(_symptoms, covariance, serial.correlation if serial else 0.0)
     found, confounded = symptoms(working), confounders.confounded(unused)
     if confounded and confounded.finding.severity == "serious":
@@ -113,7 +105,7 @@ def _examine(exam: _Examination, working: Working) -> None:
     found = [confounded.finding, *found] if confounded else found
     first = ["collinearity"]
     if row is not None:
-        others = on_part(working.design, np.delete(np.arange(working.n), row))
+        others = working.design.at(np.delete(np.arange(working.n), row))
         left = _surviving(found, partial(_with_causes, symptoms), partial(refit, result, others))
         first += ["influence"] * (left != found)
         found = left

@@ -13,9 +13,8 @@ from inferreg.covariance.groups import group_specs
 from inferreg.covariance.specification import Specification
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign
-from inferreg.data.rows import MemoryRows
 from inferreg.data.schema import Schema
-from inferreg.data.selection import SelectedDesign, SelectedSchema
+from inferreg.data.selection import SelectedDesign
 from inferreg.data.sparse import SparseBlock
 from inferreg.errors import FitError, InferregError, silenced
 from inferreg.formula.coding import CodedTerm, Coding, Contrast, Piece
@@ -106,11 +105,6 @@ def in_memory(result: Fitted, job: str) -> MemoryDesign:
     return design
 
 
-def is_matrix(schema: Schema) -> bool:
-    """Whether the blocks hold the design's own columns, and not the variables of a formula."""
-    return schema.formula is None or isinstance(schema, SelectedSchema)
-
-
 def covariance_options(result: Any) -> dict[str, Any]:
     """The keywords of `fit` that repeat a result's covariance, on its rows or on some of them."""
     covariance, design = result.covariance, result.design
@@ -121,31 +115,21 @@ def covariance_options(result: Any) -> dict[str, Any]:
     if "groups" in options:
         ways = group_specs(options["groups"])
         labels = (as_labels(design.per_row(spec, name)) for name, spec in ways.items())
-        options["groups"] = [on_table(design, each.codes) for each in labels]
-    kind = covariance.name if covariance.named else None
-    return {"cov_type": kind, "cov_kwds": options, "use_t": result.use_t}
-
-
-def on_table(design: MemoryDesign, codes: Array) -> Array:
-    """The codes of the rows kept, placed among all the table's, so that they suit any subset."""
-    placed = np.zeros(design.source.n, dtype=np.intp)
-    placed[slice(None) if design.kept is None else design.kept] = codes
-    return placed
-
-
-def remodelled(result: Any, design: Design) -> Any:
-    """The result's model, with another design on the same table."""
-    model = copy.copy(result.model)
-    model._adopt(design)
-    return model
+        options["groups"] = [design.placed(each.codes) for each in labels]
+    return Specification.repeating(covariance).keywords | {
+        "cov_kwds": options,
+        "use_t": result.use_t,
+    }
 
 
 def refit(result: Any, design: Design, options: dict[str, Any] | None = None) -> Any:
     """The same kind of fit to another design on the same table, by default with its covariance."""
     options = covariance_options(result) if options is None else options
+    model = copy.copy(result.model)
     with silenced():
+        model._adopt(design)
         # Columns that a part of the data cannot identify are expected, and come back as NaN.
-        return remodelled(result, design).fit(**options, **result.fit_options)
+        return model.fit(**options, **result.fit_options)
 
 
 def identified(result: Any) -> Array:
@@ -220,12 +204,6 @@ def factors(result: Fitted, block: Block) -> dict[str, Labels]:
     }
 
 
-def on_part(design: MemoryDesign, positions: Array) -> MemoryDesign:
-    """Some of the rows, coded as all were, so that each coefficient keeps its meaning."""
-    kept = positions if design.kept is None else design.kept[positions]
-    return replace(design, memory=design.memory.at(kept), kept=kept)
-
-
 def extended(block: Block, values: Array, contrast: Contrast | None = None) -> Block:
     """A block with more columns: the rows of `values`, or the `contrast` of the codes in it."""
     coding = block.coding
@@ -244,19 +222,13 @@ def extended(block: Block, values: Array, contrast: Contrast | None = None) -> B
 def with_intercepts(design: MemoryDesign, groups: Labels) -> MemoryDesign:
     """The design with a dummy for each group, after its own columns."""
     rows, size = design.grouped({_GROUP: groups.codes})[0], len(groups.levels)
-    return with_rows(design, rows.mapped(partial(_with_dummies, dummies(rows.coding, size))))
+    return design.with_rows(rows.mapped(partial(_with_dummies, dummies(rows.coding, size))))
 
 
 def dummies(coding: Coding, size: int) -> Contrast:
     """A column for each of `size` groups, but for the first if the design has a constant."""
     skipped = int(coding.constant is not None)
     return Contrast(size - skipped, np.arange(size) - skipped)
-
-
-def with_rows(design: MemoryDesign, rows: MemoryRows) -> MemoryDesign:
-    """The design with its rows seen through other columns."""
-    schema = replace(design.schema, coding=rows.coding, shift=rows.shift)
-    return replace(design, schema=schema, memory=rows)
 
 
 def _with_dummies(contrast: Contrast, block: Block) -> Block:

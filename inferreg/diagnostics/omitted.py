@@ -124,7 +124,7 @@ def omitted_variables(short: Fitted, long: Fitted, name: Hashable) -> Decomposit
 
 def _association(direction: Array, other: Block, block: Block) -> Array:
     """The part of Xᵀa on these rows, where a coefficient of the short model is aᵀy."""
-    weights = block.dot(direction) * (1 if block.weights is None else block.weights)
+    weights = block.weighted(block.dot(direction))
     return other.take(span(block)).tdot(weights) + other.shift * weights.sum()
 
 

@@ -15,7 +15,7 @@ from inferreg.data.block import Block
 from inferreg.data.mask import numbers
 from inferreg.data.schema import Schema
 from inferreg.data.source import Source
-from inferreg.diagnostics.fitted import Fitted, extended, identified, in_memory, on_part, refit
+from inferreg.diagnostics.fitted import Fitted, extended, identified, in_memory, refit
 from inferreg.diagnostics.working import Span, Working
 from inferreg.errors import DataError, FitError, InferregError, count
 from inferreg.formula.values import Labels, as_floats, as_labels, kind_of
@@ -61,7 +61,7 @@ def by_group(result: Any, groups: Labels) -> tuple[Array, Array]:
     table = np.full((size, len(result.names), 6), np.nan)
     for code in progress(range(size), "Fitting groups"):
         try:
-            part = on_part(design, np.flatnonzero(groups.codes == code))
+            part = design.at(np.flatnonzero(groups.codes == code))
             table[code] = identified(refit(result, part))
         except FitError:
             continue

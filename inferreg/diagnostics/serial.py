@@ -12,7 +12,7 @@ from inferreg.core.factorise import complement
 from inferreg.diagnostics.fitted import Fitted
 from inferreg.diagnostics.residuals import least_squares_working
 from inferreg.diagnostics.working import Span, Working
-from inferreg.errors import DataError, FitError, InferregError, check_choice
+from inferreg.errors import DataError, FitError, check_choice, check_whole
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.limits import require_memory
 from inferreg.records import Array
@@ -73,10 +73,7 @@ def breusch_godfrey(result: Fitted, lags: int = 1, *, order_by: PerRow = None) -
     23.75
     """
     working, order = series(result, "breusch_godfrey", order_by)
-    if not isinstance(lags, int | np.integer) or not 1 <= lags < working.fit.df_resid:
-        raise InferregError(
-            f"lags must be a whole number from 1 to {working.fit.df_resid - 1:,.0f}, not {lags}."
-        )
+    check_whole("lags", lags, 1, working.fit.df_resid - 1)
     padded = np.append(np.zeros(lags), working.pearson[order])
     place = np.empty_like(order)
     place[order] = np.arange(working.n)

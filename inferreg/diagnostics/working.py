@@ -26,7 +26,6 @@ from inferreg.diagnostics.fitted import (
     is_plain,
     numeric_variables,
     refit,
-    with_rows,
 )
 from inferreg.errors import FitError
 from inferreg.inference.coefficients import Coefficients
@@ -188,7 +187,7 @@ class Working:
         return replace(test, title=title)
 
     def _with(self, columns: Columns) -> MemoryDesign:
-        return with_rows(self.design, append_columns(self.design.memory.numbered(), columns))
+        return self.design.with_rows(append_columns(self.design.memory.numbered(), columns))
 
     def _refitted(self, columns: Columns, options: dict[str, Any]) -> Any:
         return refit(self.result, self._with(columns), options).coefficients
@@ -266,8 +265,7 @@ def standardised(values: Array) -> Array:
 
 def _leverage(root: Array, block: Block) -> Array:
     basis = block.dot(root)
-    leverage = np.einsum("ij,ij->i", basis, basis)
-    return leverage if block.weights is None else leverage * block.weights
+    return block.weighted(np.einsum("ij,ij->i", basis, basis))
 
 
 def _neighbours(root: Array, block: Block) -> float:
@@ -284,12 +282,12 @@ def _extend(columns: Columns, block: Block) -> Block:
 def _products(columns: Columns, width: int, block: Block) -> tuple[Array, Array, Array, Array]:
     """Weighted products of new columns C: CᵀZ, CᵀC within each run, Cᵀr; and Zᵀr."""
     added = columns(span(block))
-    weighted = added if block.weights is None else added * block.weights
+    weighted = block.weighted(added)
     if block.coding.sparse_pieces:
         cross = np.array([block.tdot(column) for column in weighted])
     else:
         cross = np.dot(weighted, block.matrix())
     runs = (-1, width, block.n)
     squares = np.einsum("tin,tjn->tij", weighted.reshape(runs), added.reshape(runs))
-    own = block.tdot(block.y if block.weights is None else block.y * block.weights)
+    own = block.tdot(block.weighted(block.y))
     return cross, squares, np.dot(weighted, block.y), own

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.errors import DataError, FormulaError, count, warn
-from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee
+from inferreg.formula.expression import LAGS, MISSING_AWARE, Expression, callee, name_nodes
 from inferreg.formula.indicators import indicators
 from inferreg.formula.operations import OPERATORS, Operations
 from inferreg.formula.panel import Panel, Shift, taken
@@ -113,12 +113,8 @@ class Evaluation:
         self.undefined = np.zeros(data.n, dtype=bool)
         self.outside: list[tuple[int, float, float]] = []
         self._long = False
-        self._filled = {
-            node.id
-            for call in filter(self._handles_missing, expression.calls)
-            for node in ast.walk(call)
-            if isinstance(node, ast.Name)
-        }
+        filling = filter(self._handles_missing, expression.calls)
+        self._filled = {name.id for call in filling for name in name_nodes(call)}
         self._lagged = {
             node for call in expression.calls if callee(call) in LAGS for node in ast.walk(call)
         }
@@ -192,10 +188,8 @@ class Evaluation:
         """Leave comprehensions, lambdas and the like to Python."""
         columns = {
             name.id: self._column(name, True)
-            for name in ast.walk(node)
-            if isinstance(name, ast.Name)
-            and name.id not in self.scope
-            and name.id in self.data.names
+            for name in name_nodes(node)
+            if name.id not in self.scope and name.id in self.data.names
         }
         return self.operations.python(node, {**self.functions, **columns})
 
@@ -269,7 +263,7 @@ class Evaluation:
 
     def _narrow_dtype(self, nodes: list[ast.expr]) -> Any:
         """The widest dtype of the columns in some nodes, if all are narrower than float64."""
-        names = {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
+        names = {name.id for node in nodes for name in name_nodes(node)}
         read = [name for name in names if name not in self.scope and name in self.data.names]
         dtypes = [self.data.column(name).dtype for name in read]
         finest = min(dtypes, key=stored_rounding, default=None)
@@ -278,7 +272,7 @@ class Evaluation:
     def _known(self, node: ast.expr, whole: bool = False) -> Any:
         """A value about to become True, False or whole, which cannot show where it is missing."""
         value = self._value(node, whole)
-        names = (name.id for name in ast.walk(node) if isinstance(name, ast.Name))
+        names = (name.id for name in name_nodes(node))
         if np.shape(value) == (self.data.n,) and self._filled.isdisjoint(names):
             self.undefined |= np.asarray(pd.isna(value))
         return value
@@ -361,9 +355,7 @@ class Evaluation:
         small = np.isscalar(value) or isinstance(value, pd.Timestamp | pd.Timedelta)
         if isinstance(value, np.ndarray):
             small = value.size <= _LARGEST_SUMMARY and value.shape[:1] != (self.data.n,)
-        return small and any(
-            isinstance(name, ast.Name) and name.id in self.data.names for name in ast.walk(node)
-        )
+        return small and any(name.id in self.data.names for name in name_nodes(node))
 
     def _transform(self, node: ast.Call, kind: type[Transform]) -> Any:
         number, n_data = self.expression.calls[node], len(node.args) if kind.variadic else 1

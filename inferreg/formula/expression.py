@@ -66,11 +66,9 @@ def parse_expression(code: str) -> Expression:
     """Parse a factor's code."""
     tree = _syntax_tree(code)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    called = {call.func for call in calls}
-    names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in called]
     return Expression(
         tree,
-        tuple(dict.fromkeys(names)),
+        names_read(tree),
         tree.id if isinstance(tree, ast.Name) else None,
         {call: number for number, call in enumerate(calls)},
         any(callee(call) in LAGS for call in calls),
@@ -82,6 +80,23 @@ def callee(call: ast.Call) -> str:
     return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
 
 
+def is_plain_name(word: str) -> bool:
+    """Whether Python reads a word as a name, and leaves its spelling as it is."""
+    normal = unicodedata.is_normalized("NFKC", word)
+    return word.isidentifier() and normal and not keyword.iskeyword(word)
+
+
+def name_nodes(tree: ast.AST) -> list[ast.Name]:
+    """Each use of a name in a tree."""
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+
+
+def names_read(tree: ast.AST) -> tuple[Any, ...]:
+    """The names that a tree reads, apart from those that it calls."""
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    return tuple(dict.fromkeys(node.id for node in name_nodes(tree) if node not in called))
+
+
 def _syntax_tree(code: str) -> ast.expr:
     """Parse, quoting the names that Python would refuse (class, m²) or respell (µg)."""
     for syntax in (_CONSTANTS | _OPERATORS, _CONSTANTS):
@@ -90,8 +105,7 @@ def _syntax_tree(code: str) -> ast.expr:
             word = found[1]
             if word is None or word in syntax:
                 return found[0]
-            plain = word.isidentifier() and unicodedata.is_normalized("NFKC", word)
-            return word if plain and not keyword.iskeyword(word) else f"Q({word!r})"
+            return word if is_plain_name(word) else f"Q({word!r})"
 
         try:
             return _Unquote().visit(ast.parse(_WORD.sub(quote_word, code), mode="eval").body)

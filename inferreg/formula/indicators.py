@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.errors import FormulaError, listing
-from inferreg.formula.expression import parse_expression
+from inferreg.formula.expression import name_nodes, parse_expression
 from inferreg.formula.values import Labels, categorical, places
 from inferreg.records import Array
 
@@ -73,7 +73,7 @@ def factors_of(code: str) -> tuple[str, ...]:
     keywords = {each.arg: each.value for each in call.keywords}
     first, *rest = call.args
     by = keywords.pop("var", None)
-    if rest and any(isinstance(node, ast.Name) for node in ast.walk(rest[0])):
+    if rest and name_nodes(rest[0]):
         by = rest.pop(0)
     if len(rest) + len(keywords) > 1 or keywords.keys() - {"ref"}:
         raise FormulaError(

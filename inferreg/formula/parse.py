@@ -5,9 +5,7 @@ has no size limit, and accepts spellings such as ``x**2`` that do not mean what 
 """
 
 import ast
-import keyword
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,7 +17,7 @@ from patsy.parse_formula import parse_formula
 
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.dialects import LAST_BAR, from_brackets, respelt
-from inferreg.formula.expression import STRING, parse_expression
+from inferreg.formula.expression import STRING, is_plain_name, parse_expression
 from inferreg.formula.indicators import factors_of
 from inferreg.limits import MAX_NESTING, MAX_TERMS
 
@@ -99,12 +97,7 @@ def quote(name: object) -> str:
     >>> print(f"y ~ {quote('weight (kg)')} + {quote('age')}")
     y ~ Q('weight (kg)') + age
     """
-    if (
-        isinstance(name, str)
-        and name.isidentifier()
-        and not keyword.iskeyword(name)
-        and unicodedata.is_normalized("NFKC", name)
-    ):
+    if isinstance(name, str) and is_plain_name(name):
         return name
     return f"Q({name if isinstance(name, int) else str(name)!r})"
 
@@ -203,7 +196,6 @@ def _with_slopes(terms: list[Term]) -> tuple[list[Term], tuple[tuple[Term, str],
 def _split_slopes(code: str) -> tuple[str, list[str]]:
     """From ``state[year, age]``, the factor and the variables. Other subscripts are Python's."""
     node = parse_expression(code).tree
-    node = node.body if isinstance(node, ast.Expression) else node
     if not isinstance(node, ast.Subscript) or isinstance(node.value, ast.Attribute):
         return code, []
     factor, inside = ast.unparse(node.value), node.slice

@@ -12,6 +12,7 @@ from inferreg.errors import DataError, InferregError, check_choice, listing
 from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer
+from inferreg.report.numbers import limit_headings
 
 
 def cost_matrix(costs: Any, classes: Sequence[Any]) -> Array:
@@ -152,7 +153,7 @@ class ROC(Displayable):
         A report, which prints as text and has `as_latex`, `as_html` and `as_markdown`.
         """
         row = [fixed(each, 4) for each in (self.auc, self.auc_se, *self.conf_int(alpha))]
-        header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        header = ["", "estimate", "std err", *limit_headings(alpha)]
         notes = [
             f"Events: {integer(self.events)}. Others: {integer(self.others)}.",
             "The standard error is DeLong's, for independent rows, and the interval is found on "

@@ -11,7 +11,7 @@ import pandas as pd
 from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
-from inferreg.report.numbers import digits_for
+from inferreg.report.numbers import digits_for, limit_headings
 
 TIDY_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 """What a tidy frame calls the columns of `Estimates.numbers`."""
@@ -130,14 +130,7 @@ class Estimates(Displayable):
         A heading for each column.
         """
         letter = "t" if self.use_t else "z"
-        return [
-            "coef",
-            "std err",
-            letter,
-            f"P>|{letter}|",
-            f"[{alpha / 2:g}",
-            f"{1 - alpha / 2:g}]",
-        ]
+        return ["coef", "std err", letter, f"P>|{letter}|", *limit_headings(alpha)]
 
     def table(self, alpha: float = 0.05, ratio: str = "") -> Table:
         """The table of estimates, standard errors, tests and intervals.

@@ -52,6 +52,14 @@ def chi2_tail(statistic: float, df: float) -> float:
     return float(_special().chdtrc(df, statistic))
 
 
+def edge_tail(statistic: float, df: float) -> float:
+    """The tail of a likelihood ratio whose null hypothesis puts one variance at its edge, zero.
+
+    It is χ² with df or df − 1 degrees of freedom, with equal chances (Self and Liang, 1987).
+    """
+    return (chi2_tail(statistic, df) + (chi2_tail(statistic, df - 1) if df > 1 else 0.0)) / 2
+
+
 def chi2_critical(alpha: float, df: float) -> float:
     """The value that χ² exceeds with probability `alpha`."""
     return float(_special().chdtri(df, alpha))

@@ -7,7 +7,7 @@ import numpy as np
 
 from inferreg.arguments import Canvas, Drawn, NewRows
 from inferreg.diagnostics.fitted import check_result
-from inferreg.errors import InferregError
+from inferreg.errors import InferregError, check_whole
 from inferreg.inference import reference
 from inferreg.inference.classification import ROC
 from inferreg.report import canvas
@@ -105,8 +105,7 @@ def calibration(
     >>> ir.plots.calibration(ir.cross_validate(model)).get_xlabel()
     'Predicted probability'
     """
-    if not isinstance(bins, int | np.integer) or bins < 1:
-        raise InferregError(f"bins must be a whole number of 1 or more, not {bins!r}.")
+    check_whole("bins", bins, 1)
     curves, z = _curves(results, data, "plots.calibration"), reference.critical(alpha, np.inf)
     ax = canvas.axes(ax, 5)
     for i, (name, curve) in enumerate(curves.items()):
@@ -118,7 +117,7 @@ def calibration(
         n, predicted, share = canvas.means_by((ranks * bins).astype(np.intp), weights, *columns)
         centre = (n * share + z**2 / 2) / (n + z**2)
         margin = z * np.sqrt(n * share * (1 - share).clip(0) + z**2 / 4) / (n + z**2)
-        style, marker = canvas.style(i), canvas.MARKERS[i % len(canvas.MARKERS)]
+        style, marker = canvas.style(i), canvas.marker(i)
         ax.vlines(predicted, centre - margin, centre + margin, color=style["color"], linewidth=1)
         label = canvas.plain(name) if len(curves) > 1 else ""
         ax.plot(predicted, share, marker=marker, markersize=5, label=label, **style)

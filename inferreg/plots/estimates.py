@@ -74,11 +74,11 @@ def coefficients(
     ax = canvas.axes(ax, min(1.4 + len(shown) * (0.18 + 0.1 * len(series)), 30))
     for i, (label, tidy) in enumerate(series):
         tidy, colour = tidy.reindex(shown), canvas.style(i)["color"]
-        rows = np.arange(len(shown)) + (i - (len(series) - 1) / 2) * min(0.7 / len(series), 0.2)
+        rows = np.arange(len(shown)) + canvas.dodge(i, len(series), 0.7, 0.2)
         if "conf_low" in tidy:
             ax.hlines(rows, tidy["conf_low"], tidy["conf_high"], color=colour)
         label = canvas.plain(label) if len(series) > 1 else ""
-        marker = canvas.MARKERS[i % len(canvas.MARKERS)]
+        marker = canvas.marker(i)
         ax.plot(tidy["estimate"], rows, marker, color=colour, markersize=5, label=label)
     canvas.guide(ax.axvline, int(ratios))
     if ratios:

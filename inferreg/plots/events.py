@@ -49,15 +49,10 @@ def event_study(
     spacing = np.diff(np.sort(places)).min() if len(places) > 1 else 1.0
     ax = canvas.axes(ax)
     for k, (path, label) in enumerate(zip(paths, legend_labels(results, columns), strict=True)):
-        shift = spacing * (k - (len(paths) - 1) / 2) * min(0.6 / len(paths), 0.15)
+        shift = spacing * canvas.dodge(k, len(paths), 0.6, 0.15)
         x, own = places[path.index].to_numpy() + shift, ~path["reference"].to_numpy()
         colour = canvas.style(k)["color"]
-        points = {
-            "marker": canvas.MARKERS[k % len(canvas.MARKERS)],
-            "color": colour,
-            "ls": "",
-            "ms": 5,
-        }
+        points = {"marker": canvas.marker(k), "color": colour, "ls": "", "ms": 5}
         if "conf_low" in path:
             ax.vlines(x[own], path["conf_low"][own], path["conf_high"][own], color=colour)
         ax.plot(

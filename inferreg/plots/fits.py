@@ -223,8 +223,8 @@ def _style(curves: list[_Curve], groups: list[_Group], taken: int, axis: Axis) -
             dashes = canvas.style(kinds.index((curve.name, curve.outcome)))["linestyle"]
             curve.style = canvas.style(group) | {"linestyle": dashes}
         if not axis.numeric:
-            curve.style["marker"] = canvas.MARKERS[(taken + i) % len(canvas.MARKERS)]
-            curve.shift = (i - (len(curves) - 1) / 2) * 0.5 / len(curves)
+            curve.style["marker"] = canvas.marker(taken + i)
+            curve.shift = canvas.dodge(i, len(curves), 0.5, 0.5)
 
 
 def _span(axis: Axis, observed: Array, rows: Array | None) -> slice:
@@ -246,14 +246,12 @@ def _bands(
     ax: Any, axis: Axis, curve: _Curve, span: slice, alpha: float, obs: bool, only: bool
 ) -> None:
     """A curve's confidence band. If it is the `only` one, that is named, and may have a second."""
+    if curve.limits is None:
+        return
     # A penalised fit has no band, and nor have absorbed effects under a robust covariance.
     with suppress(FitError):
-        if (
-            curve.limits is None
-            or np.isnan(
-                limits := (prediction := curve.limits()).conf_int(alpha=alpha)[span].T
-            ).all()
-        ):
+        prediction = curve.limits()
+        if np.isnan(limits := prediction.conf_int(alpha=alpha)[span].T).all():
             return
         across, level, colour = axis.across[span], canvas.level(alpha), curve.style["color"]
         label = f"{level} confidence {'band' if axis.numeric else 'interval'}" * only

@@ -84,11 +84,9 @@ def means(
             ax.plot(x.iloc[rows], result.effect[rows], label=label, **style)
             ax.fill_between(x.iloc[rows], *limits[rows].T, color=style["color"], alpha=0.15, lw=0)
             continue
-        at = places[positions[rows]] + gap * (i - (len(series) - 1) / 2) * min(
-            0.5 / len(series), 0.1
-        )
+        at = places[positions[rows]] + gap * canvas.dodge(i, len(series), 0.5, 0.1)
         ax.vlines(at, *limits[rows].T, color=style["color"])
-        marker, width = canvas.MARKERS[i % len(canvas.MARKERS)], 0.8 * (len(series) > 1)
+        marker, width = canvas.marker(i), 0.8 * (len(series) > 1)
         ax.plot(at, result.effect[rows], marker=marker, lw=width, label=label, **style)
     if not curve and np.diff(np.sort(places)).min(initial=gap) > gap / 3:
         texts = [canvas.plain(shown(each)) for each in ticks]

@@ -80,7 +80,7 @@ def bias_variance(decomposition: BiasVariance, *, ax: Canvas = None) -> Drawn:
     if len(table) > 1 and pd.api.types.is_numeric_dtype(table.index):
         table = table.sort_index()
         for i, (column, label) in enumerate(parts.items()):
-            marker = canvas.MARKERS[i + 1]
+            marker = canvas.marker(i + 1)
             ax.plot(table[column], marker=marker, markersize=4, label=label, **canvas.style(i))
         ax.plot(table["mse"], "o-", color="black", markersize=4, linewidth=2, label="Total")
         if table.index[-1] > 100 * table.index[0] > 0:

@@ -14,7 +14,7 @@ from inferreg.records import Array
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
-MARKERS = "osD^v<>"
+_MARKERS = "osD^v<>"
 GREY = "#666666"
 
 _MOST_POINTS = 5_000
@@ -89,6 +89,16 @@ def titled(ax: Any, x: object, y: object, title: str = "", outside: bool = False
 def style(i: int) -> dict[str, str]:
     """The colour and dashes of one of several lines."""
     return {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i % len(DASHES)]}
+
+
+def marker(i: int) -> str:
+    """The marker of one of several series."""
+    return _MARKERS[i % len(_MARKERS)]
+
+
+def dodge(i: int, series: int, room: float, step: float) -> float:
+    """How far one of several series is set aside: by a `step` each, unless all need more `room`."""
+    return (i - (series - 1) / 2) * min(room / series, step)
 
 
 def guide(draw: Any, at: float) -> None:

@@ -53,11 +53,7 @@ class Displayable:
         """Markdown with pipe tables."""
         return printable_markup(markdown.render(self.summary()))
 
-    def __repr__(self: Summarised) -> str:
-        return text.render(self.summary())
-
-    def _repr_html_(self: Summarised) -> str:
-        return printable_markup(html.render(self.summary()))
+    __repr__, _repr_html_ = as_text, as_html
 
 
 class Report(Page, Displayable):

@@ -69,6 +69,11 @@ def pvalue(value: float) -> Number:
     return Number(f"{value:.1e}") if value < 0.001 else fixed(value)
 
 
+def limit_headings(alpha: float) -> list[str]:
+    """The headings of an interval's two limits: ``[0.025`` and ``0.975]``."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
 def digits_for(estimate: float, error: float) -> int:
     """Significant digits that show an estimate down to the second digit of its standard error."""
     if not 0 < error < abs(estimate) < math.inf:

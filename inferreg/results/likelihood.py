@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from inferreg.arguments import Labelled
+from inferreg.core.fit import EXACT
 from inferreg.core.likelihood import LikelihoodFit
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import FitError, NotApplicable, check_choice
@@ -180,7 +181,7 @@ class MaximumLikelihood(Likelihood):
         from inferreg.inference.hypotheses.likelihood_ratio import DevianceTest
 
         if self.scale == 0 and scale is None:
-            raise FitError("The fit is exact: with no error left, there is nothing to test.")
+            raise FitError(EXACT)
         return DevianceTest.chosen(
             self.scale, self.df_resid if self.fit.estimated_scale else None, test, scale
         )

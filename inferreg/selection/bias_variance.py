@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from inferreg.arguments import Data
 from inferreg.data.mask import numbers
 from inferreg.data.source import Source
-from inferreg.errors import DataError, FitError, InferregError, count
+from inferreg.errors import DataError, FitError, InferregError, check_whole, count
 from inferreg.models.base import Model
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -155,8 +155,7 @@ def bias_variance(
             "fit and truth must be functions of a frame, such as "
             "lambda d: ols('y ~ x', d).fit() and lambda d: np.sin(d.x)."
         )
-    if not isinstance(reps, int | np.integer) or reps < 2:
-        raise InferregError(f"reps must be a whole number, 2 or more, not {reps}.")
+    check_whole("reps", reps, 2)
     frame, mean, spread = _world(data, truth, sigma)
     new, target, new_spread = (frame, mean, spread) if at is None else _world(at, truth, sigma)
     errors = {label: _Errors(len(new)) for label in procedures}

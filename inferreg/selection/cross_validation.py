@@ -320,7 +320,7 @@ def _row_keys(designs: list[Any], labels: list[pd.Index]) -> list[pd.Index]:
 
 def _agreed(entries: dict[Any, _Entry], attribute: str) -> Array | None:
     """An attribute of the shared rows' blocks, or None if the models differ in it."""
-    first, *others = (e.column(lambda block: getattr(block, attribute)) for e in entries.values())
+    first, *others = (e.column(attrgetter(attribute)) for e in entries.values())
     return first if all(np.array_equal(first, other) for other in others) else None
 
 
@@ -394,7 +394,7 @@ def _hold_out(entry: _Entry, result: Results, held: Array, loss: Loss | None, to
     # The fold's design has evaluated every row, so lags, offsets and weights stay with theirs.
     design = result.design
     assert isinstance(design, MemoryDesign)
-    rows = entry.positions[held] if whole.kept is None else whole.kept[entry.positions[held]]
+    rows = whole.in_source(entry.positions[held])
     known = design.rows.at(rows).per_row(partial(_predictable, result))
     if known.any():
         at = np.flatnonzero(held)[known]

@@ -34,7 +34,6 @@ from inferreg.data.split import Split, cells_of
 from inferreg.errors import DataError, check_choice, listing
 from inferreg.formula.namespace import caller_scope
 from inferreg.formula.values import Labels, as_labels
-from inferreg.formula.variable import unknown_column
 from inferreg.limits import MAX_LEVELS
 from inferreg.records import Array
 
@@ -62,15 +61,18 @@ class DaskDesign(Design):
         rows, known = self.lazy, [*self.lazy.partitions.frame.columns]
         if not (others := [name for name in columns if name not in known]):
             return rows.reduce_with_frame(function)
-        for name in others:
-            if name not in self.data.columns:
-                unknown_column(name, self.data.columns)
         # With more columns the partitions may be others, so their rows are counted anew.
-        partitions, reader = Partitions(self.data, [*known, *others]), rows.route.reader.reader
-        found = partitions.reduce(partial(_Groups.of, reader, {}), _Groups.merged)
-        if found is None or sum(found.sizes.values()) != rows.n:
+        partitions = Partitions(self.data, [*known, *others])
+        sizes = self._groups_in(partitions, {}).sizes
+        return rows.with_groups({}, partitions, sizes).reduce_with_frame(function)
+
+    def _groups_in(self, partitions: Partitions, columns: dict[str, Any]) -> "_Groups":
+        """One pass over other partitions of the same rows."""
+        reader = self.lazy.route.reader.reader
+        found = partitions.reduce(partial(_Groups.of, reader, columns), _Groups.merged)
+        if found is None or sum(found.sizes.values()) != self.lazy.n:
             raise data_changed()
-        return rows.with_groups({}, partitions, found.sizes).reduce_with_frame(function)
+        return found
 
     def on_rows(self, positions: Array) -> NoReturn:
         refuse("Refitting on chosen rows")
@@ -97,9 +99,7 @@ class DaskDesign(Design):
         partitions, sizes = rows.partitions, {i: len(span) for i, span in rows.route.spans.items()}
         if unknown := {key: column for key, column in columns.items() if column not in known}:
             partitions = Partitions(data, [*partitions.frame.columns, *unknown.values()])
-            found = partitions.reduce(partial(_Groups.of, reader.reader, unknown), _Groups.merged)
-            if found is None or sum(found.sizes.values()) != rows.n:
-                raise data_changed()
+            found = self._groups_in(partitions, unknown)
             for key, column in unknown.items():
                 lost = found.missing[key]
                 check_groups(
@@ -195,13 +195,13 @@ class _Groups(NamedTuple):
     def of(
         cls, reader: Reader, columns: dict[str, Any], number: int, frame: pd.DataFrame
     ) -> "_Groups | None":
-        sample, _, _, kept, tally = reader.read(frame)
-        if not tally.n_kept:
+        reading = reader.read(frame)
+        if not reading.tally.n_kept:
             return None
-        source = sample.source if kept is None else sample.source.take(kept)
+        source = reading.source
         labels = {key: as_labels(source.column(column)) for key, column in columns.items()}
         return cls(
-            {number: tally.n_kept},
+            {number: source.n},
             {key: Levels.of(each, np.flatnonzero(each.codes >= 0)) for key, each in labels.items()},
             {key: int(np.count_nonzero(each.codes < 0)) for key, each in labels.items()},
         )
@@ -215,8 +215,7 @@ class _Groups(NamedTuple):
 
 
 def _kept(reader: Reader, frame: pd.DataFrame) -> pd.DataFrame:
-    sample, _, _, kept, _ = reader.read(frame)
-    return as_frame(sample.source if kept is None else sample.source.take(kept))
+    return as_frame(reader.read(frame).source)
 
 
 def from_dask(text: str, data: Any, request: Request, scope: Scope = caller_scope) -> DaskDesign:

@@ -43,6 +43,11 @@ class Reading(NamedTuple):
     kept: Array | None
     tally: RowCounts
 
+    @property
+    def source(self) -> Source:
+        """The partition's table, at the rows kept."""
+        return self.sample.source if self.kept is None else self.sample.source.take(self.kept)
+
 
 @dataclass(frozen=True, eq=False)
 class Reader:

@@ -76,16 +76,9 @@ class _Route:
     def with_frame(
         self, function: Callable[[Block, Source], T], number: int, frame: pd.DataFrame
     ) -> list[T]:
-        (whole, _), (sample, _, _, kept, _) = (
-            self.whole(number, frame),
-            self.reader.reader.read(frame),
-        )
+        whole, _ = self.whole(number, frame)
         assert whole is not None
-        return [
-            function(
-                self.viewed(whole), sample.source if kept is None else sample.source.take(kept)
-            )
-        ]
+        return [function(self.viewed(whole), self.reader.reader.read(frame).source)]
 
     def per_row(
         self,

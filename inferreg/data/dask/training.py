@@ -70,6 +70,9 @@ class TrainingPartitions:
     def _ask(self, question: Question) -> Any:
         if self._asked == len(self._answers):
             pause(question)
+        return self._next_answer()
+
+    def _next_answer(self) -> Any:
         self._asked += 1
         return self._answers[self._asked - 1]
 
@@ -82,14 +85,11 @@ class TrainingPartitions:
         return self._outline.least, self._outline.greatest
 
     def quantiles(self, levels: Array, distinct_in: tuple[float, float] | None = None) -> Array:
-        if not len(levels):
-            return np.zeros(0)
         if distinct_in is None:
             return quantiles(self._ask_of_values, levels, self.range())
         if self._asked == len(self._answers):
             self._answers.append(self._distinct_quantiles(levels, distinct_in))
-        self._asked += 1
-        return self._answers[self._asked - 1]
+        return self._next_answer()
 
     def _ask_of_values(self, function: Callable[..., Any], merge: Callable[..., Any]) -> Any:
         return self._ask(Question(partial(_of_values, function), merge))

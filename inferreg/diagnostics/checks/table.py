@@ -63,7 +63,7 @@ class Unused:
         request = design.request
         given = request.weights, request.freq_weights, request.sampling_weights, request.subset
         used |= {each for each in (*given, request.offset, request.exposure) if type(each) is str}
-        table = design.source.take(self.rows if design.kept is None else design.kept[self.rows])
+        table = design.source.take(design.in_source(self.rows))
         names = (name for name in table.names if isinstance(name, str) and name not in used)
         residuals = self.working.pearson[self.rows]
         for name in islice(names, _MOST_COLUMNS):

@@ -92,8 +92,7 @@ def model_table(
 def alpha_table(df_resid: Array, alphas: Array, free: Array, llfs: Array) -> ReportFrame:
     """A likelihood-ratio test of each count model against the one before it.
 
-    A Poisson model has α = 0. That is the edge of the range of a `free` α, so against it the
-    statistic is χ² with df or df − 1 degrees of freedom, with equal chances (Self and Liang, 1987).
+    A Poisson model has α = 0, which is the edge of the range of a `free` α.
     """
     tests, notes, sizes = np.full((len(llfs), 3), np.nan), [], free - df_resid
     for i in range(1, len(llfs)):
@@ -106,12 +105,13 @@ def alpha_table(df_resid: Array, alphas: Array, free: Array, llfs: Array) -> Rep
         df, statistic = sizes[large] - sizes[small], max(2 * (llfs[large] - llfs[small]), 0.0)
         pvalue = reference.chi2_tail(statistic, df) if df else np.nan
         if free[large] and not free[small] and not alphas[small]:
-            if df > 1:
-                pvalue = (pvalue + reference.chi2_tail(statistic, df - 1)) / 2
-            else:
-                pvalue = pvalue / 2 if alphas[large] else 1.0
+            pvalue = reference.edge_tail(statistic, df) if df > 1 or alphas[large] else 1.0
             notes = ["Against a Poisson fit, the p-value allows for alpha being at its edge, 0."]
         tests[i] = sizes[i] - sizes[i - 1], statistic if df else np.nan, pvalue
-    columns = {"df_resid": df_resid, "alpha": alphas, "llf": llfs}
-    columns |= dict(zip(("df", "chi2", "Pr(>Chi)"), tests.T, strict=True))
+    return ratio_table({"df_resid": df_resid, "alpha": alphas, "llf": llfs}, tests, notes)
+
+
+def ratio_table(columns: dict[str, Array], tests: Array, notes: Sequence[str]) -> ReportFrame:
+    """Some `columns` about each model, beside the df, χ² and p-value of its test."""
+    columns = columns | dict(zip(("df", "chi2", "Pr(>Chi)"), tests.T, strict=True))
     return ReportFrame.of(pd.DataFrame(columns), "Likelihood-Ratio Tests", notes)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from inferreg.core.response_map import IDENTITY, ResponseMap
+from inferreg.core.response_map import IDENTITY, OnLogScale
 from inferreg.errors import FitError, InferregError, check_choice, count, warn
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.multiplicity import ADJUSTMENTS, Family, adjustment
@@ -25,14 +25,6 @@ Kind: TypeAlias = str | ArrayLike | Mapping[str, ArrayLike]
 
 _DEFAULTS = {"pairwise": "tukey", "reference": "dunnett", "consecutive": "mvt"}
 _CHUNK_NUMBERS = 1_000_000
-
-
-class _FromLog(ResponseMap):
-    def from_link(self, values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.exp(values)
-
-    from_link_slope = from_link
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -164,7 +156,7 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
         labels=labels,
         outcomes=means.outcomes,
         linked=tests.noting(*notes, *coefficients.covariance.notes, unknown),
-        link=IDENTITY if measure == "difference" else _FromLog(),
+        link=IDENTITY if measure == "difference" else OnLogScale(),
         heading=measure,
         refusal=refusal(coefficients) if refused else "",
         tabulate=means.tabulate,

@@ -104,14 +104,8 @@ class Linearised:
         own, size = weights @ self.own, abs(weights)
         own *= (np.linalg.norm(own, axis=1) > 1e-8 * (size @ self._own_sd))[:, None]
         moved = cancelled(weights @ self.moved, size @ np.abs(self.moved))
-        return type(self)(
-            self.coefficients,
-            weights @ self.values,
-            weights @ self.loadings,
-            own,
-            moved,
-            self.pooled,
-        )
+        values, loadings = weights @ self.values, weights @ self.loadings
+        return replace(self, values=values, loadings=loadings, own=own, moved=moved)
 
     def factor_of(self, weights: Any) -> Array:
         """The `cov_factor` of those sums."""
@@ -184,9 +178,8 @@ class Subject:
     kept: Array | slice
 
     @classmethod
-    def of(cls, coefficients: Coefficients, design: Design, fit: Fit | None = None) -> Self:
-        """The subject of some coefficients, which predicts as they do or as another `fit` does."""
-        fit = fit or coefficients.fit
+    def of(cls, coefficients: Coefficients, design: Design, fit: Fit) -> Self:
+        """The subject of some coefficients, which predicts as `fit` does."""
         if not isinstance(design, SelectedDesign):
             return cls(coefficients, fit, design, slice(None))
         kept, whole = design.schema.columns, design.whole

@@ -14,17 +14,26 @@ from inferreg.arguments import Labelled
 from inferreg.core.fit import Fit
 from inferreg.data.design import Design
 from inferreg.data.rows import MemoryRows
-from inferreg.errors import FitError, InferregError, check_choice, check_fraction, count, warn
+from inferreg.errors import (
+    FitError,
+    InferregError,
+    check_choice,
+    check_fraction,
+    check_whole,
+    count,
+    warn,
+)
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.restrictions import Restrictions
 from inferreg.inference.resampling import schemes as resampling
-from inferreg.inference.resampling.draws import check_reps, wild_kind
+from inferreg.inference.resampling.draws import wild_kind
 from inferreg.inference.resampling.schemes import Units
 from inferreg.inference.resampling.wild_cluster import WildClusterTest, restricted_test
 from inferreg.limits import require_memory
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table
+from inferreg.report.numbers import limit_headings
 
 _INTERVALS = {
     "percentile": "percentile",
@@ -181,7 +190,7 @@ class Bootstrap(Displayable):
             self._frame.std(),
             self._limits(alpha, method),
         ]
-        columns = ["coef", "bias", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        columns = ["coef", "bias", "std err", *limit_headings(alpha)]
         return pd.DataFrame(np.column_stack(numbers), list(self.names), columns)
 
     def summary(self, alpha: float = 0.05, method: str | None = None) -> Report:
@@ -290,7 +299,7 @@ def _wild_tests(
 
 def _check(fit: Fit, kind: str, reps: int, cluster: Any, weights: str | None) -> None:
     check_choice("kind", kind, ("pairs", "residual", "wild"))
-    check_reps(reps)
+    check_whole("reps", reps, 2)
     if weights is not None and kind != "wild":
         raise TypeError("weights= names the random weights of kind='wild'.")
     if kind != "pairs" and not (fit.quadratic and fit.projection.exogenous):

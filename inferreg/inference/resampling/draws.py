@@ -1,11 +1,10 @@
 """Random draws for bootstraps."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from inferreg.errors import InferregError, check_choice
+from inferreg.errors import check_choice
 from inferreg.records import Array
 from inferreg.seeds import generator
 
@@ -17,14 +16,6 @@ WILD_WEIGHTS = ("rademacher", "webb", "mammen", "normal")
 _WEBB = np.sqrt([0.5, 1, 1.5, 0.5, 1, 1.5]) * [-1, -1, -1, 1, 1, 1]
 _GOLDEN = (1 + 5**0.5) / 2
 _SIGNS = 1.0 - 2 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-
-
-def check_reps(reps: int) -> None:
-    """Refuse a number of draws that is not one."""
-    if not isinstance(reps, Integral) or reps < 2:
-        raise InferregError(
-            f"reps must be a whole number of at least 2, such as 999; got {reps!r}."
-        )
 
 
 def wild_kind(weights: str | None, clusters: int) -> str:

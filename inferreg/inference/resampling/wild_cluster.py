@@ -20,19 +20,15 @@ from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.grouped import ColumnSums
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError, InferregError, check_fraction, count
+from inferreg.errors import FitError, InferregError, check_fraction, check_whole, count
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.restrictions import Restrictions, restrictions
-from inferreg.inference.resampling.draws import (
-    batches,
-    check_reps,
-    wild_kind,
-    wild_weights,
-)
+from inferreg.inference.resampling.draws import batches, wild_kind, wild_weights
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, pvalue, significant
+from inferreg.report.numbers import limit_headings
 
 _TIE = 1e-9
 _MANY_CLUSTERS, _PILOT_DRAWS, _STEADY = 1_000, 200, 0.1
@@ -132,7 +128,7 @@ class WildClusterTest(Displayable):
             fixed(self.statistic),
             pvalue(self.pvalue),
         ]
-        header = ["", "coef", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        header = ["", "coef", "t", "P>|t|", *limit_headings(alpha)]
         table = Table([[*row, *map(significant, self.conf_int(alpha))]], header)
         return Report("Wild Cluster Bootstrap Test", [table], self.notes)
 
@@ -147,7 +143,7 @@ def wild_cluster_test(
     weights: str | None,
 ) -> WildClusterTest:
     """Test one restriction on a least-squares fit."""
-    check_reps(reps)
+    check_whole("reps", reps, 2)
     if cluster is None:
         raise InferregError("The test needs the clusters: pass cluster='firm'.")
     restriction = restrictions(hypothesis, coefficients.names)

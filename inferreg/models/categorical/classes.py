@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.core.response_map import ResponseMap
+from inferreg.arguments import NewRows
+from inferreg.core.response_map import OnLogOdds
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, count, listing
-from inferreg.families.links import Logit
 from inferreg.records import Array, frozen
 
 _MOST_CLASSES = 200
 
 
 @frozen
-class Classes(ResponseMap):
-    """A probability for each of some `classes`, whose intervals are found on the log odds."""
+class Classes(OnLogOdds):
+    """A probability for each of some `classes`."""
 
     classes: int
 
@@ -29,11 +29,9 @@ class Classes(ResponseMap):
     def categorical(self) -> bool:
         return True
 
-    def from_link(self, values: Array) -> Array:
-        return Logit().inverse(values)
-
-    def from_link_slope(self, values: Array) -> Array:
-        return Logit().inverse_deriv(values)
+    @property
+    def loss_name(self) -> str:
+        return "multinomial deviance" if self.classes > 2 else "Binomial deviance"
 
     def frequencies(self, block: Block) -> Array | None:
         return block.weights
@@ -41,8 +39,11 @@ class Classes(ResponseMap):
     def outcomes(self, block: Block) -> Array:
         return np.equal.outer(block.y, np.arange(self.classes)) * block.row_weights[:, None]
 
-    def misses(self, block: Block, probabilities: Array, kind: str) -> Array:
-        """The "response" or "pearson" residual of each row in each class."""
+    def residuals(self, block: Block, eta: Array, kind: str) -> Array:
+        """The "response" or "pearson" residual of each row in each class; or its "deviance" one."""
+        if kind == "deviance":
+            return np.sqrt(self.loss(block, eta) * block.row_precision)
+        probabilities = self.mean(eta)
         residuals = class_residuals(block.y, probabilities.T)
         if kind == "pearson":
             residuals *= np.sqrt(block.row_precision / np.maximum(probabilities.T, 1e-300))
@@ -79,10 +80,20 @@ def read_classes(design: Design) -> Sequence[Any]:
     return levels
 
 
-def with_probabilities(result: Any, data: Any) -> pd.DataFrame:
-    """`augment`: the model's columns, or all of `data`, with the class and each probability."""
+def with_probabilities(self: Any, data: NewRows = None) -> pd.DataFrame:
+    """Add the most probable class, `fitted`, and the probability of each.
+
+    Parameters
+    ----------
+    data
+        Rows to predict. By default, the model's columns on the rows used.
+
+    Returns
+    -------
+    A frame with those rows and the new columns.
+    """
     if data is None:
-        result.design.frame("augment")
-    probabilities = np.asarray(result.predict(None if data is None else Source(data)))
-    added = {f"p[{each}]": probabilities[:, j] for j, each in enumerate(result.classes)}
-    return result._beside(data, {"fitted": result.classify(data)} | added)
+        self.design.frame("augment")
+    probabilities = np.asarray(self.predict(None if data is None else Source(data)))
+    added = {f"p[{each}]": probabilities[:, j] for j, each in enumerate(self.classes)}
+    return self._beside(data, {"fitted": self.classify(data)} | added)

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.schema import effect_key
-from inferreg.diagnostics.fitted import on_part
 from inferreg.errors import DataError, FitError, FormulaError, count
-from inferreg.models.categorical.clogit_results import ConditionalLogitResults, with_values
+from inferreg.models.categorical.clogit_results import ConditionalLogitResults
 from inferreg.models.categorical.conditional_fit import (
     COPIES,
     STRATUM,
@@ -133,12 +132,12 @@ class ConditionalLogit(LikelihoodModel[ConditionalLogitResults]):
             raise FitError(f"{name} does not vary within any stratum. Use coarser strata.")
         values = {STRATUM: (np.cumsum(useful) - 1)[codes]}
         assert isinstance(design, MemoryDesign)
-        design = with_values(
-            design, values if block.counts is None else values | {COPIES: block.counts}
+        design = design.with_extras(
+            values if block.counts is None else values | {COPIES: block.counts}
         )
         notes = design.schema.notes
         if idle := int(np.count_nonzero(sizes[~useful])):
-            design = on_part(design, np.flatnonzero(useful[codes]))
+            design = design.at(np.flatnonzero(useful[codes]))
             strata = f"{idle:,} {'stratum' if idle == 1 else 'strata'}"
             rows = count(sizes[~useful].sum(), "row")
             notes += (f"{strata} ({rows}) dropped for having only cases or only controls.",)

@@ -28,14 +28,6 @@ from inferreg.results.likelihood import MaximumLikelihood
 from inferreg.results.statistics import DEVIANCE, NULL_DEVIANCE, Statistic
 
 
-def with_values(design: MemoryDesign, values: dict[str, Array]) -> MemoryDesign:
-    """The design with more `Block.extras`, given for the rows kept."""
-    extras = {key: np.zeros(design.source.n, each.dtype) for key, each in values.items()}
-    for key, each in values.items():
-        extras[key][slice(None) if design.kept is None else design.kept] = each
-    return replace(design, memory=design.memory.with_extras(extras))
-
-
 def _by_stratum(fit: Any, design: Design, spec: Specification) -> Covariance:
     """Strata are the independent units, so they take the place of rows in HC0 and HC1."""
     size, kind = fit.n_strata, str(spec.kind)
@@ -95,7 +87,7 @@ class ConditionalLogitResults(MaximumLikelihood, InferentialResults):
         """The result of a fit, whose rows carry their fitted chances."""
         model, design = copy.copy(model), model.design
         assert isinstance(design, MemoryDesign)
-        model.design = with_values(design, {CHANCE: fit.chances(design.rows)})
+        model.design = design.with_extras({CHANCE: fit.chances(design.rows)})
         return super().of(model, name, fit, asked, **options)
 
     @staticmethod

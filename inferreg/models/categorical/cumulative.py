@@ -43,10 +43,6 @@ class Cumulative(Classes, Density):
         return not isinstance(self.link, links.Cauchy)
 
     @property
-    def loss_name(self) -> str:
-        return "multinomial deviance" if self.classes > 2 else "Binomial deviance"
-
-    @property
     def ratio_name(self) -> str:
         if not isinstance(self.link, links.Logit):
             raise InferregError(
@@ -161,11 +157,6 @@ class Cumulative(Classes, Density):
 
     def targets(self, totals: Array, block: Block) -> Array:
         return np.full((1, block.n), totals[-1] / totals[:-1].sum())
-
-    def residuals(self, block: Block, eta: Array, kind: str) -> Array:
-        if kind == "deviance":
-            return np.sqrt(self.loss(block, eta) * block.row_precision)
-        return self.misses(block, self.mean(eta), kind)
 
 
 @frozen

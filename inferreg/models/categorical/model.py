@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.core.parameters import Coordinates
-from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.errors import FormulaError
 from inferreg.models.base import Model
 from inferreg.models.categorical.classes import read_classes
 from inferreg.models.categorical.results import MultinomialResults
-from inferreg.models.categorical.solver import fit_multinomial
-from inferreg.models.glm.options import check_method, starting_theta
+from inferreg.models.categorical.solver import MultinomialFit, fit_multinomial
+from inferreg.models.glm.options import starting_theta
+from inferreg.models.multi_index.model import LikelihoodModel
 
 
 def mnlogit(
@@ -59,7 +58,7 @@ def mnlogit(
     return MNLogit._of_formula(formula, data, request)
 
 
-class MNLogit(Model):
+class MNLogit(LikelihoodModel[MultinomialResults]):
     """The multinomial logit on arrays.
 
     Parameters
@@ -73,6 +72,7 @@ class MNLogit(Model):
     from_formula = staticmethod(mnlogit)  # type: ignore[assignment]
 
     classes = True
+    _name, _results = "MNLogit", MultinomialResults
 
     def __init__(
         self,
@@ -90,44 +90,12 @@ class MNLogit(Model):
     def _configure(self, request: Request) -> Request:
         return replace(request, labels=True)
 
-    def fit(
-        self,
-        start_params: ArrayLike | None = None,
-        *,
-        method: str = "newton",
-        maxiter: int = 100,
-        cov_type: str | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
-        use_t: bool | None = None,
-        cluster: Clusters = None,
-        strata: PerRow = None,
-        fpc: PerRow | Sequence[str] = None,
-        tol: float | None = None,
-        disp: bool = False,
-        full_output: bool = True,
-    ) -> MultinomialResults:
-        """Fit the model.
-
-        Parameters
-        ----------
-        start_params, method, maxiter, cov_type, cov_kwds, use_t, cluster, strata, fpc, tol, disp
-            As for `GLM.fit`, without Firth's method.
-        full_output
-            As for `GLM.fit`, without Firth's method.
-
-        Returns
-        -------
-        The result.
-        """
-        check_method(method, maxiter)
-        rows, classes = self.design.rows, self._classes()
-        start = starting_theta(start_params, Coordinates.of(rows), len(classes) - 1)
-        fit = fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
-        self._warn_of_aliasing(fit)
-        asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
-        return MultinomialResults.of(self, "MNLogit", fit, asked)
-
-    def _classes(self) -> Sequence[Any]:
+    def _maximum(self, start_params: Any, maxiter: int) -> MultinomialFit:
         if self.schema.offsets:
             raise FormulaError("mnlogit has a predictor for each class, and takes no offset().")
-        return read_classes(self.design)
+        rows, classes = self.design.rows, read_classes(self.design)
+        start = starting_theta(start_params, Coordinates.of(rows), len(classes) - 1)
+        return fit_multinomial(rows, classes, start, maxiter, self.schema.variables)
+
+    # A column is aliased for every class at once, and is named once.
+    _warn_of_aliasing = Model._warn_of_aliasing

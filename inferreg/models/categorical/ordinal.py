@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign, Request
-from inferreg.diagnostics.fitted import with_rows
 from inferreg.errors import check_choice
 from inferreg.families import links
 from inferreg.models.categorical.classes import read_classes
@@ -129,7 +128,7 @@ class OrderedModel(LikelihoodModel[OrderedResults]):
         ):
             # The cut points take up the columns' means, as an intercept would.
             means = rows.sample(512).matrix().mean(axis=0)
-            design = with_rows(design, design.rows.mapped(partial(_shifted, means)))
+            design = design.with_rows(design.rows.mapped(partial(_shifted, means)))
         super()._adopt(design)
 
     def _maximum(self, start_params: Any, maxiter: int) -> MultiIndexFit:

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from inferreg.arguments import Labelled, NewRows
+from inferreg.arguments import Labelled
 from inferreg.covariance.specification import Specification
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
 from inferreg.errors import FitError, check_choice
@@ -44,19 +43,7 @@ class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialR
         """The cut points."""
         return self.params[self.fit.blocks[0].stop :]
 
-    def augment(self, data: NewRows = None) -> pd.DataFrame:
-        """Add the most probable class, `fitted`, and the probability of each.
-
-        Parameters
-        ----------
-        data
-            Rows to predict. By default, the model's columns on the rows used.
-
-        Returns
-        -------
-        A frame with those rows and the new columns.
-        """
-        return with_probabilities(self, data)
+    augment = with_probabilities
 
     def test_parallel(self, method: str | None = None) -> JointTest:
         """Test that the slopes are the same at every cut point, against a set for each.
@@ -96,8 +83,7 @@ class OrderedResults(SeveralIndices, MaximumLikelihood, Classifier, InferentialR
             fit = MultiIndexFit.of(self.design.rows, general, blocks)
         except FitError as error:
             raise FitError(f"With a set of slopes for each cut point: {error}") from None
-        own = self.covariance
-        asked = Specification(own.name, own.options, own.use_t, own.named)
+        asked = Specification.repeating(self.covariance)
         covariance = self._offer(fit).covariance(fit, self.design, asked)
         known, cuts = ~fit.aliased[blocks[0].span], len(fit.predictors)
         matrix = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(len(known))[known])

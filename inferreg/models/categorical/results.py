@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from inferreg.arguments import Labelled, NewRows
+from inferreg.arguments import Labelled
 from inferreg.data.schema import label
 from inferreg.models.categorical.classes import with_probabilities
 from inferreg.models.categorical.solver import MultinomialFit
-from inferreg.models.multi_index.results import pearson_chi2
-from inferreg.records import Array, record, stored
+from inferreg.models.multi_index.results import SeveralIndices
+from inferreg.records import Array, record
 from inferreg.report import Report
 from inferreg.results.base import index_of
 from inferreg.results.classifier import Classifier
@@ -56,24 +56,7 @@ class MultinomialResults(MaximumLikelihood, Classifier, InferentialResults):
         """As in statsmodels, the log odds against the first class. `predict` gives probabilities."""
         return self._per_row(self.fit.predictor, self._class_index)
 
-    @stored
-    def pearson_chi2(self) -> float:
-        """The sum of the squared Pearson residuals."""
-        return self.design.rows.reduce(partial(pearson_chi2, self.fit))
-
-    def augment(self, data: NewRows = None) -> pd.DataFrame:
-        """The model's columns, or all of `data`, with the class `fitted` and each probability.
-
-        Parameters
-        ----------
-        data
-            A table to predict for. By default, the rows used in the fit.
-
-        Returns
-        -------
-        A new frame.
-        """
-        return with_probabilities(self, data)
+    augment, pearson_chi2 = with_probabilities, SeveralIndices.pearson_chi2
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A frame with a row for each coefficient, named by its `outcome` and its `term`.

@@ -97,18 +97,11 @@ class MultinomialFit(LikelihoodFit):
             blocks=ONE_PREDICTOR,
         )
 
-    @property
-    def loss_name(self) -> str:
-        return "multinomial deviance" if len(self.blocks) > 1 else "Binomial deviance"
-
     def predictor(self, block: Block, theta: Array | None = None) -> Array:
         return _predictors(block, self.theta if theta is None else theta).T
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
-        """1 for a row's own class and 0 for the others, less the probabilities; or another kind."""
-        if kind == "deviance":
-            return np.sqrt(self.loss(block) * block.row_precision)
-        return self.response.misses(block, self.predict(block), kind)
+        return self.response.residuals(block, self.predictor(block), kind)
 
     def scores(self, block: Block) -> Scores:
         return Scores.of_predictors(self.blocks, block, _terms(self.theta, block)[1])
@@ -276,8 +269,8 @@ def _for_each(runs: int, matrix: Array) -> Array:
 
 def _class_sizes(classes: int, block: Block) -> tuple[Array, Array, float]:
     codes = block.y.astype(np.intp)
-    nobs = block.n if block.counts is None else block.counts.sum()
-    return np.bincount(codes, None, classes), np.bincount(codes, block.weights, classes) * 1.0, nobs
+    totals = np.bincount(codes, block.weights, classes) * 1.0
+    return np.bincount(codes, None, classes), totals, block.nobs
 
 
 def _predictors(block: Block, theta: Array) -> Array:
@@ -317,7 +310,7 @@ def _moments(
     basis: Basis, theta: Array, threshold: float, block: Block
 ) -> tuple[Array, Array, Array]:
     value, residuals, shares = _terms(theta, block)
-    weighted, view = shares if block.weights is None else shares * block.weights, basis.view(block)
+    weighted, view = block.weighted(shares), basis.view(block)
     totals = np.array([value, weighted.min() < threshold])
     score = view.tdot(residuals.T).T
     pairs = combinations(range(len(shares)), 2)
@@ -340,8 +333,7 @@ def _grams(block: Block | Rotated, weights: Array) -> Array:
 
 def _extremes(basis: Basis, theta: Array, threshold: float, block: Block) -> Array:
     """For each pair of classes, the cross-products of rows of one that all but rule out the other."""
-    weighted = _probabilities(_predictors(block, theta))[0]
-    weighted *= 1 if block.weights is None else block.weights
+    weighted = block.weighted(_probabilities(_predictors(block, theta))[0])
     weighted[weighted >= threshold] = 0
     pairs = combinations(range(len(weighted)), 2)
     weights = [weighted[j] * (block.y == k) + weighted[k] * (block.y == j) for j, k in pairs]

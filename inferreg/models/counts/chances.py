@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from inferreg.core.response_map import ResponseMap
-from inferreg.families.links import Logit
+from inferreg.core.response_map import OnLogOdds
 from inferreg.models.counts.densities import Count
 from inferreg.records import Array, frozen
 
 
 @frozen
-class Chances(ResponseMap):
+class Chances(OnLogOdds):
     """The probability of each of some `counts`; or of one, if that is not an array."""
 
     density: Count
@@ -37,9 +36,3 @@ class Chances(ResponseMap):
         logs, slopes = self._logs(eta)
         rest = np.maximum(-np.expm1(logs), 1e-300)
         return logs - np.log(rest), slopes / rest[..., None]
-
-    def from_link(self, values: Array) -> Array:
-        return Logit().inverse(values)
-
-    def from_link_slope(self, values: Array) -> Array:
-        return Logit().inverse_deriv(values)

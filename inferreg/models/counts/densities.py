@@ -9,6 +9,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from inferreg.core.parameters import ParameterBlock
+from inferreg.core.response_map import OnLogScale
 from inferreg.data.block import Block
 from inferreg.families.glm import Family, NegativeBinomial, Poisson
 from inferreg.families.links import Logit
@@ -17,6 +19,11 @@ from inferreg.models.multi_index.density import Density, Derivatives
 from inferreg.records import Array, record
 
 _LOWEST_LOG = -200.0
+
+
+def alpha_block(position: int) -> ParameterBlock:
+    """α, at this place in θ."""
+    return ParameterBlock("alpha", position, position + 1, auxiliary=True)
 
 
 class _Count(NamedTuple):
@@ -32,13 +39,15 @@ class _Count(NamedTuple):
 
 
 @record("count")
-class Count(Density):
+class Count(OnLogScale, Density):
     """A Poisson count, or if it is `dispersed` a negative binomial one, with a log link."""
 
     dispersed: bool
 
     predictors: ClassVar[int] = 1
     kind: ClassVar[str] = ""
+    event: ClassVar[str] = ""
+    """What any second predictor gives the log odds of."""
     remedy = "Drop or merge those terms, or drop the groups whose counts are all zero."
 
     @property
@@ -106,12 +115,6 @@ class Count(Density):
         slopes[:, 0] += 1
         return eta[:, 0] + log, slopes[:, None]
 
-    def from_link(self, values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.exp(values)
-
-    from_link_slope = from_link
-
     def mean(self, eta: Array) -> Array:
         return self.from_link(self.on_link(eta)[0])
 
@@ -158,7 +161,7 @@ class Count(Density):
 class Inflated(Count):
     """A zero for certain with probability π, and otherwise the count. The log odds are those of π."""
 
-    predictors, kind = 2, "Zero-inflated "
+    predictors, kind, event = 2, "Zero-inflated ", "an excess zero"
     remedy = "Drop or merge those terms, or drop the groups that have only zeros or none."
 
     @property
@@ -204,7 +207,7 @@ class Inflated(Count):
 class Truncated(Count):
     """A zero, or else the count given that it is positive. The log odds are those of the second."""
 
-    predictors, kind = 2, "Hurdle "
+    predictors, kind, event = 2, "Hurdle ", "a count above zero"
     remedy = (
         "Drop or merge those terms, or drop the groups that have only zeros, no zeros, or no count "
         "above 1."

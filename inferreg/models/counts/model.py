@@ -17,7 +17,7 @@ from inferreg.data.design import Request
 from inferreg.data.selection import columns_of
 from inferreg.errors import DataError, FitError, FormulaError, InferregError
 from inferreg.families.response import read_response
-from inferreg.models.counts.densities import Count, Inflated, Truncated
+from inferreg.models.counts.densities import Count, Inflated, Truncated, alpha_block
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.counts.results import CountResults
 from inferreg.models.multi_index.model import LikelihoodModel
@@ -81,7 +81,7 @@ class NegativeBinomial(LikelihoodModel[CountResults]):
     def _maximum(self, start_params: Any, maxiter: int) -> CountFit:
         read_response(self.design, families.NegativeBinomial())
         size = len(self.schema.shift)
-        blocks = ParameterBlock(None, 0, size), _alpha(size)
+        blocks = ParameterBlock(None, 0, size), alpha_block(size)
         return CountFit.of(self.design.rows, Count(True), blocks, start_params, maxiter)
 
 
@@ -233,7 +233,7 @@ class _TwoPart(LikelihoodModel[CountResults]):
         blocks = (
             ParameterBlock(None, 0, len(own), first),
             ParameterBlock(self._part, len(own), size, second, offset=False, joiner="_"),
-            *[_alpha(size)] * self._dispersed,
+            *[alpha_block(size)] * self._dispersed,
         )
         density = self._density(self._dispersed)
         return CountFit.of(self.design.rows, density, blocks, start_params, maxiter)
@@ -296,10 +296,6 @@ def _is_dispersed(family: Any) -> bool:
         "family must be families.Poisson() or families.NegativeBinomial(), with the log link and "
         f"no fixed alpha, not {family!r}."
     )
-
-
-def _alpha(position: int) -> ParameterBlock:
-    return ParameterBlock("alpha", position, position + 1, auxiliary=True)
 
 
 def _fractions(block: Block) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.core.fit import Fit
-from inferreg.core.parameters import ParameterBlock
+from inferreg.covariance.specification import Specification
 from inferreg.data.block import Block
 from inferreg.data.selection import SelectedDesign
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
@@ -20,9 +20,9 @@ from inferreg.families import NegativeBinomial
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.nested import check_nested
-from inferreg.inference.reference import chi2_tail
+from inferreg.inference.reference import edge_tail
 from inferreg.models.counts.chances import Chances
-from inferreg.models.counts.densities import Count, Inflated
+from inferreg.models.counts.densities import Count, alpha_block
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.glm.model import GLM
 from inferreg.models.multi_index.objective import MultiIndex
@@ -140,14 +140,9 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
     def _most_general(self) -> InferentialResults:
         if len(self.fit.predictors) > 1:
             return self
-        model, own = (
-            GLM._of_design(self.design, family=NegativeBinomial(alpha=None)),
-            self.covariance,
-        )
+        model = GLM._of_design(self.design, family=NegativeBinomial(alpha=None))
         with silenced():
-            return model.fit(
-                cov_type=own.name if own.named else None, cov_kwds=own.options, use_t=own.use_t
-            )
+            return model.fit(**Specification.repeating(self.covariance).keywords)
 
     def _own_checks(self) -> Iterator[Finding | str]:
         """Whether a Poisson count should be negative binomial, by the likelihood ratio."""
@@ -156,10 +151,10 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
             return
         if (ratio := self.pearson_chi2 / max(self.df_resid, 1)) < _OVERDISPERSED:
             return
-        blocks = *fit.blocks, ParameterBlock("alpha", size, size + 1, auxiliary=True)
+        blocks = *fit.blocks, alpha_block(size)
         wider = MultiIndex.of(self.design.rows, replace(fit.response, dispersed=True), blocks)
         gain = np.maximum(self.deviance - least_deviance(wider), 0)
-        if (p := float(chi2_tail(gain, 1)) / 2) < LEVEL:
+        if (p := edge_tail(gain, 1)) < LEVEL:
             yield Finding(
                 "overdispersion",
                 severity(ratio, 0, 2.25),
@@ -193,14 +188,8 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
     def _notes(self) -> list[str]:
         notes = []
         if len(self.fit.predictors) > 1:
-            event = (
-                "an excess zero"
-                if isinstance(self.fit.response, Inflated)
-                else "a count above zero"
-            )
-            notes.append(
-                f"The {self.fit.predictors[1].prefixed('')} coefficients are log odds of {event}."
-            )
+            prefix, event = self.fit.predictors[1].prefixed(""), self.fit.response.event
+            notes.append(f"The {prefix} coefficients are log odds of {event}.")
         if self.alpha:
             notes.append("The Wald interval for alpha is found on the log scale.")
         return notes + super()._notes()

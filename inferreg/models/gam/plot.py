@@ -48,9 +48,7 @@ def smooth(
     for each, curve, panel in zip(names, curves, drawn, strict=True):
         if residuals and isinstance(result.design, MemoryDesign) and result.fit.response.additive:
             canvas.cloud(panel, *result.partial_residuals(each)[["x", "residual"]].to_numpy().T)
-        term = next((t for t in result.smooths if t == each), None) or next(
-            t for t in result.smooths if result.smooth(t, points=2).index.name == curve.index.name
-        )
+        term = result._term(each).name
         panel.plot(curve.index, curve["effect"], color=canvas.BLUE, zorder=3)
         panel.fill_between(
             curve.index, curve["lower"], curve["upper"], color=canvas.BLUE, alpha=0.25, lw=0

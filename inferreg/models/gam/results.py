@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Labelled
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.effective import EffectiveCovariance, few_clusters
 from inferreg.covariance.groups import clusters_of
@@ -33,6 +32,7 @@ from inferreg.models.gam.smooths import (
     smooth_test,
 )
 from inferreg.models.gam.solver import GAMFit
+from inferreg.models.glm.results import GLMResults
 from inferreg.records import Array, record, stored
 from inferreg.report import Table, fixed, pvalue, significant
 from inferreg.results.classifier import Classifier
@@ -132,15 +132,7 @@ class GAMResults(Likelihood, Classifier, InferentialResults):
         """The family, with its link."""
         return self.fit.family
 
-    @property
-    def resid_working(self) -> Labelled:
-        """(y − μ)·g′(μ), on the scale of the linear predictor."""
-        return self._per_row(partial(self.fit.residuals, kind="working"))
-
-    @property
-    def pearson_chi2(self) -> float:
-        """The sum of the squared Pearson residuals."""
-        return self.fit.pearson
+    resid_working, pearson_chi2 = GLMResults.resid_working, GLMResults.pearson_chi2
 
     @cached_property
     def _terms(self) -> list[SmoothTerm]:

@@ -4,7 +4,7 @@ from dataclasses import field
 
 import numpy as np
 
-from inferreg.core.fit import Fit
+from inferreg.core.fit import EXACT, Fit
 from inferreg.core.newton import NotConverged, inverse_root
 from inferreg.core.scores import Scores
 from inferreg.data.block import Block, cross_products
@@ -53,7 +53,7 @@ class GEEFit(Fit):
     def notes(self) -> list[str]:
         notes = []
         if self.exact:
-            notes.append("The fit is exact: with no error left, there is nothing to test.")
+            notes.append(EXACT)
         if self.period:
             notes.append(f"The correlation is that of rows whose times differ by {self.period}.")
         if self.held:

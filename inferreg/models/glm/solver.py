@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.fit import EXACT
 from inferreg.core.likelihood import LikelihoodFit, Refit
 from inferreg.core.newton import Basis, NotConverged, Point, inverse_root, minimise, rotated
 from inferreg.core.parameters import Coordinates
@@ -101,7 +102,7 @@ class GLMFit(LikelihoodFit):
     def notes(self) -> list[str]:
         notes = []
         if self.dispersion == 0:
-            notes.append("The fit is exact: with no error left, there is nothing to test.")
+            notes.append(EXACT)
         if self.on_edge:
             notes.append(
                 f"The maximum is on the edge: the mean of {count(self.on_edge, 'row')} is at "

@@ -35,9 +35,9 @@ class Auxiliary(LinearFit):
     residual: Array = field(kw_only=True)
 
     def scores(self, block: Block) -> Scores:
-        seen, weights = self.projection(block), block.weights
+        seen = self.projection(block)
         residuals = seen.dot(self.residual[:-1]) + self.residual[-1] * seen.target
-        return Scores(seen, residuals if weights is None else residuals * weights, weights)
+        return Scores(seen, block.weighted(residuals), block.weights)
 
 
 @frozen
@@ -95,6 +95,10 @@ class Joint:
     def instruments(self) -> Array:
         """An orthonormal basis of all the instruments, in coordinates."""
         return np.eye(len(self.table), self.excluded.stop)
+
+    def unaliased(self, aliased: Array) -> Array:
+        """The positions of those endogenous columns that are not `aliased`."""
+        return self.endogenous[~aliased[self.endogenous]]
 
     def df_resid(self, rank: int) -> float:
         """The residual degrees of freedom of a regression of this rank."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from inferreg.data.design import Design
 from inferreg.data.instruments import Instrumentation
 from inferreg.data.schema import label
 from inferreg.diagnostics.findings import LEVEL, Diagnosis, Finding, joined, p_text
-from inferreg.errors import FitError, InferregError, NoRows, check_choice, listing, warn
+from inferreg.errors import FitError, InferregError, check_choice, listing, warn
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.models.iv import validity
 from inferreg.models.iv.first_stage import FirstStage
@@ -98,21 +98,13 @@ class IVResults(SumsOfSquares, InferentialResults):
 
     @property
     def _asked(self) -> Specification:
-        own = self.covariance
-        return Specification(own.name, own.options, own.use_t, own.named)
+        return Specification.repeating(self.covariance)
 
     @cached_property
     def first_stage(self) -> dict[Any, LinearResults]:
         """For each endogenous column, its regression on the exogenous columns and the instruments."""
-        asked, joint = self._asked, self._joint
-        return {
-            self.names[j]: FirstStage.of(self.design, self._given, joint, j).fit(
-                cov_type=asked.kind if asked.named else None,
-                cov_kwds=asked.options,
-                use_t=asked.use_t,
-            )
-            for j in self._columns
-        }
+        stage = partial(FirstStage.of, self.design, self._given, self._joint)
+        return {self.names[j]: stage(j).fit(**self._asked.keywords) for j in self._columns}
 
     @stored
     def _reduced_form(self) -> ReducedForm:
@@ -216,10 +208,8 @@ class IVResults(SumsOfSquares, InferentialResults):
         return limits
 
     def _below(self, limit: float) -> bool:
-        try:
-            return self.first_stage_f < limit
-        except NoRows:
-            return False
+        strength = self._if_known("first_stage_f")
+        return strength is not None and strength < limit
 
     @property
     def _weakness(self) -> str:
@@ -339,9 +329,8 @@ class IVResults(SumsOfSquares, InferentialResults):
 
     def _tables(self, names: Sequence[Any], alpha: float, exponentiate: bool) -> list[Table]:
         tables = super()._tables(names, alpha, exponentiate)
-        if Statistic("_reduced_form").of(self) is None:
+        if (form := self._if_known("_reduced_form")) is None:
             return tables
-        form = self._reduced_form
         header = ["First stage", "F", "Effective F", "Conditional F", "Partial R²"]
         rows = [
             [str(names[j]), *map(significant, each)]
@@ -361,7 +350,7 @@ class IVResults(SumsOfSquares, InferentialResults):
             doubt = f"Below an effective F of {STRONG}, Wald's intervals may cover too seldom."
             advice = " Rely on the Anderson–Rubin interval." * self._reduced_form.testable
             notes.append((self._weakness if self._below(WEAK) else doubt) + advice)
-        elif math.isnan(Statistic("first_stage_f").of(self) or 0):
+        elif math.isnan(self._if_known("first_stage_f") or 0):
             notes.append(
                 "The instruments may be weak: too few rows or clusters bear on them to tell."
             )

@@ -42,7 +42,7 @@ class IVFit(LinearFit):
 def two_stage(joint: Joint, rows: Rows, basis: Array | None = None) -> Factorisation:
     """Least squares on the design's projection on a `basis`, by default of all the instruments."""
     plain, names = joint.regress(), np.array(rows.coding.names, dtype=object)
-    needed = joint.endogenous[~plain.aliased[joint.endogenous]]
+    needed = joint.unaliased(plain.aliased)
     if not len(needed):
         raise FitError(
             f"The exogenous columns or absorbed effects explain {listing(names[joint.endogenous])} "
@@ -124,7 +124,7 @@ def from_joint(
 def _liml(joint: Joint, start: Factorisation) -> tuple[Array, float, Array]:
     """θ, κ and the information. κ is the least ratio of a combination's sums of squares about the
     exogenous columns and about all instruments, over those of y and the endogenous columns."""
-    columns = [*joint.endogenous[~start.aliased[joint.endogenous]], -1]
+    columns = [*joint.unaliased(start.aliased), -1]
     spanning = np.linalg.qr(joint.table[joint.n_exogenous :, columns])[0]
     least = np.linalg.svd(spanning[: joint.n_instruments], compute_uv=False)[-1] ** 2
     excess, rest = least / (1 - least), joint.table[joint.excluded.stop :]
@@ -164,7 +164,7 @@ def optimal_instruments(joint: Joint, design: Design, asked: Specification) -> A
 
     Only the excluded instruments' part of S is inverted, so dummies may outnumber the clusters.
     """
-    kept = joint.endogenous[~two_stage(joint, design.rows).aliased[joint.endogenous]]
+    kept = joint.unaliased(two_stage(joint, design.rows).aliased)
     if len(kept) == joint.n_instruments:
         return None
     meat, excluded, first = (

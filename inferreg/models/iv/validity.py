@@ -3,12 +3,12 @@
 import numpy as np
 
 from inferreg.core.factorise import upper_factor
+from inferreg.core.fit import EXACT
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Design
 from inferreg.errors import FitError
 from inferreg.models.iv.joint import Joint
 from inferreg.models.iv.solver import IVFit, moment_covariance
-from inferreg.records import Array
 
 
 def overidentification(
@@ -22,7 +22,7 @@ def overidentification(
             "It takes one instrument more."
         )
     if fit.exact:
-        raise FitError("The fit is exact: with no error left, there is nothing to test.")
+        raise FitError(EXACT)
     moments = joint.table[joint.excluded] @ joint.residual(fit.centred)
     if asked.kind == "nonrobust":
         statistic = fit.nobs * (moments @ moments) / fit.rss
@@ -30,7 +30,7 @@ def overidentification(
         lower = np.linalg.cholesky(
             moment_covariance(joint, design, asked)[joint.excluded, joint.excluded]
         )
-        slopes = joint.table[joint.excluded, _kept(joint, fit)]
+        slopes = joint.table[joint.excluded, joint.unaliased(fit.aliased)]
         whitened = np.linalg.solve(lower, np.column_stack([slopes, moments]))
         statistic = upper_factor(whitened)[-1, -1] ** 2
     if asked.kind == "nonrobust" or str(asked.kind).startswith("HC"):
@@ -43,7 +43,7 @@ def endogeneity(
     joint: Joint, fit: IVFit, design: Design, asked: Specification
 ) -> tuple[float, float, float]:
     """Wu and Hausman's F, for the first stages' fits added to least squares; and its df."""
-    fitted = joint.table[:, _kept(joint, fit)]
+    fitted = joint.table[:, joint.unaliased(fit.aliased)]
     fitted[joint.excluded.stop :] = 0
     solved = joint.regress(added=fitted)
     basis = np.hstack([joint.table[:, : joint.size], fitted]) @ solved.root
@@ -57,7 +57,3 @@ def endogeneity(
     effects = (joint.table[:, -1] @ basis)[-added:]
     test = joint.auxiliary(design, asked, basis, residual).wald_in_basis(tested, effects, "", True)
     return test.statistic, added, float(test.df_denom or np.inf)
-
-
-def _kept(joint: Joint, fit: IVFit) -> Array:
-    return joint.endogenous[~fit.aliased[joint.endogenous]]

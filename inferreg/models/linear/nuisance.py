@@ -21,6 +21,7 @@ from inferreg.formula.values import stored_rounding
 from inferreg.inference import reference
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, fixed, integer, pvalue
+from inferreg.report.numbers import limit_headings
 
 
 def partial_out(
@@ -149,7 +150,7 @@ class PartialCorrelation(Displayable):
         """The correlation with its test and interval."""
         test = [fixed(self.statistic), integer(self.df), pvalue(self.pvalue)]
         r, lower, upper = (fixed(value, 4) for value in (self.r, *self.conf_int(alpha)))
-        header = ["", "r", "t", "df", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        header = ["", "r", "t", "df", "P>|t|", *limit_headings(alpha)]
         table = Table([[" and ".join(map(str, self.names)), r, *test, lower, upper]], header)
         return Report("Partial Correlation", [table], [f"Given {self.on}, on {self.nobs:,} rows."])
 

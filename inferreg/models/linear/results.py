@@ -206,7 +206,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
 
         large, other = self, small.covariance
         if _classical([self]):
-            asked = Specification(other.name, other.options, other.use_t, other.named)
+            asked = Specification.repeating(other)
             large = replace(self, covariance=WITH_T.covariance(self.fit, self.design, asked))
         tested, gap = comparison.restrictions_between(
             large.coefficients, self.design, small.fit, small.design

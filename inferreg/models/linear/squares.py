@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from inferreg.arguments import Labelled
+from inferreg.core.fit import EXACT
 from inferreg.core.least_squares import LinearFit
 from inferreg.errors import FitError
 from inferreg.inference import reference
@@ -100,7 +101,7 @@ class SumsOfSquares(AbsorbedEffects):
                 "of freedom are left to estimate the error, so there are no standard errors or tests."
             )
         if self.ssr == 0:
-            return "The fit is exact: with no error left, there is nothing to test."
+            return EXACT
         if not size:
             return ""
         if self.cov_type == "nonrobust" and self.fit.projection.exogenous:

@@ -10,16 +10,14 @@ _DEPENDENT = 1e-11
 
 def times(first: Array, second: Array) -> Array:
     """AB for each group."""
-    return first * second if len(second) == len(first) == 1 else _einsum("abm,bcm", first, second)
+    if len(first) == len(second) == 1:
+        return first * second
+    return np.einsum("abm,bcm->acm", first, second)
 
 
 def transposed_times(first: Array, second: Array) -> Array:
     """AᵀB for each group."""
     return times(first.swapaxes(0, 1), second)
-
-
-def _einsum(operands: str, first: Array, second: Array) -> Array:
-    return np.einsum(f"{operands}->acm", first, second)
 
 
 def summed(first: Array, second: Array) -> Array:

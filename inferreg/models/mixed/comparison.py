@@ -14,9 +14,9 @@ from inferreg.formula.coding import Coding
 from inferreg.inference import reference
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.frames import ReportFrame
+from inferreg.inference.hypotheses.likelihood_ratio import ratio_table
 from inferreg.inference.hypotheses.terms import term_hypotheses
 from inferreg.models.linear.anova import MEANINGS
-from inferreg.models.mixed.effects import inverse_root
 from inferreg.models.mixed.factors import RandomFactor
 from inferreg.records import Array
 
@@ -30,7 +30,7 @@ def term_table(
     """A Wald F test of each term, with its own denominator degrees of freedom."""
     rows: dict[str, list[Any]] = {}
     ordinary = replace(coefficients.fit, root=design_root)
-    change = inverse_root(ordinary) @ coefficients.fit.root
+    change = ordinary.in_basis(coefficients.fit.root)
     for name, tested, _ in term_hypotheses(ordinary, coding, typ):
         rows[name] = [len(tested), np.nan, np.nan, np.nan]
         if len(tested):
@@ -115,12 +115,9 @@ def model_table(models: Sequence[Candidate], notes: Sequence[str]) -> ReportFram
         df, statistic = large.size - small.size, max(2 * (large.llf - small.llf), 0.0)
         pvalue = reference.chi2_tail(statistic, df) if df else np.nan
         if large.n_variances > small.n_variances:
-            fewer = reference.chi2_tail(statistic, df - 1) if df > 1 else 0.0
-            pvalue, edge = (pvalue + fewer) / 2 if statistic > 1e-8 else 1.0, True
+            pvalue, edge = reference.edge_tail(statistic, df) if statistic > 1e-8 else 1.0, True
         tests[i] = models[i].size - models[i - 1].size, statistic if df else np.nan, pvalue
     llfs, sizes = np.array([(each.llf, each.size) for each in models]).T
     columns = {"df_model": sizes, "llf": llfs, "aic": 2 * (sizes - llfs)}
-    columns |= dict(zip(("df", "chi2", "Pr(>Chi)"), tests.T, strict=True))
     named = [f"Model {i}: {each.formula}" for i, each in enumerate(models) if each.formula]
-    notes = [*named, *notes, *[_BOUNDARY] * edge]
-    return ReportFrame.of(pd.DataFrame(columns), "Likelihood-Ratio Tests", notes)
+    return ratio_table(columns, tests, [*named, *notes, *[_BOUNDARY] * edge])

@@ -22,13 +22,10 @@ class Conditional(NamedTuple):
     elimination: Elimination
     unmix: Array
 
-
-def inverse_root(fit: Fit) -> Array:
-    """What turns θ into a combination of the columns of the fit's root."""
-    root, inverse = fit.root[~fit.aliased], np.zeros(fit.root.shape[::-1])
-    scales = np.linalg.norm(root, axis=1)
-    inverse[:, ~fit.aliased] = np.linalg.inv(root / scales[:, None]) / scales
-    return inverse
+    @classmethod
+    def of(cls, elimination: Elimination, fit: Fit) -> "Conditional":
+        """For an elimination whose first columns are the design's times the fit's root."""
+        return cls(elimination, fit.in_basis(np.eye(len(fit.theta))))
 
 
 @record("random-effects")

@@ -133,6 +133,11 @@ def terms_of(factors: Sequence[RandomFactor]) -> Iterator[tuple[RandomFactor, sl
             yield factor, slice(whole.start + span.start, whole.start + span.stop)
 
 
+def factor_roots(factors: Sequence[RandomFactor], root: Array) -> list[Array]:
+    """Each factor's block of Λ."""
+    return [root[at, at] for at in spans_of([each.width for each in factors])]
+
+
 def block_diagonal(blocks: Sequence[Array]) -> Array:
     """Square matrices as one."""
     spans = spans_of([len(each) for each in blocks])

@@ -11,7 +11,7 @@ from inferreg.core.least_squares import LinearFit
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import DataError, FitError, count
-from inferreg.models.mixed.effects import Conditional, inverse_root, predicted
+from inferreg.models.mixed.effects import Conditional, predicted
 from inferreg.models.mixed.factors import RandomFactor, block_diagonal
 from inferreg.models.mixed.fit import MixedFit, Surface
 from inferreg.models.mixed.optimise import Position, Space, Value, least, unbounded
@@ -141,7 +141,7 @@ def fit_linear(
     if reml:
         constant -= 2 * np.linalg.slogdet(ordinary.root[~ordinary.aliased])[1]
     effects = [residual @ each for each in elimination.effects()]
-    known, dispersion = Conditional(elimination, inverse_root(ordinary)), float(scale * unit**2)
+    known, dispersion = Conditional.of(elimination, ordinary), float(scale * unit**2)
     return MixedFit.like(
         _moved(ordinary, -residual[:-1]),
         root=ordinary.root @ bread,

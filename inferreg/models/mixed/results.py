@@ -460,8 +460,7 @@ class MixedLMResults(Mixed, InferentialResults):
         refitted = [each.model.fit(reml=False) if reml else each for each, reml in pairs]
         return refitted, ["The REML fits were refitted by maximum likelihood."] * any(restricted)
 
-    def _noise(self, exog: Any, weights: Any, index: Any) -> Noise:
-        return observation_noise(self, exog, weights, index)
+    _noise = observation_noise
 
     def _statistics(self) -> Iterator[Statistic]:
         yield from super()._statistics()

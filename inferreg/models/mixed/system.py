@@ -22,7 +22,7 @@ from inferreg.models.mixed.batches import (
     transposed_times,
     triangles,
 )
-from inferreg.models.mixed.factors import RandomFactor, block_diagonal, spans_of
+from inferreg.models.mixed.factors import RandomFactor, block_diagonal, factor_roots, spans_of
 from inferreg.records import Array
 
 
@@ -30,7 +30,7 @@ def group_sums(factors: Sequence[RandomFactor], block: Block) -> tuple[Any, ...]
     """For each factor, ZᵀWZ and ZᵀW[X y] by group; and last, the products between factors."""
     sums, seen = [], [(each.columns(block), each.codes(block)) for each in factors]
     for factor, (columns, codes) in zip(factors, seen, strict=True):
-        weighted = columns if block.weights is None else columns * block.weights
+        weighted = block.weighted(columns)
         squares = (weighted[:, None] * columns).reshape(-1, block.n)
         tables = (ColumnSums(block, each, codes, factor.size) for each in weighted)
         sums.append((GroupSums(squares, codes, factor.size), *tables))
@@ -146,7 +146,7 @@ class Elimination:
 
     def __init__(self, system: System, root: Array) -> None:
         self.system = system
-        self.roots = [root[at, at] for at in spans_of([f.width for f in system.factors])]
+        self.roots = factor_roots(system.factors, root)
         self._loaded = np.matmul(self.roots[0].T, system.triangle)
         self._inverse, self.log_determinant = shifted_inverses(
             times(self._loaded, self._loaded.swapaxes(0, 1))

@@ -56,10 +56,13 @@ class LikelihoodModel(Model, Generic[Result]):
         """
         check_method(method, maxiter)
         fit = self._maximum(start_params, maxiter)
-        if fit.null.size:
-            warn(" ".join(aliasing_notes(fit, fit.names(self.schema.coding.names))))
+        self._warn_of_aliasing(fit)
         asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         return self._results.of(self, self._name, fit, asked, maxiter=maxiter)
 
     def _maximum(self, start_params: Any, maxiter: int) -> Fit:
         raise NotImplementedError
+
+    def _warn_of_aliasing(self, fit: Fit) -> None:
+        if fit.null.size:
+            warn(" ".join(aliasing_notes(fit, fit.names(self.schema.coding.names))))

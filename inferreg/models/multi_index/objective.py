@@ -205,11 +205,8 @@ class _Products:
         if (ill_conditioned and not self.condensed) or not block.coding.sparse_pieces:
             self.rotated = [block.dot(root).T for root in roots]
 
-    def _weighted(self, values: Array) -> Array:
-        return values if self.block.weights is None else values * self.block.weights
-
     def sums(self, a: int, values: Array) -> Array:
-        values = self._weighted(values)
+        values = self.block.weighted(values)
         if self.rotated is not None:
             return np.dot(values, self.rotated[a].T)
         if not len(values):
@@ -217,7 +214,7 @@ class _Products:
         return self.block.tdot(values.T).T @ self.roots[a]
 
     def gram(self, a: int, b: int, values: Array) -> Array:
-        values = self._weighted(values)
+        values = self.block.weighted(values)
         if self.rotated is not None:
             return np.dot(self.rotated[a], (self.rotated[b] * values).T)
         values = np.nan_to_num(values)
@@ -250,8 +247,7 @@ def _slopes(rows: Rows, root: Array) -> Array:
 
 
 def _totals(density: Density, block: Block) -> tuple[float, float, Array]:
-    nobs = block.n if block.counts is None else block.counts.sum()
-    return block.row_weights.sum(), nobs, density.totals(block)
+    return block.row_weights.sum(), block.nobs, density.totals(block)
 
 
 def _informative(density: Density, predictor: int, block: Block) -> Block:

@@ -38,7 +38,7 @@ class SeveralIndices(_Results):
     @stored
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals."""
-        return self.design.rows.reduce(partial(pearson_chi2, self.fit))
+        return self.design.rows.reduce(partial(_pearson_chi2, self.fit))
 
     def _check_comparable(self, other: Self) -> None:
         super()._check_comparable(other)
@@ -55,7 +55,7 @@ class SeveralIndices(_Results):
             yield each.shown(each not in (DEVIANCE, NULL_DEVIANCE))
 
 
-def pearson_chi2(fit: Fit, block: Block) -> float:
+def _pearson_chi2(fit: Fit, block: Block) -> float:
     """The sum of a block's squared Pearson residuals, of which a row may have several."""
     squares = np.square(fit.residuals(block, "pearson")).reshape(block.n, -1).sum(axis=1)
     return float(squares.sum() if block.frequencies is None else np.dot(squares, block.frequencies))

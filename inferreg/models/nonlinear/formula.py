@@ -10,7 +10,7 @@ import numpy as np
 
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, listing, nearest
-from inferreg.formula.expression import callee, parse_expression
+from inferreg.formula.expression import callee, name_nodes, names_read, parse_expression
 from inferreg.formula.namespace import caller_scope
 from inferreg.formula.parse import Formula, parse, quote
 from inferreg.formula.values import kind_of
@@ -78,7 +78,7 @@ class _Lifter(ast.NodeTransformer):
         self.inputs: dict[str, None] = {}
 
     def visit(self, node: ast.AST) -> Any:
-        names = _variables(node)
+        names = names_read(node)
         columns = [name for name in names if name in self._source.names]
         if not columns:
             return node
@@ -143,16 +143,9 @@ def _is_arithmetic(node: ast.AST) -> bool:
     return isinstance(node, ast.BinOp | ast.UnaryOp | ast.List | ast.Tuple | ast.keyword)
 
 
-def _variables(tree: ast.AST) -> list[Any]:
-    """The names that are read, apart from those that are called."""
-    nodes = list(ast.walk(tree))
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    return list(dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name) and n not in called))
-
-
 def _check_names(tree: ast.expr, parameters: tuple[str, ...], columns: Any) -> None:
     """A stray variable of the caller's must not stand in for a parameter that was forgotten."""
-    names = _variables(tree)
+    names = names_read(tree)
     owners = {
         node.value.id
         for node in ast.walk(tree)
@@ -177,7 +170,6 @@ def _check_names(tree: ast.expr, parameters: tuple[str, ...], columns: Any) -> N
 def _code(tree: ast.AST) -> str:
     """The text of a tree, with any names quoted that need it."""
     tree = copy.deepcopy(tree)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = quote(node.id)
+    for node in name_nodes(tree):
+        node.id = quote(node.id)
     return ast.unparse(tree)

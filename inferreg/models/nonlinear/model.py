@@ -15,7 +15,7 @@ from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.data.source import Source
-from inferreg.errors import FormulaError, InferregError, listing
+from inferreg.errors import FormulaError, InferregError, check_whole, listing
 from inferreg.formula.parse import Formula
 from inferreg.models.base import Model
 from inferreg.models.nonlinear.curve import Curve
@@ -170,8 +170,7 @@ class NLS(Model):
         -------
         The results.
         """
-        if not (isinstance(maxiter, int | np.integer) and maxiter > 0):
-            raise InferregError(f"maxiter must be a whole number above zero, not {maxiter!r}.")
+        check_whole("maxiter", maxiter, 1)
         asked = Specification.of(cov_type, cov_kwds, use_t, cluster, strata=strata, fpc=fpc)
         problem = Problem.of(self._curve, self.design.rows, *self._bounds)
         fit = fit_curve(problem, np.array([*self._start.values()]), maxiter)

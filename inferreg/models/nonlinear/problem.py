@@ -99,15 +99,9 @@ def linearised(curve: Curve, theta: Array, block: Block) -> Array:
 
 
 def _totals(block: Block) -> Array:
-    counts, weights = block.counts, block.weights
     logs = 0.0 if block.precision is None else np.log(block.precision)
-    return np.array(
-        [
-            block.n if counts is None else counts.sum(),
-            np.dot(block.y, block.y if weights is None else block.y * weights),
-            np.sum(logs if counts is None else logs * counts),
-        ]
-    )
+    log_weights = np.sum(logs if block.counts is None else logs * block.counts)
+    return np.array([block.nobs, np.dot(block.y, block.weighted(block.y)), log_weights])
 
 
 @np.errstate(all="ignore")

@@ -20,7 +20,6 @@ from inferreg.errors import FitError, InferregError, NotApplicable, check_choice
 from inferreg.formula.coding import Coding
 from inferreg.inference import reference
 from inferreg.inference.hypotheses.nested import Comparison, check_same_rows
-from inferreg.inference.prediction import Noise
 from inferreg.models.linear import anova
 from inferreg.models.linear.results import LinearResults
 from inferreg.models.nonlinear.fit import NonlinearFit
@@ -203,8 +202,7 @@ class NonlinearResults(InferentialResults):
         check_choice("which", which, ("mean", "linear"))
         return self.fit, None
 
-    def _noise(self, exog: Any, weights: Any, index: Any) -> Noise:
-        return observation_noise(self, exog, weights, index)
+    _noise = observation_noise
 
     def _statistics(self) -> Iterator[Statistic]:
         yield from super()._statistics()

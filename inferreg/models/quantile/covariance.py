@@ -13,8 +13,7 @@ from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.standard import SANDWICHES
 from inferreg.data.design import Design
-from inferreg.errors import check_choice, count, warn
-from inferreg.inference.resampling.draws import check_reps
+from inferreg.errors import check_choice, check_whole, count, warn
 from inferreg.inference.resampling.schemes import Units, refits
 from inferreg.models.quantile import density
 from inferreg.models.quantile.sandwich import pooled_sandwiches, sandwiches, stacked
@@ -39,7 +38,7 @@ class QuantileCovariance(Specification):
     def __post_init__(self) -> None:
         check_choice("bandwidth", self._rule, density.BANDWIDTHS)
         check_choice("kernel", self._kernel, density.KERNELS)
-        check_reps(self._reps)
+        check_whole("reps", self._reps, 2)
         generator(self.options.get("seed", 0))
 
     @property

@@ -11,7 +11,8 @@ from inferreg.data.products import from_stacked
 from inferreg.families import Family
 from inferreg.families.glm import Terms
 from inferreg.formula.coding import Coding
-from inferreg.models.mixed.factors import RandomFactor, block_diagonal, spans_of
+from inferreg.models.glm.objective import weighted_terms
+from inferreg.models.mixed.factors import RandomFactor, block_diagonal, factor_roots
 from inferreg.models.mixed.system import Elimination, System, group_sums
 from inferreg.records import Array
 
@@ -40,8 +41,7 @@ class Observations:
 
     def terms(self, family: Family, eta: Array) -> Terms:
         """Each row's weighted deviance, score and observed information."""
-        terms, weights = family.terms(self.block.y, eta, observed=True), self.block.weights
-        return terms if weights is None else Terms(*(each * weights for each in terms))
+        return weighted_terms(family, self.block, eta, observed=True)
 
     def growth(self, family: Family, eta: Array) -> Array:
         """The slope of that information in η."""
@@ -97,7 +97,7 @@ class Laplace:
         self, family: Family, fixed: Array, root: Array, near: list[Array]
     ) -> tuple[float, list[Array], Array, Terms, Elimination]:
         """The least penalised deviance; and there u, Zb, the rows' terms and the elimination."""
-        data, roots = self.data, self._roots(root)
+        data, roots = self.data, factor_roots(self.data.factors, root)
 
         def at(units: list[Array]) -> tuple[float, list[Array], Array, Terms]:
             random = data.dot([own @ u for own, u in zip(roots, units, strict=True)])
@@ -119,11 +119,8 @@ class Laplace:
                 return *point, elimination
         raise np.linalg.LinAlgError
 
-    def _roots(self, root: Array) -> list[Array]:
-        return [root[at, at] for at in spans_of([each.width for each in self.data.factors])]
-
     def __call__(self, family: Family, fixed: Array, root: Array, near: list[Array]) -> Integral:
-        data, roots = self.data, self._roots(root)
+        data, roots = self.data, factor_roots(self.data.factors, root)
         value, units, random, terms, elimination = self.mode(family, fixed, root, near)
         # The log-determinant moves with η, and η with the mode; one more solution gives that part.
         bends = data.growth(family, fixed + random) * elimination.variance(data.columns, data.codes)

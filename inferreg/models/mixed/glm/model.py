@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
-from inferreg.errors import InferregError, warn
+from inferreg.errors import check_whole, warn
 from inferreg.families import Family, NegativeBinomial
 from inferreg.families.glm import as_family
 from inferreg.families.response import read_response
@@ -153,10 +153,8 @@ class MixedGLM(MixedModel):
         -------
         The fitted model.
         """
-        if nodes is not None and nodes not in range(1, _MOST_NODES + 1):
-            raise InferregError(
-                f"nodes must be a whole number from 1 to {_MOST_NODES}, not {nodes}."
-            )
+        if nodes is not None:
+            check_whole("nodes", nodes, 1, _MOST_NODES)
         asked = OFFER.settle(Specification.of(cov_type, cov_kwds, use_t, cluster))
         block, family = self.design.proportions.collect("mixedglm"), self.family
         data, response = (

@@ -10,7 +10,7 @@ from inferreg.families import Binomial, Family, NegativeBinomial, links
 from inferreg.families.glm import PoissonLimit
 from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.solver import GLMFit
-from inferreg.models.mixed.effects import Conditional, inverse_root, predicted
+from inferreg.models.mixed.effects import Conditional, predicted
 from inferreg.models.mixed.factors import block_diagonal, terms_of
 from inferreg.models.mixed.fit import MixedFit, Surface
 from inferreg.models.mixed.glm.integrals import Integral, Laplace, Method, Observations, Quadrature
@@ -239,7 +239,7 @@ def fit_generalised(
     values, vectors = np.linalg.eigh(
         half.T @ (spread := minimum.curvature.spread[k:]) @ spread.T @ half
     )
-    known = Conditional(elimination, inverse_root(replace(pooled, root=bread)))
+    known = Conditional.of(elimination, replace(pooled, root=bread))
     projection = predicted(
         known, space.ranks(best.root)[: len(space.spans) - (unit is not None)], effects, 1.0, 1.0
     )
