@@ -14,7 +14,7 @@ from inferreg.records import Array
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
-_MARKERS = "osD^v<>"
+MARKERS = "osD^v<>"
 GREY = "#666666"
 
 _MOST_POINTS = 5_000
@@ -93,7 +93,7 @@ def style(i: int) -> dict[str, str]:
 
 def marker(i: int) -> str:
     """The marker of one of several series."""
-    return _MARKERS[i % len(_MARKERS)]
+    return MARKERS[i % len(MARKERS)]
 
 
 def dodge(i: int, series: int, room: float, step: float) -> float:

@@ -13,7 +13,6 @@ from inferreg.arguments import Clusters, Data, Missing, PerRow
 from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import MemoryDesign, Request
-from inferreg.diagnostics.fitted import on_part
 from inferreg.errors import DataError, FitError, InferregError, check_choice, count
 from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
@@ -101,7 +100,7 @@ class _Series:
         self.usable = np.flatnonzero((lags >= 0).all(axis=0))
         if not len(self.usable):
             raise FitError(f"No row has {count(order, 'row')} just before it. Use a lower order.")
-        self.lags, self.design = lags[:, self.usable], on_part(whole, self.usable)
+        self.lags, self.design = lags[:, self.usable], whole.at(self.usable)
         self.columns = with_ones(whole.rows.collect("GLSAR"))
         self.block = self.design.rows.collect("GLSAR")
 
