@@ -63,6 +63,13 @@ class SearchOptions(TypedDict, total=False):
     start_params: ArrayLike | None
     maxiter: int
     cnvrg_tol: float
+    acc: float
+    trim_mode: str
+    auto_trim_tol: float
+    size_trim_tol: float
+    qc_tol: float
+    qc_verbose: bool
+    full_output: bool
     zero_tol: float
     check_step: bool
     opt_method: str

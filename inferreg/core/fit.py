@@ -173,6 +173,10 @@ class Fit:
         """The predicted response at the estimate, or at other parameters."""
         return self.response.mean(self.predictor(block, theta))
 
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        """That of the response at some predictors and precision weights, frozen by SciPy."""
+        raise NotApplicable("This model does not say how one row's response is distributed.")
+
     def unexposed(self) -> Array:
         """The prediction for a row whose offset is very low."""
         eta = [[-500.0 if each.offset and not each.auxiliary else 0.0 for each in self.blocks]]

@@ -17,6 +17,7 @@ from inferreg.data.block import Block
 from inferreg.data.moments import moments
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, count
+from inferreg.families import Gaussian
 from inferreg.limits import require_memory
 from inferreg.records import UNSAVED, Array, frozen
 
@@ -61,6 +62,11 @@ class LinearFit(Fit):
         if kind == "response":
             return self.projection.residuals(block, self.centred)
         return self.projection.regression(block, self.centred)[1] * np.sqrt(block.row_precision)
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        if not self.projection.exogenous or not self.projection.independent:
+            return super().distribution(eta, dispersion, weights)
+        return Gaussian().distribution(eta, dispersion, weights)
 
     def refit(self, rows: Rows) -> Fit:
         return self.solver(rows) if self.solver else super().refit(rows)

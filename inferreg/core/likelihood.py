@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from inferreg.core.fit import Fit
 from inferreg.core.newton import Objective, Point, minimise
+from inferreg.data.block import Block
 from inferreg.data.design import Design
+from inferreg.errors import NotApplicable
 from inferreg.records import Array, frozen
 
 Refit: TypeAlias = Callable[[Array, Array], tuple[Array, Point]]
@@ -35,6 +37,23 @@ class LikelihoodFit(Fit):
     def quasi(self) -> bool:
         """Whether it has only a quasi-likelihood."""
         return False
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        if self.quasi:
+            raise NotApplicable(
+                "A quasi-likelihood gives the response a variance, but no distribution."
+            )
+        return self.response.distribution(eta, dispersion, weights)
+
+    def predictor_terms(self, block: Block, observed: bool | None) -> tuple[Array, Array]:
+        """For the first T blocks, which a new column would enter: what a score test needs.
+
+        They are the rows' weighted scores in those predictors, T × n, and their information with
+        all K blocks, T × K × n. That is `observed` or expected, if the fit has both.
+        """
+        raise NotApplicable(
+            "This model has no score test. Fit the larger one, and compare the two."
+        )
 
     def log_likelihood(self, design: Design) -> float:
         """That at the estimate."""

@@ -30,6 +30,8 @@ class Projection:
         That of any matrix that it multiplies the response by. Fits are compared only if it agrees.
     exogenous
         Whether the design's own columns are taken to be uncorrelated with the errors.
+    independent
+        Whether the errors are taken to be uncorrelated with each other.
     """
 
     rank: int = 0
@@ -37,6 +39,7 @@ class Projection:
     description: str = ""
     log_determinant: float = 0.0
     exogenous: ClassVar[bool] = True
+    independent: ClassVar[bool] = True
 
     @property
     def owner(self) -> "Projection":

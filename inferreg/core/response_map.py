@@ -1,11 +1,11 @@
 """From a fit's predictors to its prediction."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from inferreg.data.block import Block
-from inferreg.errors import InferregError
+from inferreg.errors import InferregError, NotApplicable
 from inferreg.families.links import Logit
 from inferreg.records import Array, record
 
@@ -92,6 +92,14 @@ class ResponseMap:
     def loss(self, block: Block, eta: Array) -> Array:
         """Each row's loss at these predictors, without its weight."""
         return (block.y - self.mean(eta)) ** 2
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        """For a likelihood: that of the response, frozen by SciPy."""
+        raise NotApplicable("This model does not say how one row's response is distributed.")
+
+    def log_chance(self, count: float, eta: Array) -> tuple[Array, Array]:
+        """If the response is a count: each row's log probability of this one, and its n × K slopes."""
+        raise NotImplementedError
 
     def frequencies(self, block: Block) -> Array | None:
         """How many units each row stands for in an average; None for one each."""

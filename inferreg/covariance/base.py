@@ -10,6 +10,8 @@ from inferreg.core.curvature import positive_inverse
 from inferreg.data.block import Block
 from inferreg.records import UNSAVED, Array, record
 
+FIXED_SCALE = "fixed scale"
+
 
 @record("covariance")
 class Covariance:
@@ -53,6 +55,15 @@ class Covariance:
     own_variance: Callable[[Block], Array] | None = field(
         default=None, metadata=UNSAVED, kw_only=True
     )
+
+    @property
+    def classical(self) -> bool:
+        """Whether it takes the model's variance as right, with the dispersion estimated or given."""
+        return self.name in ("nonrobust", FIXED_SCALE)
+
+    def dispersion(self, estimate: float) -> float:
+        """The dispersion that it was given, or else the fit's `estimate`."""
+        return float(self.factor) ** 2 if self.name == FIXED_SCALE else estimate
 
     def factor_of(self, loadings: Array) -> Array:
         """S with SSᵀ the covariance of the combinations aθ whose rows a·B are `loadings`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.covariance.base import Covariance
+from inferreg.covariance.base import FIXED_SCALE, Covariance
 from inferreg.covariance.groups import group_specs, snapshot
 from inferreg.data.design import Design
 from inferreg.errors import InferregError, check_choice, listing
@@ -37,6 +37,8 @@ class Specification:
     ) -> Self:
         """From the arguments of `fit`, where some options may have `keywords` of their own."""
         options = dict(cov_kwds or {})
+        among_options = options.pop("use_t", None)
+        use_t = among_options if use_t is None else use_t
         for name, value in {"groups": cluster, **keywords}.items():
             if value is not None:
                 if name in options:
@@ -104,7 +106,8 @@ class Offer:
         kind = asked.kind or (
             "cluster" if "groups" in asked.options else next(iter(self.estimators))
         )
-        kind = {name.lower(): name for name in self.estimators}.get(str(kind).lower(), kind)
+        spelt = str(kind).lower().replace("_", " ")
+        kind = {name.lower().replace("_", " "): name for name in self.estimators}.get(spelt, kind)
         check_choice("cov_type", kind, self.estimators)
         _, options, needs_clusters = self.estimators[kind]
         if unknown := [name for name in asked.options if name not in options]:
@@ -114,7 +117,7 @@ class Offer:
             raise InferregError(f"cov_type={kind!r} needs the clusters: pass cluster='firm'.")
         cosines = kind == "HAC" and not asked.options
         use_t = (
-            (self.use_t or cosines or asked.clustered or kind == "survey")
+            ((self.use_t and kind != FIXED_SCALE) or cosines or asked.clustered or kind == "survey")
             if asked.use_t is None
             else asked.use_t
         )

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.covariance.base import Covariance
+from inferreg.covariance.base import FIXED_SCALE, Covariance
 from inferreg.covariance.cluster import clustered
 from inferreg.covariance.cosine import cosine
 from inferreg.covariance.few_clusters import as_named, by_default, with_warning
@@ -20,7 +21,7 @@ from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.survey import SURVEY_OPTIONS, design_based
 from inferreg.data.design import Design
 from inferreg.data.panel import is_series
-from inferreg.errors import FitError
+from inferreg.errors import FitError, InferregError
 
 Meat = Callable[[Fit, Design, Specification], Covariance]
 """Finds the variance of the total score, in the basis of the fit's root."""
@@ -28,6 +29,14 @@ Meat = Callable[[Fit, Design, Specification], Covariance]
 
 def _classical(fit: Fit, design: Design, spec: Specification) -> Covariance:
     return Covariance("nonrobust", fit.dispersion**0.5, spec.df(fit.df_resid))
+
+
+def _fixed_scale(fit: Fit, design: Design, spec: Specification) -> Covariance:
+    scale = spec.options.get("scale", 1.0)
+    if not (isinstance(scale, Real) and 0 < float(scale) < np.inf):
+        raise InferregError(f"scale is the errors' variance at weight 1: positive, not {scale!r}.")
+    note = f"Standard errors take the errors' variance at weight 1 as known to be {scale:g}."
+    return Covariance(FIXED_SCALE, float(scale) ** 0.5, spec.df(fit.df_resid), notes=(note,))
 
 
 def _heteroskedastic(fit: Fit, design: Design, spec: Specification) -> Covariance:
@@ -123,3 +132,5 @@ SANDWICHES = {
 ESTIMATORS = {"nonrobust": Estimator(_classical), **SANDWICHES}
 
 WITH_T, ASYMPTOTIC = Offer(ESTIMATORS, use_t=True), Offer(ESTIMATORS, use_t=False)
+
+LEAST_SQUARES = Offer({**ESTIMATORS, FIXED_SCALE: Estimator(_fixed_scale, ("scale",))}, use_t=True)

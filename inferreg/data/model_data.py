@@ -3,6 +3,10 @@
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
 from inferreg.limits import require_memory
@@ -45,6 +49,18 @@ class ModelData:
         """The precision weights on the rows used; ones if there are none."""
         return self.design.rows.per_row(attrgetter("row_precision"))
 
+    var_weights = weights
+
+    @property
+    def freq_weights(self) -> Array:
+        """The frequency weights on the rows used; ones if there are none."""
+        return self.design.rows.per_row(_counts)
+
+    @property
+    def data(self) -> "LabelledData":
+        """The response and the design with their labels, under statsmodels' names."""
+        return LabelledData(self)
+
     @property
     def exog(self) -> Array:
         """The design matrix on the rows used. It is built anew each time: fitting needs none."""
@@ -53,3 +69,33 @@ class ModelData:
             block.n * len(block.shift), "The design matrix", "Use fewer rows or columns."
         )
         return block.raw()
+
+
+class LabelledData:
+    """A model's rows as `orig_endog` and `orig_exog`, with `row_labels`, `xnames` and `ynames`."""
+
+    def __init__(self, model: ModelData) -> None:
+        self._model, self.xnames, self.ynames = model, model.exog_names, model.endog_names
+
+    @property
+    def row_labels(self) -> pd.Index:
+        return self._model.design.frame("row_labels").index
+
+    @property
+    def orig_exog(self) -> Any:
+        return self._model.design.wrap(self._model.exog, self.xnames)
+
+    @property
+    def orig_endog(self) -> Any:
+        design = self._model.design
+        if design.paired:
+            return design.wrap(design.rows.per_row(_pairs), self.ynames.rsplit(" + ", 1))
+        return design.wrap(self._model.endog)
+
+
+def _counts(block: Block) -> Array:
+    return np.ones(block.n) if block.counts is None else block.counts
+
+
+def _pairs(block: Block) -> Array:
+    return np.column_stack([block.y, block.extras[SECOND_RESPONSE]])

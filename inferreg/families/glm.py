@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from inferreg.errors import InferregError
+from inferreg.errors import InferregError, NotApplicable
 from inferreg.families import links
 from inferreg.families.links import Choice, Link, ProbabilityLink
 from inferreg.records import Array, frozen, record
@@ -121,6 +121,10 @@ class Family(Choice):
         low, high = self.domain
         return (low == -math.inf or eta.min() > low) and (high == math.inf or eta.max() < high)
 
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        """That of a response with this mean, dispersion and precision, frozen by SciPy."""
+        raise NotApplicable(f"SciPy has no {self.name} distribution.")
+
     def variance(self, mu: Any) -> Array:
         """V(μ): the response's variance is φ·V(μ)/w, for dispersion φ and weight w."""
         raise NotImplementedError
@@ -173,6 +177,9 @@ class Gaussian(Family):
     default_link = links.Identity()
     limits = (-math.inf, math.inf)
 
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        return _scipy().norm(mu, np.sqrt(scale / weights))
+
     def variance(self, mu: Any) -> Array:
         return np.ones(np.shape(mu))
 
@@ -196,6 +203,9 @@ class Binomial(Family):
     default_link = links.Logit()
     limits = (0.0, 1.0)
     discrete = True
+
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        return _scipy().binom(whole_trials(weights), mu)
 
     def variance(self, mu: Any) -> Array:
         return np.multiply(mu, np.subtract(1, mu))
@@ -233,6 +243,9 @@ class Poisson(Family):
 
     default_link = links.Log()
     discrete = True
+
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        return _scipy().poisson(_unweighted(mu, weights))
 
     def variance(self, mu: Any) -> Array:
         return np.asarray(mu, dtype=float)
@@ -274,6 +287,11 @@ class NegativeBinomial(Family):
     @property
     def canonical(self) -> bool:
         return False
+
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        if not self.alpha:
+            return Poisson().distribution(mu, scale, weights)
+        return _scipy().nbinom(1 / self.alpha, 1 / (1 + self.alpha * _unweighted(mu, weights)))
 
     def variance(self, mu: Any) -> Array:
         if self.alpha is None:
@@ -324,6 +342,9 @@ class Gamma(Family):
 
     default_link = links.InversePower()
 
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        return _scipy().gamma(weights / scale, scale=mu * scale / weights)
+
     def variance(self, mu: Any) -> Array:
         return np.square(mu)
 
@@ -344,6 +365,9 @@ class InverseGaussian(Family):
     """Positive amounts with a long tail: V = μ³. The default link is 1/μ²."""
 
     default_link = links.InverseSquared()
+
+    def distribution(self, mu: Array, scale: float, weights: Array | float) -> Any:
+        return _scipy().invgauss(mu * scale / weights, scale=weights / scale)
 
     def variance(self, mu: Any) -> Array:
         return np.square(mu) * mu
@@ -366,6 +390,26 @@ def as_family(family: Any) -> Family:
             f"family must be one of inferreg.families, such as families.Poisson(), not {family!r}."
         )
     return family
+
+
+def whole_trials(weights: Array | float) -> Array:
+    """Weights as numbers of trials."""
+    if np.any(np.mod(weights, 1)):
+        raise InferregError("n_trials must be whole numbers.")
+    return np.asarray(weights).astype(int)
+
+
+def _unweighted(mu: Array, weights: Array | float) -> Array:
+    if np.any(weights != 1):
+        raise InferregError("A count takes no var_weights or n_trials. Give it an exposure.")
+    return mu
+
+
+def _scipy() -> Any:
+    """`scipy.stats`, which is slow to import."""
+    from scipy import stats
+
+    return stats
 
 
 def _log_ratio(gap: Array, base: Array) -> Array:

@@ -8,7 +8,15 @@ import numpy as np
 from inferreg.errors import InferregError
 from inferreg.records import Array, frozen, record
 
-__all__ = ["Hampel", "HuberT", "LeastSquares", "RobustNorm", "TukeyBiweight"]
+__all__ = [
+    "AndrewWave",
+    "Hampel",
+    "HuberT",
+    "LeastSquares",
+    "RamsayE",
+    "RobustNorm",
+    "TukeyBiweight",
+]
 
 
 @frozen
@@ -157,3 +165,41 @@ class Hampel(RobustNorm):
     def psi_deriv(self, z: Any) -> Array:
         size = np.abs(z)
         return (size <= self.a) - self.a / (self.c - self.b) * ((size > self.b) & (size <= self.c))
+
+
+@record("wave-norm")
+class AndrewWave(RobustNorm):
+    """Andrews' loss: ψ is a·sin(z/a) up to |z| = π·`a`, and zero beyond."""
+
+    redescending: ClassVar[bool] = True
+    a: float = 1.339
+
+    def rho(self, z: Any) -> Array:
+        return 2 * np.square(self.a * np.sin(np.minimum(np.abs(z) / self.a, np.pi) / 2))
+
+    def weights(self, z: Any) -> Array:
+        turns = np.abs(z) / (self.a * np.pi)
+        return np.sinc(np.minimum(turns, 1)) * (turns < 1)
+
+    def psi_deriv(self, z: Any) -> Array:
+        angle = np.abs(z) / self.a
+        return np.cos(np.minimum(angle, np.pi)) * (angle <= np.pi)
+
+
+@record("ramsay-norm")
+class RamsayE(RobustNorm):
+    """Ramsay's loss, whose weights are exp(−`a`·|z|)."""
+
+    redescending: ClassVar[bool] = True
+    a: float = 0.3
+
+    def rho(self, z: Any) -> Array:
+        from scipy.special import gammainc
+
+        return gammainc(2, self.a * np.abs(z)) / self.a**2
+
+    def weights(self, z: Any) -> Array:
+        return np.exp(-self.a * np.abs(z))
+
+    def psi_deriv(self, z: Any) -> Array:
+        return self.weights(z) * (1 - self.a * np.abs(z))

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from inferreg.core.factorise import upper_factor
 from inferreg.core.fit import Fit
-from inferreg.covariance.base import Covariance
-from inferreg.errors import FitError, listing
+from inferreg.covariance.base import Covariance, square_root
+from inferreg.errors import FitError, InferregError, listing
 from inferreg.inference import reference
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.restrictions import Restrictions, position
@@ -60,6 +61,22 @@ class Coefficients:
         return Estimates(
             self.names, self.fit.params, self.errors, self.covariance.dof(self.loadings)
         )
+
+    def under(self, matrix: Any) -> "Coefficients":
+        """The same coefficients with a given covariance matrix, whose labels are matched by name."""
+        if isinstance(matrix, pd.DataFrame) and set(matrix.index) == set(matrix) == set(self.names):
+            matrix = matrix.loc[list(self.names), list(self.names)]
+        matrix, size, kept = np.asarray(matrix, dtype=float), len(self.names), ~self.fit.aliased
+        if matrix.shape != (size, size):
+            raise InferregError(f"cov_p needs a row and a column for each of {size} coefficients.")
+        scales = np.sqrt(np.abs(matrix.diagonal()[kept]))[:, None]
+        scales[scales == 0] = 1
+        unit = matrix[np.ix_(kept, kept)] / scales / scales.T
+        if not np.allclose(unit, unit.T, atol=1e-7) or (root := square_root(unit))[1]:
+            raise InferregError("cov_p must be finite and symmetric, with no negative eigenvalue.")
+        lengths = np.linalg.norm(self.loadings[kept], axis=1, keepdims=True)
+        factor = np.linalg.solve(self.loadings[kept] / lengths, scales / lengths * root[0])
+        return Coefficients(self.names, self.fit, Covariance("given", factor, self.covariance.df))
 
     def combine(self, matrix: Array) -> tuple[Array, Array]:
         """The estimates of R·β, and their loadings. Aliased coefficients count as zero."""

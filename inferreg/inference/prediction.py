@@ -36,7 +36,7 @@ def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
                 variance + covariance.own_variance(block) * slopes[:, j, 0] ** 2, 0
             )
         elif np.any(own := fit.projection.variance(block)):
-            variance += fit.dispersion * own * slopes[:, j, 0] ** 2
+            variance += covariance.dispersion(fit.dispersion) * own * slopes[:, j, 0] ** 2
         out[:, j, 1], out[:, j, 2] = np.sqrt(variance), covariance.dof(loadings)
     return out.reshape(block.n, 3 * out.shape[1])
 

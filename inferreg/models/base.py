@@ -24,6 +24,7 @@ from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.dialects import from_two_parts
 from inferreg.models.by_group import Divisible
+from inferreg.models.unfitted import ignoring_search_options
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 
@@ -72,7 +73,8 @@ class Model(Divisible):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "fit" in vars(cls):
-            cls.fit = steady()(_dropping_ungrouped(cls.fit))  # type: ignore[attr-defined]
+            fit = ignoring_search_options(vars(cls)["fit"])
+            cls.fit = steady()(_dropping_ungrouped(fit))  # type: ignore[attr-defined]
 
     def __init__(
         self,

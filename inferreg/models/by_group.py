@@ -10,17 +10,17 @@ import numpy as np
 from inferreg.arguments import Clusters
 from inferreg.covariance.groups import group_specs, snapshot
 from inferreg.data.design import Design, check_groups
-from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Schema
 from inferreg.data.seal import steady
 from inferreg.data.split import Split
 from inferreg.errors import DataError, InferregError, count, listing, silenced, warn
+from inferreg.models.unfitted import Unfitted
 from inferreg.progress import progress
 from inferreg.results.base import Results
 from inferreg.results.grouped import Batch, GroupedResults
 
 
-class Divisible(ModelData):
+class Divisible(Unfitted):
     """What a model needs in order to be fitted by group."""
 
     _drops_missing = True

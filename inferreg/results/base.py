@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
@@ -18,15 +19,26 @@ from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
-from inferreg.errors import FitError, InferregError, NotApplicable, check_choice, count, warn
+from inferreg.errors import (
+    FitError,
+    InferregError,
+    NotApplicable,
+    check_choice,
+    count,
+    listing,
+    warn,
+)
 from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
 from inferreg.records import Array, frozen, stored
 from inferreg.report import Displayable, Report, Table, significant
+from inferreg.results.absent import explain_absence
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.statistics import COUNTS, Statistic, TableColumn, values
 
 if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
+
     from inferreg.diagnostics.diagnose import Diagnosis
     from inferreg.diagnostics.findings import Finding
 
@@ -52,6 +64,9 @@ class Results:
     as_text, as_latex = Displayable.as_text, Displayable.as_latex
     as_html, as_markdown = Displayable.as_html, Displayable.as_markdown
     __repr__, _repr_html_ = Displayable.__repr__, Displayable._repr_html_
+
+    if not TYPE_CHECKING:
+        __getattr__ = explain_absence
 
     @property
     def design(self) -> Design:
@@ -80,6 +95,22 @@ class Results:
     def params(self) -> Labelled:
         """The coefficients; NaN for an aliased column."""
         return self._by_name(self.fit.params)
+
+    def _at(self, params: Any) -> Self:
+        """The result with other coefficients, shaped or labelled as `params` are, to predict with."""
+        own: Any = self.params
+        fit = self.fit
+        labelled = isinstance(params, pd.Series | pd.DataFrame) and not isinstance(own, np.ndarray)
+        if labelled and params.index.is_unique and set(params.index) == set(own.index):
+            params = params.loc[own.index]
+        values = np.asarray(params, dtype=float)
+        fits = values.shape in (own.shape, fit.params.shape)
+        values = values.ravel(order="F")
+        if not fits or not np.isfinite(values[~fit.aliased]).all():
+            raise InferregError(f"params needs a number for each of {listing(self.names)}.")
+        theta = fit.coordinates.to_solver(np.nan_to_num(values))
+        null = fit.null if np.isnan(values).any() else fit.null[:, :0]
+        return replace(self, fit=replace(fit, params=values, theta=theta, null=null))
 
     @property
     def aliased(self) -> list[Any]:
@@ -162,6 +193,47 @@ class Results:
         fit, outcomes = self._on_scale(which)
         new = self._encode(exog, transform, offset, exposure)
         return self._on_rows(new, fit, fit.predict, outcomes)
+
+    def get_distribution(
+        self,
+        exog: NewRows = None,
+        transform: bool = True,
+        *,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        var_weights: ArrayLike = 1.0,
+        n_trials: ArrayLike = 1,
+    ) -> "rv_frozen":
+        """The distribution of each row's response, taking the estimates as the truth.
+
+        Parameters
+        ----------
+        exog, transform, offset, exposure
+            As for `predict`.
+        var_weights
+            The precision of a continuous response, for all rows or for each.
+        n_trials
+            For events or classes, the number of trials in which they are counted.
+
+        Returns
+        -------
+        A frozen SciPy distribution, with `rvs`, `cdf` and `ppf`.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.poisson("claims ~ 1", {"claims": [0, 1, 2, 5]}).fit()
+        >>> res.get_distribution().sf(3).round(3)
+        array([0.143, 0.143, 0.143, 0.143])
+        """
+        weights = np.multiply(np.asarray(var_weights, dtype=float), np.asarray(n_trials))
+        new = self._encode(exog, transform, offset, exposure)
+        eta = np.asarray(self._on_rows(new, self.fit, self.fit.predictor))
+        if weights.shape not in ((), (len(eta),)) or not (weights > 0).all():
+            raise InferregError(
+                "var_weights and n_trials must be positive: one, or one for each row."
+            )
+        return self.fit.distribution(eta, self.scale, weights)
 
     @property
     def _outcomes(self) -> pd.Index | None:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inferreg.arguments import Hypotheses
 from inferreg.errors import FitError
@@ -28,13 +29,17 @@ _NO_ANOVA = "anova_lm is for least squares and maximum likelihood. Use wald_test
 class HypothesisTests(_Results):
     """Wald tests, and the tables of `anova_lm` for a family that has them."""
 
-    def t_test(self, r_matrix: Hypotheses, *, use_t: bool | None = None) -> Estimates:
+    def t_test(
+        self, r_matrix: Hypotheses, cov_p: ArrayLike | None = None, use_t: bool | None = None
+    ) -> Estimates:
         """Test each of some linear hypotheses, Rβ = q.
 
         Parameters
         ----------
         r_matrix
             Text such as ``"x1 = x2, x3 = 0"``, a list of such texts, a matrix R, or a pair (R, q).
+        cov_p
+            A covariance matrix of the coefficients, to use in place of the result's.
         use_t
             False for normal tails.
 
@@ -50,32 +55,38 @@ class HypothesisTests(_Results):
         3.4e-17
         """
         coefficients = self._with_t if use_t else self.coefficients
+        coefficients = coefficients if cov_p is None else coefficients.under(cov_p)
         test = coefficients.t_test(restrictions(r_matrix, self.names))
         return test if use_t or use_t is None else replace(test, df_denom=np.inf)
 
-    def f_test(self, r_matrix: Hypotheses) -> JointTest:
+    def f_test(self, r_matrix: Hypotheses, cov_p: ArrayLike | None = None) -> JointTest:
         """Test linear hypotheses together, by F.
 
         Parameters
         ----------
-        r_matrix
-            The hypotheses, written as for `t_test`.
+        r_matrix, cov_p
+            As for `t_test`.
 
         Returns
         -------
         The test, with its `statistic` and `pvalue`.
         """
-        return self.wald_test(r_matrix, use_f=True)
+        return self.wald_test(r_matrix, cov_p, use_f=True)
 
     def wald_test(
-        self, r_matrix: Hypotheses, *, use_f: bool | None = None, scalar: bool = True
+        self,
+        r_matrix: Hypotheses,
+        cov_p: ArrayLike | None = None,
+        *,
+        use_f: bool | None = None,
+        scalar: bool = True,
     ) -> JointTest:
         """Test linear hypotheses together.
 
         Parameters
         ----------
-        r_matrix
-            The hypotheses, written as for `t_test`.
+        r_matrix, cov_p
+            As for `t_test`.
         use_f
             True for F and False for χ². By default it follows `use_t`.
         scalar
@@ -88,7 +99,9 @@ class HypothesisTests(_Results):
         hypothesis = restrictions(r_matrix, self.names)
         self.coefficients.check_estimable(hypothesis)
         use_f = self.use_t if use_f is None else use_f
-        return (self._with_t if use_f else self.coefficients).wald(hypothesis, use_f)
+        coefficients = self._with_t if use_f else self.coefficients
+        coefficients = coefficients if cov_p is None else coefficients.under(cov_p)
+        return coefficients.wald(hypothesis, use_f)
 
     def wald_test_terms(
         self,

@@ -1,17 +1,19 @@
 """What every fit by maximum likelihood has: deviances, likelihood-ratio tests and profiles."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inferreg.arguments import Labelled
 from inferreg.core.fit import EXACT
 from inferreg.core.likelihood import LikelihoodFit
+from inferreg.covariance.specification import Specification
 from inferreg.diagnostics.fitted import with_errors
-from inferreg.errors import FitError, NotApplicable, check_choice
+from inferreg.errors import FitError, InferregError, NotApplicable, check_choice
 from inferreg.inference import reference
 from inferreg.inference.hypotheses.profile import profile_intervals
 from inferreg.records import Array, stored
@@ -19,6 +21,7 @@ from inferreg.report import pvalue, significant
 from inferreg.results.statistics import AIC, BIC, DEVIANCE, LLF, NULL_DEVIANCE, PRSQUARED, Statistic
 
 if TYPE_CHECKING:
+    from inferreg.inference.hypotheses.score import ScoreTest
     from inferreg.results.inferential import InferentialResults as _Results
 else:
     _Results = object
@@ -237,6 +240,71 @@ class MaximumLikelihood(Likelihood):
             raise FitError("Call compare_lr_test on the larger model, and pass the smaller one.")
         row = anova_lm(restricted, self, test="Chisq").iloc[1]
         return float(row["chi2"]), float(row["Pr(>Chi)"]), float(row["df"])
+
+    def score_test(
+        self,
+        exog_extra: ArrayLike | None = None,
+        params_constrained: ArrayLike | None = None,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        k_constraints: int | None = None,
+        observed: bool | None = None,
+    ) -> "ScoreTest":
+        """Rao's score test that more columns would add nothing, without fitting the larger model.
+
+        Parameters
+        ----------
+        exog_extra
+            The columns, with a row for each row of the data. In a model with two parts they enter
+            the count, and in `mnlogit` every class.
+        params_constrained, k_constraints
+            In place of columns: this model's estimate under some restrictions, and their number.
+        cov_type, cov_kwds
+            The covariance of the scores, as for `fit`. By default, the result's.
+        observed
+            In a GLM, True for the observed information, and False for the expected, as in R. By
+            default, that of the fit.
+
+        Returns
+        -------
+        The test, which prints, and unpacks as its statistic and p-value.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> res = ir.poisson("y ~ 1", {"y": [1, 0, 2, 4, 3, 8]}).fit()
+        >>> print(f"{res.score_test([1, 2, 3, 4, 5, 6]).statistic:.2f}")
+        10.08
+        """
+        from inferreg.inference.hypotheses import score
+
+        self._check_maximum()
+        own, asked = self.covariance, Specification.of(cov_type, cov_kwds)
+        if not (asked.kind or asked.options):
+            asked = Specification(own.name, own.options)
+        if exog_extra is not None and params_constrained is None and k_constraints is None:
+            columns = score.read_columns(self.design, exog_extra)
+            return score.omitted(self.fit, self.design, columns, asked, observed)
+        size = k_constraints or 0
+        if exog_extra is not None or params_constrained is None or not 0 < size <= self.fit.rank:
+            raise InferregError(
+                "score_test needs either exog_extra, or params_constrained and k_constraints."
+            )
+        if asked.kind != "nonrobust":
+            raise FitError(
+                f"With params_constrained the test would ignore the {asked.kind} covariance. Fit "
+                "the smaller model, and pass exog_extra."
+            )
+        theta = self._at(params_constrained).fit.theta
+        return score.at_restricted(self.fit, self.design, theta, size, observed)
+
+    def _check_maximum(self) -> None:
+        """Refuse a score test unless the scores of the model's own coefficients are zero."""
+        if self.scale == 0:
+            raise FitError("The fit is exact: with no error left, there is nothing to test.")
+        if self.fit.on_boundary is not None:
+            raise FitError("An estimate on the boundary has no score test. Fit the simpler model.")
 
     def _likelihood_statistics(self) -> Iterator[Statistic]:
         tested = self.df_model and self.cov_type == "nonrobust" and self.scale

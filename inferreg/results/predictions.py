@@ -88,7 +88,7 @@ class Predictions(_Results):
     def _predicting(self) -> Covariance:
         """The covariance, ready for predictions that rest on absorbed effects."""
         covariance = self.covariance
-        if not self.fit.projection.rank or covariance.own_variance or self.cov_type == "nonrobust":
+        if not self.fit.projection.rank or covariance.own_variance or covariance.classical:
             return covariance
         from inferreg.covariance.effects import effects_variance
 

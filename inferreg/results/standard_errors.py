@@ -50,6 +50,11 @@ class StandardErrors(_Results):
         return self.covariance.df < np.inf
 
     @property
+    def scale(self) -> float:
+        """The dispersion: for least squares RSS/(n − p), unless ``cov_type="fixed scale"`` gave it."""
+        return self.covariance.dispersion(self.fit.dispersion)
+
+    @property
     def cov_type(self) -> str:
         """The kind of covariance."""
         return self.covariance.name
@@ -129,7 +134,11 @@ class StandardErrors(_Results):
         return shown
 
     def cov_params(
-        self, r_matrix: ArrayLike | None = None, column: ArrayLike | None = None
+        self,
+        r_matrix: ArrayLike | None = None,
+        column: ArrayLike | None = None,
+        *,
+        cov_p: ArrayLike | None = None,
     ) -> Labelled:
         """The covariance of the coefficients, of those in `column`, or of `r_matrix` times them.
 
@@ -139,16 +148,20 @@ class StandardErrors(_Results):
             A matrix R, for the covariance of Rβ.
         column
             The names or positions of some coefficients.
+        cov_p
+            A covariance matrix of the coefficients, to use in place of the result's.
 
         Returns
         -------
         The matrix, labelled if the coefficients are.
         """
-        coefficients = self.coefficients
+        coefficients = self.coefficients if cov_p is None else self.coefficients.under(cov_p)
         if r_matrix is not None:
             hypothesis = restrictions(r_matrix, self.names)
             coefficients.check_estimable(hypothesis)
-            cov_factor = self.covariance.factor_of(coefficients.combine(hypothesis.matrix)[1])
+            cov_factor = coefficients.covariance.factor_of(
+                coefficients.combine(hypothesis.matrix)[1]
+            )
             return cov_factor @ cov_factor.T
         if column is None:
             return self._by_name(coefficients.cov_factor @ coefficients.cov_factor.T, self._index)

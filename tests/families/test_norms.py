@@ -12,14 +12,16 @@ Z = np.arange(-12, 12, 0.01) + 0.0037
 NORMAL = stats.norm.pdf(Z) * 0.01
 
 
-@pytest.mark.parametrize("name", ["HuberT", "TukeyBiweight", "Hampel", "LeastSquares"])
+@pytest.mark.parametrize(
+    "name", ["HuberT", "TukeyBiweight", "Hampel", "LeastSquares", "AndrewWave", "RamsayE"]
+)
 def test_slopes_are_derivatives(name):
     norm = getattr(ir.norms, name)()
     for function, slope in ((norm, norm.psi), (norm.psi, norm.psi_deriv)):
         assert_close((function(Z + 1e-6) - function(Z - 1e-6)) / 2e-6, slope(Z), atol=1e-7)
     assert_close(norm.weights(Z) * Z, norm.psi(Z))
     assert (norm(0.0), norm.weights(0.0)) == (0, 1)
-    assert norm.redescending == (norm.psi(12.0) == 0)
+    assert norm.redescending == (norm.psi(1e4) == 0)
 
 
 @pytest.mark.parametrize("norm", [ir.norms.HuberT(), ir.norms.TukeyBiweight()], ids=repr)

@@ -262,6 +262,9 @@ def _axes(population: Population, schema: Schema, atexog: Mapping[Any, Any]) -> 
     given = {
         names[k] if k not in labels and k in range(len(names)) else k: v for k, v in atexog.items()
     }
+    for name in {"Intercept", "const"} - labels:
+        if np.array_equal(given.get(name, 0), 1):
+            del given[name]
     return [
         axis(_known(population, schema, k, "atexog").input, v, "atexog") for k, v in given.items()
     ]

@@ -82,8 +82,9 @@ class Linearised:
             _, sizes, right = np.linalg.svd(own, full_matrices=False)
             kept = sizes > 1e-10 * sizes[0]
             own = own @ right[kept].T
-            if (classical := coefficients.covariance.name == "nonrobust") or pooled:
-                dispersion = fit.dispersion if classical else fit.pearson_dispersion
+            if (classical := coefficients.covariance.classical) or pooled:
+                scale = coefficients.covariance.dispersion(fit.dispersion)
+                dispersion = scale if classical else fit.pearson_dispersion
                 bread = fit.projection.owner.bread(right[kept])
                 own = own @ square_root(dispersion * bread)[0]
         else:
@@ -123,7 +124,7 @@ class Linearised:
     @cached_property
     def refused(self) -> Array:
         """Which rest on parameters of the projection that the covariance does not cover."""
-        covered = self.pooled or self.coefficients.covariance.name == "nonrobust"
+        covered = self.pooled or self.coefficients.covariance.classical
         return self.known & (self._own_sd > 0) & (not covered)
 
     @cached_property

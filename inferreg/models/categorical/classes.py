@@ -12,6 +12,7 @@ from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, count, listing
+from inferreg.families.glm import whole_trials
 from inferreg.records import Array, frozen
 
 _MOST_CLASSES = 200
@@ -32,6 +33,11 @@ class Classes(OnLogOdds):
     @property
     def loss_name(self) -> str:
         return "multinomial deviance" if self.classes > 2 else "Binomial deviance"
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        from scipy import stats
+
+        return stats.multinomial(whole_trials(weights), self.mean(eta))
 
     def frequencies(self, block: Block) -> Array | None:
         return block.weights

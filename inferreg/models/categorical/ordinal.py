@@ -36,6 +36,7 @@ def ordinal(
     data: Data,
     *,
     link: str | links.ProbabilityLink = "logit",
+    distr: str | None = None,
     weights: PerRow = None,
     freq_weights: PerRow = None,
     sampling_weights: PerRow = None,
@@ -56,6 +57,8 @@ def ordinal(
         As for `ols`. Weights multiply each row's log-likelihood.
     link
         F: "logit" for proportional odds, "probit", "cloglog", "loglog" or "cauchit".
+    distr
+        statsmodels' name for `link`.
 
     Returns
     -------
@@ -71,7 +74,7 @@ def ordinal(
     request = Request(
         weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
-    return OrderedModel._of_formula(formula, data, request, link=link)
+    return OrderedModel._of_formula(formula, data, request, link=distr or link)
 
 
 class OrderedModel(LikelihoodModel[OrderedResults]):
@@ -81,10 +84,8 @@ class OrderedModel(LikelihoodModel[OrderedResults]):
     ----------
     endog, exog
         Each row's class, and the design matrix. A constant column gets no coefficient.
-    link, weights, freq_weights, sampling_weights, offset, exposure, missing
+    link, distr, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `ordinal`.
-    distr
-        statsmodels' name for `link`.
     """
 
     from_formula = staticmethod(ordinal)
@@ -130,6 +131,21 @@ class OrderedModel(LikelihoodModel[OrderedResults]):
             means = rows.sample(512).matrix().mean(axis=0)
             design = design.with_rows(design.rows.mapped(partial(_shifted, means)))
         super()._adopt(design)
+
+    def transform_threshold_params(self, params: ArrayLike) -> Array:
+        """The limits of the classes on the latent scale.
+
+        Parameters
+        ----------
+        params
+            A result's `params`, or their end, which here holds the cut points themselves.
+
+        Returns
+        -------
+        The cut points, between −∞ and ∞.
+        """
+        cuts = np.asarray(params, dtype=float)[1 - len(read_classes(self.design)) :]
+        return np.concatenate([[-np.inf], cuts, [np.inf]])
 
     def _maximum(self, start_params: Any, maxiter: int) -> MultiIndexFit:
         levels, constant = read_classes(self.design), self.schema.coding.constant

@@ -106,6 +106,10 @@ class MultinomialFit(LikelihoodFit):
     def scores(self, block: Block) -> Scores:
         return Scores.of_predictors(self.blocks, block, _terms(self.theta, block)[1])
 
+    def predictor_terms(self, block: Block, observed: bool | None) -> tuple[Array, Array]:
+        slopes = self.response.jacobian(self.predictor(block))[:, 1:]
+        return _terms(self.theta, block)[1], slopes.transpose(1, 2, 0) * block.row_weights
+
     def refit(self, rows: Rows) -> "MultinomialFit":
         return fit_multinomial(rows, self._labels, self.theta)
 

@@ -5,7 +5,7 @@ the zeros; and any α.
 """
 
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Count(OnLogScale, Density):
 
     def alpha(self, eta: Array) -> float:
         """α, from n × K predictors."""
-        return float(eta[0, -1]) if self.dispersed and len(eta) else 0.0
+        return float(np.fmax.reduce(eta[:, -1])) if self.dispersed and len(eta) else 0.0
 
     def _count(self, y: Array, eta: Array, alpha: float) -> _Count:
         """At α = 0, the edge of its range, α is held and has no derivatives."""
@@ -126,6 +126,19 @@ class Count(OnLogScale, Density):
         """That of the response."""
         mean, mu = self.mean(eta), np.exp(eta[:, 0])
         return mean * (1 + self.alpha(eta) * mu + (mu - mean))
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        from inferreg.models.counts.distribution import ZeroModified, plain
+
+        mu, alpha = np.exp(eta[:, 0]), self.alpha(eta)
+        count = plain(mu, alpha, weights)
+        if self.predictors == 1:
+            return count
+        return ZeroModified(name=self.description)(np.exp(self.log_share(eta)[0]), mu, alpha)
+
+    def log_chance(self, count: float, eta: Array) -> tuple[Array, Array]:
+        log, slopes = self.of_rows(np.full(len(eta), count), eta)[:2]
+        return log, slopes.T
 
     def residuals(self, block: Block, eta: Array, kind: str) -> Array:
         misses = block.y - self.mean(eta)

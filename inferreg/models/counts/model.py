@@ -28,6 +28,7 @@ def negativebinomial(
     formula: str,
     data: Data,
     *,
+    loglike_method: str = "nb2",
     weights: PerRow = None,
     freq_weights: PerRow = None,
     sampling_weights: PerRow = None,
@@ -45,6 +46,8 @@ def negativebinomial(
     ----------
     formula, data, weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
         As for `ols`. Weights multiply each row's log-likelihood.
+    loglike_method
+        "nb2", statsmodels' name for this variance. There is no other.
 
     Returns
     -------
@@ -57,6 +60,7 @@ def negativebinomial(
     >>> ir.negativebinomial("visits ~ ill", data).fit().predict({"ill": [0, 1]}).round(6).tolist()
     [2.5, 11.0]
     """
+    _check_nb2(loglike_method)
     request = Request(
         weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
@@ -70,7 +74,7 @@ class NegativeBinomial(LikelihoodModel[CountResults]):
     ----------
     endog, exog
         The counts and the design matrix. No intercept is added: see `add_constant`.
-    weights, freq_weights, sampling_weights, offset, exposure, missing
+    loglike_method, weights, freq_weights, sampling_weights, offset, exposure, missing
         As for `negativebinomial`.
     """
 
@@ -78,11 +82,38 @@ class NegativeBinomial(LikelihoodModel[CountResults]):
 
     _name, _results = "NegativeBinomial", CountResults
 
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        loglike_method: str = "nb2",
+        *,
+        weights: PerRow = None,
+        freq_weights: PerRow = None,
+        sampling_weights: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        missing: Missing = "drop",
+    ) -> None:
+        _check_nb2(loglike_method)
+        request = Request(
+            weights, freq_weights, sampling_weights, offset, exposure, missing=missing
+        )
+        self._read_arrays(endog, exog, request)
+
     def _maximum(self, start_params: Any, maxiter: int) -> CountFit:
         read_response(self.design, families.NegativeBinomial())
         size = len(self.schema.shift)
         blocks = ParameterBlock(None, 0, size), alpha_block(size)
         return CountFit.of(self.design.rows, Count(True), blocks, start_params, maxiter)
+
+
+def _check_nb2(loglike_method: str) -> None:
+    if loglike_method != "nb2":
+        raise InferregError(
+            f"loglike_method must be 'nb2', not {loglike_method!r}. For the variance of 'nb1', use "
+            "poisson(...).fit(scale='X2'); for 'geometric', glm with NegativeBinomial(alpha=1)."
+        )
 
 
 def zeroinfl(

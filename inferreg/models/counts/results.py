@@ -7,21 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Labelled, PerRow
 from inferreg.core.fit import Fit
 from inferreg.covariance.specification import Specification
-from inferreg.data.block import Block
 from inferreg.data.selection import SelectedDesign
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
-from inferreg.errors import FitError, InferregError, check_choice, silenced
+from inferreg.errors import FitError, check_choice, silenced
 from inferreg.families import NegativeBinomial
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses.nested import check_nested
 from inferreg.inference.reference import edge_tail
-from inferreg.models.counts.chances import Chances
 from inferreg.models.counts.densities import Count, alpha_block
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.glm.model import GLM
@@ -29,11 +25,10 @@ from inferreg.models.multi_index.objective import MultiIndex
 from inferreg.models.multi_index.results import SeveralIndices
 from inferreg.models.multi_index.solver import least_deviance
 from inferreg.records import Array, record, stored
+from inferreg.results.chances import Counted, largest_count
 from inferreg.results.inferential import InferentialResults
-from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.likelihood import MaximumLikelihood
 
-_MOST_COUNTS = 1_000
 _OVERDISPERSED = 1.25
 _SCALES = ("mean", "linear", "mean-main", "prob-zero", "prob")
 
@@ -55,7 +50,7 @@ def _with_last_as_log(estimates: Estimates, alpha: float) -> Array:
 
 
 @record("counts")
-class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
+class CountResults(Counted, SeveralIndices, MaximumLikelihood, InferentialResults):
     """A negative binomial, zero-inflated or hurdle model.
 
     `params` has the coefficients of the count's log mean; then any for the zeros, whose names
@@ -77,65 +72,16 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
 
     @stored
     def _largest_count(self) -> float:
-        return self.design.rows.reduce(_largest, max)
+        return self.design.rows.reduce(largest_count, max)
 
-    @lazy_on_dask
-    def predict(
-        self,
-        exog: "Data | ArrayLike | None" = None,
-        transform: bool = True,
-        *,
-        which: str = "mean",
-        offset: PerRow = None,
-        exposure: PerRow = None,
-        y_values: ArrayLike | None = None,
-    ) -> Labelled:
-        """Predict the mean, or the chance of zero or of each count.
-
-        Parameters
-        ----------
-        exog, transform, offset, exposure
-            As for `Results.predict`.
-        which
-            "mean" for that of the response, "mean-main" for that of the count before any zeros
-            are added or removed, "prob-zero" for the chance of a zero from any source, "prob" for
-            the chance of each count, or "linear" for the predictors. `get_prediction` takes these too.
-        y_values
-            The counts for "prob". By default, from 0 to the largest that was fitted.
-
-        Returns
-        -------
-        A value for each row; or a row of them, for "prob" and for two linear predictors.
-        """
-        if y_values is not None and which != "prob":
-            raise TypeError("y_values= names the counts of which='prob'.")
-        fit, outcomes = self._on_scale(which) if y_values is None else self._chances(y_values)
-        new = self._encode(exog, transform, offset, exposure)
-        return self._on_rows(new, fit, fit.predict, outcomes)
-
-    def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
+    def _on_scale(self, which: Any) -> tuple[Fit, pd.Index | None]:
+        if chances := self._chances(which):
+            return chances
         check_choice("which", which, _SCALES)
-        density, plain = self.fit.response, partial(Fit.like, self.fit)
-        if which == "prob":
-            if self._largest_count > _MOST_COUNTS:
-                raise InferregError(
-                    f"The counts run to {self._largest_count:,.0f}: too many to list. Choose some, "
-                    "as in predict(which='prob', y_values=range(20))."
-                )
-            return self._chances(range(int(self._largest_count) + 1))
-        if which == "prob-zero":
-            return plain(response=Chances(density, 0)), None
         if which == "mean-main":
-            return plain(response=Count(density.dispersed)), None
+            return Fit.like(self.fit, response=Count(self.fit.response.dispersed)), None
         fit, outcomes = super()._on_scale(which)
         return fit, outcomes if outcomes is None else pd.Index(["count", outcomes[1]])
-
-    def _chances(self, y_values: Any) -> tuple[Fit, pd.Index]:
-        counts = np.atleast_1d(np.asarray(y_values, dtype=float))
-        if counts.ndim > 1 or not len(counts) or not (np.abs(np.rint(counts)) == counts).all():
-            raise InferregError("y_values must list whole numbers that are 0 or more.")
-        chances = Chances(self.fit.response, counts)
-        return Fit.like(self.fit, response=chances), pd.Index(counts.astype(int))
 
     def _most_general(self) -> InferentialResults:
         if len(self.fit.predictors) > 1:
@@ -193,10 +139,6 @@ class CountResults(SeveralIndices, MaximumLikelihood, InferentialResults):
         if self.alpha:
             notes.append("The Wald interval for alpha is found on the log scale.")
         return notes + super()._notes()
-
-
-def _largest(block: Block) -> float:
-    return float(block.y.max())
 
 
 def _check_each_part(one: CountResults, other: CountResults) -> None:

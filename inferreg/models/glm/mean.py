@@ -1,5 +1,7 @@
 """The response map of a family and its link."""
 
+from typing import Any
+
 import numpy as np
 
 from inferreg.core.response_map import ResponseMap
@@ -93,6 +95,14 @@ class Mean(ResponseMap):
         with np.errstate(all="ignore"):
             loss = self.family.unit_deviance(as_proportions(block).y, eta)
         return np.where(np.isnan(eta), np.inf, loss)
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        return self.family.distribution(self.mean(eta), dispersion, weights)
+
+    def log_chance(self, count: float, eta: Array) -> tuple[Array, Array]:
+        y = np.full(len(eta), count)
+        terms = self.family.terms(y, self._inside(eta))
+        return self.family.saturated(y, 1.0, 1.0) - terms.deviance / 2, terms.score[:, None]
 
     def frequencies(self, block: Block) -> Array | None:
         """Repeats, sampling weights and trials count, and precision does not."""

@@ -25,6 +25,7 @@ from inferreg.models.glm.options import check_method, precision_weights, startin
 from inferreg.models.glm.overdispersion import fit_negative_binomial, with_alpha
 from inferreg.models.glm.results import GLMResults
 from inferreg.models.glm.solver import GLMFit, fit_glm
+from inferreg.records import Array
 
 if TYPE_CHECKING:
     from inferreg.models.penalised.results import PenalisedResults
@@ -213,6 +214,15 @@ class GLM(Model):
         again = {"method": method, "maxiter": maxiter, "scale": scale, "information": information}
         return GLMResults.of(model, self._name, fit, asked, **again)
 
+    def _default_fit(self) -> GLMResults:
+        """Firth's fit has the same coefficients to set, and exists under separation."""
+        try:
+            return self.fit()
+        except FitError:
+            if self.schema.absorbed:
+                raise
+            return self.fit(method="firth")
+
     def _absorbing(
         self, response: Response, maxiter: int, observed: bool, asked: Specification, scale: Any
     ) -> tuple[GLM, GLMFit, Specification]:
@@ -338,6 +348,38 @@ class _NamedGLM(GLM):
         return super().fit_regularized(method or "elastic_net", alpha, ratio, refit=refit, **search)
 
 
+class _BinaryGLM(_NamedGLM):
+    """A model whose link is the quantile function of a latent error."""
+
+    def cdf(self, X: ArrayLike) -> Array:
+        """The latent error's distribution function.
+
+        Parameters
+        ----------
+        X
+            Values of the linear predictor.
+
+        Returns
+        -------
+        The probability of the event at each.
+        """
+        return self.family.link.inverse(np.asarray(X, dtype=float))
+
+    def pdf(self, X: ArrayLike) -> Array:
+        """The latent error's density.
+
+        Parameters
+        ----------
+        X
+            Values of the linear predictor.
+
+        Returns
+        -------
+        The slope of `cdf` at each.
+        """
+        return self.family.link.inverse_deriv(np.asarray(X, dtype=float))
+
+
 def logit(
     formula: str,
     data: Data,
@@ -387,7 +429,7 @@ def logit(
     return Logit._of_formula(formula, data, request)
 
 
-class Logit(_NamedGLM):
+class Logit(_BinaryGLM):
     """Logistic regression on arrays.
 
     Parameters
@@ -448,7 +490,7 @@ def probit(
     return Probit._of_formula(formula, data, request)
 
 
-class Probit(_NamedGLM):
+class Probit(_BinaryGLM):
     """Probit regression on arrays.
 
     Parameters

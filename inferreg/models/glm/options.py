@@ -8,7 +8,18 @@ from inferreg.core.parameters import Coordinates
 from inferreg.errors import InferregError, check_choice
 from inferreg.records import Array
 
-OPTIMISERS = ("newton", "irls", "bfgs", "lbfgs", "nm", "cg", "ncg", "powell", "minimize")
+OPTIMISERS = (
+    "newton",
+    "irls",
+    "bfgs",
+    "lbfgs",
+    "nm",
+    "cg",
+    "ncg",
+    "powell",
+    "minimize",
+    "basinhopping",
+)
 """What statsmodels scripts pass as `method`. All give the same fit, by Newton's method."""
 
 

@@ -28,6 +28,7 @@ from inferreg.models.glm.solver import GLMFit, fit_glm, null_response
 from inferreg.records import Array, record, stored
 from inferreg.report import significant
 from inferreg.results.absorbed import AbsorbedEffects
+from inferreg.results.chances import Counted
 from inferreg.results.classifier import Classifier
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.likelihood import MaximumLikelihood
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 
 @record("glm")
-class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResults):
+class GLMResults(Counted, MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResults):
     """A generalised linear model. That of a binomial response also classifies."""
 
     fit: GLMFit
@@ -243,16 +244,38 @@ class GLMResults(MaximumLikelihood, Classifier, AbsorbedEffects, InferentialResu
         # As a dispersion shrinks, a perfect fit's density grows without limit.
         return gain, math.inf if self.estimated_scale else gain + self.deviance
 
-    def get_influence(self) -> "Influence":
-        """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS."""
+    def get_influence(self, observed: bool = False) -> "Influence":
+        """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS.
+
+        Parameters
+        ----------
+        observed
+            They rest on the expected information, as in R. True is accepted under a canonical
+            link, where the observed is the same.
+
+        Returns
+        -------
+        The measures for each row.
+        """
         from inferreg.diagnostics.influence import Influence
 
+        if observed and not self.family.canonical:
+            raise FitError("Influence rests on the expected information. Leave out observed=True.")
         return Influence(self)
 
     def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
         if which == "prob-zero" and isinstance(self.family, Tweedie):
             return Fit.like(self.fit, response=ChanceOfZero(self.family, self.scale)), None
-        return super()._on_scale(which)
+        counts = isinstance(self.family, Poisson | NegativeBinomial) and not self.fit.quasi
+        return (self._chances(which) if counts else None) or super()._on_scale(which)
+
+    def _check_maximum(self) -> None:
+        super()._check_maximum()
+        if self.fit.firth or self.fit.on_edge:
+            raise FitError(
+                "A score test needs the unpenalised maximum, with no mean on the edge of its range. "
+                "Fit the larger model, and use conf_int(method='profile')."
+            )
 
     def _check_comparable(self, other: Self) -> None:
         super()._check_comparable(other)

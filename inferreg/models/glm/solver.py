@@ -127,6 +127,11 @@ class GLMFit(LikelihoodFit):
         )
         return Scores(self.projection(block), terms.score, terms.information)
 
+    def predictor_terms(self, block: Block, observed: bool | None) -> tuple[Array, Array]:
+        observed = self.observed if observed is None else observed
+        terms = weighted_terms(self.family, as_proportions(block), self.predictor(block), observed)
+        return terms.score[None], terms.information[None, None]
+
     def refit(self, rows: Rows) -> "GLMFit":
         from inferreg.models.glm.firth import fit_firth
 

@@ -13,7 +13,7 @@ from inferreg.core.least_squares import LinearFit
 from inferreg.core.projection import UNPROJECTED
 from inferreg.covariance.sandwich import LEVERAGE_POWERS
 from inferreg.covariance.specification import Offer, Specification
-from inferreg.covariance.standard import WITH_T
+from inferreg.covariance.standard import LEAST_SQUARES
 from inferreg.data.block import Block
 from inferreg.errors import FitError, InferregError, check_fraction, warn
 from inferreg.families.glm import Family, Gaussian
@@ -74,7 +74,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
 
     @staticmethod
     def _offer(fit: LinearFit) -> Offer:
-        return WITH_T
+        return LEAST_SQUARES
 
     @property
     def scale_mle(self) -> float:
@@ -207,7 +207,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
         large, other = self, small.covariance
         if _classical([self]):
             asked = Specification.repeating(other)
-            large = replace(self, covariance=WITH_T.covariance(self.fit, self.design, asked))
+            large = replace(self, covariance=LEAST_SQUARES.covariance(self.fit, self.design, asked))
         tested, gap = comparison.restrictions_between(
             large.coefficients, self.design, small.fit, small.design
         )
@@ -406,7 +406,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
         """Under a robust covariance, how the errors' variance changes with the columns, if it does."""
         from inferreg.models.linear.variance import log_variance
 
-        if self.cov_type == "nonrobust" or self._correlated or self.schema.sampled:
+        if self.covariance.classical or self._correlated or self.schema.sampled:
             return None
         return log_variance(self.fit, self.design.rows)
 

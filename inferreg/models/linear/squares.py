@@ -55,8 +55,8 @@ class SumsOfSquares(AbsorbedEffects):
 
     @property
     def mse_resid(self) -> float:
-        """RSS/(n − p), the same as `scale`."""
-        return self.scale
+        """RSS/(n − p), which is `scale` unless that was fixed."""
+        return self.fit.dispersion
 
     @property
     def mse_model(self) -> float:

@@ -29,6 +29,8 @@ class Whitening(RowWise):
     coding: Coding | None = field(default=None, metadata=UNSAVED)
     whiten: Callable[[Array], Array] | None = field(default=None, metadata=UNSAVED)
 
+    independent = False
+
     def __call__(self, block: Block) -> Block:
         assert self.coding is not None
         return from_stacked(block.extras[WHITENED], self.coding, block)

@@ -132,6 +132,13 @@ class MultiIndexFit(LikelihoodFit):
             scores = self.response.of_rows(block.y, self.predictor(block)).scores
         return Scores.of_predictors(self.blocks, block, scores * block.row_weights)
 
+    def predictor_terms(self, block: Block, observed: bool | None) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            found = self.response.of_rows(block.y, self.predictor(block))
+        pairs = [found.pairs.get((0, k), np.zeros(block.n)) for k in range(len(self.predictors))]
+        information = np.vstack([*pairs, next(iter(found.borders))])
+        return found.scores[:1] * block.row_weights, information[None] * block.row_weights
+
     def residuals(self, block: Block, kind: str = "response") -> Array:
         return self.response.residuals(block, self.predictor(block), kind)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from inferreg.data.block import Block
 from inferreg.data.products import from_stacked
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, FormulaError, count, listing
+from inferreg.families import Gaussian
 from inferreg.formula.coding import Coding
 from inferreg.models.nonlinear.curve import Curve
 from inferreg.models.nonlinear.problem import Problem, Tangent, linearised
@@ -73,6 +74,9 @@ class NonlinearFit(Fit):
     def residuals(self, block: Block, kind: str = "response") -> Array:
         residuals = block.y - self.predict(block)
         return residuals if kind == "response" else residuals * np.sqrt(block.row_precision)
+
+    def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
+        return Gaussian().distribution(self.response.mean(eta), dispersion, weights)
 
     def problem(self, rows: Rows) -> Problem:
         """That which it solves, on these rows."""

@@ -13,7 +13,7 @@ from inferreg.arguments import Labelled
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Offer, Specification
-from inferreg.covariance.standard import ESTIMATORS, Meat
+from inferreg.covariance.standard import LEAST_SQUARES, Meat
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.errors import FitError, InferregError, NotApplicable, check_choice
@@ -40,7 +40,11 @@ def _on_tangent(estimator: Meat, fit: Any, design: Design, spec: Specification) 
 
 
 _OFFER = Offer(
-    {k: v._replace(function=partial(_on_tangent, v.function)) for k, v in ESTIMATORS.items()}, True
+    {
+        k: v._replace(function=partial(_on_tangent, v.function))
+        for k, v in LEAST_SQUARES.estimators.items()
+    },
+    True,
 )
 
 
