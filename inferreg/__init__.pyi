@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import families as families
+from . import graphics as graphics
 from . import nonparametric as nonparametric
 from . import plots as plots
 from . import robust as robust
@@ -13,6 +14,9 @@ from .errors import FormulaError as FormulaError
 from .errors import InferregError as InferregError
 from .errors import InferregWarning as InferregWarning
 from .formula.parse import quote as quote
+from .graphics.gofplots import ProbPlot as ProbPlot
+from .graphics.gofplots import qqline as qqline
+from .graphics.gofplots import qqplot as qqplot
 from .inference.classification import ROC as ROC
 from .inference.estimates import Estimates as Estimates
 from .inference.hypotheses.significance import JointTest as JointTest

@@ -8,7 +8,7 @@ import pytest
 
 import inferreg as ir
 
-MODULES = [ir, ir.diagnostics, ir.plots, ir.stats]
+MODULES = [ir, ir.diagnostics, ir.graphics, ir.plots, ir.stats]
 
 
 def ours(value):

@@ -10,6 +10,7 @@ import pandas as pd
 from inferreg.arguments import Labelled
 from inferreg.data.block import Block
 from inferreg.diagnostics.fitted import Fitted
+from inferreg.diagnostics.influence_plots import InfluencePlots
 from inferreg.diagnostics.working import Working, span
 from inferreg.errors import FitError, InferregError, check_fraction
 from inferreg.inference import reference
@@ -22,7 +23,7 @@ _PINNED = 1e-10
 _SHOWN_ROWS = 10
 
 
-class Influence(Displayable):
+class Influence(InfluencePlots, Displayable):
     """Leverage, studentised residuals, Cook's distance, DFFITS and DFBETAS.
 
     Below, e is a row's residual times the root of its weight (for a GLM, its Pearson residual),
@@ -65,7 +66,7 @@ class Influence(Displayable):
     @cached_property
     def resid_studentized_internal(self) -> Array:
         """e / (s√(1 − h))."""
-        return self._working.pearson / np.sqrt(self._scale * self._slack)
+        return self._working.pearson / self.resid_std
 
     @property
     def resid_studentized(self) -> Array:
@@ -80,7 +81,7 @@ class Influence(Displayable):
     @property
     def resid_deviance_standardized(self) -> Array:
         """`resid_studentized_internal` with a GLM's deviance residuals, which are nearer normal."""
-        return self._deviance_residuals / np.sqrt(self._scale * self._slack)
+        return self._deviance_residuals / self.resid_std
 
     @cached_property
     def sigma2_not_obsi(self) -> Array:
@@ -108,6 +109,16 @@ class Influence(Displayable):
         deviance, odds = self._deviance_residuals, self.hat_matrix_diag / self._slack
         size = np.sqrt(deviance**2 + odds * self._working.pearson**2)
         return np.copysign(size, deviance) / self._deleted_sigma
+
+    @property
+    def resid_std(self) -> Array:
+        """s√(1 − h), the standard deviation of e."""
+        return np.sqrt(self._scale * self._slack)
+
+    @property
+    def influence(self) -> Array:
+        """The change in a row's own fit when it is added: `resid_press` times h."""
+        return self.resid_press * self.hat_matrix_diag
 
     @property
     def resid_press(self) -> Array:
@@ -233,6 +244,10 @@ class Influence(Displayable):
         shown = {k: measures[k][worst] for k in ("cooks_d", "hat_diag", "student_resid", "dffits")}
         table = Table.from_frame(pd.DataFrame(shown, self._working.design.index[worst]))
         return Report("Most Influential Rows", [table], ["summary_frame() has every row."])
+
+    def summary_table(self) -> Table:
+        """The measures for every row used, as a table to print."""
+        return Table.from_frame(pd.DataFrame(self._measures(), self._working.design.index))
 
     @property
     def df_external(self) -> float:

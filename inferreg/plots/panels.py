@@ -145,22 +145,12 @@ def added_variable(result: Results, name: Hashable = None, *, ax: Canvas = None)
     """
     result = with_errors(result, "plots.added_variable")._most_general()
     working = Working(result, "plots.added_variable")
-    if not working.closed_form:
-        raise FitError(
-            f"Added-variable plots are for least squares and GLMs, not {result.model_name}."
-        )
     fit, names = working.fit, canvas.chosen(name, result.names, result.fit.aliased)
     drawn = canvas.panel_for_each(names, ax, "coefficient")
     for each, panel in zip(names, drawn, strict=True):
         j = position(each, result.names)
-        if fit.aliased[j]:
-            raise FitError(f"{each!r} is aliased: nothing of it is left after the other columns.")
-        loadings = fit.coordinates.to_user(working.root)[j]
-        across = working.along(working.root @ loadings / (loadings @ loadings))
-        up, ends = (
-            fit.params[j] * across + working.residuals,
-            np.array([across.min(), across.max()]),
-        )
+        across, up = partial_regression(working, j)
+        ends = np.array([across.min(), across.max()])
         canvas.cloud(panel, across, up)
         panel.plot(
             ends, fit.params[j] * ends, color=canvas.BLUE, label=f"Slope {fit.params[j]:.4g}"
@@ -170,3 +160,19 @@ def added_variable(result: Results, name: Hashable = None, *, ax: Canvas = None)
         )
         canvas.titled(panel, f"{result.names[j]} | others", f"{result.schema.endog_name} | others")
     return canvas.one_or_all(drawn)
+
+
+def partial_regression(working: Working, j: int) -> tuple[Array, Array]:
+    """What the other columns leave of column j, and of the response."""
+    fit, result = working.fit, working.result
+    if not working.closed_form:
+        raise FitError(
+            f"Added-variable plots are for least squares and GLMs, not {result.model_name}."
+        )
+    if fit.aliased[j]:
+        raise FitError(
+            f"{result.names[j]!r} is aliased: nothing of it is left after the other columns."
+        )
+    loadings = fit.coordinates.to_user(working.root)[j]
+    across = working.along(working.root @ loadings / (loadings @ loadings))
+    return across, fit.params[j] * across + working.residuals

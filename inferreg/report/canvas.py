@@ -1,7 +1,7 @@
 """Axes, colours, and marks that stay readable and quick for any number of rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from inferreg.records import Array
 # Okabe and Ito's colours, which stay distinct under each kind of colour blindness. Series also
 # differ in their line or marker, so that none depends on colour alone.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
-COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000")
+SKY = "#56B4E9"
+COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", SKY, "#000000")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "osD^v<>"
 GREY = "#666666"
@@ -40,11 +41,26 @@ def axes(ax: Any, height: float = 4.2) -> Any:
     return panels(1, 1, 6.4, height)[0, 0] if ax is None else ax
 
 
+def tight_axes(ax: Any) -> Any:
+    """The user's axes, or new ones from `tight_panels`."""
+    return tight_panels(None, 1, 1, 6.4, 4.2)[0, 0] if ax is None else ax
+
+
+def tight_panels(figure: Any, rows: int, columns: int, width: float, height: float) -> Array:
+    """`panels` in the user's figure, or in a new one on which a script may call ``tight_layout``."""
+    figure = _pyplot().figure(figsize=(width, height)) if figure is None else figure
+    if figure.get_layout_engine() is None:
+        figure.set_layout_engine("tight")
+    return _grid(figure, rows, columns)
+
+
 def panels(rows: int, columns: int, width: float, height: float) -> Array:
     """A grid of new axes, in a figure of this size in inches."""
-    _, grid = _pyplot().subplots(
-        rows, columns, figsize=(width, height), layout="constrained", squeeze=False
-    )
+    return _grid(_pyplot().figure(figsize=(width, height), layout="constrained"), rows, columns)
+
+
+def _grid(figure: Any, rows: int, columns: int) -> Array:
+    grid = figure.subplots(rows, columns, squeeze=False)
     for ax in grid.flat:
         ax.spines[["top", "right"]].set_visible(False)
     return grid
@@ -109,6 +125,21 @@ def guide(draw: Any, at: float) -> None:
 def level(alpha: float) -> str:
     """A confidence level, as a percentage."""
     return f"{100 * (1 - alpha):g}%"
+
+
+def styled(options: Mapping[str, Any] | None, **defaults: Any) -> dict[str, Any]:
+    """The user's options for a line or its marks, under their full names, over some defaults."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    return defaults | normalize_kwargs(dict(options or {}), Line2D)
+
+
+def marks(ax: Any, x: Any, y: Any, options: Mapping[str, Any], **defaults: Any) -> None:
+    """Every point, as one of the axes' lines, which the user's `options` and later calls can reach."""
+    size = 5 if len(x) <= 300 else 2.5
+    usual = {"marker": "o", "linestyle": "none", "color": BLUE, "markersize": size, "alpha": 0.8}
+    ax.plot(x, y, **styled(options, **usual | defaults, rasterized=len(x) > _MOST_POINTS))
 
 
 def cloud(ax: Any, x: Array, y: Array, colour: str = GREY) -> None:
@@ -205,8 +236,17 @@ def name_extremes(ax: Any, x: Array, y: Array, size: Array, labels: Any, most: i
         near = (np.abs(x[named] - x[i]) < 0.12 * width) & (np.abs(y[named] - y[i]) < 0.05 * height)
         if size[i] > 0 and not near.any():
             named.append(i)
-            where = {"xytext": (3, 2), "textcoords": "offset points"}
-            ax.annotate(plain(labels[i]), (x[i], y[i]), fontsize="x-small", **where)
+    name_rows(ax, x, y, labels, named)
+
+
+def name_rows(
+    ax: Any, x: Array, y: Array, labels: Any, rows: Any, options: Mapping[str, Any] | None = None
+) -> None:
+    """Label the points at some positions."""
+    where = {"xytext": (3, 2), "textcoords": "offset points"}
+    for i in rows:
+        label = ax.annotate(plain(labels[i]), (x[i], y[i]), fontsize="x-small", **where)
+        label.set(**options or {})
 
 
 def without_intercept(names: list[Any]) -> list[Any]:

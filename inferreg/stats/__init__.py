@@ -23,6 +23,7 @@ from inferreg.stats.outliers_influence import (
     OLSInfluence,
     outlier_test,
     reset_ramsey,
+    summary_table,
     variance_inflation_factor,
     wls_prediction_std,
 )
@@ -50,6 +51,7 @@ __all__ = [
     "outlier_test",
     "pairwise_tukeyhsd",
     "reset_ramsey",
+    "summary_table",
     "variance_inflation_factor",
     "wls_prediction_std",
 ]

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explaining
 from inferreg.arguments import Canvas, Picture
 from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, check_choice, check_fraction, count, listing
 from inferreg.inference.hypotheses.multiplicity import Family
 from inferreg.records import Array, frozen
 from inferreg.report import Displayable, Report, Table, canvas, pvalue, significant
+
+__getattr__ = explaining(__name__)
 
 _HEADER = ["group1", "group2", "meandiff", "p-adj", "lower", "upper", "reject"]
 
@@ -155,7 +158,7 @@ class TukeyHSDResults(Displayable):
         """
         names, margins = self.groupsunique.tolist(), self.halfwidths
         check_choice("comparison_name", comparison_name, [None, *names])
-        ax, styles = canvas.axes(ax), [(canvas.BLUE, "o")] * len(names)
+        ax, styles = canvas.tight_axes(ax), [(canvas.BLUE, "o")] * len(names)
         if comparison_name is not None:
             own, differs = names.index(comparison_name), np.zeros((len(names),) * 2, bool)
             differs[np.triu_indices(len(names), 1)] = self.reject

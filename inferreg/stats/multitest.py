@@ -5,9 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explaining
 from inferreg.errors import DataError, check_choice, check_fraction
 from inferreg.inference.hypotheses.multiplicity import ALIASES, METHODS, adjusted
 from inferreg.records import Array
+
+__getattr__ = explaining(__name__)
 
 _SPELLINGS = {
     **{name: name for name in (*METHODS, "fdr_gbs")},

@@ -1,8 +1,10 @@
 """Influence, inflation of variances, and the spread of new observations."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explaining
 from inferreg.arguments import Labelled, PerRow
 from inferreg.diagnostics.fitted import Fitted, with_errors
 from inferreg.diagnostics.form import reset
@@ -11,15 +13,19 @@ from inferreg.errors import DataError
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.models.linear.model import OLS
 from inferreg.records import Array
+from inferreg.report import Table
 
 __all__ = [
     "GLMInfluence",
     "OLSInfluence",
     "outlier_test",
     "reset_ramsey",
+    "summary_table",
     "variance_inflation_factor",
     "wls_prediction_std",
 ]
+
+__getattr__ = explaining(__name__)
 
 OLSInfluence = GLMInfluence = Influence
 
@@ -39,6 +45,41 @@ def reset_ramsey(res: Fitted, degree: int = 5) -> JointTest:
     The test, with its `fvalue` and `pvalue`.
     """
     return reset(res, degree)
+
+
+def summary_table(res: Fitted, alpha: float = 0.05) -> tuple[Table, Array, list[str]]:
+    """Each row's prediction, intervals, residual and influence.
+
+    Parameters
+    ----------
+    res
+        A linear model's result.
+    alpha
+        One less the level of the intervals.
+
+    Returns
+    -------
+    A table to print, its numbers, and the names of its twelve columns.
+    """
+    influence, prediction = Influence(res), with_errors(res, "summary_table").get_prediction()
+    y, fitted = res.model.endog, prediction.predicted_mean
+    columns = {
+        "row": np.arange(len(y)) + 1,
+        "observed": y,
+        "mean": fitted,
+        "mean_se": prediction.se_mean,
+    }
+    for kind in ("mean", "obs"):
+        lower, upper = prediction.conf_int(kind == "obs", alpha).T
+        columns |= {f"{kind}_ci_lower": lower, f"{kind}_ci_upper": upper}
+    columns |= {
+        "resid": y - fitted,
+        "resid_se": influence.resid_std / np.sqrt(res.model.weights),
+        "standard_resid": influence.resid_studentized_internal,
+        "cooks_d": influence.cooks_d,
+    }
+    frame = pd.DataFrame(columns)
+    return Table.from_frame(frame.set_index("row")), frame.to_numpy(), list(columns)
 
 
 def wls_prediction_std(

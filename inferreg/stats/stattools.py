@@ -3,9 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explaining
 from inferreg.diagnostics.residuals import normality
 from inferreg.errors import DataError
 from inferreg.records import Array
+
+__getattr__ = explaining(__name__)
 
 
 def complete(values: ArrayLike, job: str, fewest: int = 2, axis: int = 0) -> Array:
