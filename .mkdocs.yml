@@ -3,7 +3,7 @@ strict: true
 exclude_docs: "*.py"
 theme:
   font: false
-markdown_extensions: [tables, pymdownx.superfences]
+markdown_extensions: [tables, pymdownx.superfences, docs.table_bars]
 plugins:
   - search
   - mkdocstrings:
