@@ -5,7 +5,7 @@ import sys
 
 SCRIPTS = """
 least_squares small_fits inference instruments means glm responses shrinkage quantile robust curves
-diagnostics absorbed_glm surveys mixed gee nonlinear series pipelines out_of_core matrix
+diagnostics absorbed_glm surveys mixed gee nonlinear series pipelines out_of_core growth matrix
 """
 
 for script in SCRIPTS.split():

@@ -55,6 +55,11 @@ class LikelihoodFit(Fit):
             "This model has no score test. Fit the larger one, and compare the two."
         )
 
+    @property
+    def stationary(self) -> bool:
+        """Whether a `restricted` minimum is where the objective's score vanishes."""
+        return True
+
     def log_likelihood(self, design: Design) -> float:
         """That at the estimate."""
         return -self.deviance / 2

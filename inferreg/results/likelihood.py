@@ -164,8 +164,9 @@ class MaximumLikelihood(Likelihood):
             reference.critical(alpha, self.covariance.df if self.covariance.use_t else np.inf),
         )
         refit = self.fit.restricted(objective)
+        slope = objective.slope if self.fit.stationary else None
         return profile_intervals(
-            self.fit, self.names, objective.directions, refit, critical, chosen
+            self.fit, self.names, objective.directions, refit, critical, chosen, slope
         )
 
     def _require_classical(self, job: str, remedy: str) -> None:

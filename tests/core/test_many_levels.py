@@ -5,8 +5,11 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import inferreg as ir
+from inferreg.core.absorption.system import EffectsSystem
+from inferreg.data.block import Block
 from tests.core.test_least_squares import exact_fit
 from tests.support import assert_close
 
@@ -87,3 +90,32 @@ def test_the_design_is_not_expanded(model, response, mean):
     data = grouped(30_000, 100, mean)
     model(f"{response} ~ z + g * x", data[:10_000]).fit()  # This imports what the fit needs.
     assert peak(lambda: model(f"{response} ~ z + g * x", data).fit().bse) < 8 * 30_000 * 200 / 4
+
+
+def counted(monkeypatch, owner, name):
+    """The arguments of each call of a method from now on."""
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or method(*given))
+    return calls
+
+
+def test_profiles_of_many_levels_share_one_factorisation(monkeypatch):
+    data = grouped(1_500, 50)
+    result = ir.poisson("events ~ z + g", data).fit()
+    products = counted(monkeypatch, Block, "gram")
+    limits = result.conf_int(method="profile")
+    assert len(products) <= 2
+    exog = pd.DataFrame(result.model.exog, columns=limits.index)
+    for name in ("Intercept", "g[T.7]", "z"):
+        for value in limits.loc[name]:
+            held = ir.Poisson(data.events, exog.drop(columns=name), offset=value * exog[name]).fit()
+            assert_close(held.deviance - result.deviance, stats.chi2.ppf(0.95, 1), 1e-7)
+
+
+def test_the_wild_test_does_not_absorb_the_effects_for_every_draw(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = grouped(12_000, 2_000).assign(firm=rng.integers(0, 1_500, 12_000))
+    result = ir.ols("y ~ z | g + firm", data).fit(cluster="firm")
+    solved = counted(monkeypatch, EffectsSystem, "solve")
+    assert result.wild_cluster_test("z = 0.3", reps=2_999, seed=0).reps == 2_999
+    assert 0 < sum(sums.shape[1] for _, sums, _ in solved) <= 500

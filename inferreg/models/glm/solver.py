@@ -86,6 +86,10 @@ class GLMFit(LikelihoodFit):
         return self.family.quasi or (self.family.discrete and scaled)
 
     @property
+    def stationary(self) -> bool:
+        return not (self.firth or self.family.edges)
+
+    @property
     def concentrated(self) -> bool:
         """Whether the likelihood is taken at RSS/n, as it is for least squares."""
         return self.estimated_scale and self.family == Gaussian()

@@ -167,7 +167,18 @@ class MultiIndex:
         return Point(float(value), score, positive(information) if safe else information)
 
     def slope(self, theta: Array) -> tuple[float, Array]:
-        return self.at(theta, False)[:2]
+        if (theta[list(self.density.positive)] < 0).any():
+            return math.inf, theta
+        value, score = self.rows.reduce(partial(self._slope, theta))
+        return float(value) if math.isfinite(value + score.sum()) else math.inf, score
+
+    def _slope(self, theta: Array, block: Block) -> tuple[Any, Array]:
+        with np.errstate(all="ignore"):
+            found, weights = self.derivatives(theta, block), block.row_weights
+            scores = found.scores * weights
+            parts = [block.tdot(scores[a]) @ root for a, root in enumerate(self.roots)]
+            score = np.concatenate([*parts, scores[len(parts) :].sum(axis=1)])
+            return -2 * np.dot(found.log_likelihood, weights), score
 
     def unit(self, point: Point) -> float:
         return self.weight / self.nobs
