@@ -9,7 +9,6 @@ import multiprocessing
 import resource
 import signal
 import tempfile
-import time
 import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -103,7 +102,7 @@ def follow_ups(result, data, path):
         "predict": ("predict", lambda call: call(data)),
         "get_prediction": ("get_prediction", lambda call: call(data).summary_frame()),
         "means": ("means", lambda call: str(call("g"))),
-        "contrasts": ("means", lambda call: str(call("g").contrast("consecutive"))),
+        "contrasts": ("means", lambda call: str(call("g").contrast("reference", adjust="holm"))),
         "margeff": ("get_margeff", lambda call: str(call().summary())),
         "anova": ("wald_test_terms", lambda _: ir.anova_lm(result, typ=2)),
         "diagnose": ("diagnose", lambda call: str(call())),
@@ -120,14 +119,19 @@ def follow_ups(result, data, path):
     }
 
 
+def cpu_seconds():
+    """Unlike `time.process_time`, this keeps its resolution while a timer is set."""
+    return sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
+
+
 def cost_of(call):
     """The `Cost` of one run, and its value. Results are lazy, so a second run would cost less."""
     signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
     tracemalloc.start()
-    start = time.process_time()
+    start = cpu_seconds()
     try:
         value = call()
-        return Cost(time.process_time() - start, tracemalloc.get_traced_memory()[1]), value
+        return Cost(cpu_seconds() - start, tracemalloc.get_traced_memory()[1]), value
     except ir.InferregError:
         return Cost(failure="refused"), None
     except (MemoryError, TimeoutError) as error:
@@ -157,7 +161,7 @@ def measured(name):
     signal.signal(signal.SIGPROF, out_of_time)
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        costs(name, BASE)  # This pays for the imports.
+        costs(name, BASE | {"rows": 600, "levels": 9})  # This pays for the imports.
         return costs(name, BASE), [costs(name, BASE | {key: 10 * BASE[key]}) for key in BASE]
 
 
