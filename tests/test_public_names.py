@@ -42,3 +42,10 @@ def test_result_classes_are_shallow_and_public():
         kind = type(case.run())
         assert getattr(ir, kind.__name__) is kind
         assert depth(kind) <= 3 and paths(kind) == len(kind.__mro__) - 1
+
+
+def test_the_built_reference_renders_every_public_module():
+    page = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    rendered = {name.rpartition(".")[2] for name in re.findall(r"^::: (\S+)", page, re.MULTILINE)}
+    modules = {name for name in ir.__all__ if isinstance(getattr(ir, name), type(ir))}
+    assert modules - rendered == {"robust"}
