@@ -63,7 +63,7 @@ def lowess(
     check_choice("missing", missing, ("drop", "raise", "none"))
     if not (0 < frac <= 1 and it >= 0 and delta >= 0):
         raise InferregError("frac must be above 0 and at most 1, and it and delta at least 0.")
-    if np.ndim(endog) != 1 or np.ndim(exog) != 1 or np.ndim(xvals) > 1:
+    if np.ndim(endog) != 1 or np.ndim(exog) != 1 or np.asarray(xvals).ndim > 1:
         raise DataError("lowess takes one column each for y, x and any xvals.")
     columns = Source({"endog": endog, "exog": exog}).columns().values()
     y, x = (each.to_numpy(float, na_value=np.nan) for each in columns)

@@ -58,8 +58,8 @@ def interaction_plot(
     rows = pd.DataFrame(Source(given).columns()).dropna()
     cells = rows.groupby(["x", "trace"], observed=True)["response"].agg(func).unstack()
     cells = cells.sort_index().sort_index(axis=1)
-    chosen = {"color": colors, "marker": markers, "linestyle": linestyles}
-    chosen = {key: each for key, each in chosen.items() if each is not None}
+    styles = {"color": colors, "marker": markers, "linestyle": linestyles}
+    chosen = {key: each for key, each in styles.items() if each is not None}
     if short := [key for key, each in chosen.items() if len(each) < cells.shape[1]]:
         raise InferregError(f"{short[0]}s needs one for each of the {cells.shape[1]} lines.")
 

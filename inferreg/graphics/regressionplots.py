@@ -390,7 +390,7 @@ def abline_plot(
     """
     ends = np.array([0.0, 1.0])
     if model_results is not None:
-        own = slopes(model_results)
+        own = slopes(inferential(model_results, "abline_plot"))
         if sorted(own) != [False, True] or model_results.aliased:
             raise InferregError("model_results needs a constant and one predictor, as 'y ~ x' has.")
         exog, params = model_results.model.exog, model_results.fit.params[:2]

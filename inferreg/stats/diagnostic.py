@@ -330,7 +330,7 @@ def linear_rainbow(
     central = order[start : start + size]
     residuals, basis = working.pearson[central], basis[central]
     coefficients, _, rank, _ = np.linalg.lstsq(basis, residuals, rcond=1e-9)
-    rss, df = np.sum((residuals - basis @ coefficients) ** 2), size - rank
+    rss, df = np.sum((residuals - basis @ coefficients) ** 2), size - int(rank)
     extra = working.fit.df_resid - df
     f = float((working.rss - rss) / extra / (rss / df))
     return f, f_tail(f, extra, df)
@@ -373,12 +373,16 @@ def _recursive_residuals(rows: Array, skip: int) -> Array:
     """
     from scipy.linalg import solve_triangular
 
-    rank, triangle, found = rows.shape[1] - 1, np.linalg.qr(rows[:skip], "r"), []
+    rank, triangle, found = rows.shape[1] - 1, _triangle(rows[:skip]), []
     for start in range(skip, len(rows), _RECURSED_ROWS):
         run = rows[start : start + _RECURSED_ROWS]
         gains = solve_triangular(triangle[:rank, :rank], run[:, :-1].T, trans="T")
-        upper = np.linalg.qr(np.vstack([gains, np.eye(len(run))]), "r")
+        upper = _triangle(np.vstack([gains, np.eye(len(run))]))
         errors = run[:, -1] - triangle[:rank, -1] @ gains
         found.append(solve_triangular(upper, errors, trans="T") * np.sign(upper.diagonal()))
-        triangle = np.linalg.qr(np.vstack([triangle, run]), "r")
+        triangle = _triangle(np.vstack([triangle, run]))
     return np.concatenate(found)
+
+
+def _triangle(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, "r"))

@@ -120,7 +120,7 @@ class TukeyHSDResults(Displayable):
     def summary(self) -> Report:
         """The table of all pairs. Its `data` are the header and the rows."""
         rows = [[b, a, *rest] for a, b, *rest in self.summary_frame().itertuples(False, None)]
-        formats = str, str, significant, pvalue, significant, significant, str
+        formats: tuple[Any, ...] = str, str, significant, pvalue, significant, significant, str
         cells = [[show(each) for show, each in zip(formats, row, strict=True)] for row in rows]
         name = "Games-Howell" if np.ndim(self.variance) else "Tukey"
         notes = [

@@ -79,6 +79,7 @@ def test_a_result_keeps_its_rho_and_saves(tmp_path):
     first, last = model.fit(), model.iterative_fit()
     assert first.model.rho == 0 and last.model.rho == model.rho > 0.4
     assert "iterative_fit" in str(first) and f"rho = {model.rho[0]:.4g}" in str(last)
+    assert_close(last.model.fit().bse, last.bse)
     last.save(tmp_path / "fit")
     assert str(ir.load(tmp_path / "fit")) == str(last)
     assert str(last.diagnose())

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from inferreg.arguments import Clusters, Data, Missing, PerRow
 from inferreg.core.least_squares import LinearFit
 from inferreg.covariance.specification import Specification
-from inferreg.data.design import MemoryDesign, Request
+from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.errors import DataError, FitError, InferregError, check_choice, count
 from inferreg.models.base import Model
 from inferreg.models.linear.results import LinearResults
@@ -222,11 +222,12 @@ class GLSAR(Model):
         """The number of lags."""
         return np.size(self.rho)
 
-    def _series(self) -> _Series:
-        if not isinstance(self.design, MemoryDesign):
-            self.design.frame("GLSAR")
-        assert isinstance(self.design, MemoryDesign)
-        return _Series(self.design, self.order)
+    def _adopt(self, design: Design) -> None:
+        super()._adopt(design)
+        design.frame("GLSAR")
+        assert isinstance(design, MemoryDesign)
+        # A result's model has fewer rows in its design, but fits again from all.
+        self._whole = design
 
     def fit(
         self,
@@ -250,14 +251,16 @@ class GLSAR(Model):
         """
         check_choice("method", method, ("pinv", "qr"))
         rho, model = self._coefficients(), copy.copy(self)
-        series = self._series()
+        series = _Series(self._whole, self.order)
         (fit, whitened), design = series.fit(rho), series.design
         self._warn_of_aliasing(fit)
         note = (
             f"The errors are autoregressive, with rho = {', '.join(f'{k:.4g}' for k in rho) or 0}. "
-            f"Used only as lags: {count(self.design.rows.n - design.rows.n, 'row')}."
+            f"Used only as lags: {count(self._whole.rows.n - design.rows.n, 'row')}."
         )
-        if not rho.any() and len(rho):
+        if rho.any():
+            note += " Standard errors take rho as known."
+        elif len(rho):
             note += " To estimate rho, use iterative_fit."
         schema = replace(design.schema, notes=(*design.schema.notes, note))
         model.rho, model.design = rho, replace(with_whitened(design, whitened), schema=schema)
@@ -281,7 +284,7 @@ class GLSAR(Model):
         -------
         The last fit. Its standard errors take `rho` as known, and are too small in a short series.
         """
-        series, last = self._series(), None
+        series, last = _Series(self._whole, self.order), None
         for _ in range(maxiter - 1):
             fit = series.fit(self._coefficients())[0]
             moved = last is None or (np.abs(fit.params - last) > rtol * np.abs(last)).any()
