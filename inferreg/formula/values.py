@@ -163,10 +163,8 @@ def _merged(codes: Array, levels: list[Any]) -> Labels:
     keys = [_meant(level) if isinstance(level, str) else level for level in levels]
     if keys == levels or len(spellings := Counter(keys)) == len(levels):
         return Labels(codes, tuple(levels))
-    position, spelt = (
-        {key: i for i, key in enumerate(spellings)},
-        dict(zip(keys, levels, strict=True)),
-    )
+    position = {key: i for i, key in enumerate(spellings)}
+    spelt = dict(zip(keys, levels, strict=True))
     return Labels(
         np.array([*map(position.get, keys), -1])[codes],
         tuple(key if n > 1 else spelt[key] for key, n in spellings.items()),

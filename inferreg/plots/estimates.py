@@ -138,10 +138,8 @@ def distribution(
     intervals, drawn = known.estimates.conf_int(alpha), canvas.panel_for_each(names, ax, "term")
     for each, law, panel in zip(names, laws, drawn, strict=True):
         j, tail = position(each, known.names), min(0.001, alpha / 4)
-        whole, inner = (
-            np.linspace(law.ppf(tail), law.isf(tail), 301),
-            np.linspace(intervals[j, 0], intervals[j, 1], 201),
-        )
+        whole = np.linspace(law.ppf(tail), law.isf(tail), 301)
+        inner = np.linspace(intervals[j, 0], intervals[j, 1], 201)
         panel.plot(whole, law.pdf(whole), color=canvas.BLUE)
         label = f"{canvas.level(alpha)} interval"
         panel.fill_between(inner, law.pdf(inner), color=canvas.BLUE, alpha=0.2, lw=0, label=label)

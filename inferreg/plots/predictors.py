@@ -71,10 +71,8 @@ def predictors(result: Any) -> dict[Any, pd.Series]:
             if constant is None or not constant[j]
         }
     slopes = schema.random.slopes if schema.random else ()
-    variables, frame = (
-        (*schema.variables, *schema.offsets, *schema.effects, *slopes),
-        design.frame("plots.fit"),
-    )
+    variables = (*schema.variables, *schema.offsets, *schema.effects, *slopes)
+    frame = design.frame("plots.fit")
     if lagged := [each.code for each in variables if each.expression.lagged]:
         raise FitError(f"{listing(lagged)} reads other rows, so it has no curve. Make it a column.")
     levels = {name: len(each.levels or ()) for each in variables for name in each.columns}

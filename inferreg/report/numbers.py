@@ -108,10 +108,8 @@ def aligned(cells: Sequence[str]) -> list[Aligned]:
     """The cells of a column, with what aligns those that are numbers."""
     numbers = [cell for cell in cells if isinstance(cell, Number)]
     most = max((len(cell.tail) - len(cell.suffix) for cell in numbers), default=0)
-    widest, blank = (
-        max((cell.suffix for cell in numbers), key=len, default=""),
-        ".".ljust(most, "0"),
-    )
+    widest = max((cell.suffix for cell in numbers), key=len, default="")
+    blank = ".".ljust(most, "0")
 
     def one(cell: str) -> Aligned:
         if not isinstance(cell, Number):

@@ -47,10 +47,8 @@ class Version1(Decoder):
             response = self.record("inverse-link-map", {"family": fit["family"]})
         if concept == "multinomial-logit":
             classes, size = schema.responses[0].levels, len(schema.shift)
-            response, fit["basis"] = (
-                self.record("softmax", {"classes": len(classes)}),
-                fit["columns"]["root"],
-            )
+            response = self.record("softmax", {"classes": len(classes)})
+            fit["basis"] = fit["columns"]["root"]
             fit["blocks"] = tuple(
                 ParameterBlock(each, k * size, (k + 1) * size) for k, each in enumerate(classes[1:])
             )

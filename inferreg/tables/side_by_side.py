@@ -110,10 +110,8 @@ def summary_col(
     check_choice("below", below, BELOW)
     if isinstance(results, Mapping):
         model_names = _names(model_names) or list(results)
-    columns, labels = (
-        columns_of(results, "summary_col", alpha, exponentiate, method),
-        Labels(rename),
-    )
+    columns = columns_of(results, "summary_col", alpha, exponentiate, method)
+    labels = Labels(rename)
     levels = sorted(_STARS if stars is True else filter(None, np.ravel(stars)), reverse=True)
 
     effects = effect_rows(columns, _names(fixed_effects or ()))

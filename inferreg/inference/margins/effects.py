@@ -130,10 +130,8 @@ class MarginalEffects(Estimates):
         return pd.concat([pd.DataFrame(self.labels, columns=columns), numbers], axis=1)
 
     def _table_columns(self, alpha: float) -> Iterator[Any]:
-        tidy, first = (
-            pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS),
-            int(self.outcomes > 1),
-        )
+        tidy = pd.DataFrame(self.numbers(alpha), columns=TIDY_COLUMNS)
+        first = int(self.outcomes > 1)
         tidy.insert(0, "term", _names([each[first:] for each in self.labels], self.levels[first:]))
         outcomes = self.index.unique(0) if first else None
         return columns_by_outcome(self.tabulate, tidy, self.heading, outcomes)

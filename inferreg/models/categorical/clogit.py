@@ -119,11 +119,9 @@ class ConditionalLogit(LikelihoodModel[ConditionalLogitResults]):
         return codes
 
     def _adopt(self, design: Design) -> None:
-        codes, block, name = (
-            self._strata(design),
-            design.rows.collect("clogit"),
-            design.schema.endog_name,
-        )
+        codes = self._strata(design)
+        block = design.rows.collect("clogit")
+        name = design.schema.endog_name
         if design.paired or ((block.y != 0) & (block.y != 1)).any():
             raise DataError(f"{name} must be 0 or 1, Boolean, or two labels. Recode it.")
         sizes, cases = np.bincount(codes), np.bincount(codes, block.y)

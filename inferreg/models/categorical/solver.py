@@ -250,10 +250,8 @@ def _start(
     odds, found = np.log(totals[1:] / totals[0]), None
     pilot = None if given is not None else pilot_rows(rows, sizes, len(odds))
     if pilot is not None:
-        rough, weights = (
-            weighted_columns(pilot),
-            pilot.reduce(partial(_class_sizes, len(totals)))[1],
-        )
+        rough = weighted_columns(pilot)
+        weights = pilot.reduce(partial(_class_sizes, len(totals)))[1]
         whole = ClassDeviance(rows, totals, rough.basis, rough.aliased)
         sample, flat = replace(whole, rows=pilot, totals=weights), np.outer(odds, rough.level)
         found = piloted(rough, sample, whole, flat.ravel(), totals.sum() / weights.sum())

@@ -28,11 +28,9 @@ class FirstStage(OLS):
         schema, wide = design.schema, given.coding
         terms = [term for term in wide.terms if term.start not in given.endogenous]
         kept = np.array([j for term in terms for j in range(term.start, term.stop)], dtype=np.intp)
-        name, formula, variables = (
-            str(wide.names[column]),
-            None,
-            (*schema.variables, *given.variables),
-        )
+        name = str(wide.names[column])
+        formula = None
+        variables = (*schema.variables, *given.variables)
         slots: list[int] | None = None
         if schema.formula is None:
             coding = Coding.of_matrix([wide.names[j] for j in kept])

@@ -117,17 +117,13 @@ class Joint:
         columns, response = self.table[:, : self.size], self.table[:, -1]
         errors = np.where(self.fit.aliased[: self.size], _DERIVED, _ROUNDING)
         if added is not None:
-            columns, errors = (
-                np.hstack([columns, added]),
-                np.append(errors, [_DERIVED] * len(added.T)),
-            )
+            columns = np.hstack([columns, added])
+            errors = np.append(errors, [_DERIVED] * len(added.T))
         lengths = np.linalg.norm(columns, axis=0)
         if basis is not None:
-            columns, response, errors[self.endogenous] = (
-                basis.T @ columns,
-                response @ basis,
-                _DERIVED / 10,
-            )
+            columns = basis.T @ columns
+            response = response @ basis
+            errors[self.endogenous] = _DERIVED / 10
         order = np.append(self.order, np.arange(self.size, len(errors)))
         return by_qr(np.column_stack([columns, response]), errors * lengths, order)
 

@@ -269,10 +269,8 @@ class IVResults(SumsOfSquares, InferentialResults):
         -------
         Findings of the kinds "weak instruments" and "invalid instruments".
         """
-        findings, unchecked = (
-            [],
-            ["Not checked: the residuals, whose checks need exogenous columns."],
-        )
+        findings = []
+        unchecked = ["Not checked: the residuals, whose checks need exogenous columns."]
         if self._below(WEAK):
             findings.append(
                 Finding(

@@ -167,11 +167,9 @@ def optimal_instruments(joint: Joint, design: Design, asked: Specification) -> A
     kept = joint.unaliased(two_stage(joint, design.rows).aliased)
     if len(kept) == joint.n_instruments:
         return None
-    meat, excluded, first = (
-        moment_covariance(joint, design, asked),
-        joint.excluded,
-        joint.n_exogenous,
-    )
+    meat = moment_covariance(joint, design, asked)
+    excluded = joint.excluded
+    first = joint.n_exogenous
     combined = np.zeros((len(joint.table), first + len(kept)))
     combined[:first, :first] = np.eye(first)
     targets = np.hstack([-meat[excluded, :first], joint.table[excluded, kept]])

@@ -59,10 +59,8 @@ def profile_limits(fit: MixedFit, alpha: float) -> Array:
     limits = np.full((len(listed), 2), np.nan)
     if not fit.identified:
         return limits
-    region, vanishing = (
-        _Region(Chart.about(*fit.surface), reference.chi2_critical(alpha, 1)),
-        set[int](),
-    )
+    region = _Region(Chart.about(*fit.surface), reference.chi2_critical(alpha, 1))
+    vanishing = set[int]()
     for each, ends in zip(listed, limits, strict=True):
 
         def value(at: Position, each: Component = each) -> float:

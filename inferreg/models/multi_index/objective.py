@@ -197,10 +197,8 @@ class MultiIndex:
                 upper[span, last] = products.sums(a, border).T
             for (a, b), information in found.pairs.items():
                 upper[spans[a], spans[b]] = products.gram(a, b, information)
-            score[last], upper[last, last] = (
-                np.dot(found.scores[len(spans) :], weights),
-                found.corner,
-            )
+            score[last] = np.dot(found.scores[len(spans) :], weights)
+            upper[last, last] = found.corner
             return -2 * np.dot(found.log_likelihood, weights), score, upper
 
 

@@ -200,10 +200,8 @@ def _limits(start: dict[str, float], bounds: Any) -> Array:
     for name, value in start.items():
         try:
             low, high = bounds.get(name, (None, None))
-            low, high = (
-                float(-np.inf if low is None else low),
-                float(np.inf if high is None else high),
-            )
+            low = float(-np.inf if low is None else low)
+            high = float(np.inf if high is None else high)
         except (TypeError, ValueError):
             raise InferregError(f"The bounds of {name!r} must be two numbers, {example}.") from None
         if not low < high:

@@ -157,10 +157,8 @@ class MixedGLM(MixedModel):
             check_whole("nodes", nodes, 1, _MOST_NODES)
         asked = OFFER.settle(Specification.of(cov_type, cov_kwds, use_t, cluster))
         block, family = self.design.proportions.collect("mixedglm"), self.family
-        data, response = (
-            Observations(block, factors_of(self.design)),
-            read_response(self.design, family),
-        )
+        data = Observations(block, factors_of(self.design))
+        response = read_response(self.design, family)
         if isinstance(family, NegativeBinomial) and family.alpha is None:
             pooled = fit_negative_binomial(response, family)
         else:

@@ -229,10 +229,8 @@ def fit_generalised(
 
     best, k = minimum.chart.origin, len(minimum.chart.directions)
     theta, family = theta + bread @ best.free, marginal.family_at(best.root)
-    effects, root = (
-        marginal.integral(best).effects,
-        best.root if unit is None else best.root[:-1, :-1],
-    )
+    effects = marginal.integral(best).effects
+    root = best.root if unit is None else best.root[:-1, :-1]
     system = _working(data, family, pooled.predictor(block, theta), effects, marginal.design)
     elimination = Elimination(system, root)
     half = np.linalg.cholesky(elimination.products[:-1, :-1])
