@@ -5,9 +5,10 @@ from inferreg.diagnostics.controls import specification_sensitivity
 from inferreg.diagnostics.form import curvature, reset
 from inferreg.diagnostics.influence import outlier_test
 from inferreg.diagnostics.omitted import omitted_variables, sign_reversal
-from inferreg.diagnostics.ranges import chow, extrapolation, range_stability
+from inferreg.diagnostics.ranges import chow, range_stability
 from inferreg.diagnostics.residuals import breusch_pagan, jarque_bera, white
 from inferreg.diagnostics.serial import breusch_godfrey, durbin_watson
+from inferreg.diagnostics.support import extrapolation
 
 __all__ = [
     "breusch_godfrey",

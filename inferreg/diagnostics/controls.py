@@ -11,14 +11,8 @@ import pandas as pd
 
 from inferreg.data.design import Design, MemoryDesign
 from inferreg.data.selection import select
-from inferreg.diagnostics.fitted import (
-    ESTIMATE_COLUMNS,
-    Fitted,
-    identified,
-    in_memory,
-    inferential,
-    refit,
-)
+from inferreg.diagnostics.fitted import Fitted, in_memory, inferential
+from inferreg.diagnostics.refits import ESTIMATE_COLUMNS, identified, refit
 from inferreg.errors import FitError, FormulaError, InferregError, count
 from inferreg.formula.parse import Term, absorbed_name, parse, quote
 from inferreg.inference.hypotheses.restrictions import position

@@ -10,8 +10,9 @@ import numpy as np
 from inferreg.diagnostics.checks import clusters, confounders, counts, design, errors, order, shape
 from inferreg.diagnostics.checks.table import Unused
 from inferreg.diagnostics.findings import SEVERITIES, Diagnosis, Finding
-from inferreg.diagnostics.fitted import Fitted, covariance_options, in_memory, refit, with_errors
+from inferreg.diagnostics.fitted import Fitted, in_memory, with_errors
 from inferreg.diagnostics.influence import Influence
+from inferreg.diagnostics.refits import covariance_options, refit
 from inferreg.diagnostics.working import Working
 from inferreg.errors import InferregError
 from inferreg.parallel import one_blas_thread
@@ -111,7 +112,7 @@ def _examine(exam: _Examination, working: Working) -> None:
         found = left
     exam.findings += found
     if grouping:
-        exam.findings.append(clusters.clustered(working, grouping))
+        exam.findings.append(clusters.dependent(working, grouping))
     if serial:
         exam.findings.append(order.autocorrelated(working, serial, exam.found(*_MISSHAPEN)))
     if influence is None:

@@ -93,7 +93,7 @@ def p_text(value: float) -> str:
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
 
 
-def joined(names: Sequence[object], limit: int = 6) -> str:
+def in_words(names: Sequence[object], limit: int = 6) -> str:
     """Names as a phrase: ``a, b and c``."""
     words = [str(name) for name in names[:limit]]
     if len(names) > limit:

@@ -10,16 +10,10 @@ import pandas as pd
 
 from inferreg.arguments import PerRow
 from inferreg.data.block import Block
-from inferreg.diagnostics.fitted import (
-    ESTIMATE_COLUMNS,
-    Fitted,
-    identified,
-    in_memory,
-    inferential,
-    refit,
-    with_intercepts,
-)
-from inferreg.diagnostics.ranges import by_group, read_groups
+from inferreg.diagnostics.columns import with_intercepts
+from inferreg.diagnostics.fitted import Fitted, in_memory, inferential
+from inferreg.diagnostics.ranges import group_fits, read_groups
+from inferreg.diagnostics.refits import ESTIMATE_COLUMNS, identified, refit
 from inferreg.diagnostics.residuals import least_squares_working
 from inferreg.diagnostics.working import span
 from inferreg.errors import DataError, FitError, count
@@ -190,7 +184,7 @@ def sign_reversal(result: Fitted, name: Hashable, by: PerRow) -> Reversal:
     """
     design = in_memory(inferential(result, "sign_reversal"), "sign_reversal")
     j, groups = position(name, result.names), read_groups(result, by, "by")
-    table, sizes = by_group(result, groups)
+    table, sizes = group_fits(result, groups)
     frame = pd.DataFrame(
         table[:, j], pd.Index(groups.levels, tupleize_cols=False), ESTIMATE_COLUMNS
     )

@@ -17,23 +17,16 @@ from inferreg.covariance.standard import WITH_T
 from inferreg.data.block import Block
 from inferreg.data.design import MemoryDesign
 from inferreg.data.rows import MemoryRows
-from inferreg.diagnostics.fitted import (
-    Fitted,
-    covariance_options,
-    extended,
-    in_memory,
-    inferential,
-    is_plain,
-    numeric_variables,
-    refit,
-)
+from inferreg.diagnostics.columns import extended, numeric_variables
+from inferreg.diagnostics.fitted import Fitted, in_memory, inferential, is_plain
+from inferreg.diagnostics.refits import covariance_options, refit
 from inferreg.errors import FitError
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
 
 Span = slice | Array
-Columns = Callable[[Span], Array]
+AddedColumns = Callable[[Span], Array]
 """Gives some new columns on some of the rows, as the rows of an array."""
 
 _SPANNED = 1e-9
@@ -163,7 +156,7 @@ class Working:
             raise FitError(f"The fit is exact, so {self.job} has no residuals to examine.")
 
     def test_added(
-        self, columns: Columns, title: str, null: str, covariance: dict[str, Any] | None = None
+        self, columns: AddedColumns, title: str, null: str, covariance: dict[str, Any] | None = None
     ) -> JointTest:
         """Test that some more columns add nothing, under the result's `covariance` options or others."""
         self.check_inexact()
@@ -186,13 +179,13 @@ class Working:
         test = larger.wald_in_basis(np.eye(fit.rank)[-added:], effects, null, options["use_t"])
         return replace(test, title=title)
 
-    def _with(self, columns: Columns) -> MemoryDesign:
+    def _with(self, columns: AddedColumns) -> MemoryDesign:
         return self.design.with_rows(append_columns(self.design.memory.numbered(), columns))
 
-    def _refitted(self, columns: Columns, options: dict[str, Any]) -> Any:
+    def _refitted(self, columns: AddedColumns, options: dict[str, Any]) -> Any:
         return refit(self.result, self._with(columns), options).coefficients
 
-    def _scored(self, columns: Columns, options: dict[str, Any]) -> Any:
+    def _scored(self, columns: AddedColumns, options: dict[str, Any]) -> Any:
         rows = append_columns(self.rows, columns)
         fit = least_squares(rows)
         if fit.df_resid <= 0:
@@ -204,7 +197,7 @@ class Working:
             rows.coding.names, fit, WITH_T.covariance(fit, design, Specification.of(**options))
         )
 
-    def as_seen(self, columns: Columns) -> Columns:
+    def as_seen(self, columns: AddedColumns) -> AddedColumns:
         """New columns as the solver would see them: less any absorbed effects, or whitened."""
         if self._seen is self.data:
             return columns
@@ -215,7 +208,7 @@ class Working:
             seen[np.vecdot(seen, seen) < 1e-18 * np.vecdot(whole, whole)] = 0
         return lambda rows: seen[:, rows]
 
-    def gains(self, columns: Columns, width: int) -> Gains:
+    def gains(self, columns: AddedColumns, width: int) -> Gains:
         """Add each run of `width` columns, `as_seen`, by itself, all in one pass over the rows."""
         return gains(self.rows, self._projection, columns, width)
 
@@ -228,7 +221,7 @@ class Working:
         return JointTest("", "", gain / df / scale, df, df_resid)
 
 
-def gains(rows: MemoryRows, root: Array, columns: Columns, width: int) -> Gains:
+def gains(rows: MemoryRows, root: Array, columns: AddedColumns, width: int) -> Gains:
     """`Working.gains` for any numbered rows, whose columns times `root` are orthonormal."""
     cross, squares, scores, own = rows.reduce(partial(_products, columns, width))
     explained = (cross @ root).reshape(len(squares), width, -1)
@@ -251,7 +244,7 @@ def span(block: Block) -> Span:
     return slice(start, stop) if stop - start == block.n else positions
 
 
-def append_columns(rows: MemoryRows, columns: Columns) -> MemoryRows:
+def append_columns(rows: MemoryRows, columns: AddedColumns) -> MemoryRows:
     """Numbered rows with more columns, which are made a block at a time."""
     return rows.mapped(partial(_extend, columns))
 
@@ -275,11 +268,11 @@ def _neighbours(root: Array, block: Block) -> float:
     return float(np.einsum("ij,ij", basis[1:], basis[:-1]))
 
 
-def _extend(columns: Columns, block: Block) -> Block:
+def _extend(columns: AddedColumns, block: Block) -> Block:
     return extended(block, columns(span(block)))
 
 
-def _products(columns: Columns, width: int, block: Block) -> tuple[Array, Array, Array, Array]:
+def _products(columns: AddedColumns, width: int, block: Block) -> tuple[Array, Array, Array, Array]:
     """Weighted products of new columns C: CᵀZ, CᵀC within each run, Cᵀr; and Zᵀr."""
     added = columns(span(block))
     weighted = block.weighted(added)

@@ -11,7 +11,7 @@ from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import canvas
 from inferreg.results.base import Results
-from inferreg.tables.terms import Column, Tabulated, columns_of
+from inferreg.tables.terms import ModelColumn, Tabulated, model_columns
 
 
 def coefficients(
@@ -49,7 +49,7 @@ def coefficients(
     >>> ir.plots.coefficients(res).get_xlabel()
     'Coefficient, with its 95% interval'
     """
-    columns = columns_of(results, "plots.coefficients", alpha, exponentiate, method)
+    columns = model_columns(results, "plots.coefficients", alpha, exponentiate, method)
     ratios = columns[0].ratios
     if any(each.ratios != ratios for each in columns):
         raise InferregError(
@@ -96,7 +96,7 @@ def coefficients(
     )
 
 
-def legend_labels(results: Any, columns: Sequence[Column]) -> list[str]:
+def legend_labels(results: Any, columns: Sequence[ModelColumn]) -> list[str]:
     """What a legend calls each column: by its key if the results are a dict, or else by number."""
     keys, labels = list(results) if isinstance(results, Mapping) else None, []
     for each in columns:

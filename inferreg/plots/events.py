@@ -11,7 +11,7 @@ from inferreg.errors import InferregError, listing
 from inferreg.formula.indicators import spelt, subject
 from inferreg.plots.estimates import legend_labels
 from inferreg.report import canvas
-from inferreg.tables.terms import Column, Tabulated, columns_of
+from inferreg.tables.terms import ModelColumn, Tabulated, model_columns
 
 
 def event_study(
@@ -41,7 +41,7 @@ def event_study(
     >>> ir.plots.event_study(ir.ols("y ~ i(period, ref=-1)", data).fit()).get_xlabel()
     'period'
     """
-    columns = columns_of(results, "plots.event_study", alpha)
+    columns = model_columns(results, "plots.event_study", alpha)
     names, paths = zip(*(_path(column, term) for column in columns), strict=True)
     periods = pd.Index(list(dict.fromkeys(period for path in paths for period in path.index)))
     numeric = periods.dtype.kind in "iuf"
@@ -81,7 +81,7 @@ def event_study(
     return canvas.titled(ax, names[0], effect, outside=True)
 
 
-def _path(column: Column, term: str | None) -> tuple[str, pd.DataFrame]:
+def _path(column: ModelColumn, term: str | None) -> tuple[str, pd.DataFrame]:
     """The period's name, and a row of estimates for each period, where a reference has zero."""
     found = _studies(column.schema)
     wanted = [key for key in found if term in (None, key, key.partition(":")[0])]

@@ -16,7 +16,7 @@ from inferreg.diagnostics.fitted import check_result, with_errors
 from inferreg.errors import FitError, InferregError, listing
 from inferreg.formula.values import as_labels
 from inferreg.inference.hypotheses.restrictions import position
-from inferreg.plots.predictors import Axis, new_rows, predictors, typical
+from inferreg.plots.predictors import PlotAxis, new_rows, predictors, typical_value
 from inferreg.records import Array
 from inferreg.report import canvas
 from inferreg.results.base import Results
@@ -100,9 +100,11 @@ def fit(
     own = [predictors(each) for _, each in named]
     columns = {name: column for each in (*own, *reversed(own)) for name, column in each.items()}
     x = _varied(columns, x, by, at, named[0][1].schema.formula is None)
-    axis = Axis.of(x, columns[x], [each for _, each in named])
+    axis = PlotAxis.of(x, columns[x], [each for _, each in named])
     groups = [_Group({})] if by is None else list(_groups(by, columns[by], at.pop(by, None)))
-    held = {name: typical(values) for name, values in columns.items() if name not in (x, by)} | at
+    held = {
+        name: typical_value(values) for name, values in columns.items() if name not in (x, by)
+    } | at
     curves = [
         curve
         for name, each in named
@@ -213,7 +215,7 @@ def _curves(result: Any, name: str, group: _Group, settings: dict[Any, Any]) -> 
         yield _Curve(result, name, label, group, values, None)
 
 
-def _style(curves: list[_Curve], groups: list[_Group], taken: int, axis: Axis) -> None:
+def _style(curves: list[_Curve], groups: list[_Group], taken: int, axis: PlotAxis) -> None:
     """If there are several groups of several curves, colour tells the groups and dashes the rest."""
     kinds = list(dict.fromkeys((curve.name, curve.outcome) for curve in curves))
     for i, curve in enumerate(curves):
@@ -227,7 +229,7 @@ def _style(curves: list[_Curve], groups: list[_Group], taken: int, axis: Axis) -
             curve.shift = canvas.dodge(i, len(curves), 0.5, 0.5)
 
 
-def _span(axis: Axis, observed: Array, rows: Array | None) -> slice:
+def _span(axis: PlotAxis, observed: Array, rows: Array | None) -> slice:
     """The part of the axis over which a group has data."""
     if rows is None or not len(rows) or not axis.numeric:
         return slice(None)
@@ -235,7 +237,7 @@ def _span(axis: Axis, observed: Array, rows: Array | None) -> slice:
     return slice(max(low - 1, 0), high + 1)
 
 
-def _line(ax: Any, axis: Axis, curve: _Curve, span: slice, joined: bool) -> Any:
+def _line(ax: Any, axis: PlotAxis, curve: _Curve, span: slice, joined: bool) -> Any:
     style = curve.style | {"drawstyle": axis.drawstyle}
     if not (axis.numeric or joined):
         style["linestyle"] = ""
@@ -243,7 +245,7 @@ def _line(ax: Any, axis: Axis, curve: _Curve, span: slice, joined: bool) -> Any:
 
 
 def _bands(
-    ax: Any, axis: Axis, curve: _Curve, span: slice, alpha: float, obs: bool, only: bool
+    ax: Any, axis: PlotAxis, curve: _Curve, span: slice, alpha: float, obs: bool, only: bool
 ) -> None:
     """A curve's confidence band. If it is the `only` one, that is named, and may have a second."""
     if curve.limits is None:
@@ -267,7 +269,7 @@ def _bands(
             ax.plot(across, upper, linewidth=1.1, **style)
 
 
-def _data(ax: Any, result: Any, axis: Axis, x: Array, curves: list[_Curve], held: bool) -> str:
+def _data(ax: Any, result: Any, axis: PlotAxis, x: Array, curves: list[_Curve], held: bool) -> str:
     """Draw the observations, with any of these curves that is theirs, and give the axis' label."""
     name, response = result.schema.endog_name, result.fit.response
     if response.several:

@@ -14,7 +14,7 @@ _GRID = 120
 _STEPS = 2_000
 
 
-class Axis(NamedTuple):
+class PlotAxis(NamedTuple):
     """The predictor that is varied: its `values`, and their places `across` the plot.
 
     It is `numeric` or has levels; a numeric one that the formula only bins is `stepped`.
@@ -27,7 +27,7 @@ class Axis(NamedTuple):
     stepped: bool = False
 
     @classmethod
-    def of(cls, name: Any, column: pd.Series, results: list[Any]) -> "Axis":
+    def of(cls, name: Any, column: pd.Series, results: list[Any]) -> "PlotAxis":
         if column.dtype.kind != "f":
             levels = as_labels(column).present(None).levels
             return cls(name, levels, np.arange(len(levels), dtype=float), False)
@@ -93,7 +93,7 @@ def _absorbed(schema: Any) -> set[Any]:
     return {name for each in schema.effects for name in each.columns}
 
 
-def typical(values: pd.Series) -> Any:
+def typical_value(values: pd.Series) -> Any:
     """The median or the commonest value: always one that was observed."""
     sample = values.iloc[:: len(values) // 20_000 | 1]
     if values.dtype.kind == "f":

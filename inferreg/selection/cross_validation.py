@@ -1,12 +1,12 @@
 """Models compared by their errors on held-out rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ import pandas as pd
 from inferreg.arguments import PerRow
 from inferreg.data.block import Block, as_proportions
 from inferreg.data.design import MemoryDesign
-from inferreg.data.folds import fold_of
 from inferreg.data.schema import effect_key
 from inferreg.errors import (
     DataError,
@@ -32,6 +31,7 @@ from inferreg.progress import progress
 from inferreg.records import Array
 from inferreg.report import Displayable, Report, Table, canvas
 from inferreg.results.base import Results
+from inferreg.selection.entries import Entry, agreed, assign_folds, on_shared_rows
 from inferreg.selection.losses import AUC, Loss, RowLoss, discordance, loss_of
 
 Unfitted = Model | tuple[Model, Mapping[str, Any]]
@@ -131,32 +131,6 @@ _INCOMPARABLE = (
 )
 
 
-class _Entry(NamedTuple):
-    """A model, the options of its `fit`, and the positions of the shared rows among its own."""
-
-    model: Any
-    options: Mapping[str, Any]
-    positions: Array
-
-    def column(self, read: Callable[[Block], Array | None]) -> Array:
-        """Something of each shared row; ones where `read` gives None."""
-        values = read(as_proportions(self.model.design.rows.collect("cross_validate")))
-        return np.ones(len(self.positions)) if values is None else values[self.positions]
-
-    def codes(self, groups: Any) -> Array:
-        """Each shared row's group, numbered from 0."""
-        rows, _ = self.model.design.grouped({"groups": groups})
-        every = rows.per_row(lambda block: block.extras["groups"])
-        return np.unique(every[self.positions], return_inverse=True)[1]
-
-    def fit(self, kept: Array, codes: Array | None) -> Results:
-        """The fit to some of the shared rows. Any folds of its own keep the groups whole too."""
-        model, options = self.model.on_rows(self.positions[kept]), self.options
-        if codes is not None:
-            options = model._keeping_whole(codes[kept][np.argsort(self.positions[kept])], options)
-        return model.fit(**options)
-
-
 @dataclass
 class _HeldOut:
     """A model's loss on each row while that was held out, and its prediction of each outcome."""
@@ -214,10 +188,10 @@ def cross_validate(
     'line'
     """
     chosen = None if loss is None else loss_of(loss)
-    entries, index, notes = _on_shared_rows(models)
+    entries, index, notes = on_shared_rows(models)
     first = next(iter(entries.values()))
-    fold = _assign_folds(first, folds, groups, seed)
-    counts, weights = (_agreed(entries, name) for name in ("counts", "weights"))
+    fold = assign_folds(first, folds, groups, seed)
+    counts, weights = (agreed(entries, name) for name in ("counts", "weights"))
     sampling = np.ones(len(fold)) if weights is None else first.column(attrgetter("sampling"))
     if counts is None:
         raise DataError("The models have different freq_weights. Give them the same.")
@@ -246,7 +220,7 @@ def cross_validate(
         dict(zip(("loss", "se"), _mean_and_error(by_fold, shares), strict=True)), names
     )
     alike = len({held[name].measure for name in ranked}) == 1
-    if alike and _agreed({name: entries[name] for name in ranked}, "y") is not None:
+    if alike and agreed({name: entries[name] for name in ranked}, "y") is not None:
         gaps = by_fold.sub(by_fold.iloc[:, table["loss"].argmin()], axis=0)
         table["difference"], table["difference_se"] = _mean_and_error(gaps, shares)
     else:
@@ -273,71 +247,8 @@ def _predictions(held: dict[Any, _HeldOut], index: pd.Index) -> pd.DataFrame:
     return frame
 
 
-def _on_shared_rows(models: Any) -> tuple[dict[Any, _Entry], pd.Index, list[str]]:
-    """The models on the rows that all of them keep, those rows' labels, and a note of any lost."""
-    pairs = {}
-    for name, given in (models if isinstance(models, Mapping) else {"model": models}).items():
-        pairs[name] = given if isinstance(given, tuple) and len(given) == 2 else (given, {})
-        if not (isinstance(pairs[name][0], Model) and isinstance(pairs[name][1], Mapping)):
-            raise InferregError(
-                f"cross_validate takes a dict of unfitted models, but got a {type(given).__name__}. "
-                "Write {'line': ols('y ~ x', df)}, or (model, {'q': 0.9}) for options of fit."
-            )
-    if not pairs:
-        raise InferregError("There are no models to compare. Pass {'line': ols('y ~ x', df)}.")
-    labels = [model.design.frame("cross_validate").index for model, _ in pairs.values()]
-    keys = _row_keys([model.design for model, _ in pairs.values()], labels)
-    shared = reduce(lambda rows, other: rows[rows.isin(other)], keys[1:], keys[0])
-    entries = {
-        name: _Entry(model, options, key.get_indexer(shared))
-        for (name, (model, options)), key in zip(pairs.items(), keys, strict=True)
-    }
-    if len(shared) < 2:
-        raise DataError("The models have no rows in common. Make them from the same table.")
-    for response in {entry.model.endog_names for entry in entries.values()}:
-        alike = {k: entry for k, entry in entries.items() if entry.model.endog_names == response}
-        if _agreed(alike, "y") is None:
-            raise DataError(
-                f"{listing(alike)} have different values of {response} on the same rows. Make the "
-                "models from the same table."
-            )
-    lost = max(map(len, keys)) - len(shared)
-    notes = [f"{count(lost, 'row')} that only some models can use left out for all."] * (lost > 0)
-    return entries, labels[0][keys[0].get_indexer(shared)], notes
-
-
-def _row_keys(designs: list[Any], labels: list[pd.Index]) -> list[pd.Index]:
-    """What identifies each design's rows: their positions in one table, or else their labels."""
-    if all(design.source.index.equals(designs[0].source.index) for design in designs):
-        return [pd.RangeIndex(d.source.n) if d.kept is None else pd.Index(d.kept) for d in designs]
-    if not all(d.schema.labelled and own.is_unique for d, own in zip(designs, labels, strict=True)):
-        raise DataError(
-            "The models' rows cannot be matched. Make them from the same table, or from frames "
-            "whose index has no duplicates."
-        )
-    return labels
-
-
-def _agreed(entries: dict[Any, _Entry], attribute: str) -> Array | None:
-    """An attribute of the shared rows' blocks, or None if the models differ in it."""
-    first, *others = (e.column(attrgetter(attribute)) for e in entries.values())
-    return first if all(np.array_equal(first, other) for other in others) else None
-
-
-def _assign_folds(entry: _Entry, folds: Any, groups: Any, seed: int | None) -> Array:
-    single = isinstance(folds, str) and folds == "loo"
-    if not single and (isinstance(folds, str) or np.ndim(folds)):
-        if groups is not None:
-            raise TypeError("folds= gives each row's fold, so groups= cannot be used as well.")
-        single, groups = True, folds
-    items = np.arange(len(entry.positions)) if groups is None else entry.codes(groups)
-    if single and not items.any():
-        raise DataError("All rows are in one fold or group. Cross-validation needs at least two.")
-    return items if single else fold_of(items, int(items.max()) + 1, folds, seed)
-
-
 def _held_out(
-    entries: dict[Any, _Entry], fold: Array, groups: Any, loss: Loss | None
+    entries: dict[Any, Entry], fold: Array, groups: Any, loss: Loss | None
 ) -> tuple[dict[Any, _HeldOut], Failures]:
     """By model: what it made of the held-out rows, and the fits that failed."""
     unknown = partial(np.full, len(fold), np.nan)
@@ -387,7 +298,7 @@ def _failure_notes(failures: Failures, ranked: list[Any]) -> list[str]:
     return notes
 
 
-def _hold_out(entry: _Entry, result: Results, held: Array, loss: Loss | None, to: _HeldOut) -> None:
+def _hold_out(entry: Entry, result: Results, held: Array, loss: Loss | None, to: _HeldOut) -> None:
     """Record the loss and prediction of each held-out row that can be predicted."""
     whole, outcomes = entry.model.design, result._outcomes
     to.measure = result.fit.loss_name if loss is None else loss.name

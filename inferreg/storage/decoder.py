@@ -13,7 +13,7 @@ from inferreg.formula.namespace import Module
 from inferreg.formula.variable import Trust, Variable
 from inferreg.records import RECORDS, Array
 from inferreg.storage import layout
-from inferreg.storage.validation import check_record, check_result, check_type
+from inferreg.storage.validation import check_loaded, check_record, check_type
 from inferreg.storage.values import KINDS
 
 
@@ -99,7 +99,7 @@ class Decoder:
         )
         own |= {"model": ModelData(Design(formula)), "model_name": name, "fit": fit}
         result = _built(kind, own | covariance, statistics)
-        check_result(result)
+        check_loaded(result)
         return result
 
     def _vetted(self, variable: Variable) -> Variable:

@@ -165,7 +165,7 @@ def _(grouping: Grouping) -> None:
     require(grouping.cells is None or _indexes(grouping.cells, math.prod(grouping.sizes)), "levels")
 
 
-def check_result(result: Any) -> None:
+def check_loaded(result: Any) -> None:
     """Refuse a result whose parts do not fit together, or that cannot give its statistics."""
     fit, schema = result.fit, result.schema
     _check_fit(fit, len(schema.shift))

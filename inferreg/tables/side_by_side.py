@@ -11,7 +11,14 @@ from inferreg.errors import InferregError, check_choice
 from inferreg.report import Report, Table, fixed, integer, joined, significant
 from inferreg.results.statistics import SHARED, Statistic
 from inferreg.tables.cells import BELOW, Style
-from inferreg.tables.terms import Column, Labels, Tabulated, columns_of, effect_rows, ordered_terms
+from inferreg.tables.terms import (
+    ModelColumn,
+    Renames,
+    Tabulated,
+    effect_rows,
+    model_columns,
+    ordered_terms,
+)
 
 _STARS = (0.1, 0.05, 0.01)
 
@@ -110,8 +117,8 @@ def summary_col(
     check_choice("below", below, BELOW)
     if isinstance(results, Mapping):
         model_names = _names(model_names) or list(results)
-    columns = columns_of(results, "summary_col", alpha, exponentiate, method)
-    labels = Labels(rename)
+    columns = model_columns(results, "summary_col", alpha, exponentiate, method)
+    labels = Renames(rename)
     levels = sorted(_STARS if stars is True else filter(None, np.ravel(stars)), reverse=True)
 
     effects = effect_rows(columns, _names(fixed_effects or ()))
@@ -157,7 +164,9 @@ def _names(given: Any) -> list[str]:
     return [given] if isinstance(given, str) else list(map(str, given))
 
 
-def _by_column(columns: list[Column], given: Any, option: str, noun: str = "value") -> list[Any]:
+def _by_column(
+    columns: list[ModelColumn], given: Any, option: str, noun: str = "value"
+) -> list[Any]:
     """A value for each column, from one for each column or each model, or a single one for all."""
     if not pd.api.types.is_list_like(given):
         return [given] * len(columns)
@@ -167,13 +176,13 @@ def _by_column(columns: list[Column], given: Any, option: str, noun: str = "valu
     return given if len(given) == len(columns) else [given[column.number] for column in columns]
 
 
-def _spans(columns: list[Column], headers: Any) -> list[list[str]]:
+def _spans(columns: list[ModelColumn], headers: Any) -> list[list[str]]:
     tiers = headers if any(map(pd.api.types.is_list_like, headers)) else [headers]
     given = (_by_column(columns, tier, "headers", "name") for tier in tiers if len(tier))
     return [["", *("" if each is None else str(each) for each in tier)] for tier in given]
 
 
-def _head(columns: list[Column], labels: Labels) -> list[list[str]]:
+def _head(columns: list[ModelColumn], labels: Renames) -> list[list[str]]:
     """The rows that say what each column is. The model is named unless all are the same OLS."""
     responses = [column.schema.endog_name for column in columns]
     models = [column.model_name for column in columns]
@@ -188,7 +197,7 @@ def _head(columns: list[Column], labels: Labels) -> list[list[str]]:
 
 
 def _body(
-    columns: list[Column], terms: list[str], labels: Labels, style: Style
+    columns: list[ModelColumn], terms: list[str], labels: Renames, style: Style
 ) -> Iterator[list[str]]:
     """Two rows for each label. Terms of different models that share a label share the rows."""
     rows: dict[str, list[Any]] = {}
@@ -208,7 +217,7 @@ def _body(
             yield ["", *lower]
 
 
-def _smooths(columns: list[Column], labels: Labels) -> Iterator[list[str]]:
+def _smooths(columns: list[ModelColumn], labels: Renames) -> Iterator[list[str]]:
     """A row for each smooth term, with its effective degrees of freedom."""
     for name in dict.fromkeys(name for column in columns for name in column.edf):
         cells = (fixed(each.edf[name], 2) if name in each.edf else "" for each in columns)
@@ -216,7 +225,7 @@ def _smooths(columns: list[Column], labels: Labels) -> Iterator[list[str]]:
 
 
 def _statistics(
-    columns: list[Column], wanted: Sequence[str] | None, include_r2: bool
+    columns: list[ModelColumn], wanted: Sequence[str] | None, include_r2: bool
 ) -> Iterator[list[str]]:
     """The rows that were asked for, or else each model's usual ones."""
     declared = [{each.name: each for each in column.statistics} for column in columns]
@@ -239,7 +248,7 @@ def _statistics(
             yield [statistic.short or name, *("" if x is None else show(x) for x in found)]
 
 
-def _information(columns: list[Column], info: Mapping[str, Any]) -> Iterator[list[str]]:
+def _information(columns: list[ModelColumn], info: Mapping[str, Any]) -> Iterator[list[str]]:
     """The user's rows. As in statsmodels, a dict under a kind of model is for that kind alone."""
     rows: dict[str, list[str]] = {}
     for j, column in enumerate(columns):
@@ -265,6 +274,6 @@ def _shown(value: Any, true: str = "True", false: str = "False") -> str:
     return integer(value) if float(value).is_integer() else significant(value)
 
 
-def _covariance(column: Column, labels: Labels) -> str:
+def _covariance(column: ModelColumn, labels: Renames) -> str:
     by = joined(*map(labels, column.clusters), by=", ")
     return joined(column.errors, " (", by, ")") if by else column.errors

@@ -28,7 +28,7 @@ Tabulated: TypeAlias = Tabulable | Iterable[Tabulable] | Mapping[Any, Tabulable]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Column(TableColumn):
+class ModelColumn(TableColumn):
     """A column, with the `number` of its result among those given."""
 
     number: int
@@ -45,13 +45,13 @@ class Column(TableColumn):
         return rows
 
 
-def columns_of(
+def model_columns(
     results: Any,
     job: str,
     alpha: float = 0.05,
     exponentiate: bool = False,
     method: str | None = None,
-) -> list[Column]:
+) -> list[ModelColumn]:
     """The columns that some results fill. A term has one name in them all."""
     results = list(results.values()) if isinstance(results, Mapping) else results
     single = isinstance(results, Tabulable) or not np.iterable(results)
@@ -67,7 +67,7 @@ def columns_of(
         results = [with_errors(each, "method=")._with_intervals(method) for each in results]
     spellings: dict[tuple[str, ...], str] = {}
     columns = [
-        _respelt(Column(**vars(column), number=number), spellings)
+        _respelt(ModelColumn(**vars(column), number=number), spellings)
         for number, result in enumerate(results)
         for column in result._table_columns(alpha)
     ]
@@ -81,7 +81,7 @@ def columns_of(
     return [_exponentiated(column, alpha) if column.ratio_name else column for column in columns]
 
 
-def _respelt(column: Column, spellings: dict[tuple[str, ...], str]) -> Column:
+def _respelt(column: ModelColumn, spellings: dict[tuple[str, ...], str]) -> ModelColumn:
     """The column with each interaction written as it first was: a:b, if that came before b:a."""
     coded = column.schema.coding.names if column.schema.formula else ()
     names = {name: spellings.setdefault(tuple(sorted(_parts(name))), name) for name in coded}
@@ -89,7 +89,7 @@ def _respelt(column: Column, spellings: dict[tuple[str, ...], str]) -> Column:
     return replace(column, estimates=column.estimates.assign(term=terms))
 
 
-def _exponentiated(column: Column, alpha: float) -> Column:
+def _exponentiated(column: ModelColumn, alpha: float) -> ModelColumn:
     estimates = column.estimates.copy()
     numbers = estimates.columns.intersection(TIDY_COLUMNS)
     estimates[numbers] = column.result.tidy(alpha, exponentiate=True).loc[estimates.index, numbers]
@@ -128,7 +128,7 @@ def _spans(schema: Schema) -> Iterator[tuple[set[str], list[str]]]:
 
 
 def ordered_terms(
-    columns: list[Column], first: list[str], hidden: list[str], only: bool
+    columns: list[ModelColumn], first: list[str], hidden: list[str], only: bool
 ) -> list[str]:
     """The terms to show: those asked for first, then the rest as they come.
 
@@ -166,7 +166,7 @@ def ordered_terms(
     return [term for term in dict.fromkeys([*expanded(first), *rest]) if term in shown]
 
 
-class Labels:
+class Renames:
     """The user's labels, found whatever a name's spacing and the order of its factors."""
 
     def __init__(self, given: Mapping[str, str] | None) -> None:
@@ -210,7 +210,7 @@ class Labels:
         return joined(name, f": {level.removeprefix('T.').removesuffix(']')}") if bracket else name
 
 
-def effect_rows(columns: list[Column], listed: list[str]) -> dict[str, list[bool]]:
+def effect_rows(columns: list[ModelColumn], listed: list[str]) -> dict[str, list[bool]]:
     """For each absorbed or listed factor, which models have it, absorbed or as dummies."""
     absorbed = [
         [absorbed_name((_effect(term),), slope) for term, slope in column.schema.absorbed_parts]

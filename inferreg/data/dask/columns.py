@@ -25,7 +25,7 @@ def check_frame(data: Any) -> None:
         )
 
 
-def select(data: Any, names: Iterable[Any], where: str = "the data") -> Any:
+def select_columns(data: Any, names: Iterable[Any], where: str = "the data") -> Any:
     """Some columns of a Dask frame. Dask then reads no others from its files."""
     names, known = list(dict.fromkeys(names)), set(data.columns)
     for name in names:
@@ -47,7 +47,7 @@ def with_columns(data: Any, specs: dict[str, Any]) -> tuple[Any, dict[str, Any]]
     columns = {}
     for what, spec in specs.items():
         if parts := crossed_names(spec, data.columns):
-            spec = select(data, parts).map_partitions(_crossed, spec, meta=(None, object))
+            spec = select_columns(data, parts).map_partitions(_crossed, spec, meta=(None, object))
         if isinstance(spec, str):
             if spec not in data.columns:
                 unknown_column(spec, data.columns)
@@ -90,4 +90,4 @@ def for_prediction(
     implied += [name for variable in schema.random_variables for name in variable.columns]
     used = [name for variable in variables for name in variable.columns]
     used += [*named.values(), *(name for name in implied if name in data.columns)]
-    return select(data, used or data.columns[:1], "the new data"), options | named
+    return select_columns(data, used or data.columns[:1], "the new data"), options | named

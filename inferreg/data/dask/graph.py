@@ -12,7 +12,7 @@ import pandas as pd
 from dask.callbacks import Callback
 from dask.dataframe.utils import make_meta
 
-from inferreg.data.dask.columns import select
+from inferreg.data.dask.columns import select_columns
 from inferreg.data.dask.order import is_unsteady, steadied
 from inferreg.errors import InferregError
 from inferreg.parallel import one_blas_thread
@@ -31,7 +31,7 @@ class Partitions:
     """
 
     def __init__(self, data: Any, names: list[Any]) -> None:
-        self.data, self.frame = data, select(data, names)
+        self.data, self.frame = data, select_columns(data, names)
         names = list(self.frame.columns)
         self._parts = (
             steadied(data, names) if is_unsteady(self.frame) else self.frame

@@ -9,7 +9,8 @@ import numpy as np
 from inferreg.covariance.groups import one_way
 from inferreg.diagnostics.checks.table import FEWEST_GROUPS, Unused
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
-from inferreg.diagnostics.fitted import error_ratios, slopes
+from inferreg.diagnostics.fitted import slopes
+from inferreg.diagnostics.refits import error_ratios
 from inferreg.diagnostics.working import Working
 from inferreg.errors import InferregError
 from inferreg.formula.parse import quote
@@ -24,7 +25,7 @@ _ALIKE, _WIDER = 0.1, 1.25
 _MOST_CONFIRMED, _MOST_FOLLOWED = 2, 6
 
 
-class Grouping(NamedTuple):
+class Dependence(NamedTuple):
     """A column's `size` groups, the correlation within them, and their factor in an error."""
 
     name: str
@@ -35,7 +36,7 @@ class Grouping(NamedTuple):
     pvalue: float
 
 
-def clustering(unused: Unused) -> Grouping | None:
+def clustering(unused: Unused) -> Dependence | None:
     """The grouping, unused or among the model's own effects, that the errors most depend on.
 
     Residuals may share a level within groups. Or, once effects have removed that, they may still
@@ -55,11 +56,11 @@ def clustering(unused: Unused) -> Grouping | None:
         passed = alike if correlation >= _ALIKE else 1, wider if factor >= _WIDER else 1
         if (least := min(passed)) < level:
             size = int(codes.max()) + 1
-            found.append(Grouping(name, codes, size, correlation, factor, least * LEVEL / level))
+            found.append(Dependence(name, codes, size, correlation, factor, least * LEVEL / level))
     return max(found, key=_weight, default=None)
 
 
-def _weight(each: Grouping) -> tuple[bool, float]:
+def _weight(each: Dependence) -> tuple[bool, float]:
     return each.size >= ENOUGH_GROUPS, max(each.factor, 1) + 3 * max(each.correlation, 0)
 
 
@@ -160,7 +161,7 @@ def _inflation(working: Working, scores: Array, codes: Array) -> tuple[float, fl
     return factor, chance
 
 
-def clustered(working: Working, grouping: Grouping) -> Finding:
+def dependent(working: Working, grouping: Dependence) -> Finding:
     """The finding for `clustering`."""
     name, codes, size, correlation, _, chance = grouping
     evidence = f"Within the {size:,} groups of {name}, the residuals " + (

@@ -9,10 +9,12 @@ import numpy as np
 from inferreg.core.least_squares import least_squares
 from inferreg.data.rows import MemoryRows
 from inferreg.diagnostics.checks.shape import bends, hinges
-from inferreg.diagnostics.checks.table import Column, Unused
+from inferreg.diagnostics.checks.table import Unused, UnusedColumn
+from inferreg.diagnostics.columns import dummies, extended
 from inferreg.diagnostics.controls import formula_designs
-from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text
-from inferreg.diagnostics.fitted import dummies, extended, identified, refit, slopes
+from inferreg.diagnostics.findings import LEVEL, Finding, in_words, p_text
+from inferreg.diagnostics.fitted import slopes
+from inferreg.diagnostics.refits import identified, refit
 from inferreg.diagnostics.working import Gains, gains, standardised
 from inferreg.errors import InferregError, count, silenced
 from inferreg.formula.parse import quote
@@ -32,7 +34,7 @@ _SECOND_MEASURE = 0.7
 class _Addition(NamedTuple):
     """What a column, as a `term`, does to the regression on the screened rows."""
 
-    column: Column
+    column: UnusedColumn
     term: str
     gain: float
     df: int
@@ -213,7 +215,7 @@ def _confirmed(unused: Unused, suspect: _Suspect, others: list[str]) -> Confound
         + f". {by} is related both to {name} and to the residuals ({p_text(suspect.pvalue)})."
     )
     if others:
-        evidence += f" It also depends on {joined(others, 5)}."
+        evidence += f" It also depends on {in_words(others, 5)}."
     finding = Finding(
         "sign reversal" if flipped else "confounding",
         "serious" if flipped or vanished else "moderate",

@@ -8,7 +8,7 @@ import numpy as np
 
 from inferreg.core.factorise import invert_upper
 from inferreg.diagnostics.collinear import Geometry, geometry, inflation, unit_triangle
-from inferreg.diagnostics.findings import Finding, joined, severity
+from inferreg.diagnostics.findings import Finding, in_words, severity
 from inferreg.diagnostics.working import Working, standardised
 from inferreg.records import Array
 from inferreg.report import significant
@@ -31,8 +31,8 @@ def collinear(result: Any) -> Iterator[Finding | str]:
         yield Finding(
             "collinearity",
             "serious",
-            f"Exact collinearity: the effects of {joined(tied)} are not identified",
-            f"{joined(result.aliased or tied)} adds nothing to the other terms, and has no "
+            f"Exact collinearity: the effects of {in_words(tied)} are not identified",
+            f"{in_words(result.aliased or tied)} adds nothing to the other terms, and has no "
             "coefficient.",
             "The remaining coefficients include the effect of what was left out, so they are not "
             "separate effects. Predictions are not affected.",
@@ -60,7 +60,7 @@ def collinear(result: Any) -> Iterator[Finding | str]:
         yield Finding(
             "collinearity",
             "minor" if weakest >= _PRECISE else severity(worst, _HIGH_VIF, _EXTREME_VIF),
-            f"Collinearity: the data can hardly separate {joined(involved)}",
+            f"Collinearity: the data can hardly separate {in_words(involved)}",
             evidence,
             f"Its interval is {worst**0.5:,.1f} times as wide as it would be otherwise, and small "
             "changes in the data can move these coefficients far. Their joint effect and the "

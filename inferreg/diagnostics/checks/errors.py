@@ -6,9 +6,11 @@ import numpy as np
 
 from inferreg.data.rows import spread
 from inferreg.diagnostics.checks.shape import Bend, bends
-from inferreg.diagnostics.findings import LEVEL, Finding, joined, p_text, severity
-from inferreg.diagnostics.fitted import error_ratios, factors, slopes
+from inferreg.diagnostics.columns import factors
+from inferreg.diagnostics.findings import LEVEL, Finding, in_words, p_text, severity
+from inferreg.diagnostics.fitted import slopes
 from inferreg.diagnostics.influence import Influence
+from inferreg.diagnostics.refits import error_ratios
 from inferreg.diagnostics.residuals import normality
 from inferreg.diagnostics.working import Working
 from inferreg.errors import count
@@ -183,7 +185,7 @@ def _pinned(working: Working) -> Finding | None:
 
 
 def _rows_text(working: Working, rows: Array) -> str:
-    return f"row{'s' * (len(rows) > 1)} {joined(working.design.index[rows].tolist(), 5)}"
+    return f"row{'s' * (len(rows) > 1)} {in_words(working.design.index[rows].tolist(), 5)}"
 
 
 def _influence(working: Working, influence: Influence, rows: Array) -> Finding:

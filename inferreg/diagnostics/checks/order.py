@@ -11,7 +11,7 @@ import pandas as pd
 from inferreg.data.source import Source
 from inferreg.diagnostics.checks.table import TIME_NAME
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
-from inferreg.diagnostics.fitted import error_ratios
+from inferreg.diagnostics.refits import error_ratios
 from inferreg.diagnostics.working import Working
 from inferreg.formula.values import kind_of
 from inferreg.inference import reference

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.diagnostics.collinear import geometry
+from inferreg.diagnostics.columns import factors
 from inferreg.diagnostics.findings import LEVEL, Finding, p_text, severity
-from inferreg.diagnostics.fitted import factors, is_plain
+from inferreg.diagnostics.fitted import is_plain
 from inferreg.diagnostics.ranges import equal_cuts
-from inferreg.diagnostics.working import Columns, Span, Working
+from inferreg.diagnostics.working import AddedColumns, Span, Working
 from inferreg.errors import FitError
 from inferreg.formula.values import Labels
 from inferreg.records import Array
@@ -114,7 +115,7 @@ def misshapen(
     fitted = bends({"": working.predictor}) if len(result.names) > 2 else []
     curves = [(each,) for each in variables + fitted]
     pairs = _pairs(working, variables)
-    screens: list[tuple[Sequence[_Pair], Columns, int, int]] = [
+    screens: list[tuple[Sequence[_Pair], AddedColumns, int, int]] = [
         (curves, partial(hinges, variables + fitted), 2, len(curves))
     ]
     for width, group in groupby(sorted(pairs, key=_width), _width):

@@ -28,7 +28,7 @@ _COMPARED_ROWS = 500
 FEWEST_GROUPS = 10
 
 
-class Column(NamedTuple):
+class UnusedColumn(NamedTuple):
     """A column on the screened rows: its `numbers`, its `codes` as groups, or both.
 
     A missing number is replaced by the mean, and missing labels are a group of their own.
@@ -51,11 +51,11 @@ class Unused:
         self.rows = np.arange(working.n) if self.whole else np.ravel(starts[:, None] + range(_RUN))
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[UnusedColumn]:
         """Those that vary, and are mostly known."""
         return list(self._read())
 
-    def _read(self) -> Iterator[Column]:
+    def _read(self) -> Iterator[UnusedColumn]:
         design = self.working.design
         if design.schema.formula is None:
             return
@@ -72,7 +72,7 @@ class Unused:
                 if column := _column(name, table.column(name)):
                     yield _settled(column, residuals)
 
-    def restates(self, column: Column) -> bool:
+    def restates(self, column: UnusedColumn) -> bool:
         """Whether a column is a predictor on another scale, or the response scaled or cut."""
         few = spread(min(_COMPARED_ROWS, len(self.rows)), len(self.rows))
         working, rows = self.working, self.rows[few]
@@ -91,7 +91,7 @@ class Unused:
         )
 
 
-def _column(name: str, values: pd.Series) -> Column | None:
+def _column(name: str, values: pd.Series) -> UnusedColumn | None:
     numbers = None
     if kind_of(values) in ("number", "bool"):
         numbers = as_floats(values)
@@ -103,14 +103,14 @@ def _column(name: str, values: pd.Series) -> Column | None:
         if labels and (np.diff(numbers) > 0).all() and not TIME_NAME.fullmatch(name):
             return None  # It only numbers the rows.
         if not labels:
-            return Column(name, numbers, None)
+            return UnusedColumn(name, numbers, None)
     codes, levels = pd.factorize(values, sort=numbers is not None)
     if len(levels) < 2 or np.mean(codes < 0) > _MOST_MISSING:
         return None
-    return Column(name, numbers, np.where(codes < 0, len(levels), codes))
+    return UnusedColumn(name, numbers, np.where(codes < 0, len(levels), codes))
 
 
-def _settled(column: Column, residuals: Array) -> Column:
+def _settled(column: UnusedColumn, residuals: Array) -> UnusedColumn:
     """Whole numbers as a quantity or as labels, if the residuals can tell which they are.
 
     The mean residual changes smoothly with a quantity, and jumps from one label to the next.
@@ -120,7 +120,7 @@ def _settled(column: Column, residuals: Array) -> Column:
         return column
     sizes = np.bincount(codes)
     if 3 * sizes.max() > len(codes) or (df := len(codes) - len(sizes)) < FEWEST_GROUPS:
-        return Column(name, numbers, None)
+        return UnusedColumn(name, numbers, None)
     means = np.bincount(codes, residuals) / sizes
     noise = np.sum((residuals - means[codes]) ** 2) / df
     between = sizes @ (means - residuals.mean()) ** 2 / (len(sizes) - 1)
@@ -129,9 +129,9 @@ def _settled(column: Column, residuals: Array) -> Column:
         return column
     jumps = np.mean(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
     if jumps - noise < (between - noise) / 4:
-        return Column(name, numbers, None)
+        return UnusedColumn(name, numbers, None)
     labels = between - noise > 4 * error and df >= len(sizes)
-    return Column(name, None, codes) if labels else column
+    return UnusedColumn(name, None, codes) if labels else column
 
 
 def _follows(values: Array, leader: Array) -> bool:

@@ -18,9 +18,9 @@ from inferreg.inference.frames import ReportFrame
 from inferreg.inference.hypotheses.multiplicity import METHODS, Family, adjustment
 from inferreg.inference.margins.balanced import Balance
 from inferreg.inference.margins.census import census, pooled
-from inferreg.inference.margins.contrasts import compare, pairs
+from inferreg.inference.margins.contrasts import compare, level_pairs
+from inferreg.inference.margins.inputs import is_factor_of
 from inferreg.inference.margins.linearised import Linearised, Measure, Subject
-from inferreg.inference.margins.scenario import is_factor_of
 from inferreg.records import Array
 
 _NAMES = METHODS | {"tukey": "Tukey", "mvt": "multivariate t"}
@@ -71,7 +71,7 @@ def pairwise(
     matrix[:, fit.predictors[0].positions(columns)] = rows[:, fit.predictors[0].used(columns)]
     gradient = fit.coordinates.contrasts(matrix)
     measure = Measure(coefficients.combine(matrix)[0], gradient, gradient[:, :0], gradient)
-    earlier, later, weights = pairs("pairwise", len(levels))
+    earlier, later, weights = level_pairs("pairwise", len(levels))
     levels = levels if labels is None else tuple(labels)
     names = [f"{levels[j]}-{levels[i]}" for i, j in zip(earlier, later, strict=True)]
     means = Linearised.of(coefficients, measure)

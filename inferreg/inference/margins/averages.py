@@ -16,15 +16,16 @@ from inferreg.errors import FitError, warn
 from inferreg.inference.coefficients import Coefficients
 from inferreg.inference.margins.census import row_weights
 from inferreg.inference.margins.groups import Key, by_group
+from inferreg.inference.margins.inputs import Setting
 from inferreg.inference.margins.linearised import Linearised, Measure, Subject, refusal
-from inferreg.inference.margins.scenario import Scenario, Setting
+from inferreg.inference.margins.scenario import Scenario
 from inferreg.inference.margins.surface import by_parameter, own_gradient
 from inferreg.inference.prediction import Prediction
 from inferreg.progress import progress
 from inferreg.records import Array
 
 
-def standardised(
+def means_over_rows(
     subject: Subject, by: Sequence[Any], held: Setting, cells: Sequence[Setting]
 ) -> tuple[dict[Key, int], Measure]:
     """The groups' sizes; and by outcome, group and cell, the mean with each row set to the cell."""

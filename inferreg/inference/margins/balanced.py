@@ -19,8 +19,9 @@ from inferreg.data.source import Source
 from inferreg.errors import FormulaError, listing
 from inferreg.formula.coding import Piece
 from inferreg.inference.margins.census import Population
+from inferreg.inference.margins.inputs import Axis, Input
 from inferreg.inference.margins.linearised import Measure, cancelled
-from inferreg.inference.margins.scenario import Axis, Input, Part, Scenario
+from inferreg.inference.margins.scenario import Part, Scenario
 from inferreg.inference.margins.surface import by_parameter
 from inferreg.limits import require_memory
 from inferreg.records import Array

@@ -14,8 +14,9 @@ from inferreg.data.schema import Schema
 from inferreg.data.source import Source
 from inferreg.errors import count, listing
 from inferreg.inference.margins.groups import Key, by_group, merged_levels
+from inferreg.inference.margins.inputs import Input
 from inferreg.inference.margins.linearised import Subject
-from inferreg.inference.margins.scenario import Input, Scenario
+from inferreg.inference.margins.scenario import Scenario
 from inferreg.records import Array
 
 

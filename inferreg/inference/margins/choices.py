@@ -14,7 +14,7 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, FormulaError, listing, nearest
 from inferreg.formula.values import places
 from inferreg.inference.margins.census import Population
-from inferreg.inference.margins.scenario import Axis, Input, is_local
+from inferreg.inference.margins.inputs import Axis, Input, is_local
 
 
 def as_list(given: Any) -> list[Any]:

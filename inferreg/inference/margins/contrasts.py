@@ -78,7 +78,7 @@ def _adjustment(method: str, size: int) -> tuple[str, ...]:
     return (ADJUSTMENTS[method].format(count(size, "contrast")),) * (method != "none" and size > 1)
 
 
-def pairs(kind: str, size: int, reference: int = 0) -> tuple[Array, Array, Any]:
+def level_pairs(kind: str, size: int, reference: int = 0) -> tuple[Array, Array, Any]:
     """The earlier and the later mean of each pair, and the weights that take one from the other."""
     if kind == "pairwise":
         require_memory(40 * size**2, "Every pair of levels", "Compare with a reference level.")
@@ -110,7 +110,7 @@ def contrasts(means: "Means", kind: Kind, measure: str, adjust: str | None) -> C
         raise InferregError("There is only one mean to compare. Give a variable several values.")
     if isinstance(kind, str):
         check_choice("kind", kind, _DEFAULTS)
-        earlier, later, weights = pairs(kind, size, means.reference)
+        earlier, later, weights = level_pairs(kind, size, means.reference)
         levels = [", ".join(map(shown, row)) for row in cells[:size].astype(object).to_numpy()]
         levels = [f"({each})" if means.compared > 1 else each for each in levels]
         sign = "-" if measure == "difference" else "/"

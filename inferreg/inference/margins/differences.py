@@ -7,7 +7,7 @@ import numpy as np
 
 from inferreg.records import Array
 
-Transform = Callable[[Array, Array], Array]
+RowFunction = Callable[[Array, Array], Array]
 """Given the positions of some rows and an x for each, a vector or a matrix with a column each."""
 
 _REFINEMENTS = 20
@@ -15,7 +15,7 @@ _SIDES = ((1, 0), (-1, 0), (1, 0.5), (-1, -0.5))
 """The ends of a difference, in steps from x: from x itself, and failing that from beside it."""
 
 
-def derivative(transform: Transform, x: Array) -> Array:
+def derivative(transform: RowFunction, x: Array) -> Array:
     """The slope at each x, or NaN where it is infinite or undefined.
 
     At a jump, or at the edge of the domain, it is the slope on the side that x belongs to.
@@ -31,7 +31,7 @@ def derivative(transform: Transform, x: Array) -> Array:
     return slope
 
 
-def _central(transform: Transform, x: Array, step: float) -> Array:
+def _central(transform: RowFunction, x: Array, step: float) -> Array:
     """Central differences with one Richardson step, narrowed on the rows where two disagree."""
     rows, strikes = np.arange(len(x)), np.zeros(len(x))
     slope: Array = np.zeros(0)
@@ -52,7 +52,7 @@ def _central(transform: Transform, x: Array, step: float) -> Array:
 
 def _fill_from_sides(
     slope: Array,
-    transform: Transform,
+    transform: RowFunction,
     x: Array,
     rows: Array,
     step: float,
@@ -88,7 +88,7 @@ def _limit(quotient: Callable[[float], tuple[Array, Array]], step: float) -> tup
 
 
 def _quotient(
-    transform: Transform, rows: Array, x: Array, ends: tuple[float, float], step: float
+    transform: RowFunction, rows: Array, x: Array, ends: tuple[float, float], step: float
 ) -> tuple[Array, Array]:
     """The slope between two points, some steps from x, and a bound on its rounding error."""
     first, second = (x + end * step for end in ends)

@@ -25,9 +25,10 @@ from inferreg.inference.margins.choices import (
     named,
 )
 from inferreg.inference.margins.groups import Key, by_group
+from inferreg.inference.margins.inputs import Axis, Input, Setting
 from inferreg.inference.margins.labelled import Tabulator, columns_by_outcome, equations
 from inferreg.inference.margins.linearised import Measure, Subject, cancelled, refusal, unknown_note
-from inferreg.inference.margins.scenario import Axis, Input, Part, Scenario, Setting
+from inferreg.inference.margins.scenario import Part, Scenario
 from inferreg.inference.margins.surface import Probe, Surface, basis_and_predictor
 from inferreg.progress import progress
 from inferreg.records import Array

@@ -12,14 +12,14 @@ import pandas as pd
 from inferreg.core.response_map import IDENTITY
 from inferreg.errors import FormulaError, check_choice, listing, warn
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.margins.averages import standardised
+from inferreg.inference.margins.averages import means_over_rows
 from inferreg.inference.margins.balanced import Balance
 from inferreg.inference.margins.census import Population, census, pooled
 from inferreg.inference.margins.choices import as_list, axis, check_axes, column_names, named
 from inferreg.inference.margins.contrasts import Contrasts, Kind, contrasts
+from inferreg.inference.margins.inputs import Axis, Input
 from inferreg.inference.margins.labelled import LabelledEstimates, Tabulator, equations
 from inferreg.inference.margins.linearised import Linearised, Subject, refusal, unknown_note
-from inferreg.inference.margins.scenario import Axis, Input
 from inferreg.limits import require_memory
 
 _LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
@@ -119,7 +119,7 @@ def means(
     if over == "data":
         items = [item for item, _ in axes]
         settings = [list(zip(items, cell, strict=True)) for cell in cells]
-        sizes, measure = standardised(subject, by, held, settings)
+        sizes, measure = means_over_rows(subject, by, held, settings)
         averaged = population.described(by, population.size - sum(sizes.values()))
         keys, link, notes = list(sizes), IDENTITY, [f"Predictions are averaged over {averaged}."]
     else:

@@ -83,12 +83,12 @@ def _inverted(eta: Array, y: Array) -> tuple[Array, Array, Array]:
     cases = y.sum(axis=1)
     log_case, log_control, control, case = Logit().tails(_levelled(eta, cases))
     angles, weights = _frequencies(y.shape[1], cases, np.einsum("ij,ij->i", case, control))
-    turned = case[:, None] * np.exp(1j * angles)[:, None]
-    factors = turned + control[:, None]
+    rotated = case[:, None] * np.exp(1j * angles)[:, None]
+    factors = rotated + control[:, None]
     terms = factors.prod(axis=2) * weights * np.exp(-1j * np.outer(cases, angles))
     total = terms.real.sum(axis=1)
     log = np.where(y > 0, log_case, log_control).sum(axis=1) - np.log(total)
-    return log, terms / total[:, None], np.divide(turned, factors, out=turned)
+    return log, terms / total[:, None], np.divide(rotated, factors, out=rotated)
 
 
 def chances(eta: Array, y: Array) -> Array:

@@ -64,8 +64,11 @@ class Cumulative(Classes, Density):
         share = np.where(inner, -np.expm1(gap), 1)
         hazard, far_hazard = hazard / share, far_hazard * np.exp(gap) * inner / share
         up, low = np.where(above, far_hazard, hazard), np.where(above, hazard, far_hazard)
-        bends = up * (up - self.link.curvature(upper)), low * (low + self.link.curvature(lower))
-        return _Interval(log + np.log(share), up, low, *bends, -up * low)
+        curvatures = (
+            up * (up - self.link.curvature(upper)),
+            low * (low + self.link.curvature(lower)),
+        )
+        return _Interval(log + np.log(share), up, low, *curvatures, -up * low)
 
     def _every_class(self, eta: Array) -> _Interval:
         ends = eta[:, 1:] - eta[:, :1]
@@ -90,8 +93,8 @@ class Cumulative(Classes, Density):
         return self._of_heights(self.link.inverse_deriv(eta[:, 1:] - eta[:, :1]))
 
     def hessian(self, eta: Array, change: Array) -> Array:
-        bends = self.link.inverse_deriv2(eta[:, 1:] - eta[:, :1])
-        return self._of_heights(bends * (change[:, 1:] - change[:, :1]))
+        curvatures = self.link.inverse_deriv2(eta[:, 1:] - eta[:, :1])
+        return self._of_heights(curvatures * (change[:, 1:] - change[:, :1]))
 
     def on_link(self, eta: Array) -> tuple[Array, Array]:
         """Each class's log odds against all the others."""

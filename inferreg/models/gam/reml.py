@@ -12,7 +12,7 @@ from inferreg.records import Array
 _LONGEST_STEP = 3.0
 
 
-class Criterion(NamedTuple):
+class RemlCriterion(NamedTuple):
     """The criterion at some ρ = log λ, with its derivatives and the change in the coefficients."""
 
     value: float
@@ -26,7 +26,7 @@ class Criterion(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratic:
+class QuadraticDeviance:
     """The deviance D − 2sᵀδ + δᵀGδ, as the penalised coefficients move from w to w + δ.
 
     The others are at their best for each δ. The penalty is Σλⱼ|wⱼ|², over the smooths j.
@@ -56,7 +56,7 @@ class Quadratic:
         """The part of the criterion that `at` leaves out, since it would swamp the rest."""
         return self.deviance if self.df is None else self.df * math.log(self.deviance)
 
-    def at(self, rho: Array) -> Criterion | None:
+    def at(self, rho: Array) -> RemlCriterion | None:
         """Minus twice the log restricted likelihood; None where G + Λ is not positive definite.
 
         That is P + log|G + Λ| − log|Λ| for the least penalised deviance P, or with df·log P in
@@ -84,7 +84,7 @@ class Quadratic:
         shares = inverse * weights
         traces, drifts = shares.diagonal() @ members, -self.drift @ slopes
         crossed = (members * (self.drift @ shares)[:, None]).T @ slopes
-        return Criterion(
+        return RemlCriterion(
             value + self.drift @ change - np.log(root.diagonal() ** 2 * weights).sum(),
             first + traces - members.sum(axis=0) + drifts,
             second
@@ -95,8 +95,8 @@ class Quadratic:
         )
 
     def descend(
-        self, rho: Array, here: Criterion, lower: Array, upper: Array
-    ) -> tuple[Array, Criterion]:
+        self, rho: Array, here: RemlCriterion, lower: Array, upper: Array
+    ) -> tuple[Array, RemlCriterion]:
         """The minimum within the bounds that Newton's method reaches from ρ."""
         for _ in range(200):
             step = _newton_step(here, here.movable(rho, lower, upper))
@@ -116,7 +116,7 @@ class Quadratic:
         return rho, here
 
 
-def _newton_step(here: Criterion, free: Array) -> Array:
+def _newton_step(here: RemlCriterion, free: Array) -> Array:
     """A step of the `free` parameters that goes downhill even where the criterion is concave."""
     values, vectors = np.linalg.eigh(here.hessian[np.ix_(free, free)])
     lengths = -(here.gradient[free] @ vectors) / np.maximum(np.abs(values), 1e-10)

@@ -15,7 +15,7 @@ from inferreg.errors import FitError, NotApplicable
 from inferreg.families.glm import Family, Gaussian
 from inferreg.families.response import Response
 from inferreg.limits import require_memory
-from inferreg.models.gam.reml import Criterion, Quadratic
+from inferreg.models.gam.reml import QuadraticDeviance, RemlCriterion
 from inferreg.models.glm.objective import Deviance, predictor, weighted_terms
 from inferreg.models.glm.solver import GLMFit, conclude
 from inferreg.models.glm.start import find_start
@@ -143,11 +143,11 @@ class _Expansion(NamedTuple):
 
     rho: Array
     solution: Solution
-    quadratic: Quadratic
+    quadratic: QuadraticDeviance
     theta: Array
     follow: Array
     level: float
-    here: Criterion
+    here: RemlCriterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +223,7 @@ class _Problem:
         cross, effects = solved[:, :-1], solved[:, -1]
         moves = np.linalg.solve(lower.T, solved)
         deviance = max(point.value - weights @ coefficients**2 - effects @ effects, 0.0)
-        quadratic = Quadratic(
+        quadratic = QuadraticDeviance(
             deviance + 1e-12 * self.deviance.unit(point),
             point.score[free:] + weights * coefficients - effects @ cross,
             point.information[free:, free:] - np.diag(weights) - cross.T @ cross,

@@ -17,7 +17,7 @@ from inferreg.data.products import dense_coding, from_stacked
 from inferreg.data.rows import MemoryRows
 from inferreg.data.source import Source
 from inferreg.errors import warn
-from inferreg.models.gee.solver import GEEFit, standardised
+from inferreg.models.gee.solver import GEEFit, working_terms
 from inferreg.records import Array, frozen
 
 _FEW_GROUPS = 30
@@ -36,7 +36,7 @@ def _whitened(fit: Fit, design: Design) -> tuple[Fit, Design, dict[str, Array]]:
     rows = design.rows  # A loaded result is refused here.
     assert isinstance(fit, GEEFit) and isinstance(design, MemoryDesign) and fit.grouped
     block, correlation = fit.grouped.block(design), fit.grouped.correlation
-    scales, residuals = standardised(fit.response.family, block, fit.predictor(block))
+    scales, residuals = working_terms(fit.response.family, block, fit.predictor(block))
     columns = np.vstack([block.matrix().T * scales, residuals * (not fit.exact)])
     correlation.whiten(columns, fit.correlation)
     block = from_stacked(columns, dense_coding(rows.coding), block.with_(precision=None, extras={}))

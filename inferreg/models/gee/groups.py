@@ -31,7 +31,7 @@ class Grouped(NamedTuple):
         return design.proportions.collect("gee").take(self.order)
 
 
-def arrange(design: Design, groups: Any, time: Any, structure: str) -> Grouped:
+def sort_groups(design: Design, groups: Any, time: Any, structure: str) -> Grouped:
     """Sort the rows that have any weight."""
     name = _name(groups, "groups")
     rows = design.grouped({name: groups})[0]

@@ -16,7 +16,7 @@ from inferreg.families.glm import Family, as_family
 from inferreg.families.response import read_response
 from inferreg.models.base import Model
 from inferreg.models.gee.covariance import OFFER
-from inferreg.models.gee.groups import STRUCTURES, arrange
+from inferreg.models.gee.groups import STRUCTURES, sort_groups
 from inferreg.models.gee.results import GEEResults
 from inferreg.models.gee.solver import fit_gee
 from inferreg.models.glm.options import check_method
@@ -174,7 +174,7 @@ class GEE(Model):
         asked = Specification.of(cov_type, use_t=use_t)
         OFFER.settle(asked)
         response = read_response(self.design, self.family)
-        grouped = arrange(self.design, self._groups, self._time, self.cov_struct)
+        grouped = sort_groups(self.design, self._groups, self._time, self.cov_struct)
         start = fit_glm(response, with_alpha(self.family, response))
         fit = fit_gee(self.design, grouped, start, self.cov_struct, maxiter)
         self._warn_of_aliasing(fit)

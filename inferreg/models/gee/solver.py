@@ -64,7 +64,7 @@ class GEEFit(Fit):
         return notes
 
 
-def standardised(family: Family, block: Block, eta: Array) -> tuple[Array, Array]:
+def working_terms(family: Family, block: Block, eta: Array) -> tuple[Array, Array]:
     """What multiplies a row of the design, and its residual, to give both a variance of φ."""
     terms = family.terms(block.y, eta)
     scales, precision = np.sqrt(np.maximum(terms.information, 1e-300)), np.sqrt(block.row_precision)
@@ -113,9 +113,9 @@ def _solve(
     move, last, pace = np.zeros(start.rank), np.zeros(start.rank), 1.0
     # Steps are measured on the scale of the start: a runaway's own would make any step look small.
     spread = (start.pearson / start.nobs) ** 0.5
-    rounding = 2e-16 * np.linalg.norm(standardised(family, block, eta)[0] * eta) / spread
+    rounding = 2e-16 * np.linalg.norm(working_terms(family, block, eta)[0] * eta) / spread
     for _ in range(maxiter):
-        scales, residuals = standardised(family, block, eta)
+        scales, residuals = working_terms(family, block, eta)
         dispersion = float(correlation.counts @ residuals**2 / start.nobs)
         if not 0 < dispersion < np.inf:
             break

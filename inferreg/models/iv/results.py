@@ -17,7 +17,7 @@ from inferreg.covariance.standard import WITH_T
 from inferreg.data.design import Design
 from inferreg.data.instruments import Instrumentation
 from inferreg.data.schema import label
-from inferreg.diagnostics.findings import LEVEL, Diagnosis, Finding, joined, p_text
+from inferreg.diagnostics.findings import LEVEL, Diagnosis, Finding, in_words, p_text
 from inferreg.errors import FitError, InferregError, check_choice, listing, warn
 from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.models.iv import validity
@@ -259,7 +259,7 @@ class IVResults(SumsOfSquares, InferentialResults):
         -------
         The Wu–Hausman F test of the first stages' residuals, added to the least-squares fit.
         """
-        null = f"{joined(self.endogenous)} can be taken as exogenous"
+        null = f"{in_words(self.endogenous)} can be taken as exogenous"
         return self._test("Wu–Hausman Test", null, self._endogeneity)
 
     def diagnose(self) -> Diagnosis:
@@ -343,7 +343,9 @@ class IVResults(SumsOfSquares, InferentialResults):
         return [*tables, Table(rows, header)]
 
     def _notes(self) -> list[str]:
-        notes = [f"Endogenous: {joined(self.endogenous)}. Instruments: {joined(self.instruments)}."]
+        notes = [
+            f"Endogenous: {in_words(self.endogenous)}. Instruments: {in_words(self.instruments)}."
+        ]
         if self._below(STRONG):
             doubt = f"Below an effective F of {STRONG}, Wald's intervals may cover too seldom."
             advice = " Rely on the Anderson–Rubin interval." * self._reduced_form.testable

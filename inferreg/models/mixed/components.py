@@ -11,7 +11,7 @@ from inferreg.errors import NoRows, check_fraction
 from inferreg.inference import reference
 from inferreg.models.mixed.factors import terms_of
 from inferreg.models.mixed.fit import MixedFit
-from inferreg.models.mixed.optimise import Chart, Curvature, Position
+from inferreg.models.mixed.optimise import Chart, Eigensystem, Position
 from inferreg.records import Array
 
 
@@ -82,7 +82,7 @@ class _Region:
     """Where the deviance is within `rise` of its least, in coordinates that make it nearly a ball."""
 
     def __init__(self, chart: Chart, rise: float) -> None:
-        values, axes = Curvature.of(chart.derivatives()[0])
+        values, axes = Eigensystem.of(chart.derivatives()[0])
         self._chart, self._rise = chart, rise
         self._axes = axes * np.sqrt(2 * rise / np.maximum(values, 0.05))
         self._least = chart.at(np.zeros(chart.size))[0]

@@ -50,16 +50,14 @@ class Satterthwaite(Covariance):
         return 1.0, float(2 + 1 / np.mean(1 / (dfs - 2)))
 
 
-def satterthwaite(fit: MixedFit) -> Satterthwaite:
+def with_own_df(fit: MixedFit) -> Satterthwaite:
     """The model's own covariance, with degrees of freedom."""
     factor, notes = fit.dispersion**0.5, (fit.reference,)
     return Satterthwaite("nonrobust", factor, fit.df_dispersion, notes=notes, slopes=fit.slopes)
 
 
 def _model_based(fit: Any, design: Design, spec: Specification) -> Covariance:
-    return (
-        satterthwaite(fit) if spec.use_t else Covariance("nonrobust", fit.dispersion**0.5, np.inf)
-    )
+    return with_own_df(fit) if spec.use_t else Covariance("nonrobust", fit.dispersion**0.5, np.inf)
 
 
 class _ModelBased(Offer):

@@ -92,7 +92,7 @@ class RandomFactor:
         return list(zip(*([own[i] for i in at.tolist()] for own, at in pairs), strict=True))
 
 
-def factors_of(design: Design) -> tuple[RandomFactor, ...]:
+def random_factors(design: Design) -> tuple[RandomFactor, ...]:
     """A design's factors, from that with the most effects to that with the fewest."""
     part, sample = design.schema.random, design.rows.sample(SHIFT_ROWS)
     assert part is not None

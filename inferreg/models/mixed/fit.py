@@ -26,7 +26,7 @@ UNIDENTIFIED = (
 )
 
 
-class Surface(NamedTuple):
+class DevianceSurface(NamedTuple):
     """The deviance as a function of all the parameters that intervals must allow for."""
 
     criterion: Criterion
@@ -56,7 +56,7 @@ class MixedFit(Fit):
     df_dispersion: float
     identified: bool
     design_root: Array
-    surface: Surface | None = field(default=None, metadata=UNSAVED, kw_only=True)
+    surface: DevianceSurface | None = field(default=None, metadata=UNSAVED, kw_only=True)
 
     @property
     def effects(self) -> RandomEffects:

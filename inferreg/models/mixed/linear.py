@@ -13,8 +13,8 @@ from inferreg.data.rows import Rows
 from inferreg.errors import DataError, FitError, count
 from inferreg.models.mixed.effects import Conditional, predicted
 from inferreg.models.mixed.factors import RandomFactor, block_diagonal
-from inferreg.models.mixed.fit import MixedFit, Surface
-from inferreg.models.mixed.optimise import Position, Space, Value, least, unbounded
+from inferreg.models.mixed.fit import DevianceSurface, MixedFit
+from inferreg.models.mixed.optimise import Position, Space, Value, best_minimum, unbounded
 from inferreg.models.mixed.system import Elimination, System, group_sums
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array
@@ -29,7 +29,7 @@ _LOST_IN_CROSSING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class Deviance:
+class ProfiledDeviance:
     """−2 log L up to a constant, where the system's last column is the response.
 
     `df` is n, or n − p under `reml`. A free parameter, if there is one, is log σ².
@@ -121,22 +121,18 @@ def fit_linear(
     *sums, weight = rows.reduce(partial(_sums, factors))
     with one_blas_thread() if len(factors) == 1 else nullcontext():
         system, ordinary = _system(rows, factors, tuple(sums), ordinary)
-        deviance = Deviance(system, ordinary.nobs - reml * size, reml)
+        deviance = ProfiledDeviance(system, ordinary.nobs - reml * size, reml)
         space = Space.of(factors, system.grams)
         start = deviance.start(space, space.basis * 3)
-        minimum = least(deviance, space, Position(start), _RESTARTS * system.small)
+        minimum = best_minimum(deviance, space, Position(start), _RESTARTS * system.small)
         root = minimum.chart.origin.root
         elimination, inverse = minimum.workings
 
     residual, bread = inverse[-1] / inverse[-1, -1] * unit, inverse[:-1, :-1].T
     scale = inverse[-1, -1] ** -2 / deviance.df
     half = np.linalg.inv(bread)
-    slopes = (
-        np.tensordot(
-            minimum.curvature.spread.T, half @ minimum.slopes.reshape(-1, size, size) @ half.T, 1
-        )
-        / scale
-    )
+    relative = half @ minimum.slopes.reshape(-1, size, size) @ half.T
+    slopes = np.tensordot(minimum.curvature.cov_factor.T, relative, 1) / scale
     constant = deviance.df * np.log(2 * np.pi * unit**2) - ordinary.log_weights
     if reml:
         constant -= 2 * np.linalg.slogdet(ordinary.root[~ordinary.aliased])[1]
@@ -153,7 +149,7 @@ def fit_linear(
         df_dispersion=float(deviance.df),
         design_root=ordinary.root,
         identified=not minimum.curvature.flat,
-        surface=Surface(deviance, space, Position(root, np.log([scale]))),
+        surface=DevianceSurface(deviance, space, Position(root, np.log([scale]))),
     )
 
 

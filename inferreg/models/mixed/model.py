@@ -20,7 +20,7 @@ from inferreg.formula.parse import quote
 from inferreg.formula.values import as_labels
 from inferreg.models.base import Model
 from inferreg.models.mixed.covariance import OFFER
-from inferreg.models.mixed.factors import factors_of
+from inferreg.models.mixed.factors import random_factors
 from inferreg.models.mixed.fit import UNIDENTIFIED
 from inferreg.models.mixed.linear import fit_linear
 from inferreg.models.mixed.results import MixedLMResults
@@ -206,7 +206,7 @@ class MixedLM(MixedModel):
         The fitted model.
         """
         asked = OFFER.settle(Specification.of(cov_type, cov_kwds, use_t, cluster))
-        factors = factors_of(self.design)
+        factors = random_factors(self.design)
         fit = fit_linear(self.design.rows, factors, self._least_squares(), bool(reml))
         if not fit.identified:
             warn(UNIDENTIFIED)

@@ -76,7 +76,7 @@ class Space(NamedTuple):
         return cls(spans, block_diagonal(blocks))
 
     def ranks(self, root: Array) -> tuple[int, ...]:
-        """That of each block of a root from `minimise`."""
+        """That of each block of a root from `local_minimum`."""
         return tuple(int(root[span, span].any(axis=0).sum()) for span in self.spans)
 
 
@@ -145,7 +145,7 @@ class Chart:
         return (hessian + hessian.T) / 2, slopes[:, self.size :]
 
 
-class Curvature(NamedTuple):
+class Eigensystem(NamedTuple):
     """The eigenvalues of a Hessian whose diagonal is scaled to at most 1, and their axes."""
 
     values: Array
@@ -165,7 +165,7 @@ class Curvature(NamedTuple):
         return bool(self.values[0] < _FLAT)
 
     @property
-    def spread(self) -> Array:
+    def cov_factor(self) -> Array:
         """S such that SSᵀ is the covariance of the coordinates, apart from flat directions."""
         curved = self.values >= _FLAT
         return self.axes[:, curved] * np.sqrt(2 / self.values[curved])
@@ -180,12 +180,12 @@ class Minimum(NamedTuple):
 
     chart: Chart
     deviance: float
-    curvature: Curvature
+    curvature: Eigensystem
     slopes: Array
     workings: Any
 
 
-def minimise(
+def local_minimum(
     criterion: Criterion, space: Space, start: Position, known: Minimum | None = None
 ) -> Minimum:
     """The minimum downhill from a start, checked to second order unless it is the one `known`."""
@@ -196,10 +196,10 @@ def minimise(
         if known and -1e-8 < deviance - known.deviance < _NEAR:
             return known
         if not settled:
-            curvature = Curvature.of(chart.rough_hessian(gradient))
+            curvature = Eigensystem.of(chart.rough_hessian(gradient))
         else:
             hessian, slopes = chart.derivatives()
-            curvature = Curvature.of(hessian)
+            curvature = Eigensystem.of(hessian)
         if (escaped := _escape(chart, curvature, deviance, gradient)) is not None:
             position, settled = chart.position(escaped), False
         elif settled and gradient @ curvature.inverse() @ gradient < _NEAR:
@@ -211,24 +211,24 @@ def minimise(
     raise unbounded()
 
 
-def least(criterion: Criterion, space: Space, start: Position, restarts: int) -> Minimum:
+def best_minimum(criterion: Criterion, space: Space, start: Position, restarts: int) -> Minimum:
     """The minimum downhill from a start; or, if that is shallow, the best from several.
 
     With few groups the likelihood can have a peak at zero and another away from it. At most
     so many `restarts` look for those.
     """
-    best = minimise(criterion, space, start)
+    best = local_minimum(criterion, space, start)
     k = len(best.chart.directions)
-    if not restarts or (np.linalg.svdvals(best.curvature.spread[:k]) < _SHALLOW).all():
+    if not restarts or (np.linalg.svdvals(best.curvature.cov_factor[:k]) < _SHALLOW).all():
         return best
     widths = [span.stop - span.start for span in space.spans]
     alone: Any = np.repeat(np.eye(len(widths)), widths, axis=1) if len(widths) > 1 else []
     for sizes in [0.1, 30, *(0.1 + 5 * each for each in alone), 2][:restarts]:
         with suppress(FitError):
             start = best.chart.origin._replace(root=space.basis * sizes)
-            other = minimise(criterion, space, start, best)
+            other = local_minimum(criterion, space, start, best)
             if other.deviance < best.deviance - 1e-8:
-                best = minimise(criterion, space, other.chart.origin)
+                best = local_minimum(criterion, space, other.chart.origin)
     return best
 
 
@@ -241,7 +241,7 @@ def unbounded() -> FitError:
     )
 
 
-def _escape(chart: Chart, curvature: Curvature, deviance: float, gradient: Array) -> Array | None:
+def _escape(chart: Chart, curvature: Eigensystem, deviance: float, gradient: Array) -> Array | None:
     """A step off a saddle, such as a variance of zero that should be positive."""
     axis = curvature.axes[:, 0] * np.copysign(1, -gradient @ curvature.axes[:, 0])
     if curvature.values[0] > -_FLAT or gradient @ curvature.inverse() @ gradient > 0.1:
@@ -274,7 +274,7 @@ def _descend(
         x, deviance, gradient, last = x + step, value, slope, decrement
         if np.abs(x[:k]).max() > 0.7:
             return x, False
-        if (bend := change @ step) > 0:
-            turn = np.eye(len(x)) - np.outer(step, change) / bend
-            inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
+        if (curvature := change @ step) > 0:
+            turn = np.eye(len(x)) - np.outer(step, change) / curvature
+            inverse = turn @ inverse @ turn.T + np.outer(step, step) / curvature
     return x, decrement < _NEAR

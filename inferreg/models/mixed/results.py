@@ -31,7 +31,7 @@ from inferreg.models.mixed.comparison import (
     term_table,
 )
 from inferreg.models.mixed.components import components, profile_limits
-from inferreg.models.mixed.covariance import OFFER, satterthwaite
+from inferreg.models.mixed.covariance import OFFER, with_own_df
 from inferreg.models.mixed.effects import RandomEffects, TypicalGroup, UncertainEffects
 from inferreg.models.mixed.fit import DEPENDENT, MixedFit
 from inferreg.records import Array, record, stored
@@ -108,7 +108,7 @@ class Mixed(_Results):
 
     @cached_property
     def _with_t(self) -> Coefficients:
-        covariance = self.covariance if self.use_t else satterthwaite(self.fit)
+        covariance = self.covariance if self.use_t else with_own_df(self.fit)
         return replace(self.coefficients, covariance=covariance)
 
     @property

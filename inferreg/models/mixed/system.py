@@ -161,16 +161,16 @@ class Elimination:
     def _eliminate_others(self, solved: Array) -> Array:
         """Take out the other factors in turn, and give their effects on T."""
         crossing, roots = self.system.crossing, self.roots[1:]
-        blocks, turned = crossing.blocks, [each.T for each in roots]
+        blocks, transposed = crossing.blocks, [each.T for each in roots]
         gram = crossing.gram(self._inverse)
         gram += self.system.others
         across, loaded = self.system.across + crossing.tdot(solved), blocks.right(gram, roots)
-        inverse, log_determinant = blocks.shifted_inverse(blocks.left(turned, loaded))
+        inverse, log_determinant = blocks.shifted_inverse(blocks.left(transposed, loaded))
         self._traces = []
         for root, span in zip(roots, blocks.spans, strict=True):
             shape = blocks.number, len(root), -1
             self._traces.append(summed(*(x[:, span].reshape(shape) for x in (loaded, inverse))))
-        self._covariance = blocks.left(roots, blocks.right(inverse, turned))
+        self._covariance = blocks.left(roots, blocks.right(inverse, transposed))
         effects = self._covariance @ across
         self.log_determinant += log_determinant
         self.products -= summed(across.swapaxes(1, 2), effects.swapaxes(1, 2))

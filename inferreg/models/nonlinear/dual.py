@@ -13,7 +13,7 @@ from inferreg.inference.margins.differences import derivative
 from inferreg.records import Array
 
 
-def times(first: Any, second: Any) -> Any:
+def chain_product(first: Any, second: Any) -> Any:
     """A product in the chain rule, where zero wins over infinity, as in exp(b·log x) at x = 0."""
     if type(first) is int and first == 1:
         return second
@@ -61,8 +61,8 @@ _BINARY: dict[str, tuple[Callable[[Any, Any, Any], Any], ...]] = {
     "multiply": (lambda x, y, f: y, lambda x, y, f: x),
     "divide": (lambda x, y, f: 1 / y, lambda x, y, f: -f / y),
     "power float_power": (
-        lambda x, y, f: times(y, x ** (y - 1)),
-        lambda x, y, f: times(f, np.log(x)),
+        lambda x, y, f: chain_product(y, x ** (y - 1)),
+        lambda x, y, f: chain_product(f, np.log(x)),
     ),
     "remainder fmod": (lambda x, y, f: 1, lambda x, y, f: np.rint((f - x) / y)),
     "maximum minimum fmax fmin": (lambda x, y, f: 1.0 * (f == x), lambda x, y, f: 1.0 * (f != x)),
@@ -143,7 +143,7 @@ def _chain(value: Any, partials: list[tuple[Dual, Any]]) -> Any:
     slopes: dict[int, Any] = {}
     for argument, partial in partials:
         for variable, slope in argument.slopes.items():
-            term = times(partial, slope)
+            term = chain_product(partial, slope)
             slopes[variable] = slopes[variable] + term if variable in slopes else term
     return Dual(value, slopes) if slopes else value
 

@@ -19,7 +19,7 @@ from inferreg.families import Gaussian
 from inferreg.formula.coding import Coding
 from inferreg.models.nonlinear.curve import Curve
 from inferreg.models.nonlinear.problem import Problem, Tangent, linearised
-from inferreg.models.nonlinear.solver import Stalled, entangled, minimise, root_of
+from inferreg.models.nonlinear.solver import Stalled, entangled, find_minimum, root_of
 from inferreg.records import Array, frozen
 
 MAXITER = 2_000
@@ -106,7 +106,7 @@ def fit_curve(problem: Problem, start: Array, maxiter: int = MAXITER) -> Nonline
         )
     _check_row_wise(curve, start, problem.rows.sample(_PROBED_ROWS))
     try:
-        tangent, stalled = minimise(problem, start, maxiter), False
+        tangent, stalled = find_minimum(problem, start, maxiter), False
     except Stalled as error:
         tangent, stalled = error.tangent, True
     if stalled or entangled(tangent.slopes).any():

@@ -9,7 +9,7 @@ from inferreg.data.rows import MemoryRows, Rows
 from inferreg.inference.hypotheses.profile import profile_intervals
 from inferreg.models.nonlinear.fit import NonlinearFit
 from inferreg.models.nonlinear.problem import Problem
-from inferreg.models.nonlinear.solver import descents, held, minimise
+from inferreg.models.nonlinear.solver import descents, find_minimum, held
 from inferreg.records import Array
 
 _MAXITER = 200
@@ -37,7 +37,7 @@ def _refit(
     theta = np.clip(theta, problem.lower, problem.upper)
     tangent = problem.at(theta)
     if free.size:
-        tangent = minimise(held(problem, j, theta[j]), theta, _MAXITER)
+        tangent = find_minimum(held(problem, j, theta[j]), theta, _MAXITER)
     if not tangent.finite:
         raise OutOfRange("The curve is not finite.")
     if tangent.score[j] * (theta[j] - estimate[j]) > 0:

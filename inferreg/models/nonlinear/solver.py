@@ -33,7 +33,7 @@ class Stalled(NotConverged):
     tangent: Tangent
 
 
-def minimise(problem: Problem, start: Array, maxiter: int) -> Tangent:
+def find_minimum(problem: Problem, start: Array, maxiter: int) -> Tangent:
     """A local minimum, from a start at which the curve is finite; or else `Stalled`."""
     with np.errstate(all="ignore"):
         if problem.rows.n <= 4 * _PILOT_ROWS:

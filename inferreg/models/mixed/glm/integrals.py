@@ -79,7 +79,7 @@ class Integral(NamedTuple):
     effects: list[Array]
 
 
-class Method(Protocol):
+class Integrator(Protocol):
     """A way to integrate, given the fixed part of η, and some effects that are near their mode."""
 
     def __call__(
@@ -123,10 +123,11 @@ class Laplace:
         data, roots = self.data, factor_roots(self.data.factors, root)
         value, units, random, terms, elimination = self.mode(family, fixed, root, near)
         # The log-determinant moves with η, and η with the mode; one more solution gives that part.
-        bends = data.growth(family, fixed + random) * elimination.variance(data.columns, data.codes)
-        adjoint = Elimination(data.system(terms.information, bends), root)
+        variances = elimination.variance(data.columns, data.codes)
+        growth = data.growth(family, fixed + random) * variances
+        adjoint = Elimination(data.system(terms.information, growth), root)
         followed = data.dot([each[:, 0] for each in adjoint.effects()])
-        rows = bends - terms.information * followed - 2 * terms.score
+        rows = growth - terms.information * followed - 2 * terms.score
         parts = zip(data.tdot(rows), units, elimination.scores, adjoint.scores, roots, strict=True)
         moved = [sums @ u.T + s[:, 0] @ a[:, 0].T @ own for sums, u, s, a, own in parts]
         slopes = 2 * elimination.traces() + block_diagonal(moved)
@@ -177,27 +178,27 @@ class Quadrature:
         loads, start = size * z, near[0][0] / size if abs(size) > 1e-100 else 0 * near[0][0]
         mode, least, terms = self._mode(family, fixed, loads, start.clip(-10, 10))
         squares = self._sums(z * z * terms.information)
-        spread = (1 + size**2 * squares) ** -0.5
+        sd = (1 + size**2 * squares) ** -0.5
 
         # Posterior means: of the rows' scores, and of the log-density's slopes in u, τ and λ.
         scores, means = np.zeros(len(z)), np.zeros((4, len(mode)))
         for point, log_weight in zip(*self._rule, strict=True):
-            u = mode + spread * point
+            u = mode + sd * point
             value, there = self._at(family, fixed, loads, u)
             weights, pull = np.exp(log_weight + (least - value) / 2), self._sums(z * there.score)
             scores += weights[codes] * there.score
             means += weights * np.array(
                 [u**0, size * pull - u, (size * pull - u) * point, pull * u]
             )
-        total, (by_mode, by_spread, by_size) = means[0], means[1:] / means[0]
+        total, (by_mode, by_sd, by_size) = means[0], means[1:] / means[0]
 
         # The nodes follow the mode and the curvature there, which both follow η and λ.
-        bends = loads * loads * self.data.growth(family, fixed + loads * mode[codes])
-        by_curvature = -(spread**2) * (1 + spread * by_spread) / 2
-        by_pull = (by_mode + by_curvature * self._sums(loads * bends)) * spread**2
-        moved = by_curvature[codes] * bends - by_pull[codes] * loads * terms.information
+        growth = loads * loads * self.data.growth(family, fixed + loads * mode[codes])
+        by_curvature = -(sd**2) * (1 + sd * by_sd) / 2
+        by_pull = (by_mode + by_curvature * self._sums(loads * growth)) * sd**2
+        moved = by_curvature[codes] * growth - by_pull[codes] * loads * terms.information
         slope = by_size + 2 * by_curvature * size * squares + by_pull * self._sums(z * terms.score)
         slope += mode * self._sums(z * moved)
-        deviance = least.sum() - 2 * np.log(spread * total).sum()
+        deviance = least.sum() - 2 * np.log(sd * total).sum()
         rows = -2 * (scores / total[codes] + moved)
         return Integral(deviance, np.array([[-2 * slope.sum()]]), rows, [size * mode[None]])

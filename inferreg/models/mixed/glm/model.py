@@ -17,7 +17,7 @@ from inferreg.families.response import read_response
 from inferreg.models.glm.overdispersion import fit_negative_binomial
 from inferreg.models.glm.solver import fit_glm
 from inferreg.models.mixed.covariance import OFFER
-from inferreg.models.mixed.factors import factors_of
+from inferreg.models.mixed.factors import random_factors
 from inferreg.models.mixed.fit import UNIDENTIFIED
 from inferreg.models.mixed.glm.integrals import Observations
 from inferreg.models.mixed.glm.results import MixedGLMResults
@@ -157,7 +157,7 @@ class MixedGLM(MixedModel):
             check_whole("nodes", nodes, 1, _MOST_NODES)
         asked = OFFER.settle(Specification.of(cov_type, cov_kwds, use_t, cluster))
         block, family = self.design.proportions.collect("mixedglm"), self.family
-        data = Observations(block, factors_of(self.design))
+        data = Observations(block, random_factors(self.design))
         response = read_response(self.design, family)
         if isinstance(family, NegativeBinomial) and family.alpha is None:
             pooled = fit_negative_binomial(response, family)

@@ -12,10 +12,16 @@ from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.solver import GLMFit
 from inferreg.models.mixed.effects import Conditional, predicted
 from inferreg.models.mixed.factors import block_diagonal, terms_of
-from inferreg.models.mixed.fit import MixedFit, Surface
-from inferreg.models.mixed.glm.integrals import Integral, Laplace, Method, Observations, Quadrature
-from inferreg.models.mixed.linear import Deviance
-from inferreg.models.mixed.optimise import Position, Space, Value, least, minimise
+from inferreg.models.mixed.fit import DevianceSurface, MixedFit
+from inferreg.models.mixed.glm.integrals import (
+    Integral,
+    Integrator,
+    Laplace,
+    Observations,
+    Quadrature,
+)
+from inferreg.models.mixed.linear import ProfiledDeviance
+from inferreg.models.mixed.optimise import Position, Space, Value, best_minimum, local_minimum
 from inferreg.models.mixed.system import Elimination, System
 from inferreg.records import Array, frozen
 
@@ -88,9 +94,8 @@ def check_family(family: Family) -> None:
             "mixedglm takes the Binomial, Poisson and NegativeBinomial families. For a continuous "
             "response, use mixedlm, perhaps on its log."
         )
-    if type(family.link) not in (
-        _LATENT_VARIANCES if isinstance(family, Binomial) else [links.Log]
-    ):
+    allowed = _LATENT_VARIANCES if isinstance(family, Binomial) else [links.Log]
+    if type(family.link) not in allowed:
         raise InferregError(
             f"mixedglm cannot use the {family.link.name} link. Use Log for counts; and Logit, "
             "Probit, CLogLog or LogLog for a binomial response."
@@ -120,7 +125,7 @@ class Marginal:
     """
 
     data: Observations
-    method: Method
+    method: Integrator
     family: Family
     base: Array
     design: Array
@@ -132,9 +137,8 @@ class Marginal:
         if self.alpha_unit is None:
             return self.family
         alpha = float(root[-1, -1] ** 2)
-        return (NegativeBinomial if alpha > 1e-30 else PoissonLimit)(
-            self.family.link, alpha * (alpha > 1e-30)
-        )
+        link = self.family.link
+        return NegativeBinomial(link, alpha) if alpha > 1e-30 else PoissonLimit(link, 0.0)
 
     def integral(self, at: Position) -> Integral:
         """With the deviance as −2 log L, constants and all."""
@@ -177,7 +181,7 @@ def _start(data: Observations, pooled: GLMFit) -> tuple[Array, Array, Array, lis
     for _ in range(3):
         system = _working(data, family, pooled.predictor(block, theta), effects, design)
         space = Space.of(data.factors, system.grams)
-        root = Deviance(system, block.n, True).start(space, 3 * space.basis, 1.0)
+        root = ProfiledDeviance(system, block.n, True).start(space, 3 * space.basis, 1.0)
         products = Elimination(system, root).products
         bread = pooled.root @ np.linalg.inv(np.linalg.cholesky(products[:-1, :-1])).T
         step = np.linalg.solve(products[:-1, :-1], products[-1, :-1])
@@ -188,6 +192,14 @@ def _start(data: Observations, pooled: GLMFit) -> tuple[Array, Array, Array, lis
             )
         effects = [own @ u for own, u in zip(elimination.roots, units, strict=True)]
     return theta, bread, root, effects, space
+
+
+def _with_alpha(space: Space, root: Array, unit: float, pooled: float) -> tuple[Space, Array]:
+    """The space and Λ with a last element for √α, which starts well below its `pooled` estimate."""
+    spans = [*space.spans, slice(len(root), len(root) + 1)]
+    start = np.eye(1) * np.sqrt(unit**2 + pooled / 4)
+    wider = Space(spans, block_diagonal([space.basis, np.eye(1) * unit]))
+    return wider, block_diagonal([root, start])
 
 
 def fit_generalised(
@@ -204,28 +216,18 @@ def fit_generalised(
     if isinstance(family, NegativeBinomial) and family.alpha is None:
         means = np.exp(pooled.predictor(block, theta) + data.dot(effects))
         unit = float(block.row_weights @ means**2 / 2) ** -0.25
-        size = len(root)
-        space = Space(
-            [*space.spans, slice(size, size + 1)], block_diagonal([space.basis, np.eye(1) * unit])
-        )
-        root = block_diagonal(
-            [root, np.eye(1) * np.sqrt(unit**2 + (pooled.family.variance(1.0) - 1) / 4)]
-        )
+        space, root = _with_alpha(space, root, unit, float(pooled.family.variance(1.0)) - 1)
     used = nodes or (_NODES[0] if scalar else 1)
     method = Quadrature(data, used) if scalar else Laplace(data)
     parts = pooled.predictor(block, theta), block.dot(bread), unit, effects
     marginal = Marginal(data, method, family, *parts)
     few = block.n <= _FEW_ROWS and sum(each.size for each in data.factors) <= _FEW_GROUPS
-    minimum = least(
-        marginal, space, Position(root, np.zeros(pooled.rank)), few * min(2 * len(space.spans), 4)
-    )
-    while (
-        scalar
-        and not nodes
-        and (needed := _enough_nodes(marginal, minimum.chart.origin, used)) > used
-    ):
+    restarts = few * min(2 * len(space.spans), 4)
+    minimum = best_minimum(marginal, space, Position(root, np.zeros(pooled.rank)), restarts)
+    adaptive = scalar and not nodes
+    while adaptive and (needed := _enough_nodes(marginal, minimum.chart.origin, used)) > used:
         used, marginal = needed, replace(marginal, method=Quadrature(data, needed), _least=np.inf)
-        minimum = minimise(marginal, space, minimum.chart.origin)
+        minimum = local_minimum(marginal, space, minimum.chart.origin)
 
     best, k = minimum.chart.origin, len(minimum.chart.directions)
     theta, family = theta + bread @ best.free, marginal.family_at(best.root)
@@ -234,13 +236,12 @@ def fit_generalised(
     system = _working(data, family, pooled.predictor(block, theta), effects, marginal.design)
     elimination = Elimination(system, root)
     half = np.linalg.cholesky(elimination.products[:-1, :-1])
-    values, vectors = np.linalg.eigh(
-        half.T @ (spread := minimum.curvature.spread[k:]) @ spread.T @ half
-    )
+    cov_factor = minimum.curvature.cov_factor[k:]
+    values, vectors = np.linalg.eigh(half.T @ cov_factor @ cov_factor.T @ half)
     known = Conditional.of(elimination, replace(pooled, root=bread))
-    projection = predicted(
-        known, space.ranks(best.root)[: len(space.spans) - (unit is not None)], effects, 1.0, 1.0
-    )
+    ranks = space.ranks(best.root)[: len(space.spans) - (unit is not None)]
+    projection = predicted(known, ranks, effects, 1.0, 1.0)
+    trials = block.row_weights.sum() if isinstance(family, Binomial) else 0
     squares = [z * block.row_weights @ z.T / block.row_weights.sum() for z in data.columns]
     return GeneralisedFit.like(
         pooled,
@@ -252,13 +253,10 @@ def fit_generalised(
         llf=float(-minimum.deviance / 2),
         reml=False,
         slopes=_slopes(system, root),
-        df_dispersion=float(
-            max(block.row_weights.sum() if isinstance(family, Binomial) else 0, pooled.nobs)
-            - pooled.rank
-        ),
+        df_dispersion=float(max(trials, pooled.nobs) - pooled.rank),
         identified=not minimum.curvature.flat,
         design_root=pooled.root,
-        surface=Surface(marginal, space, best),
+        surface=DevianceSurface(marginal, space, best),
         nodes=used,
         estimated_alpha=unit is not None,
     )
