@@ -69,7 +69,7 @@ def interaction_plot(
         ax.set_xticks(places, list(map(canvas.plain, cells.index)))
     hidden = {"l": {"marker": "none"}, "s": {"linestyle": "none"}}.get(plottype[0], {})
     for i, (level, means) in enumerate(cells.items()):
-        style = canvas.style(i) | {"marker": canvas.MARKERS[i % len(canvas.MARKERS)]}
+        style = canvas.style(i) | {"marker": canvas.marker(i)}
         style |= {key: each[i] for key, each in chosen.items()} | hidden
         values = means.to_numpy(float, na_value=float("nan"))
         canvas.marks(ax, places, values, kwargs, label=canvas.plain(level), **style)
