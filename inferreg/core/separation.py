@@ -238,6 +238,9 @@ class Search:
         found = self._widest(others, hint)
         if not found.margins:
             return
+        # To trace many terms, one wide programme after another would take far longer than the first.
+        if hint is None and len(others) >= _WIDE:
+            hint = found.direction
         names = self._fewest(others, found, hint) or self._base
         complete = found.margins == self.rows.n * self.predictors
         droppable = self.wide and self.predictors == 1 and found.rows < self.rows.n / 2

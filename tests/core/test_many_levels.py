@@ -9,6 +9,7 @@ from scipy import stats
 
 import inferreg as ir
 from inferreg.core.absorption.system import EffectsSystem
+from inferreg.core.separation import Search
 from inferreg.data.block import Block
 from tests.core.test_least_squares import exact_fit
 from tests.support import assert_close
@@ -119,3 +120,13 @@ def test_the_wild_test_does_not_absorb_the_effects_for_every_draw(monkeypatch):
     solved = counted(monkeypatch, EffectsSystem, "solve")
     assert result.wild_cluster_test("z = 0.3", reps=2_999, seed=0).reps == 2_999
     assert 0 < sum(sums.shape[1] for _, sums, _ in solved) <= 500
+
+
+def test_separation_among_many_terms_is_traced_without_wide_programmes(monkeypatch):
+    rng = np.random.default_rng(30)
+    x = (rng.random((3_000, 70)) < 0.05) * 4.0
+    y = (rng.logistic(size=3_000) < 8 * x @ rng.normal(size=70)) * 1
+    programmes = counted(monkeypatch, Search, "_best")
+    with pytest.raises(ir.FitError, match="Quasi-complete separation"):
+        ir.Logit(y, ir.add_constant(x)).fit()
+    assert sum(32 < span.shape[1] <= 70 for _, _, span in programmes) == 0
