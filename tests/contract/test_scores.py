@@ -95,7 +95,8 @@ def test_scores_are_slopes_of_the_loss(tested):
 
 
 def test_sandwich_is_built_from_the_scores(tested):
-    result, firms = tested.run(), table().firm.to_numpy()
+    result = tested.run()
+    firms = result.design.per_row(table().firm, "firm").to_numpy()
     fit, scores = result.fit, numerical_scores(result)
     sums = np.array([scores[firms == firm].sum(axis=0) for firm in np.unique(firms)])
     loadings = fit.coordinates.to_user(fit.root) @ inverse_curvature(fit, result)

@@ -38,6 +38,21 @@ CASES = [
         fit={"cov_type": "HAC"},
         exempt={"test_order_of_rows": "The order of the rows is the order in time."},
     ),
+    OLS.fixed(
+        "glsar",
+        make=ir.GLSAR.from_formula,
+        options={"rho": 0.4},
+        takes={"offset"},
+        exempt={"test_order_of_rows": "The order of the rows is the order in time."}
+        | dict.fromkeys(
+            ["test_series_in_another_order", "test_rows_of_zero_weight", "test_frequency_weights"],
+            "The autoregression takes the place of weights.",
+        )
+        | dict.fromkeys(
+            ["test_rows_with_no_cluster", "test_reports"],
+            "The first row is only a lag, and is not among the result's.",
+        ),
+    ),
     OLS.but(
         "gls",
         make=gls,
