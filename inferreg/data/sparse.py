@@ -44,7 +44,7 @@ class SparseBlock(Block):
         return self.sparse @ coefficients - self.shift @ coefficients
 
     def tdot(self, vector: Array) -> Array:
-        return vector @ self.sparse - self.shift * vector.sum()
+        return self.sparse.T @ vector - np.multiply.outer(self.shift, vector.sum(axis=0))
 
     def gram(self, weights: Array | None) -> Array:
         # Only rows to predict for have a shift, and they are never multiplied out.

@@ -140,6 +140,10 @@ class Family(Choice):
         """Twice the log-likelihood that each row loses against a perfect fit."""
         return self.terms(y, eta).deviance
 
+    def score(self, y: Array, eta: Array) -> Array:
+        """The score alone, sooner than from `terms`, but with no care for the far tails."""
+        return self.terms(y, eta).score
+
     def terms(self, y: Array, eta: Array, observed: bool = False) -> Terms:
         """All that a Newton step needs. The `observed` information can be negative."""
         log = isinstance(self.link, links.Log)
@@ -209,6 +213,9 @@ class Binomial(Family):
 
     def variance(self, mu: Any) -> Array:
         return np.multiply(mu, np.subtract(1, mu))
+
+    def score(self, y: Array, eta: Array) -> Array:
+        return y - 1 / (1 + np.exp(-eta)) if self.canonical else super().score(y, eta)
 
     def terms(self, y: Array, eta: Array, observed: bool = False) -> Terms:
         rest = 1 - y

@@ -1,8 +1,7 @@
-"""The exact minimum of a quadratic plus the penalty, by an active-set method.
+"""The minimum of a quadratic plus the penalty, by steps that each lower it.
 
-Given which coefficients are positive, negative and zero, the minimum solves a linear system.
-Block pivoting corrects every wrong sign at once, and from a good guess ends in a step or two. It
-can cycle, so after a few steps a method takes over that lowers the objective at each one.
+This is slower than pivoting, and finishes the problems that defeat it: those with columns that
+nearly repeat others, or with about as many in use as there are rows.
 """
 
 import numpy as np
@@ -10,14 +9,26 @@ import numpy as np
 from inferreg.models.penalised.systems import System
 from inferreg.records import Array
 
-_BOLD_STEPS = 8
 _SLACK = 1e-11
 """The share of l1 by which a score must pass it, so that a duplicate's tie is not a violation."""
 
 
 def rounding(norms: Array, theta: Array) -> Array:
     """About the error of each computed score, given the roots of the Hessian's diagonal."""
-    return norms * (1e-15 * (norms @ np.abs(theta)))
+    return norms * (1e-15 * (np.abs(theta) @ norms))[..., None]
+
+
+def slack(norms: Array, l1: Array, theta: Array) -> Array:
+    """By how much each score of a quadratic may miss its condition."""
+    return _SLACK * l1 + rounding(norms, theta)
+
+
+def likeliest(entering: Array, excess: Array, norms: Array, theta: Array) -> Array:
+    """The mask of `entering` columns, less the weakest if there are many beside those in use."""
+    columns, kept = entering.nonzero()[0], entering.copy()
+    order = np.argsort(-excess[columns] / norms[columns], kind="stable")
+    kept[columns[order[12 + np.count_nonzero(theta) // 2 :]]] = False
+    return kept
 
 
 class QuadraticModel:
@@ -25,20 +36,7 @@ class QuadraticModel:
 
     def __init__(self, system: System, linear: Array, l1: Array, lam: float) -> None:
         self.system, self.linear, self.l1, self.lam = system, linear, l1, lam
-        self._kinked, self._limit = l1 > 0, l1 * (1 + _SLACK)
-
-    def minimise(self, signs: Array) -> tuple[Array, Array]:
-        """The minimum and its scores, from a guess at its `signs`."""
-        signs = signs * self._kinked
-        for _ in range(_BOLD_STEPS):
-            theta = self._solve(signs)
-            score = self._score(theta)
-            wrong, entering = theta * signs < 0, self._entering(theta, score)
-            if not entering.size and not wrong.any():
-                return self._polished(theta, score, signs)
-            signs[wrong] = 0
-            signs[entering] = np.sign(score[entering]) * self._kinked[entering]
-        return self._descend(np.where(wrong, 0.0, theta))
+        self._kinked = l1 > 0
 
     def _solve(self, signs: Array) -> Array:
         """The minimum under `signs`, which loses those of any columns that others explain."""
@@ -51,13 +49,9 @@ class QuadraticModel:
 
     def _entering(self, theta: Array, score: Array) -> Array:
         """The columns left out that would lower the objective; if there are many, the likeliest."""
-        excess, norms = np.abs(score) - self._limit, self.system.norms
-        columns = ((excess > 0) > self.system.used).nonzero()[0]
-        if columns.size:
-            columns = columns[excess[columns] > rounding(norms, theta)[columns]]
-        if len(columns) > 12 and len(columns) > (most := 12 + np.count_nonzero(theta) // 2):
-            columns = columns[np.argsort(-excess[columns] / norms[columns], kind="stable")[:most]]
-        return columns
+        excess, norms = np.abs(score) - self.l1, self.system.norms
+        entering = (excess > slack(norms, self.l1, theta)) > self.system.used
+        return likeliest(entering, excess, norms, theta).nonzero()[0]
 
     def _residual(self, theta: Array, score: Array, signs: Array) -> Array:
         residual = score - self.l1 * signs
@@ -67,7 +61,7 @@ class QuadraticModel:
 
     def _refined(self, theta: Array, score: Array, signs: Array) -> tuple[Array, Array]:
         """A solution of the system, improved until only rounding is left."""
-        allowed = _SLACK * self.l1 + rounding(self.system.norms, theta)
+        allowed = slack(self.system.norms, self.l1, theta)
         for attempt in range(6):
             residual = self._residual(theta, score, signs)
             if (np.abs(residual) <= allowed).all():
@@ -80,15 +74,7 @@ class QuadraticModel:
             score = self._score(theta)
         return theta, score
 
-    def _polished(self, theta: Array, score: Array, signs: Array) -> tuple[Array, Array]:
-        better, score = self._refined(theta, score, signs)
-        if better is not theta:
-            wrong = better * signs < 0
-            if wrong.any() or self._entering(better, score).size:
-                return self._descend(np.where(wrong, 0.0, better))
-        return better, score
-
-    def _descend(self, theta: Array) -> tuple[Array, Array]:
+    def descend(self, theta: Array) -> tuple[Array, Array]:
         """Go downhill from `theta`, letting columns in only at the minimum of those already in."""
         signs, singly = np.sign(theta) * self._kinked, False
         seen: set[int] = set()

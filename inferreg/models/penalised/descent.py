@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.errors import FitError
+from inferreg.models.penalised.newton import steps_for
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import ColumnProblem, Problem, Streamed
+from inferreg.models.penalised.problems import ColumnProblem, Problem
 from inferreg.models.penalised.screening import Batch, Screen
-from inferreg.models.penalised.steps import TRAIL, Iterate, steps_for
+from inferreg.models.penalised.steps import TRAIL, Iterate, runs
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import Array, unlocked
@@ -94,8 +95,7 @@ class Descent:
     def _route(self, lams: Array) -> tuple[Array, list[int]]:
         """`lams` with stepping stones across wide gaps, and each one's place in `lams` or −1."""
         route, places, last = [], [], self._trail[-1].lam
-        # Each stone costs streamed rows several passes, and their columns are not screened.
-        step = _WIDEST_STEP ** (8 if isinstance(self.problem, Streamed) else 1)
+        step = 0 if self.problem.tall else _WIDEST_STEP
         for place, lam in enumerate(lams.tolist()):
             while last < np.inf and last * step > (lam or 1e-4 * self.lam_max):
                 last *= step if last > 1e-4 * self.lam_max else step**4
@@ -107,10 +107,9 @@ class Descent:
         return np.array(route), places
 
     def _unscreened(self, lams: Array) -> Iterator[Batch]:
-        if self._steps is None and len(lams):
-            self._steps = steps_for(self.problem, self.penalty, self.null.theta)
-        for begin in range(0, len(lams), size := 25 if self.problem.linear else 1):
-            points = self._steps.walk(lams[begin : begin + size], self._trail)
+        self._steps = self._steps or steps_for(self.problem, self.penalty)
+        for run in runs(lams, 128, 0) if self.problem.remote else runs(lams):
+            points = self._steps.walk(run, self._trail)
             self._trail[:] = [*self._trail, *points][-TRAIL:]
             at, thetas, scores, deviances = map(np.array, zip(*points, strict=True))
             if self.problem.linear:
@@ -154,11 +153,11 @@ def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) ->
     with one_blas_thread():
         deviance, score = part.evaluate(start[columns])
         if free.any() and deviance < np.inf:
-            steps = steps_for(part, penalty, start[columns])
-            theta[columns] = steps.solve(0.0, [Iterate(0.0, start[columns], score, deviance)]).theta
+            trail = [Iterate(0.0, start[columns], score, deviance)]
+            _, theta[columns], score, deviance = steps_for(part, penalty).walk(np.zeros(1), trail)[0]
         if isinstance(problem, ColumnProblem):
             deviance, row_score, _ = part.terms(theta[columns])
             score = problem.scores(row_score)
-        else:
+        elif problem.linear:
             deviance, score = problem.evaluate(theta)
     return Iterate(np.inf, theta, score, float(deviance))

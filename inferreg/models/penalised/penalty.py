@@ -54,7 +54,7 @@ class Penalty:
         """Which columns are fitted with one."""
         return (self.factors > 0) & ~self.held
 
-    def l1(self, lam: float) -> Array:
+    def l1(self, lam: Array | float) -> Array:
         """The size that each score must pass for its coefficient to leave zero."""
         return np.where(self.held, _BARRIER, lam * self.absolute)
 

@@ -4,16 +4,19 @@ Tall least squares needs only `CrossProducts`. A tall GLM passes over `Streamed`
 design is kept as `ColumnProblem`, of which only a screened few are multiplied out.
 """
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from inferreg.data.block import Block
 from inferreg.data.matrix import is_sparse
 from inferreg.data.moments import moments
-from inferreg.data.rows import MemoryRows, Rows
+from inferreg.data.rows import MemoryRows, Rows, add
 from inferreg.data.sparse import SparseBlock
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
@@ -33,6 +36,12 @@ from inferreg.records import Array, unlocked
 LARGEST_SQUARE = 2_000
 """The order of the largest matrix that is formed when there is another way."""
 
+_LEAST_ROUGH = 5e5
+"""How many numbers a design must have for a copy in single precision to pay."""
+
+_CACHED = 6_000
+"""How many linear predictors go to the family at a time, so that its work stays in the cache."""
+
 
 class Problem:
     """A loss to penalise.
@@ -41,16 +50,27 @@ class Problem:
     ----------
     linear
         Whether it is least squares, so that θ fits the blocks' target and H is constant.
+    remote
+        Whether a pass over the rows costs much more than the arithmetic done in it.
+    tall
+        Whether it is a GLM with more rows than columns, on which Newton's method can start far off.
+    rough
+        For a large array: its columns at unit length in single precision, and their lengths.
     """
 
     linear: bool
+    remote = tall = False
+    rough: tuple[Array, Array] | None = None
 
     @property
     def moments(self) -> ColumnMoments:
         raise NotImplementedError
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
-        """The deviance and the scores. The deviance is not finite outside the family's domain."""
+        """The deviance and the scores, for a vector or for each row of a matrix.
+
+        The deviance is not finite outside the family's domain.
+        """
         raise NotImplementedError
 
     @property
@@ -66,9 +86,25 @@ class Problem:
         """The sum of those weights."""
         return self.moments.weight
 
+    def method(self, squared: Array) -> type[System]:
+        """Which kind of system suits these columns."""
+        return RootSystem
+
     def system(self, theta: Array, squared: Array) -> System:
         """The best way to solve with H."""
         return RootSystem(self.hessian(theta), squared)
+
+    def systems(self, thetas: Array, squared: Array) -> list[System]:
+        """A `system` for each row of `thetas`."""
+        return [self.system(theta, squared) for theta in thetas]
+
+    def rough_system(self, theta: Array, squared: Array) -> System:
+        """A GLM's `system`, from the `rough` copy if there is one and it has digits enough."""
+        return self.system(theta, squared)
+
+    def rough_scores(self, thetas: Array) -> Array:
+        """A GLM's scores for each row of `thetas`, from the `rough` copy."""
+        raise NotImplementedError
 
 
 @dataclass(eq=False)
@@ -104,7 +140,6 @@ class CrossProducts(Problem):
         return ColumnMoments(self.nobs, self.weight, self.sums, self.gram.diagonal()[:-1])
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
-        """For a vector, or for each row of a matrix."""
         slopes = self.gram[-1] - theta @ self.gram[:-1]
         score = slopes[..., :-1]
         return np.maximum(slopes[..., -1] - np.vecdot(theta, score), 0), score
@@ -129,20 +164,41 @@ def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple
     return total, score, information
 
 
-def _block_terms(family: Family, theta: Array, block: Block) -> tuple[Any, Array, Array]:
-    eta = block.dot(theta)
-    return _terms(
-        family, block.y, eta if block.offset is None else eta + block.offset, block.weights
-    )
+def _row_scores(
+    family: Family, y: Array, etas: Array, weights: Array | None
+) -> tuple[Array, Array]:
+    """For each row of `etas`, which is overwritten: the deviance, and each row's weighted score."""
+    deviances, step = np.empty(len(etas)), 1 + _CACHED // len(y)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(etas), step):
+            eta = etas[start : start + step]
+            deviance, score, _ = family.terms(y, eta)
+            totals = deviance.sum(axis=1) if weights is None else np.dot(deviance, weights)
+            if not family.admits(eta):
+                totals[[not family.admits(each) for each in eta]] = np.inf
+            deviances[start : start + step] = totals
+            eta[:] = score if weights is None else score * weights
+    etas[invalid := ~(deviances < np.inf)] = 0
+    deviances[invalid] = np.inf
+    return deviances, etas
 
 
-def _block_score(family: Family, theta: Array, block: Block) -> tuple[Any, Array]:
-    deviance, score, _ = _block_terms(family, theta, block)
-    return deviance, block.tdot(score)
+def _predictors(thetas: Array, block: Block) -> Array:
+    etas = block.dot(thetas.T).T
+    return etas if block.offset is None else etas + block.offset
 
 
-def _block_hessian(family: Family, theta: Array, block: Block) -> Array:
-    return block.gram(_block_terms(family, theta, block)[2])[:-1, :-1]
+def _block_scores(family: Family, thetas: Array, block: Block) -> tuple[Array, Array]:
+    deviances, scores = _row_scores(family, block.y, _predictors(thetas, block), block.weights)
+    return deviances, block.tdot(scores.T).T
+
+
+def _block_weights(family: Family, theta: Array, block: Block) -> Array:
+    return _terms(family, block.y, _predictors(theta, block), block.weights)[2]
+
+
+def _block_hessians(family: Family, thetas: Array, block: Block) -> tuple[Array, ...]:
+    return tuple(block.gram(_block_weights(family, theta, block))[:-1, :-1] for theta in thetas)
 
 
 def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
@@ -156,7 +212,7 @@ def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
 
 
 def _block_information(family: Family, theta: Array, block: Block) -> float:
-    return _block_terms(family, theta, block)[2].sum()
+    return _block_weights(family, theta, block).sum()
 
 
 @dataclass(eq=False)
@@ -165,17 +221,29 @@ class Streamed(Problem):
 
     rows: Rows
     family: Family
-    linear = False
+    linear, tall = False, True
+
+    def __post_init__(self) -> None:
+        self.remote = not isinstance(self.rows, MemoryRows)
 
     @unlocked
     def moments(self) -> ColumnMoments:
         return ColumnMoments(*self.rows.reduce(_block_moments))
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
-        return self.rows.reduce(partial(_block_score, self.family, theta))
+        task = partial(_block_scores, self.family, np.atleast_2d(theta))
+        deviances, scores = self.rows.reduce(task)
+        return (deviances, scores.copy()) if theta.ndim == 2 else (deviances[0], scores[0])
 
     def hessian(self, theta: Array) -> Array:
-        return np.ascontiguousarray(self.rows.reduce(partial(_block_hessian, self.family, theta)))
+        return self._hessians(theta[None])[0]
+
+    def systems(self, thetas: Array, squared: Array) -> list[System]:
+        return [RootSystem(hessian, squared) for hessian in self._hessians(thetas)]
+
+    def _hessians(self, thetas: Array) -> list[Array]:
+        hessians = self.rows.reduce(partial(_block_hessians, self.family, thetas))
+        return [np.ascontiguousarray(hessian) for hessian in hessians]
 
     def information(self, theta: Array) -> float:
         return self.rows.reduce(partial(_block_information, self.family, theta))
@@ -191,8 +259,6 @@ class ColumnProblem(Problem):
         Zᵀ, with a row for each column of the design: an array, or compressed sparse rows.
     y
         The response, or for least squares the blocks' target, which has the offset taken out.
-    rough
-        For a large array: its rows at unit length in single precision, and their lengths.
     """
 
     matrix: Any
@@ -205,6 +271,7 @@ class ColumnProblem(Problem):
 
     def __post_init__(self) -> None:
         self.linear = self.family == Gaussian()
+        self.tall = not self.linear and self.matrix.shape[0] <= min(len(self.y), LARGEST_SQUARE)
 
     @classmethod
     def of(cls, block: Block, family: Family, screened: bool = False) -> "ColumnProblem":
@@ -215,7 +282,7 @@ class ColumnProblem(Problem):
         else:
             require_memory(2 * numbers, "This fit", "Use fewer rows or columns.")
             matrix, rough = (
-                _copies(block) if screened and numbers > 5e5 else (block.matrix().T, None)
+                _copies(block) if screened and numbers > _LEAST_ROUGH else (block.matrix().T, None)
             )
         nobs = block.n if block.counts is None else block.counts.sum()
         y, offset = block.y, block.offset
@@ -234,7 +301,30 @@ class ColumnProblem(Problem):
 
     def at(self, columns: Array) -> "ColumnProblem":
         """The problem on some of the columns."""
-        return replace(self, matrix=self.matrix[columns], rough=None)
+        rough = None
+        if self.rough is not None and not self.linear:
+            rough = self.rough[0][columns], self.rough[1][columns]
+        return replace(self, matrix=self.matrix[columns], rough=rough)
+
+    def _stretches(self, task: Callable[[Any, slice], Any], matrix: Any) -> Iterator[Any]:
+        """What `task` gives for each stretch of a matrix's rows of data, which fits in the cache."""
+        size, n = matrix.shape
+        if n < 2_000 or is_sparse(matrix):
+            return map(task, [matrix], [slice(None)])
+        length = max(800_000 // (size + 40), 4 * size)
+        step = math.ceil(n / (2 * math.ceil(n / (2 * length))))
+        stretches = [slice(start, start + step) for start in range(0, n, step)]
+        return parallel_map(lambda rows: task(matrix[:, rows], rows), stretches)
+
+    def _predictors(self, thetas: Array, part: Any, rows: slice) -> Array:
+        etas = thetas @ part
+        if self.offset is not None:
+            etas += self.offset[rows]
+        return etas
+
+    def _row_scores(self, thetas: Array, part: Any, rows: slice) -> tuple[Array, Array]:
+        weights = None if self.weights is None else self.weights[rows]
+        return _row_scores(self.family, self.y[rows], self._predictors(thetas, part, rows), weights)
 
     def terms(self, theta: Array) -> tuple[Any, Array, Array | None]:
         """The deviance, and each row's weighted score and information. None is ones."""
@@ -250,16 +340,36 @@ class ColumnProblem(Problem):
         """For each row of `thetas`: the deviance, and the score of each row of the data."""
         if self.linear:
             return self.terms(thetas)[:2]
-        deviances, scores, _ = zip(*map(self.terms, thetas), strict=True)
-        return np.array(deviances), np.array(scores)
+        parts = self._stretches(partial(self._row_scores, thetas), self.matrix)
+        deviances, scores = zip(*parts, strict=True)
+        return sum(deviances), np.hstack(scores)
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
-        deviance, score, _ = self.terms(theta)
-        return deviance, self.scores(score)
+        def task(part: Any, rows: slice) -> tuple[Array, Array]:
+            deviances, scores = self._row_scores(theta, part, rows)
+            return deviances, _products(part, scores)
+
+        if self.linear or theta.ndim == 1:
+            deviance, score, _ = self.terms(theta)
+            return deviance, self.scores(score)
+        return reduce(add, self._stretches(task, self.matrix))
+
+    def rough_scores(self, thetas: Array) -> Array:
+        def task(part: Array, rows: slice) -> Array:
+            etas = self._predictors((thetas * norms).astype(np.float32), part, rows)
+            scores = self.family.score(self.y[rows].astype(np.float32), etas)
+            if self.weights is not None:
+                scores *= self.weights[rows]
+            return _products(part, scores.astype(np.float32, copy=False)) * norms
+
+        assert self.rough is not None
+        matrix, norms = self.rough
+        with np.errstate(all="ignore"):
+            return reduce(add, self._stretches(task, matrix))
 
     def scores(self, row_scores: Array) -> Array:
         """The columns' scores, for a vector of `row_scores` or for each row of them."""
-        return np.ascontiguousarray((self.matrix @ row_scores.T).T)
+        return _products(self.matrix, row_scores)
 
     def products(self, columns: Array, weights: Array | None) -> Array:
         """Some rows of ZᵀWZ."""
@@ -285,8 +395,14 @@ class ColumnProblem(Problem):
 
     def hessian(self, theta: Array) -> Array:
         self.check_room()
-        weighted = self.weighted(theta)
-        return np.ascontiguousarray(dense(weighted @ weighted.T))
+        return self._gram(self.matrix, self._row_information(theta))
+
+    def _gram(self, matrix: Any, weights: Array | None) -> Array:
+        def task(part: Any, rows: slice) -> Array:
+            part = part if weights is None else scaled(part, np.sqrt(weights[rows]))
+            return dense(part @ part.T)
+
+        return np.ascontiguousarray(reduce(add, self._stretches(task, matrix)))
 
     def check_room(self) -> None:
         """Refuse a Hessian that does not fit in memory."""
@@ -294,7 +410,6 @@ class ColumnProblem(Problem):
         require_memory(3 * size**2, f"A fit on {size:,} columns", "Use a larger lam.")
 
     def method(self, squared: Array) -> type[System]:
-        """Which kind of system suits these columns."""
         size, n = self.matrix.shape
         if not squared.any():
             return RootSystem
@@ -306,7 +421,26 @@ class ColumnProblem(Problem):
         kind = self.method(squared)
         if kind is not RootSystem:
             return kind(self.weighted(theta), squared)
-        return RootSystem(self.hessian(theta), squared, self._row_information(theta))
+        self.check_room()
+        weights = self._row_information(theta)
+        return RootSystem(self._gram(self.matrix, weights), squared, weights)
+
+    def rough_system(self, theta: Array, squared: Array) -> System:
+        if self.rough is not None and 2 * len(theta) < len(self.y):
+            self.check_room()
+            (matrix, norms), weights = self.rough, self._row_information(theta)
+            assert weights is not None
+            unit = weights.max() or 1.0
+            gram = self._gram(matrix, (weights / unit).astype(np.float32))
+            lower, failed = lapack.spotrf(gram.T, lower=1, clean=0)
+            if not failed and (lower.diagonal() ** 2 > 1e-4 * gram.diagonal() + 1e-30).all():
+                return RootSystem(gram * np.outer(unit * norms, norms), squared, weights)
+        return self.system(theta, squared)
+
+
+def _products(matrix: Any, vectors: Array) -> Array:
+    """A dense or sparse matrix times a vector, or times each row of `vectors`."""
+    return np.ascontiguousarray((matrix @ vectors.T).T)
 
 
 def _copies(block: Block) -> tuple[Array, tuple[Array, Array]]:
@@ -341,9 +475,17 @@ def is_tall(rows: Rows) -> bool:
 
 def problem_of(rows: Rows, family: Family, screened: bool = False) -> Problem:
     """The form that suits these rows, given whether the penalty will leave columns out."""
-    if not is_tall(rows):
-        return ColumnProblem.of(rows.collect("A wide penalised fit"), family, screened)
     size = len(rows.shift)
+    # A GLM's many passes repay a copy that can be screened, and read in single precision.
+    copied = (
+        screened
+        and family != Gaussian()
+        and isinstance(rows, MemoryRows)
+        and 30 < size == len(rows.coding.dense_columns)
+        and _LEAST_ROUGH < rows.n * size < 1e8
+    )
+    if copied or not is_tall(rows):
+        return ColumnProblem.of(rows.collect("A wide penalised fit"), family, screened)
     require_memory(6 * size**2, f"A fit on {size:,} columns", "Use fewer columns.")
     if family != Gaussian():
         return Streamed(rows.cached(), family)

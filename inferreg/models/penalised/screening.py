@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from inferreg.models.penalised.newton import steps_for
 from inferreg.models.penalised.penalty import Penalty
 from inferreg.models.penalised.problems import ColumnProblem
-from inferreg.models.penalised.steps import TRAIL, Iterate, Steps, forecast, steps_for
+from inferreg.models.penalised.steps import TRAIL, Iterate, Steps, forecast, runs
 from inferreg.models.penalised.systems import RootSystem
 from inferreg.records import Array
 
 _BATCH = 8
 _SPAN = 0.6
-"""The most values of λ that share a check, and the least ratio of the last to the first."""
+"""The most values of λ that share a check if the design is wide, and the least ratio of two."""
 
 _MARGIN = 0.93
 """A column is a candidate if its score is forecast to reach this share of its threshold."""
@@ -49,15 +50,17 @@ class Screen:
         """
         done, missed = 0, None
         while done < len(lams):
-            batch = lams[done : done + _BATCH]
-            batch = batch[: max(np.count_nonzero(batch >= _SPAN * batch[0]), 1)]
+            batch = (runs(lams[done:]) if self.problem.tall else runs(lams[done:], _BATCH, _SPAN))[0]
             likely = self._likely(batch[-1], trail) if missed is None else missed
             steps, part = self._move(likely, trail[-1])
             columns = self._columns
             points = steps.walk(batch, [point.at(columns) for point in trail])
-            _, thetas, inside, _ = map(np.array, zip(*points, strict=True))
-            deviances, row_scores = part.row_scores(thetas)
-            scores = self._outside(row_scores, batch)
+            _, thetas, inside, deviances = map(np.array, zip(*points, strict=True))
+            if len(columns) == len(self._reach) and not part.linear:
+                scores = np.zeros(thetas.shape)
+            else:
+                deviances, row_scores = part.row_scores(thetas)
+                scores = self._outside(row_scores, batch)
 
             urges = np.abs(scores) * self._reach
             failed = urges.max(axis=1) > batch * (1 + 1e-10)
@@ -77,9 +80,13 @@ class Screen:
         if not self.penalty.l1_ratio or not lam:
             return np.flatnonzero(~self.penalty.held)
         columns = (self.penalty.free | (trail[-1].theta != 0)).nonzero()[0]
-        urge = np.abs(forecast(trail, lam)[1]) * self._reach
+        urge = np.abs(forecast(trail, np.array([lam]))[1][0]) * self._reach
         urge[columns] = 0
-        return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
+        if not self.problem.tall:
+            return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
+        # Here a spare column costs little, and one that is missed costs a whole run again.
+        columns = np.concatenate([columns, (urge > 0.7 * _MARGIN * lam).nonzero()[0]])
+        return columns if 2 * len(columns) < len(urge) else np.arange(len(urge))
 
     def _move(self, columns: Array, last: Iterate) -> tuple[Steps, ColumnProblem]:
         """Bring these columns into the working set, keeping what is known of those already there."""
@@ -111,7 +118,7 @@ class Screen:
             )
             steps.problem, steps.penalty = part, penalty
         else:
-            steps = steps_for(part, penalty, last.theta[columns])
+            steps = steps_for(part, penalty)
         self._columns, self._steps = columns, steps
         return steps, part
 
@@ -125,7 +132,7 @@ class Screen:
         size, n = problem.matrix.shape
         if not self.penalty.l1_ratio or not lams[-1]:
             return np.zeros((len(lams), size))
-        if problem.rough is None:
+        if problem.rough is None or problem.tall:
             scores = problem.scores(row_scores)
         else:
             (rough, norms), lengths = (

@@ -1,190 +1,111 @@
-"""Solve for one λ after another on a fixed set of columns, each from the ones before."""
+"""Solve for falling values of λ on a fixed set of columns, each run from the ones before."""
 
 import math
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from inferreg.models.penalised.active_set import QuadraticModel, rounding
 from inferreg.models.penalised.penalty import Penalty
+from inferreg.models.penalised.pivoting import Guess, Pivoting
 from inferreg.models.penalised.problems import Problem
+from inferreg.models.penalised.systems import RootSystem, System
 from inferreg.records import Array
 
-_AIM = 5e-9
-"""The miss of the optimality conditions, as a share of λr, at which Newton's method stops."""
-
-_MOST_STEPS = 300
-
-TRAIL = 4
+TRAIL = 7
 """How many of the latest solutions are kept, to forecast the next."""
+
+_LONGEST_RUN = 16
+_SPAN = 0.24
+"""The most values of λ that are solved together, and the least ratio of the last to the first."""
 
 
 class Iterate(NamedTuple):
-    """Coefficients at some λ, with their scores. Least squares leaves the deviance as NaN."""
+    """Coefficients at some λ, with their scores; or rows of them, at several.
 
-    lam: float
+    Least squares leaves the deviance as NaN.
+    """
+
+    lam: Any
     theta: Array
     score: Array
-    deviance: float = np.nan
+    deviance: Any = np.nan
 
     def at(self, columns: Array) -> "Iterate":
         return Iterate(self.lam, self.theta[columns], self.score[columns], self.deviance)
 
 
-def forecast(trail: list[Iterate], lam: float) -> tuple[Array, Array]:
-    """The coefficients and scores at `lam`, along the line through the last two points.
+def runs(lams: Array, longest: int = _LONGEST_RUN, span: float = _SPAN) -> list[Array]:
+    """Falling values of λ, in runs of neighbours."""
+    found = []
+    while lams.size:
+        length = np.count_nonzero(lams[:longest] >= span * lams[0])
+        found.append(lams[:length])
+        lams = lams[length:]
+    return found
 
-    The lasso's path is straight between the places where a coefficient meets zero.
+
+def forecast(trail: list[Iterate], lams: Array, degree: int = 1) -> tuple[Array, Array]:
+    """Rows of coefficients and of scores at `lams`, along a polynomial through the `trail`.
+
+    The lasso's path is smooth between the places where a coefficient meets zero. A longer reach
+    takes points that are further apart, which evens out those kinks.
     """
-    last = trail[-1]
-    if len(trail) < 2 or not lam < last.lam < trail[-2].lam:
-        return last.theta, last.score
-    before = trail[-2]
-    ahead = min((last.lam - lam) / (before.lam - last.lam), 10)
-    theta = last.theta + ahead * (last.theta - before.theta)
-    return theta, last.score + ahead * (last.score - before.score)
-
-
-def _likely_signs(trail: list[Iterate], lam: float, l1: Array) -> Array:
-    (theta, score), last = forecast(trail, lam), trail[-1].theta
-    signs = np.sign(last)
-    entering = ((np.abs(score) > l1) & (last == 0)).nonzero()[0]
-    if len(entering) > 4 and len(entering) > (most := 4 + np.count_nonzero(last) // 3):
-        entering = entering[
-            np.argsort(l1[entering] / np.abs(score[entering]), kind="stable")[:most]
+    gap = max(min(len(lams) // 2, (len(trail) - 1) // max(degree, 1)), 1)
+    points = trail[::-gap][: degree + 1]
+    places = [point.lam for point in points]
+    if not all(a < b for a, b in pairwise([lams[0], *places, math.inf])) and degree:
+        return forecast(trail, lams, 0)
+    weights = np.array(
+        [
+            [math.prod((b - lam) / (b - a) for b in places if b != a) for a in places]
+            for lam in lams.tolist()
         ]
-    signs[theta * last < 0] = 0
-    signs[entering] = np.sign(score[entering])
-    return signs
+    )
+    if sum(map(abs, weights[-1].tolist())) > 50:
+        return forecast(trail, lams, degree - 1)
+    return np.dot(weights, [p.theta for p in points]), np.dot(weights, [p.score for p in points])
+
+
+def likely_signs(trail: list[Iterate], lams: Array, l1: Array) -> Array:
+    """A guess at the coefficients' signs, with a row for each λ."""
+    (thetas, scores), last = forecast(trail, lams), trail[-1].theta
+    signs = np.sign(last) * (thetas * last >= 0)
+    entering, most = (np.abs(scores) > l1) & (last == 0), 4 + np.count_nonzero(last) // 3
+    for i in (entering.sum(axis=1) > most).nonzero()[0]:
+        at = entering[i].nonzero()[0]
+        entering[i, at[np.argsort(l1[i, at] / np.abs(scores[i, at]), kind="stable")[most:]]] = False
+    return np.where(entering, np.sign(scores), signs)
 
 
 class Steps:
-    """A problem under a penalty, with the `system` that solves with its Hessian."""
+    """A problem under a penalty, with the `system` that solves with its Hessian, once made."""
 
-    def __init__(self, problem: Problem, penalty: Penalty, theta: Array) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
         self.problem, self.penalty = problem, penalty
-        self._renew(theta)
+        self.system: System | None = None
 
-    def _renew(self, theta: Array) -> None:
-        self.system = self.problem.system(theta, self.penalty.squared)
-
-    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
-        """The minimum at `lam`. The `trail` holds the latest solutions, nearest last."""
-        raise NotImplementedError
+    def runs(self, lams: Array) -> list[Array]:
+        """The values of λ that are to share a system. Only a `RootSystem` can be shared."""
+        shared = self.problem.method(self.penalty.squared) is RootSystem
+        return runs(lams, _LONGEST_RUN if shared else 1)
 
     def walk(self, lams: Array, trail: list[Iterate]) -> list[Iterate]:
-        """The minimum at each of `lams` in turn."""
-        points: list[Iterate] = []
-        for lam in lams.tolist():
-            points.append(self.solve(lam, [*trail, *points[-TRAIL:]][-TRAIL:]))
-        return points
-
-
-def steps_for(problem: Problem, penalty: Penalty, theta: Array) -> Steps:
-    """The method that suits the problem, with its Hessian at θ."""
-    return (LinearSteps if problem.linear else NewtonSteps)(problem, penalty, theta)
+        """The minimum at each of `lams`. The `trail` holds the latest solutions, nearest last."""
+        raise NotImplementedError
 
 
 class LinearSteps(Steps):
     """Least squares, which is its own quadratic model."""
 
-    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
-        l1 = self.penalty.l1(lam)
-        quadratic = QuadraticModel(self.system, self.problem.products_with_y, l1, lam)
-        return Iterate(lam, *quadratic.minimise(_likely_signs(trail, lam, l1)))
-
-
-class NewtonSteps(Steps):
-    """Proximal Newton steps that keep one Hessian H for as long as it serves.
-
-    The quadratic model at θ has the linear term c = score + Hθ, and the solution is the θ that
-    minimises its own model. That fixed point in c is extrapolated along the path, and approached
-    with Anderson's acceleration, which makes up for an old H. Every θ is the exact minimum of
-    some model, so its zeros are exact.
-    """
-
-    _tired = False
-    """Whether the Hessian was slow at the last λ, and is to be renewed."""
-
-    def solve(self, lam: float, trail: list[Iterate]) -> Iterate:
-        best, l1 = trail[-1], self.penalty.l1(lam)
-        signs, linear = _likely_signs(trail, lam, l1), self._first_model(lam, trail)
-        # The wider the Hessian, the more steps it is worth taking before it is made anew.
-        patience = 4 + sum(len(l1) > width for width in (150, 200, 400))
-        history: list[tuple[Array, Array]] = []
-        lowest, last_miss, fresh = self._objective(lam, best), np.inf, False
-        # Near the minimum, the objective changes by less than its own rounding error.
-        slack = 1e-11 * abs(lowest) + 1e-14 * (self.system.norms @ np.abs(best.theta)) ** 2
-        for _ in range(_MOST_STEPS):
-            theta, modelled = QuadraticModel(self.system, linear, l1, lam).minimise(signs)
-            point, ceiling = self._point(lam, theta), lowest + slack
-            value = self._objective(lam, point)
-            if astray := not value <= ceiling:
-                point = self._shorten(lam, best, theta, ceiling) if fresh else best
-                value = self._objective(lam, point)
-            best, lowest, signs, miss = point, value, np.sign(point.theta), self._miss(lam, point)
-            slow = miss > last_miss / 2
-            if miss <= 1 or (fresh and slow and self._miss(lam, point, 1e3) <= 1):
-                break
-            if fresh := astray or slow or self._tired or len(history) >= patience:
-                self._renew(point.theta)
-                linear, history, self._tired = self._model(point), [], False
-            else:
-                gap = point.score - modelled
-                history.append(
-                    (linear + gap, gap * self.system.used / (self.system.norms + 1e-300))
-                )
-                linear = _accelerated(history)
-            last_miss = miss
-        self._tired = len(history) >= patience - 1
-        return best._replace(lam=lam)
-
-    def _miss(self, lam: float, point: Iterate, noisier: float = 1.0) -> float:
-        """The largest miss of the optimality conditions, in multiples of what is allowed."""
-        norms = self.system.norms
-        noise = rounding(norms, point.theta) + 1e-15 * abs(point.deviance) ** 0.5 * norms + 1e-300
-        aim = _AIM * max(self.penalty.l1_ratio, 0.2)
-        allowed = aim * lam / 2 * self.penalty.scales + noisier * noise
-        return float((self.penalty.misses(lam, point.theta, point.score) / allowed).max())
-
-    def _point(self, lam: float, theta: Array) -> Iterate:
-        deviance, score = self.problem.evaluate(theta)
-        return Iterate(lam, theta, score, deviance)
-
-    def _objective(self, lam: float, point: Iterate) -> float:
-        return float(point.deviance + lam * self.penalty.size(point.theta))
-
-    def _model(self, point: Iterate) -> Array:
-        return point.score + self.system.times(point.theta)
-
-    def _first_model(self, lam: float, trail: list[Iterate]) -> Array:
-        """The linear term, along a polynomial in λ through the last points."""
-        lams = np.array([*(point.lam for point in trail), lam])
-        if (lams[1:] >= lams[:-1]).any():
-            return self._model(trail[-1])
-        places = (lams[:-1] - lam).tolist()
-        weights = np.array([math.prod(b / (b - a) for b in places if b != a) for a in places])
-        if not np.abs(weights).sum() < 50:
-            return self._model(trail[-1])
-        theta, score = weights @ [p.theta for p in trail], weights @ [p.score for p in trail]
-        return self._model(Iterate(lam, theta, score))
-
-    def _shorten(self, lam: float, start: Iterate, end: Array, ceiling: float) -> Iterate:
-        """Halve a Newton step until it goes downhill."""
-        for _ in range(50):
-            end = (start.theta + end) / 2
-            point = self._point(lam, end)
-            if self._objective(lam, point) <= ceiling:
-                return point
-        return start
-
-
-def _accelerated(history: list[tuple[Array, Array]]) -> Array:
-    """The mixture of the models' linear terms whose gaps come nearest to cancelling."""
-    if len(history) == 1:
-        return history[0][0]
-    terms, gaps = (np.array(part) for part in zip(*history, strict=True))
-    products = gaps @ gaps.T
-    products.flat[:: len(gaps) + 1] = products.diagonal() * (1 + 1e-10) + 1e-200
-    shares = np.linalg.solve(products, np.ones(len(gaps)))
-    return shares / shares.sum() @ terms
+    def walk(self, lams: Array, trail: list[Iterate]) -> list[Iterate]:
+        system = self.system or self.problem.system(trail[-1].theta, self.penalty.squared)
+        self.system, points = system, list(trail)
+        linear = self.problem.products_with_y[None]
+        # Updating the system is cheaper here than sharing it: there is only one step for each λ.
+        for i, lam in enumerate(lams.tolist()):
+            l1 = self.penalty.l1(lam)[None]
+            guess = Guess.of(likely_signs(points[-2:], lams[i : i + 1], l1))
+            _, thetas, products = Pivoting(system, lam).minimise(linear, l1, guess)
+            points.append(Iterate(lam, thetas[0], (linear - products)[0]))
+        return points[len(trail) :]

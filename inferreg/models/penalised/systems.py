@@ -35,7 +35,11 @@ class System:
         self.used, self.lam = np.zeros(len(squared), dtype=bool), 0.0
 
     def times(self, theta: Array) -> Array:
-        """Hθ."""
+        """Hθ, for a vector or for each row of a matrix."""
+        raise NotImplementedError
+
+    def rows(self, columns: Array) -> Array:
+        """Some rows of H."""
         raise NotImplementedError
 
     def use(self, wanted: Array, lam: float) -> None:
@@ -76,12 +80,18 @@ class RootSystem(System):
         self.used = np.concatenate([used, np.zeros(size - old, dtype=bool)])
 
     def times(self, theta: Array) -> Array:
-        return blas.dsymv(1.0, self.gram.T, theta)
+        if theta.size == len(self.gram):
+            return blas.dsymv(1.0, self.gram.T, theta.ravel()).reshape(theta.shape)
+        return _thin(theta, self.gram)
+
+    def rows(self, columns: Array) -> Array:
+        return self.gram.take(columns, axis=0)
 
     def solve(self, right: Array) -> Array:
-        size, out = len(self._members), np.zeros(len(right))
+        """For a vector, or for each row of a matrix."""
+        size, out = len(self._members), np.zeros(right.shape)
         root = self._room[:size, :size]
-        out[self._members] = root @ (right[self._members] @ root)
+        out[..., self._members] = _thin(_thin(right.take(self._members, axis=-1), root), root.T)
         return out
 
     def root(self) -> Array:
@@ -159,7 +169,8 @@ class RootSystem(System):
 
 def _thin(rows: Array, matrix: Array) -> Array:
     """A product with few rows. For very few, BLAS is quicker one at a time than it is at packing."""
-    return (rows[:, None] @ matrix)[:, 0] if 1 < len(rows) < 5 else rows @ matrix
+    few = rows.ndim == 2 and 1 < len(rows) < 5
+    return (rows[:, None] @ matrix)[:, 0] if few else rows @ matrix
 
 
 def _independent_factor(matrix: Array, floor: Array) -> tuple[Array, Array | None]:
@@ -219,7 +230,7 @@ class _ColumnSystem(System):
         self.columns = columns
 
     def times(self, theta: Array) -> Array:
-        return self.columns @ (theta @ self.columns)
+        return (self.columns @ (theta @ self.columns).T).T
 
 
 class KernelSystem(_ColumnSystem):
@@ -235,6 +246,8 @@ class KernelSystem(_ColumnSystem):
         self._kernel = np.zeros((self.columns.shape[1],) * 2)
 
     def use(self, wanted: Array, lam: float) -> None:
+        if lam == self.lam and wanted.any() and (wanted == self.used).all():
+            return
         for sign, changed in ((1, wanted > self.used), (-1, wanted < self.used)):
             if (at := changed.nonzero()[0]).size:
                 self._kernel += sign * kernel(self.columns, at, np.sqrt(self._give[at, None]))

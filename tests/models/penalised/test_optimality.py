@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import inferreg as ir
-from inferreg.models.penalised import active_set, problems, screening
+from inferreg.models.penalised import active_set, pivoting, problems, screening
 from tests.support import assert_close
 
 FAMILIES = {
@@ -100,7 +100,7 @@ def test_columns_that_screening_misses(monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_descent_alone(kind, monkeypatch):
-    monkeypatch.setattr(active_set, "_BOLD_STEPS", 1)
+    monkeypatch.setattr(pivoting, "_BOLD_STEPS", 1)
     check(kind, 25, 70, steps=3)
 
 
