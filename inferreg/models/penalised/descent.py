@@ -154,7 +154,9 @@ def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) ->
         deviance, score = part.evaluate(start[columns])
         if free.any() and deviance < np.inf:
             trail = [Iterate(0.0, start[columns], score, deviance)]
-            _, theta[columns], score, deviance = steps_for(part, penalty).walk(np.zeros(1), trail)[0]
+            _, theta[columns], score, deviance = steps_for(part, penalty).walk(np.zeros(1), trail)[
+                0
+            ]
         if isinstance(problem, ColumnProblem):
             deviance, row_score, _ = part.terms(theta[columns])
             score = problem.scores(row_score)

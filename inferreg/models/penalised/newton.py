@@ -29,7 +29,7 @@ from inferreg.records import Array
 _AIM = 5e-9
 """The miss of the optimality conditions, as a share of λr, at which the steps stop."""
 
-_MOST_STEPS = 500
+_MOST_STEPS = 300
 
 _MEMORY = 8
 """How many of the latest steps the acceleration mixes."""
@@ -166,7 +166,7 @@ class _Group:
         self.best, self._lowest, self.age = point, values, self.age + 1
         self._steps += 1
         newton, central = self._renewed and self.age == 1, lams == self.pivoting.lam
-        self._lengths = np.where(astray, self._lengths / (3 if newton else 1), 1)
+        self._lengths = np.minimum(self._lengths * np.where(astray, 1 / 3 if newton else 1, 9), 1)
         misses = self._miss()
         done = (misses <= 1) | (self._steps >= _MOST_STEPS)
         slow, self._misses = (astray | (misses > self._misses / 3)) > done, misses
@@ -191,7 +191,11 @@ class _Group:
     def _at(self, rows: Array) -> "_Group":
         part = copy(self)
         part.best = Iterate(*(each[rows] for each in self.best))
-        part._l1, part._linear, part._guess = self._l1[rows], self._linear[rows], self._guess.at(rows)
+        part._l1, part._linear, part._guess = (
+            self._l1[rows],
+            self._linear[rows],
+            self._guess.at(rows),
+        )
         part._lowest, part._misses = self._lowest[rows], self._misses[rows]
         part._lengths = self._lengths[rows]
         part._history = [(models[rows], gaps[rows], noise) for models, gaps, noise in self._history]

@@ -70,11 +70,15 @@ class Pivoting:
                 found.put([i], self.minimise(linear[[i]], l1[[i]], nearest))
             else:  # Pivoting can cycle, but descent cannot.
                 start = found.thetas[0] * ((found.signs[0] != 0) | (l1[0] == 0))
-                theta, score = QuadraticModel(self.system, linear[0], l1[0], self.lam).descend(start)
+                theta, score = QuadraticModel(self.system, linear[0], l1[0], self.lam).descend(
+                    start
+                )
                 found.put([0], Guess(np.sign(theta), theta, linear[0] - score))
         return found
 
-    def _pivot(self, linear: Array, l1: Array, guess: Guess, shared: bool) -> tuple[Guess, Array, Array]:
+    def _pivot(
+        self, linear: Array, l1: Array, guess: Guess, shared: bool
+    ) -> tuple[Guess, Array, Array]:
         """Solve under the guessed signs, and correct them. Also which were right, and are sound."""
         system, kinked, (signs, thetas, products) = self.system, l1 > 0, guess
         signs = signs * kinked

@@ -91,7 +91,7 @@ class Problem:
         return RootSystem
 
     def system(self, theta: Array, squared: Array) -> System:
-        """The best way to solve with H."""
+        """The best way to solve with H, which here has the observed information."""
         return RootSystem(self.hessian(theta), squared)
 
     def systems(self, thetas: Array, squared: Array) -> list[System]:
@@ -152,10 +152,17 @@ class CrossProducts(Problem):
         return self.gram[:-1, :-1].copy()
 
 
-def _terms(family: Family, y: Array, eta: Array, weights: Array | None) -> tuple[Any, Array, Array]:
-    """The deviance, and each row's weighted score and information."""
+def _terms(
+    family: Family, y: Array, eta: Array, weights: Array | None, observed: bool = False
+) -> tuple[Any, Array, Array]:
+    """The deviance, and each row's weighted score and information.
+
+    The `observed` information makes Newton's method quick under any link. It is kept positive.
+    """
     with np.errstate(all="ignore"):
         deviance, score, information = family.terms(y, eta)
+        if observed and not family.canonical:
+            information = np.fmax(family.terms(y, eta, True).information, information / 100)
         total = deviance.sum() if weights is None else np.dot(deviance, weights)
         if weights is not None:
             score, information = score * weights, information * weights
@@ -193,12 +200,15 @@ def _block_scores(family: Family, thetas: Array, block: Block) -> tuple[Array, A
     return deviances, block.tdot(scores.T).T
 
 
-def _block_weights(family: Family, theta: Array, block: Block) -> Array:
-    return _terms(family, block.y, _predictors(theta, block), block.weights)[2]
+def _block_weights(family: Family, theta: Array, block: Block, observed: bool = False) -> Array:
+    return _terms(family, block.y, _predictors(theta, block), block.weights, observed)[2]
 
 
-def _block_hessians(family: Family, thetas: Array, block: Block) -> tuple[Array, ...]:
-    return tuple(block.gram(_block_weights(family, theta, block))[:-1, :-1] for theta in thetas)
+def _block_hessians(
+    family: Family, thetas: Array, observed: bool, block: Block
+) -> tuple[Array, ...]:
+    each = (_block_weights(family, theta, block, observed) for theta in thetas)
+    return tuple(block.gram(weights)[:-1, :-1] for weights in each)
 
 
 def _block_moments(block: Block) -> tuple[float, float, Array, Array]:
@@ -236,13 +246,16 @@ class Streamed(Problem):
         return (deviances, scores.copy()) if theta.ndim == 2 else (deviances[0], scores[0])
 
     def hessian(self, theta: Array) -> Array:
-        return self._hessians(theta[None])[0]
+        return self._hessians(theta[None], False)[0]
+
+    def system(self, theta: Array, squared: Array) -> System:
+        return self.systems(theta[None], squared)[0]
 
     def systems(self, thetas: Array, squared: Array) -> list[System]:
-        return [RootSystem(hessian, squared) for hessian in self._hessians(thetas)]
+        return [RootSystem(hessian, squared) for hessian in self._hessians(thetas, True)]
 
-    def _hessians(self, thetas: Array) -> list[Array]:
-        hessians = self.rows.reduce(partial(_block_hessians, self.family, thetas))
+    def _hessians(self, thetas: Array, observed: bool) -> list[Array]:
+        hessians = self.rows.reduce(partial(_block_hessians, self.family, thetas, observed))
         return [np.ascontiguousarray(hessian) for hessian in hessians]
 
     def information(self, theta: Array) -> float:
@@ -326,12 +339,12 @@ class ColumnProblem(Problem):
         weights = None if self.weights is None else self.weights[rows]
         return _row_scores(self.family, self.y[rows], self._predictors(thetas, part, rows), weights)
 
-    def terms(self, theta: Array) -> tuple[Any, Array, Array | None]:
+    def terms(self, theta: Array, observed: bool = False) -> tuple[Any, Array, Array | None]:
         """The deviance, and each row's weighted score and information. None is ones."""
         eta = theta @ self.matrix
         if not self.linear:
             eta = eta if self.offset is None else eta + self.offset
-            return _terms(self.family, self.y, eta, self.weights)
+            return _terms(self.family, self.y, eta, self.weights, observed)
         residuals = self.y - eta
         score = residuals if self.weights is None else residuals * self.weights
         return np.vecdot(score, residuals), score, self.weights
@@ -385,12 +398,12 @@ class ColumnProblem(Problem):
     def products_with_y(self) -> Array:
         return self.matrix @ (self.y if self.weights is None else self.y * self.weights)
 
-    def _row_information(self, theta: Array) -> Array | None:
-        return self.weights if self.linear else self.terms(theta)[2]
+    def _row_information(self, theta: Array, observed: bool = False) -> Array | None:
+        return self.weights if self.linear else self.terms(theta, observed)[2]
 
-    def weighted(self, theta: Array) -> Any:
+    def weighted(self, theta: Array, observed: bool = False) -> Any:
         """A, such that H = AAᵀ."""
-        weights = self._row_information(theta)
+        weights = self._row_information(theta, observed)
         return self.matrix if weights is None else scaled(self.matrix, np.sqrt(weights))
 
     def hessian(self, theta: Array) -> Array:
@@ -420,15 +433,15 @@ class ColumnProblem(Problem):
     def system(self, theta: Array, squared: Array) -> System:
         kind = self.method(squared)
         if kind is not RootSystem:
-            return kind(self.weighted(theta), squared)
+            return kind(self.weighted(theta, True), squared)
         self.check_room()
-        weights = self._row_information(theta)
+        weights = self._row_information(theta, True)
         return RootSystem(self._gram(self.matrix, weights), squared, weights)
 
     def rough_system(self, theta: Array, squared: Array) -> System:
         if self.rough is not None and 2 * len(theta) < len(self.y):
             self.check_room()
-            (matrix, norms), weights = self.rough, self._row_information(theta)
+            (matrix, norms), weights = self.rough, self._row_information(theta, True)
             assert weights is not None
             unit = weights.max() or 1.0
             gram = self._gram(matrix, (weights / unit).astype(np.float32))

@@ -50,7 +50,9 @@ class Screen:
         """
         done, missed = 0, None
         while done < len(lams):
-            batch = (runs(lams[done:]) if self.problem.tall else runs(lams[done:], _BATCH, _SPAN))[0]
+            batch = (runs(lams[done:]) if self.problem.tall else runs(lams[done:], _BATCH, _SPAN))[
+                0
+            ]
             likely = self._likely(batch[-1], trail) if missed is None else missed
             steps, part = self._move(likely, trail[-1])
             columns = self._columns

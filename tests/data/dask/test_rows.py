@@ -110,16 +110,22 @@ def test_what_a_task_sends_does_not_grow_with_its_rows(formula, fit, sizes):
     assert largest_message(sizes[1]) < 1.05 * largest_message(sizes[0])
 
 
-def test_the_folds_of_a_penalised_glm_share_their_passes():
-    data, family = table(), ir.families.Binomial()
-    source, options = Counted(pieces(data, (100,))), {"lams": [20, 10, 5]}
-    model = ir.lasso("binary ~ x + z", source.frame, family=family)
-    source.passes()
-    model.path(**options)
-    one_path = source.passes()
-    lazy = model.fit(folds=10, **options)
-    assert source.passes() < 4 * one_path
-    assert_same(lazy, ir.lasso("binary ~ x + z", data, family=family).fit(folds=10, **options))
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("binary ~ x + z", ir.families.Binomial()),
+        ("np.exp(z) ~ x + binary", ir.families.Gamma(ir.families.links.Log())),
+    ],
+)
+def test_the_folds_and_lams_of_a_penalised_glm_share_their_passes(formula, family):
+    data = table()
+    source = Counted(pieces(data, (100,)))
+    lazy = ir.lasso(formula, source.frame, family=family).fit()
+    assert (lazy.cv.folds, len(lazy.cv.lams)) == (10, 100)
+    assert source.passes() < 60
+    memory = ir.lasso(formula, data, family=family).fit()
+    assert_same(lazy, memory)
+    assert_close(lazy.cv.mean, memory.cv.mean, 1e-8)
 
 
 @pytest.mark.parametrize("kind", ["normal", "tied", "skewed", "constant"])

@@ -93,6 +93,42 @@ def test_screening_in_single_precision(family):
     check("units", 60, 9_000, family, weighted=True, steps=30)
 
 
+@pytest.mark.parametrize(
+    ("family", "ratio", "weighted"), [("binomial", 1, False), ("poisson", 0.5, True)]
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_tall_glm_with_a_copy_in_single_precision(kind, family, ratio, weighted, monkeypatch):
+    monkeypatch.setattr(problems, "_LEAST_ROUGH", 0)
+    check(kind, 2_100, 36, family, ratio, weighted=weighted, steps=40)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_glm_at_close_values_of_lam(kind, monkeypatch):
+    monkeypatch.setattr(problems, "_LEAST_ROUGH", 0)
+    check(kind, 40, 150, "binomial", steps=60)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        ir.families.Gamma(),
+        ir.families.Gamma(ir.families.links.Identity()),
+        ir.families.InverseGaussian(ir.families.links.Log()),
+        ir.families.Binomial(ir.families.links.CLogLog()),
+    ],
+    ids=repr,
+)
+def test_a_path_agrees_with_separate_fits_under_any_link(family):
+    rng = np.random.default_rng(5)
+    X, offset = rng.uniform(size=(300, 8)), rng.uniform(0, 0.01, 300)
+    y = rng.gamma(4, (1 + 3 * X[:, 0] + X[:, 1]) / 4)
+    y = (y > 3) * 1.0 if family.discrete else y
+    model = ir.Lasso(y, ir.add_constant(X), family=family, offset=offset)
+    path = model.path()
+    for i in (3, 30, 99):
+        assert_close(path.params[i], model.fit(lam=path.lams[i]).params, 1e-7)
+
+
 def test_columns_that_screening_misses(monkeypatch):
     monkeypatch.setattr(screening, "_MARGIN", 1.5)
     check("plain", 40, 300, steps=30)
