@@ -6,7 +6,6 @@ import numpy as np
 
 import inferreg as ir
 from benchmarks.designs import Design, excludes, rejects
-from inferreg.models.iv.results import STRONG
 
 
 def fitted(rng, effect, strength, m, absorbed="", direct=0.0, confounding=0.8, **options):
@@ -25,7 +24,7 @@ def advised(strength, m, rng, effect, **options):
     """The interval that the summary says to rely on, and Wald's."""
     result = fitted(rng, effect, strength, m, **options)
     wald = excludes(result.conf_int(method="wald").loc["d"])
-    strong = result.first_stage_f >= STRONG
+    strong = result.first_stage_f >= result._strong
     return wald if strong else rejects(result.anderson_rubin(0).pvalue), wald
 
 
@@ -45,6 +44,7 @@ DESIGNS = [
     Design(SUMMARY, "1 instrument, F near 10", partial(advised, 9, 1), peer="Wald"),
     Design(SUMMARY, "1 instrument, F near 25", partial(advised, 24, 1), peer="Wald"),
     Design(SUMMARY, "2 instruments, F near 100", partial(advised, 99, 2), peer="Wald", effect=0.13),
+    Design(SUMMARY, "30 instruments, F near 130", partial(advised, 130, 30), peer="Wald"),
     Design(
         SUMMARY,
         "4 instruments, F near 2, unequal variances, HC3",

@@ -84,6 +84,6 @@ DESIGNS = [
     mm_interval(
         "1,000 × 3, 20% with a wild predictor", partial(wild, 1000, 0.2), draws=400, quick=15
     ),
-    mm_interval("100 × 3, 10% with a wild predictor", partial(wild, 100, 0.1), draws=400),
-    mm_interval("100 × 3, 20% with a wild predictor", partial(wild, 100, 0.2), draws=400),
+    mm_interval("100 × 3, 10% with a wild predictor", partial(wild, 100, 0.1)),
+    mm_interval("100 × 3, 20% with a wild predictor", partial(wild, 100, 0.2), quick=60),
 ]

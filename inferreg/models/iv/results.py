@@ -38,6 +38,9 @@ WEAK = 23.1
 STRONG = 104.7
 """Lee, McCrary, Moreira and Porter's F, from which a t test keeps its level at any endogeneity."""
 
+_STRONG_FOR_EACH = 15
+"""The bias of 2SLS grows with the number of instruments, and so must that F."""
+
 
 _STRENGTH = "First-stage F (eff.)"
 
@@ -336,18 +339,24 @@ class IVResults(SumsOfSquares, InferentialResults):
         ]
         if len(rows) == 1:
             del header[3], rows[0][3]
-        if self.first_stage_f < STRONG and form.testable:
+        if self.first_stage_f < self._strong and form.testable:
             header.append(f"Anderson–Rubin {100 * (1 - alpha):g}% interval")
             for row, intervals in zip(rows, self.anderson_rubin_set(alpha).values(), strict=True):
                 row.append(_as_text(intervals))
         return [*tables, Table(rows, header)]
 
+    @property
+    def _strong(self) -> float:
+        return max(STRONG, _STRONG_FOR_EACH * len(self.instruments))
+
     def _notes(self) -> list[str]:
         notes = [
             f"Endogenous: {in_words(self.endogenous)}. Instruments: {in_words(self.instruments)}."
         ]
-        if self._below(STRONG):
-            doubt = f"Below an effective F of {STRONG}, Wald's intervals may cover too seldom."
+        if self._below(self._strong):
+            doubt = (
+                f"Below an effective F of {self._strong:g}, Wald's intervals may cover too seldom."
+            )
             advice = " Rely on the Anderson–Rubin interval." * self._reduced_form.testable
             notes.append((self._weakness if self._below(WEAK) else doubt) + advice)
         elif math.isnan(self._if_known("first_stage_f") or 0):

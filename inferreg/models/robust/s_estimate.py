@@ -26,19 +26,24 @@ from inferreg.seeds import generator
 _RANDOM_STARTS = 600
 _SEMIFINALISTS, _FINALISTS = 10, 2
 _MOST_DIRECTIONS = 24
-_FAR = 100.0
+_WILD, _FAR = 6.0, 100.0
+"""In median deviations: predictors past these may be wrong, and would upset the arithmetic."""
+
 _CLOSE = 5.0
+_FEW = 0.07
 
 
 class SEstimate(NamedTuple):
     """The estimate, the problem in a basis that suits it, and the number of disputed rows.
 
     Those have wild predictors and are rejected, although a hyperplane of smaller loss fits them.
+    `tame` marks the rows whose predictors are not wild, if a fit of those may take its place.
     """
 
     estimate: Estimate
     problem: RobustProblem
     disputed: int = 0
+    tame: Array | None = None
 
 
 def s_estimate(
@@ -56,7 +61,8 @@ def s_estimate(
     # Samples are drawn along this order, which the order and units of the data do not change.
     order, rank = np.argsort(problem.residuals(start)), problem.root.shape[1]
     small, large = (_sample(problem, order, size) for size in (400 + 5 * rank, 2_000 + 10 * rank))
-    reach = _reach(problem.block, small)
+    distances = _distances(problem.block, small)
+    reach = _FAR / np.maximum(distances, _FAR)
     bulk = _rebased(problem, reach)
     search = _Search(small, bulk, start, wary)
     coefs = search.fits(_subsets(small, rank, generator(seed)), np.zeros(rank))
@@ -74,11 +80,42 @@ def s_estimate(
     for rival in rivals:
         dispute = _Dispute.of(best, rival)
         if disputed := dispute.many() or (dispute.few() if wary else 0):
-            return rival._replace(disputed=disputed)
-    return best
+            best = rival._replace(disputed=disputed)
+            break
+    return best._replace(tame=distances < _WILD if wary else None)
 
 
 def mm_estimate(
+    first: SEstimate, norms: Sequence[RobustNorm], tol: float, maxiter: int
+) -> tuple[SEstimate, Estimate, RobustNorm, int]:
+    """The start that was used, and what `_last_step` gives from it.
+
+    A few wild predictors can leave the scale with no minimum near the fit of the other rows. If they
+    draw the estimate away from that fit, it is the start in place of the S-estimate.
+    """
+    found = _last_step(first, norms, tol, maxiter)
+    tame = _of_tame_rows(first, norms[0], tol, maxiter)
+    if tame and (disputed := _Dispute.of(SEstimate(found[0], first.problem), tame).few()):
+        first = tame._replace(disputed=disputed)
+        found = _last_step(first, norms, tol, maxiter)
+    return first, *found
+
+
+def _of_tame_rows(first: SEstimate, norm: RobustNorm, tol: float, maxiter: int) -> SEstimate | None:
+    """The fit and scale of the rows without wild predictors, if enough have and enough have not."""
+    (start, problem, _, tame), block = first, first.problem.block
+    if tame is None or not start.scale:
+        return None
+    counts = np.ones(block.n) if block.frequencies is None else block.frequencies
+    n, rank = counts @ tame, problem.root.shape[1]
+    if not max(counts.sum() / 2, 3 * rank) < n <= (1 - _FEW) * counts.sum():
+        return None
+    others = RobustProblem(block.take(np.flatnonzero(tame)), problem.root, 1 - rank / n)
+    found = others.minimise(norm, start, s_scale, tol, maxiter)
+    return SEstimate(found, problem) if found.converged else None
+
+
+def _last_step(
     first: SEstimate, norms: Sequence[RobustNorm], tol: float, maxiter: int
 ) -> tuple[Estimate, RobustNorm, int]:
     """The M-estimate that goes on from an S-estimate, its loss, and the number of disputed rows.
@@ -134,7 +171,7 @@ class _Dispute(NamedTuple):
 
     def few(self) -> int:
         """The same for fewer rows, which must be wilder."""
-        enough = self.counts @ self.rows >= max(0.07 * self.counts.sum(), 5)
+        enough = self.counts @ self.rows >= max(_FEW * self.counts.sum(), 5)
         return self._wild(5) if enough and self.costly else 0
 
     @property
@@ -157,15 +194,15 @@ class _Dispute(NamedTuple):
         return int(counts @ rows) if median(leverage[rows], counts[rows]) > high else 0
 
 
-def _reach(block: Block, sample: Block) -> Array:
-    """For each row, a factor that brings its predictors within `_FAR` robust deviations."""
+def _distances(block: Block, sample: Block) -> Array:
+    """For each row, how many median deviations its farthest predictor is from the median."""
     centre, spread = _location(sample.matrix())
     units = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
 
     def farthest(part: Block) -> Array:
         return (np.abs(part.matrix() - centre) * units).max(axis=1)
 
-    return _FAR / np.maximum(MemoryRows(block).per_row(farthest), _FAR)
+    return MemoryRows(block).per_row(farthest)
 
 
 def _rebased(problem: RobustProblem, factors: Array) -> RobustProblem:

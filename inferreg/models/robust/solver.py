@@ -132,7 +132,9 @@ def robust_fit(block: Block, linear: LinearFit, method: RobustMethod) -> RobustF
         if method.name == "MM":
             resistant = s_estimate(problem, start, method.seed, method.tol, method.narrowing)
             norms = [method.norm, *_NARROWER] if method.narrowing else [method.norm]
-            found, norm, disputed = mm_estimate(resistant, norms, method.tol, method.maxiter)
+            resistant, found, norm, disputed = mm_estimate(
+                resistant, norms, method.tol, method.maxiter
+            )
             first, problem = resistant.estimate, resistant.problem
             initial, method = first.theta + level, replace(method, norm=norm)
         else:
