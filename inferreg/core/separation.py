@@ -34,10 +34,13 @@ Margins: TypeAlias = Callable[[Block, Array], Array]
 It is linear in the change, and a row that can be fitted perfectly has K margins that are not zero.
 """
 
+Violations: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""From a change in θ to the most negative distinct margins, and their gradients."""
+
 EXTREME = 1e-8
 """The squared Pearson residual, in mean weights, below which a row counts as perfectly fitted."""
 
-_STRICT, _VIOLATED = 1e-7, -1e-9
+STRICT, VIOLATED = 1e-7, -1e-9
 _STRIDE = 1e-3
 """A Newton step on the way to infinity adds more than this to a margin that it makes positive."""
 
@@ -97,6 +100,42 @@ def finite_minimum(
     raise failure
 
 
+class Binding:
+    """The gradients, in `size` parameters, of the margins that have been seen to bind."""
+
+    def __init__(self, size: int) -> None:
+        self._normals = np.zeros((0, size))
+
+    def best(self, goal: Array, span: Array, violations: Violations, remedy: str) -> Array | None:
+        """The direction in a box that most raises `goal` and leaves no margin negative, if any.
+
+        Each linear programme's `violations` join the constraints of the next.
+        """
+        from scipy.optimize import linprog
+
+        gain = goal @ span
+        while np.abs(gain).max(initial=0) > STRICT:
+            normals = self._normals @ span
+            answer = linprog(
+                -gain / np.abs(gain).max(),
+                -normals,
+                np.zeros(len(normals)),
+                bounds=(-1, 1),
+                method="highs-ds",
+                options={"primal_feasibility_tolerance": 1e-10, "presolve": False},
+            )
+            if answer.x is None:
+                raise FitError(f"The check for separation failed: {answer.message} {remedy}")
+            if gain @ answer.x <= STRICT:
+                break
+            depths, normals = violations(span @ answer.x)
+            known = {row.tobytes() for row in self._normals}
+            if not (fresh := [row for row in normals if row.tobytes() not in known]):
+                return span @ answer.x if depths.min(initial=0) > -STRICT else None
+            self._normals = np.vstack([self._normals, *fresh])
+        return None
+
+
 class Found(NamedTuple):
     """A direction, p × K, and how many margins and rows are positive along it."""
 
@@ -134,7 +173,7 @@ class Search:
     penalty: Array | None = None
 
     def __post_init__(self) -> None:
-        self._binding, self._cleared = np.zeros((0, len(self.root) * self.predictors)), False
+        self._binding, self._cleared = Binding(len(self.root) * self.predictors), False
 
     @property
     def wide(self) -> bool:
@@ -309,34 +348,15 @@ class Search:
             direction = direction + step
 
     def _best(self, goal: Array, span: Array) -> Array | None:
-        """The direction in a box that most raises `goal` and leaves no margin negative, if any."""
-        from scipy.optimize import linprog
+        """`Binding.best`, for a p × K goal and direction."""
+        most = 4 * span.shape[1] + 20
 
-        gain = goal.ravel() @ span
-        while np.abs(gain).max() > _STRICT:
-            normals = self._binding @ span
-            answer = linprog(
-                -gain / np.abs(gain).max(),
-                -normals,
-                np.zeros(len(normals)),
-                bounds=(-1, 1),
-                method="highs-ds",
-                options={"primal_feasibility_tolerance": 1e-10, "presolve": False},
-            )
-            if answer.x is None:
-                raise FitError(f"The check for separation failed: {answer.message} {self.remedy}")
-            if gain @ answer.x <= _STRICT:
-                break
-            direction, most = (span @ answer.x).reshape(goal.shape), 4 * len(gain) + 20
-            depths, normals = self.rows.reduce(
-                partial(_violations, self.margins, direction, most), partial(deepest, most)
-            )
-            known = {row.tobytes() for row in self._binding}
-            fresh = [row for row in normals if row.tobytes() not in known]
-            if not fresh:
-                return direction if depths.min(initial=0) > -_STRICT else None
-            self._binding = np.vstack([self._binding, *fresh])
-        return None
+        def violations(change: Array) -> tuple[Array, Array]:
+            worst = partial(_violations, self.margins, change.reshape(goal.shape), most)
+            return self.rows.reduce(worst, partial(deepest, most))
+
+        found = self._binding.best(goal.ravel(), span, violations, self.remedy)
+        return None if found is None else found.reshape(goal.shape)
 
 
 def squares_along(direction: Array, block: Block) -> float:
@@ -363,12 +383,12 @@ def _signs(margins: Margins, direction: Array, block: Block) -> tuple[int, int, 
     """How many margins are negative and how many positive, and how many rows have a positive one."""
     values = margins(block, block.dot(direction))
     strict = values > _STRIDE
-    return int(np.sum(values < _VIOLATED)), int(strict.sum()), int(strict.any(axis=1).sum())
+    return int(np.sum(values < VIOLATED)), int(strict.sum()), int(strict.any(axis=1).sum())
 
 
 def _tally(margins: Margins, direction: Array, block: Block) -> tuple[Array, int, int]:
     """The gradient of the sum of the margins still at zero; how many margins and rows are not."""
-    strict = margins(block, block.dot(direction)) > _STRICT
+    strict = margins(block, block.dot(direction)) > STRICT
     slopes = _slopes(margins, block, direction.shape[1])
     goal = np.column_stack([block.tdot((slope * ~strict).sum(axis=1)) for slope in slopes])
     return goal, int(strict.sum()), int(strict.any(axis=1).sum())
@@ -377,7 +397,7 @@ def _tally(margins: Margins, direction: Array, block: Block) -> tuple[Array, int
 def _violations(margins: Margins, direction: Array, most: int, block: Block) -> tuple[Array, Array]:
     """The most negative distinct margins, and their gradients in the direction."""
     values = margins(block, block.dot(direction))
-    rows, kinds = np.nonzero(values < _VIOLATED)
+    rows, kinds = np.nonzero(values < VIOLATED)
     depths, first = (each[:most] for each in np.unique(values[rows, kinds], return_index=True))
     if not len(first):
         return depths, np.zeros((0, direction.size))

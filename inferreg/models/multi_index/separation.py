@@ -1,20 +1,19 @@
 """Separation where each row's margins are any linear functions of θ. See `core.separation`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from inferreg.core.projection import UNPROJECTED
-from inferreg.core.separation import deepest
+from inferreg.core.separation import STRICT, VIOLATED, Binding, Violations, deepest
 from inferreg.data.block import Block
 from inferreg.errors import FitError, listing
 from inferreg.formula.coding import Coding
 from inferreg.models.multi_index.objective import MultiIndex
 from inferreg.records import Array
 
-_STRICT, _VIOLATED = 1e-7, -1e-9
 _MOST_PRUNED = 32
 
 
@@ -28,23 +27,21 @@ class Cone:
         Columns that span the moves of θ, along which a typical margin changes by about 1.
     goal
         The gradient in θ of a sum of all the margins under positive weights.
-    violations
-        From a change in θ to the most negative distinct margins, and their gradients.
     """
 
     directions: Array
     goal: Array
-    violations: Callable[[Array], tuple[Array, Array]]
+    violations: Violations
 
     def __post_init__(self) -> None:
-        self._binding = np.zeros((0, len(self.directions)))
+        self._binding = Binding(len(self.directions))
 
     def refuse(self, terms: Mapping[str, Array], remedy: str) -> None:
         """Raise an error if a margin can grow without end. `terms` gives their places in θ."""
         if (found := self._direction(np.zeros(0, dtype=np.intp))) is None:
             return
         sizes = np.abs(found) / np.maximum(np.linalg.norm(self.directions, axis=1), 1e-300)
-        needed = [name for name, at in terms.items() if sizes[at].max(initial=0) > _STRICT]
+        needed = [name for name, at in terms.items() if sizes[at].max(initial=0) > STRICT]
         for name in sorted(needed, key=lambda name: sizes[terms[name]].max())[:_MOST_PRUNED]:
             held = [at for other, at in terms.items() if other == name or other not in needed]
             if self._direction(np.concatenate(held)) is not None:
@@ -58,32 +55,17 @@ class Cone:
     def _direction(self, held: Array) -> Array | None:
         """A change in θ, zero where it is `held`, that raises the goal and lowers no margin."""
         from scipy.linalg import null_space
-        from scipy.optimize import linprog
 
         fixed = self.directions[held]
         fixed = fixed[fixed.any(axis=1)]
         fixed = fixed / np.linalg.norm(fixed, axis=1, keepdims=True)
         span = self.directions @ null_space(fixed) if len(fixed) else self.directions
-        gain = self.goal @ span
-        while np.abs(gain).max(initial=0) > _STRICT:
-            normals = self._binding @ span
-            options = {"primal_feasibility_tolerance": 1e-10, "presolve": False}
-            best = linprog(-gain, -normals, np.zeros(len(normals)), bounds=(-1, 1), options=options)
-            if best.x is None:
-                raise FitError(f"The check for separation failed: {best.message} Use fewer terms.")
-            if -best.fun <= _STRICT:
-                break
-            depths, normals = self.violations(span @ best.x)
-            known = {row.tobytes() for row in self._binding}
-            if not (fresh := [row for row in normals if row.tobytes() not in known]):
-                return span @ best.x if depths.min(initial=0) > -_STRICT else None
-            self._binding = np.vstack([self._binding, *fresh])
-        return None
+        return self._binding.best(self.goal, span, self.violations, "Use fewer terms.")
 
 
 def worst(margins: Array, size: int) -> tuple[Array, Array]:
     """The most negative distinct margins and their positions, enough for `size` parameters."""
-    at = np.flatnonzero(margins < _VIOLATED)
+    at = np.flatnonzero(margins < VIOLATED)
     return deepest(4 * size + 20, (margins[at], at))
 
 
