@@ -29,3 +29,11 @@ def require_memory(numbers: float, job: str, remedy: str) -> None:
         raise DataError(
             f"{job} needs about {numbers * 8e-9:,.1f} GB of memory, which is not available. {remedy}"
         ) from None
+
+
+def exhausted(error: MemoryError) -> DataError:
+    """The refusal for a job that ran out of memory at a step whose size was not checked before."""
+    return DataError(
+        f"This job needs more memory than is available. {error}{'. ' * bool(str(error))}"
+        "Use fewer rows, columns or levels."
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.formula.coding import Coding
-from inferreg.limits import require_memory
+from inferreg.limits import exhausted, require_memory
 from inferreg.parallel import one_blas_thread, parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -128,7 +128,10 @@ class MemoryRows:
 
     def _map(self, function: Callable[[Block], T]) -> Iterator[T]:
         def apply(start: int) -> T:
-            return function(self._block_at(start))
+            try:
+                return function(self._block_at(start))
+            except MemoryError as error:
+                raise exhausted(error) from error
 
         self._check()
         if self.n <= self._length:

@@ -14,6 +14,9 @@ from inferreg.errors import InferregError
 from inferreg.inference import reference
 from inferreg.records import Array
 
+_MOST_LOADINGS = 1_000_000
+"""A block leaves its dummies unexpanded, so it may have more rows than their loadings have room for."""
+
 Noise = Callable[[], Array | float]
 """Gives the variance of new observations about their means."""
 
@@ -25,6 +28,9 @@ def scaled_noise(noise: Noise, factors: Array) -> Array:
 
 def linked_with_error(fit: Fit, covariance: Covariance, block: Block) -> Array:
     """By row and outcome: the prediction on the link's scale, its standard error, and its df."""
+    if block.n > (step := max(_MOST_LOADINGS // (fit.rank + 1), 2_048)):
+        stretches = (block.take(slice(i, i + step)) for i in range(0, block.n, step))
+        return np.vstack([linked_with_error(fit, covariance, each) for each in stretches])
     values, slopes = fit.response.on_link(fit.predictor(block))
     out = np.empty((*slopes.shape[:2], 3))
     out[..., 0] = values.reshape(slopes.shape[:2])

@@ -23,22 +23,26 @@ from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.dialects import from_two_parts
+from inferreg.limits import exhausted
 from inferreg.models.by_group import Divisible
 from inferreg.models.unfitted import ignoring_search_options
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 
 
-def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(fit: Callable[..., Any]) -> Callable[..., Any]:
     """Make a `fit` drop and count the rows whose cluster is missing, as for any other variable.
 
-    Clusters are named only when the rows have been chosen, so the design is made again.
+    Clusters are named only when the rows have been chosen, so the design is made again. A fit that
+    runs out of memory is refused.
     """
 
     @wraps(fit)
     def wrapper(model: Model, *arguments: Any, **options: Any) -> Any:
         try:
             return fit(model, *arguments, **options)
+        except MemoryError as error:
+            raise exhausted(error) from error
         except MissingGroups as error:
             if error.without is None or not model._drops_missing:
                 raise
@@ -74,7 +78,7 @@ class Model(Divisible):
         super().__init_subclass__()
         if "fit" in vars(cls):
             fit = ignoring_search_options(vars(cls)["fit"])
-            cls.fit = steady()(_dropping_ungrouped(fit))  # type: ignore[attr-defined]
+            cls.fit = steady()(_guarded(fit))  # type: ignore[attr-defined]
 
     def __init__(
         self,

@@ -130,3 +130,24 @@ def test_separation_among_many_terms_is_traced_without_wide_programmes(monkeypat
     with pytest.raises(ir.FitError, match="Quasi-complete separation"):
         ir.Logit(y, ir.add_constant(x)).fit()
     assert sum(32 < span.shape[1] <= 70 for _, _, span in programmes) == 0
+
+
+def test_predictions_hold_few_rows_of_loadings():
+    data = grouped(30_000, 300)
+    result = ir.ols("y ~ z + g", data).fit()
+    found = []
+    assert peak(lambda: found.append(result.get_prediction(data).se_mean)) < 8 * 30_000 * 300 / 2
+    assert_close(found[0][-5:], result.get_prediction(data[-5:]).se_mean)
+
+
+@pytest.mark.parametrize("member", ["gram", "dot"])
+def test_running_out_of_memory_is_a_refusal(monkeypatch, member):
+    data = grouped(300, 9).assign(stratum=np.arange(300) // 10)
+    result = ir.ols("y ~ z + g", data).fit()
+    monkeypatch.setattr(Block, member, lambda *_: np.empty(2**55))
+    jobs = {
+        "gram": ir.clogit("binary ~ z | stratum", data).fit,
+        "dot": lambda: result.predict(data),
+    }
+    with pytest.raises(ir.DataError, match=r"more memory than is available.*Use fewer"):
+        jobs[member]()
