@@ -1,3 +1,4 @@
+from . import cov_struct as cov_struct
 from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import families as families

@@ -106,7 +106,7 @@ class Offer:
         kind = asked.kind or (
             "cluster" if "groups" in asked.options else next(iter(self.estimators))
         )
-        spelt = str(kind).lower().replace("_", " ")
+        spelt = str(kind).lower().replace("_", " ").replace("nw-", "hac-")
         kind = {name.lower().replace("_", " "): name for name in self.estimators}.get(spelt, kind)
         check_choice("cov_type", kind, self.estimators)
         _, options, needs_clusters = self.estimators[kind]

@@ -72,10 +72,14 @@ class ModelData:
 
 
 class LabelledData:
-    """A model's rows as `orig_endog` and `orig_exog`, with `row_labels`, `xnames` and `ynames`."""
+    """The rows that a model uses, and the names of its columns."""
 
     def __init__(self, model: ModelData) -> None:
         self._model, self.xnames, self.ynames = model, model.exog_names, model.endog_names
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self._model.design.frame("data.frame").columns())
 
     @property
     def row_labels(self) -> pd.Index:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explain_absence
 from inferreg.arguments import Labelled, NewRows
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.errors import InferregError, silenced
-from inferreg.results.absent import explain_absence
 
 if TYPE_CHECKING:
     from scipy.stats.distributions import rv_frozen
@@ -24,7 +24,7 @@ _SEARCH_OPTIONS = frozenset({
     "tol", "atol", "rtol", "tol_criterion", "gtol", "ftol", "xtol", "pgtol", "avextol", "ctol",
     "factr", "maxiter", "maxfun", "max_start_irls", "optim_hessian", "wls_method", "attach_wls",
     "min_method", "niter", "niter_success", "disp", "full_output", "retall", "warn_convergence",
-    "skip_hessian",
+    "skip_hessian", "minimizer", "xatol", "fatol", "stepsize",
 })  # fmt: skip
 """Keywords that only steer statsmodels' optimisers, or their reports."""
 
@@ -47,6 +47,14 @@ class Unfitted(ModelData):
 
     if not TYPE_CHECKING:
         __getattr__ = explain_absence
+
+        def __setattr__(self, name, value):
+            if name in ("df_resid", "df_model"):
+                raise AttributeError(
+                    f"{name} follows from the design, and cannot be set. To count effects that you "
+                    "swept out of the data, absorb them instead, as in 'y ~ x | firm'."
+                )
+            super().__setattr__(name, value)
 
     def _default_fit(self) -> Any:
         return self.fit()  # type: ignore[attr-defined]

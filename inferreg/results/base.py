@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from inferreg.absent import explain_absence
 from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.core.response_map import Identity
@@ -31,7 +32,6 @@ from inferreg.errors import (
 from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
 from inferreg.records import Array, frozen, stored
 from inferreg.report import Displayable, Report, Table, significant
-from inferreg.results.absent import explain_absence
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.lazy import lazy_on_dask
 from inferreg.results.statistics import COUNTS, Statistic, TableColumn, values
@@ -244,8 +244,8 @@ class Results:
 
     def _on_scale(self, which: str) -> tuple[Fit, pd.Index | None]:
         """The fit that predicts the mean or the linear predictors, and the labels of several."""
-        check_choice("which", which, ("mean", "linear"))
-        if which == "mean":
+        check_choice("which", which, ("mean", "linear", *["prob"] * self.fit.response.categorical))
+        if which != "linear":
             return self.fit, self._outcomes
         positions = tuple(k for k, each in enumerate(self.fit.blocks) if not each.auxiliary)
         names = pd.Index([each.name for each in self.fit.predictors], tupleize_cols=False)

@@ -10,7 +10,7 @@ from inferreg.arguments import Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
 from inferreg.core.response_map import OnLogOdds, ResponseMap
 from inferreg.data.block import Block
-from inferreg.errors import InferregError
+from inferreg.errors import InferregError, NoRows
 from inferreg.inference.prediction import Prediction
 from inferreg.records import Array, frozen
 
@@ -120,7 +120,11 @@ class Counted(_Results):
         if which == "prob-zero":
             return Fit.like(self.fit, response=Chances(self.fit.response, 0)), None
         if which == "prob":
-            if (largest := self._largest_count) > _MOST_COUNTS:
+            try:
+                largest = self._largest_count
+            except NoRows:
+                raise NoRows("The fit's counts are not at hand. Pass y_values=range(20).") from None
+            if largest > _MOST_COUNTS:
                 raise InferregError(
                     f"The counts run to {largest:,.0f}: too many to list. Choose some, as in "
                     "predict(which='prob', y_values=range(20))."

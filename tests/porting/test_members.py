@@ -201,3 +201,25 @@ def test_marginal_effects_at_a_whole_row_of_the_design():
     res = ir.logit("binary ~ x", DATA).fit()
     slope = stats.logistic.pdf(res.params @ [1, 2]) * res.params["x"]
     assert_close(res.get_margeff(atexog={0: 1, 1: 2}).margeff, [slope], 1e-7)
+
+
+def test_statsmodels_spellings_of_grouped_models():
+    data = DATA.assign(y=DATA.y + np.sin(DATA.firm) + np.cos(DATA.firm * DATA.g.map(ord)))
+    for terms, written in (("1", "(1 | firm/g)"), (None, "(1 | firm:g)")):
+        found = ir.mixedlm("y ~ x", data, terms, {"g": "0 + C(g)"}, groups="firm").fit()
+        assert_close(found.llf, ir.mixedlm(f"y ~ x + {written}", data).fit().llf)
+    with pytest.raises(ir.FormulaError, match="dummies of a factor"):
+        ir.mixedlm("y ~ x", data, vc_formula={"x": "0 + x"}, groups="firm")
+    found = ir.gee("y ~ x", "firm", data, cov_struct=ir.cov_struct.Independence()).fit()
+    assert_close(found.params, ir.ols("y ~ x", data).fit().params)
+
+
+def test_fitted_values_of_counts_are_linear_as_in_statsmodels():
+    for make in (ir.poisson, ir.negativebinomial):
+        res = make("bursts ~ z", DATA, exposure="w").fit()
+        assert_close(res.fittedvalues, res.model.exog @ res.params[:2])
+
+
+def test_degrees_of_freedom_cannot_be_set():
+    with pytest.raises(AttributeError, match="absorb them instead"):
+        ir.ols("y ~ x", DATA).df_resid = 100

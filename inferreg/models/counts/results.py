@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arguments import Labelled
 from inferreg.core.fit import Fit
 from inferreg.covariance.specification import Specification
 from inferreg.data.selection import SelectedDesign
@@ -69,6 +71,13 @@ class CountResults(Counted, SeveralIndices, MaximumLikelihood, InferentialResult
         """The object behind every standard error, interval and test."""
         kind = _LoggedAlpha if self.alpha else Coefficients
         return kind(self.names, self.fit, self.covariance)
+
+    @property
+    def fittedvalues(self) -> Labelled:
+        """The means; but as in statsmodels, Xβ for `negativebinomial`. See `mu`."""
+        if len(self.fit.predictors) > 1:
+            return self.predict()
+        return self._per_row(methodcaller("dot", self.fit.theta[self.fit.blocks[0].span]))
 
     @stored
     def _largest_count(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -30,6 +31,7 @@ def mixedlm(
     formula: str,
     data: Data,
     re_formula: str | None = None,
+    vc_formula: Mapping[str, str] | None = None,
     *,
     groups: PerRow = None,
     weights: PerRow = None,
@@ -50,6 +52,8 @@ def mixedlm(
         effects, ``(1 | a/b)`` for nested factors and ``(1 | a) + (1 | b)`` for crossed ones.
     groups, re_formula
         As in statsmodels: ``groups="g", re_formula="~ x"`` adds ``(x | g)``.
+    vc_formula
+        Likewise, ``{"a": "0 + C(a)"}`` adds ``(1 | g:a)``. Then ``(1 | g)`` needs ``re_formula="1"``.
     data, weights, freq_weights, offset, exposure, subset, missing, panel
         As for `ols`. The precision weights are those of ε, and repeated rows are in one group.
     sampling_weights
@@ -69,7 +73,7 @@ def mixedlm(
     request = Request(
         weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel
     )
-    return MixedLM._with_groups(formula, data, request, groups, re_formula)
+    return MixedLM._with_groups(formula, data, request, groups, re_formula, vc_formula)
 
 
 def _group_column(groups: Any, data: Any) -> tuple[str, Any, dict[str, Any]]:
@@ -96,6 +100,16 @@ def _group_column(groups: Any, data: Any) -> tuple[str, Any, dict[str, Any]]:
     return name, data, {name: groups}
 
 
+def _component(formula: str) -> str:
+    """The factor whose dummies are one of statsmodels' variance components."""
+    if found := re.fullmatch(r"~?0\+C\((\w+)\)", "".join(formula.split())):
+        return found[1]
+    raise FormulaError(
+        f"vc_formula takes the dummies of a factor, as in '0 + C(a)', and not {formula!r}. Write "
+        "other components in the formula, as (0 + x | g) or (0 + x | g:a)."
+    )
+
+
 class MixedModel(Model):
     """What models with random effects share."""
 
@@ -103,15 +117,28 @@ class MixedModel(Model):
 
     @classmethod
     def _with_groups(
-        cls, formula: str, data: Any, request: Request, groups: Any, terms: str | None, **own: Any
+        cls,
+        formula: str,
+        data: Any,
+        request: Request,
+        groups: Any,
+        terms: str | None,
+        components: Mapping[str, str] | None = None,
+        **own: Any,
     ) -> Self:
         """From a formula, to which any `groups` add a random term."""
-        if groups is None and terms is not None:
-            raise FormulaError("re_formula needs groups=. Pass that, or write a term as (x | g).")
+        if groups is None and (terms is not None or components):
+            what = "vc_formula" if components else "re_formula"
+            raise FormulaError(f"{what} needs groups=. Pass that, or write a term as (x | g).")
         if groups is not None and isinstance(formula, str):
             name, data, added = _group_column(groups, data)
             request = replace(request, added=added)
-            formula += f" + ({(terms or '1').strip().removeprefix('~').strip()} | {quote(name)})"
+            if terms or not components:
+                formula += (
+                    f" + ({(terms or '1').strip().removeprefix('~').strip()} | {quote(name)})"
+                )
+            for each in (components or {}).values():
+                formula += f" + (1 | {quote(name)}:{_component(each)})"
         return cls._of_formula(formula, data, request, **own)
 
     def _configure(self, request: Request) -> Request:
