@@ -18,10 +18,10 @@ from inferreg.families import Binomial, Gaussian
 from inferreg.families.response import response_totals
 from inferreg.limits import require_memory
 from inferreg.models.glm.firth import fit_firth
+from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.descent import Descent
 from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised
 from inferreg.models.penalised.penalty import Penalty, PenaltySpecification
-from inferreg.models.penalised.problems import ColumnProblem
 from inferreg.models.penalised.systems import dense
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inferreg.errors import FitError
+from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.newton import steps_for
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import ColumnProblem, Problem
+from inferreg.models.penalised.problems import Problem
 from inferreg.models.penalised.screening import Batch, Screen
 from inferreg.models.penalised.steps import TRAIL, Iterate, runs
 from inferreg.parallel import one_blas_thread
@@ -79,6 +80,13 @@ class Descent:
                     at = first + place
                     thetas[at, columns], deviances[at], violations[at] = theta, deviance, violation
         return Solutions(lams, thetas, deviances, violations)
+
+    def edf(self) -> float | None:
+        """The effective degrees of freedom of the last solution, if they are at hand."""
+        steps = self._steps.steps if isinstance(self._steps, Screen) else self._steps
+        if steps is None or not self.problem.linear or steps.system is None:
+            return None
+        return steps.system.edf()
 
     def _follow(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
         """For each λ: some columns, θ on those, the deviance and the violation."""

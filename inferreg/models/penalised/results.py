@@ -16,11 +16,11 @@ from inferreg.data.selection import SelectedDesign, columns_of
 from inferreg.errors import FitError, InferregError, NotApplicable, count, listing
 from inferreg.families import Family, Gaussian
 from inferreg.limits import require_memory
+from inferreg.models.penalised.columns import problem_of
 from inferreg.models.penalised.debias import by_inverse, by_nodewise
 from inferreg.models.penalised.debiased import DebiasedResults
 from inferreg.models.penalised.fit import PenalisedFit, unique_unpenalised
 from inferreg.models.penalised.path import Selection
-from inferreg.models.penalised.problems import problem_of
 from inferreg.models.penalised.spectrum import Spectrum
 from inferreg.records import Array, record, stored
 from inferreg.report import Table, integer

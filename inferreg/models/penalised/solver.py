@@ -15,10 +15,11 @@ from inferreg.errors import DataError, FitError, listing
 from inferreg.families import Family, Gaussian
 from inferreg.families.response import response_totals
 from inferreg.models.glm.mean import Mean
+from inferreg.models.penalised.columns import problem_of
 from inferreg.models.penalised.descent import TOLERANCE, Descent, Solutions, fit_within
 from inferreg.models.penalised.fit import PenalisedFit, pearson, unique_unpenalised, unpenalised
 from inferreg.models.penalised.penalty import Penalty, PenaltySpecification
-from inferreg.models.penalised.problems import Problem, problem_of
+from inferreg.models.penalised.problems import Problem
 from inferreg.models.penalised.spectrum import Spectrum
 from inferreg.parallel import one_blas_thread
 from inferreg.records import Array, unlocked
@@ -196,7 +197,10 @@ class Solver:
         if lam == 0:
             return self.without_penalty(self.unpenalised.theta, ~self.penalty.held)
         lams, thetas, deviances, violations = self.descent.solve(np.array([lam]))
-        edf = self.edf(lams, thetas)[0]
+        known = (
+            self.descent.edf() if self.penalty.l1_ratio < 1 and lam < self.descent.lam_max else None
+        )
+        edf = self.edf(lams, thetas)[0] if known is None else known
         return self._record(self.penalty, lam, thetas[0], deviances[0], edf, violations[0])
 
     def without_penalty(self, theta: Array, used: Array) -> PenalisedFit:

@@ -8,8 +8,9 @@ from scipy.linalg import lapack
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.limits import require_memory
+from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.penalty import Penalty
-from inferreg.models.penalised.problems import ColumnProblem, Problem
+from inferreg.models.penalised.problems import Problem
 from inferreg.models.penalised.systems import RootSystem, dense, kernel
 from inferreg.records import Array, unlocked
 

@@ -50,6 +50,10 @@ class System:
         """The solution on the columns in use, with zeros elsewhere."""
         raise NotImplementedError
 
+    def edf(self) -> float | None:
+        """tr H(H + diag(l2))⁻¹ on the columns in use, if the factors give it cheaply and well."""
+        return None
+
     def forget(self) -> None:
         """Start afresh at the next `use`, without the rounding errors of updates."""
 
@@ -100,6 +104,12 @@ class RootSystem(System):
         root = np.zeros((len(self.used), size))
         root[self._members] = self._room[:size, :size]
         return root
+
+    def edf(self) -> float | None:
+        size, l2 = len(self._members), self.lam * self.squared[self._members]
+        if (l2 < 1e-7 * size * self.norms[self._members] ** 2)[l2 > 0].any():
+            return None
+        return size - float(l2 @ row_squares(self._room[:size, :size]))
 
     def forget(self) -> None:
         self._members, self.used = self._members[:0], np.zeros(len(self.used), dtype=bool)
@@ -199,11 +209,15 @@ def scaled(matrix: Any, factors: Array) -> Any:
 
 
 def kernel(matrix: Any, rows: Array, factors: Array) -> Array:
-    """AᵀA, where A is some `rows` of a dense or sparse matrix times a column of `factors`."""
+    """AᵀA, where A is some rising `rows` of a dense or sparse matrix times a column of `factors`."""
 
     def product(start: int) -> Array:
-        part = scaled(matrix[rows[start : start + step]], factors[start : start + step])
-        return dense(part.T @ part) if is_sparse(part) else np.dot(part.T, part)
+        at, some = rows[start : start + step], factors[start : start + step]
+        if is_sparse(matrix):
+            part = scaled(matrix[at], some)
+            return dense(part.T @ part)
+        part = (matrix[at[0] : at[-1] + 1] if at[-1] - at[0] < len(at) else matrix[at]) * some
+        return np.dot(part.T, part)
 
     step = len(rows) if is_sparse(matrix) else max(2 * matrix.shape[1], 1_000)
     starts = range(0, len(rows), step)
@@ -225,8 +239,8 @@ def row_squares(matrix: Any, weights: Array | None = None) -> Array:
 
 
 class _ColumnSystem(System):
-    def __init__(self, columns: Any, squared: Array) -> None:
-        super().__init__(squared, row_squares(columns))
+    def __init__(self, columns: Any, squared: Array, diagonal: Array | None = None) -> None:
+        super().__init__(squared, row_squares(columns) if diagonal is None else diagonal)
         self.columns = columns
 
     def times(self, theta: Array) -> Array:
@@ -236,8 +250,8 @@ class _ColumnSystem(System):
 class KernelSystem(_ColumnSystem):
     """Solves through an n × n matrix, by Woodbury's identity."""
 
-    def __init__(self, columns: Any, squared: Array) -> None:
-        super().__init__(columns, squared)
+    def __init__(self, columns: Any, squared: Array, diagonal: Array | None = None) -> None:
+        super().__init__(columns, squared, diagonal)
         self._give = np.divide(1, squared, out=np.zeros(len(squared)), where=squared > 0)
         self.forget()
 
@@ -260,6 +274,14 @@ class KernelSystem(_ColumnSystem):
         self._basis = self._halfway(dense(self.columns[self._free]).T)
         self._outer = RootSystem(self._basis.T @ self._basis * lam, np.zeros(len(self._free)))
         self._outer.use(np.ones(len(self._free), dtype=bool), 0.0)
+
+    def edf(self) -> float | None:
+        if self.lam < 1e-7 * self._kernel.trace():
+            return None
+        # This is n less the trace of the matrix that turns the response into the residuals.
+        inverse = np.tril(lapack.dtrtri(self._lower, lower=1)[0])
+        free = self.lam * self._halfway(self._basis @ self._outer.root(), trans=1)
+        return float(len(inverse) - self.lam * np.sum(inverse**2) + np.sum(free**2))
 
     def _halfway(self, right: Array, trans: int = 0) -> Array:
         return lapack.dtrtrs(self._lower, right, lower=1, trans=trans)[0] if right.size else right

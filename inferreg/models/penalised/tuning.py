@@ -12,8 +12,9 @@ from inferreg.data.lockstep import in_step
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError, InferregError
 from inferreg.families import Family
+from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.fit import unit_deviances
-from inferreg.models.penalised.problems import ColumnProblem, CrossProducts, Problem, Streamed
+from inferreg.models.penalised.problems import CrossProducts, Problem, Streamed
 from inferreg.models.penalised.solver import Solver
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress

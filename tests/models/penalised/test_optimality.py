@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.special import expit
 
 import inferreg as ir
-from inferreg.models.penalised import active_set, pivoting, problems, screening
+from inferreg.models.penalised import active_set, pivoting, screening
+from inferreg.models.penalised import columns as column_problems
 from tests.support import assert_close
 
 FAMILIES = {
@@ -84,7 +85,7 @@ def test_sparse(family, n, p, ratio):
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_conjugate_gradients(family, monkeypatch):
-    monkeypatch.setattr(problems, "LARGEST_SQUARE", 20)
+    monkeypatch.setattr(column_problems, "LARGEST_SQUARE", 20)
     check("dummies", 60, 150, family, 0.2, sparse.csr_array, steps=5)
 
 
@@ -98,13 +99,13 @@ def test_screening_in_single_precision(family):
 )
 @pytest.mark.parametrize("kind", KINDS)
 def test_tall_glm_with_a_copy_in_single_precision(kind, family, ratio, weighted, monkeypatch):
-    monkeypatch.setattr(problems, "_LEAST_ROUGH", 0)
+    monkeypatch.setattr(column_problems, "_LEAST_ROUGH", 0)
     check(kind, 2_100, 36, family, ratio, weighted=weighted, steps=40)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_wide_glm_at_close_values_of_lam(kind, monkeypatch):
-    monkeypatch.setattr(problems, "_LEAST_ROUGH", 0)
+    monkeypatch.setattr(column_problems, "_LEAST_ROUGH", 0)
     check(kind, 40, 150, "binomial", steps=60)
 
 
