@@ -1,7 +1,7 @@
 """Lasso paths and cross-validation, with each solver's miss of the optimality conditions.
 
-Every solver gets the same standardised design and the same 100 values of λ, and the peers keep
-their default tolerances. adelie needs NumPy 1: install it in an environment of its own, and name
+Every solver gets the same design and the same 100 values of λ, and the peers keep their default
+tolerances. adelie needs NumPy 1: install it in an environment of its own, and name
 that environment's Python in the ADELIE_PYTHON environment variable.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.linear_model import Ridge, lasso_path
 
@@ -20,6 +21,7 @@ import inferreg as ir
 from benchmarks.harness import HEADER, R, compare, duration, measure, selected
 
 SHAPES = [(100_000, 100), (5_000, 1_000), (500, 5_000), (200, 20_000)]
+LOGISTIC_SHAPES = [(70_000, 120), (3_000, 700), (400, 6_000)]
 PATH_HEADER = (
     "| Job | Solver | Time | Speed-up | Miss, as a share of λ |\n|:---|:---|---:|---:|---:|"
 )
@@ -46,22 +48,29 @@ folds <- rep_len(1:10, {n})
 as.double.glmnet <- function(x, ...) unlist(Matrix::summary(coef(x)))"""
 
 
-def design(n, p, logistic=False, seed=0):
-    """Standardised columns with correlation 0.5, of which 20 matter."""
+def design(n, p, logistic=False, raw=False, seed=0):
+    """Standardised columns with correlation 0.5, of which 20 matter.
+
+    `raw` ones have unequal means and scales, and a correlation of 0.7 between neighbours.
+    """
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, 1)) + rng.normal(size=(n, p))
+    common, X = rng.normal(size=(n, 1)), rng.normal(size=(n, p))
+    X = lfilter([1], [1, -0.7], X) if raw else common + X
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     signal = X[:, rng.choice(p, 20, replace=False)] @ rng.normal(size=20)
     signal /= signal.std()
     y = (rng.logistic(size=n) < 2 * signal) * 1.0 if logistic else signal + rng.normal(size=n) / 2
     top = np.abs((y - y.mean()) @ X).max() / n
+    if raw:
+        X = (X + rng.choice([0, 3, 10], p)) * 10 ** rng.uniform(-2, 3, p)
     return X, y, top * np.geomspace(1, 1e-4 if n > p else 1e-2, 100)
 
 
 def miss(X, y, lams, params, logistic):
     """The largest miss of the optimality conditions, for λ on glmnet's scale."""
     lams, predictors = lams[: len(params), None], params[:, :1] + params[:, 1:] @ X.T
-    scores = (y - (expit(predictors) if logistic else predictors)) @ X / len(y) / lams
+    standard = (X - X.mean(axis=0)) / X.std(axis=0)
+    scores = (y - (expit(predictors) if logistic else predictors)) @ standard / len(y) / lams
     signs = np.sign(params[:, 1:])
     return np.where(signs == 0, np.abs(scores) - 1, np.abs(scores - signs)).max()
 
@@ -71,8 +80,8 @@ def in_r(code, X, y, lams):
     return R(code, values, GLMNET.format(n=len(X), p=X.shape[1]))
 
 
-def glmnet(X, y, lams, family):
-    code = f"glmnet(X, y, '{family}', lambda = lams, standardize = FALSE)"
+def glmnet(X, y, lams, family, raw):
+    code = f"glmnet(X, y, '{family}', lambda = lams, standardize = {str(raw).upper()})"
     seconds, entries = measure(in_r(code, X, y, lams))
     columns, rows, values = entries.reshape(3, -1)
     params = np.zeros((int(rows.max()), X.shape[1] + 1))
@@ -95,15 +104,15 @@ def scikit_learn(X, y, lams):
     return seconds, np.column_stack([np.full(len(lams), y.mean()), slopes.T])
 
 
-def path(n, p, logistic=False):
+def path(n, p, logistic=False, raw=False):
     """Print a row for each solver, and give our speed-up over the fastest peer."""
-    job = f"{'Logistic' if logistic else 'Lasso'} path, {n:,} × {p:,}"
+    job = f"{'Logistic' if logistic else 'Lasso'} path, {n:,} × {p:,}{', raw' * raw}"
     if not selected(job):
         return None
-    X, y, lams = design(n, p, logistic)
+    X, y, lams = design(n, p, logistic, raw)
     exog, family = ir.add_constant(X), ir.families.Binomial() if logistic else None
     ours = measure(lambda: ir.Lasso(y, exog, family=family).path(2 * n * lams).params)
-    peers = {"R glmnet": partial(glmnet, family="binomial" if logistic else "gaussian")}
+    peers = {"R glmnet": partial(glmnet, family="binomial" if logistic else "gaussian", raw=raw)}
     if not logistic:
         if n > p:  # On the wide designs it is far behind the others, and slow to time.
             peers["scikit-learn"] = scikit_learn
@@ -139,12 +148,16 @@ def main():
         cross_validation(n, p)
         ridge(n, p)
     print(f"\n{PATH_HEADER}")
-    ratios = [path(n, p) for n, p in SHAPES]
-    for n, p in SHAPES:
-        path(n, p, logistic=True)
-    if all(ratios):
-        mean = np.exp(np.log(ratios).mean())
-        print(f"\nLasso paths against the fastest peer, geometric mean: {mean:.1f}× (target 2×).")
+    ratios = {
+        "Lasso": [path(n, p) for n, p in SHAPES],
+        "Logistic": [path(n, p, True, raw) for n, p in LOGISTIC_SHAPES for raw in (False, True)],
+    }
+    for name, each in ratios.items():
+        if all(each):
+            mean = np.exp(np.log(each).mean())
+            print(
+                f"\n{name} paths against the fastest peer, geometric mean: {mean:.1f}× (target 2×)."
+            )
 
 
 if __name__ == "__main__":

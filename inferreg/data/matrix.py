@@ -72,13 +72,15 @@ def _transposed(array: Array) -> Array:
     if array.size <= _COPIED_NUMBERS:
         return np.array(array.T, dtype=float, order="C")
     # Transposing by blocks keeps both sides in the cache. Each thread takes one long stretch.
-    out, step = np.empty(array.shape[::-1]), max(_COPIED_NUMBERS // array.shape[1], 64)
+    out = np.empty(array.shape[::-1])
+    source, target = (array, out.T) if len(array) >= len(out) else (array.T, out)
+    step = max(_COPIED_NUMBERS // source.shape[1], 64)
 
     def copy(starts: Array) -> None:
         for start in starts:
-            out[:, start : start + step] = array[start : start + step].T
+            target[start : start + step] = source[start : start + step]
 
-    stretches = np.array_split(np.arange(0, len(array), step), 2)
+    stretches = np.array_split(np.arange(0, len(source), step), 2)
     list((parallel_map if array.size > 1e6 else map)(copy, stretches))
     return out
 

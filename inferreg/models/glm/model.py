@@ -268,7 +268,7 @@ class GLM(Model):
         -------
         The penalised result.
         """
-        from inferreg.models.penalised.model import fit_regularized
+        from inferreg.models.penalised.regularized import fit_regularized
 
         return fit_regularized(self, self.family, method, alpha, L1_wt, refit, search)
 

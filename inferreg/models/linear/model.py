@@ -132,7 +132,7 @@ class OLS(Model):
         -------
         The penalised result.
         """
-        from inferreg.models.penalised.model import fit_regularized
+        from inferreg.models.penalised.regularized import fit_regularized
 
         if self.schema.absorbed:
             raise FitError("A penalised fit cannot absorb effects. Write '+ C(firm)' for '| firm'.")

@@ -128,7 +128,7 @@ class ColumnProblem(Problem):
             return self.terms(thetas)[:2]
         parts = self._stretches(partial(self._row_scores, thetas), self.matrix)
         deviances, scores = zip(*parts, strict=True)
-        return sum(deviances), np.hstack(scores)
+        return np.sum(deviances, axis=0), np.hstack(scores)
 
     def evaluate(self, theta: Array) -> tuple[Any, Array]:
         def task(part: Any, rows: slice) -> tuple[Array, Array]:

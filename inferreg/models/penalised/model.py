@@ -4,41 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Data, Missing, PanelColumns, PerRow, SearchOptions
-from inferreg.data.block import Block, as_proportions
+from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.build import from_arrays
 from inferreg.data.design import Design, Request
-from inferreg.data.folds import fold_of
 from inferreg.data.matrix import is_sparse
 from inferreg.data.seal import steady
-from inferreg.data.selection import columns_of, select
+from inferreg.data.selection import columns_of
 from inferreg.data.sparse import from_sparse
-from inferreg.errors import FitError, FormulaError, InferregError, check_choice, check_fraction
+from inferreg.errors import FitError, InferregError, check_fraction
 from inferreg.families import Family
 from inferreg.families.glm import Gaussian, as_family
 from inferreg.families.response import read_response
 from inferreg.models.base import Model
-from inferreg.models.glm.mean import Mean
 from inferreg.models.glm.overdispersion import with_alpha
 from inferreg.models.penalised.descent import Solutions
-from inferreg.models.penalised.fit import PenalisedFit, unpenalised
+from inferreg.models.penalised.fit import PenalisedFit
 from inferreg.models.penalised.path import Selection, ShrinkagePath
 from inferreg.models.penalised.results import (
     PenalisedResults,
     RidgeResults,
 )
 from inferreg.models.penalised.solver import Solver
-from inferreg.models.penalised.tuning import Dealer, by_formula, cross_validate
+from inferreg.models.penalised.tuning import select_lam
 from inferreg.records import Array
-
-_MEASURES = {"loo": "the leave-one-out squared error", "gcv": "GCV", "aic": "AIC", "bic": "BIC"}
 
 
 def elastic_net(
@@ -161,7 +155,7 @@ class ElasticNet(Model):
         unpenalized: Any = (),
     ) -> Request:
         default = 0.5 if self.fixed_ratio is None else self.fixed_ratio
-        self.l1_ratio = _number("l1_ratio", default if l1_ratio is None else l1_ratio, 1)
+        self.l1_ratio = as_number("l1_ratio", default if l1_ratio is None else l1_ratio, 1)
         if self.fixed_ratio not in (None, self.l1_ratio):
             raise InferregError(
                 f"Here l1_ratio is always {default:g}. For another, use elastic_net."
@@ -241,11 +235,11 @@ class ElasticNet(Model):
             raise InferregError(f"{given[0]}= already fixes the penalty. Leave out {given[1]}=.")
         solver, selection = self._solver(), None
         if lam is not None:
-            lam = _number("lam", lam)
+            lam = as_number("lam", lam)
         elif bound is not None:
-            lam = solver.lam_for(_number("bound", bound))
+            lam = solver.lam_for(as_number("bound", bound))
         elif shrinkage is not None:
-            share = _number("shrinkage", shrinkage, 1)
+            share = as_number("shrinkage", shrinkage, 1)
             try:
                 lam = solver.lam_for(share * float(solver.penalty.size(solver.unpenalised.theta)))
             except FitError as error:
@@ -257,9 +251,9 @@ class ElasticNet(Model):
                 raise FitError(
                     f"{criterion.upper()} does not hold under sampling weights. Use 'cv'."
                 )
-            grid = solver.grid() if lams is None else np.unique(_lams(lams))[::-1].copy()
-            selection = self._select(
-                solver, grid, criterion or "cv", rule or "min", folds, groups, seed
+            grid = solver.grid() if lams is None else np.unique(as_lams(lams))[::-1].copy()
+            selection = select_lam(
+                self.design, solver, grid, criterion or "cv", rule or "min", folds, groups, seed
             )
             lam = selection.lam
         return self._results(solver.fit(lam), selection)
@@ -279,42 +273,6 @@ class ElasticNet(Model):
         self._warn_of_aliasing(fit)
         kind = PenalisedResults if self.l1_ratio else RidgeResults
         return kind(self, self._name, fit, selection)
-
-    def _select(
-        self,
-        solver: Solver,
-        lams: Array,
-        criterion: str,
-        rule: str,
-        folds: Any,
-        groups: Any,
-        seed: Any,
-    ) -> Selection:
-        check_choice("criterion", criterion, ("cv", *_MEASURES))
-        check_choice("rule", rule, ("min", "1se"))
-        if criterion != "cv":
-            if folds is not None or groups is not None or rule != "min":
-                raise InferregError("folds=, groups= and rule= are for criterion='cv' only.")
-            values = by_formula(solver, criterion, lams)
-            return Selection(criterion, rule, _MEASURES[criterion], lams, values)
-        deal: Dealer
-        if isinstance(folds, str) or np.ndim(folds):
-            rows, sizes = self.design.grouped({"folds": folds})
-            deal, folds = partial(_given_fold, "folds"), sizes["folds"]
-            if groups is not None or folds < 2:
-                raise InferregError("Give rows at least two different folds, and no groups= too.")
-        else:
-            if groups is None:
-                rows, sizes = self.design.rows.numbered(), {"position": solver.rows.n}
-            else:
-                rows, sizes = self.design.grouped({"groups": groups})
-            ((key, size),) = sizes.items()
-            folds = max(min(10, size), 2) if folds is None else folds
-            deal = partial(_dealt_fold, key, size, folds, seed)
-            fold_of(np.arange(1), size, folds, seed)  # Refuses a bad number before any work.
-        mean, se = cross_validate(solver, rows.mapped(as_proportions), deal, folds, lams)
-        loss = Mean(self.family).loss_name
-        return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))
 
     @steady()
     def path(
@@ -348,7 +306,7 @@ class ElasticNet(Model):
         if not isinstance(n_lams, int | np.integer) or n_lams < 1:
             raise InferregError(f"n_lams must be a whole number of at least 1, not {n_lams!r}.")
         solver = self._solver()
-        values = solver.grid(n_lams, lam_ratio) if lams is None else _lams(lams)
+        values = solver.grid(n_lams, lam_ratio) if lams is None else as_lams(lams)
         order = np.argsort(-values, kind="stable")
         solutions = solver.path(values[order])
         if (np.diff(order) < 0).any():
@@ -498,7 +456,8 @@ class Ridge(ElasticNet):
     fixed_ratio = 0.0
 
 
-def _number(name: str, value: Any, most: float = math.inf) -> float:
+def as_number(name: str, value: Any, most: float = math.inf) -> float:
+    """An argument that must be one number from zero to `most`."""
     if not (isinstance(value, int | float | np.integer | np.floating) and 0 <= value <= most):
         limits = "zero or more" if most == math.inf else f"from 0 to {most}"
         hint = " For several, use path()." if name == "lam" and np.ndim(value) else ""
@@ -506,59 +465,10 @@ def _number(name: str, value: Any, most: float = math.inf) -> float:
     return float(value)
 
 
-def _lams(lams: Any, name: str = "lams") -> Array:
+def as_lams(lams: Any, name: str = "lams") -> Array:
+    """An argument that must hold strengths of the penalty."""
     values = np.atleast_1d(lams)
     numeric = values.dtype.kind in "fiu" and values.ndim == 1 and values.size
     if not numeric or not (np.isfinite(values) & (values >= 0)).all():
         raise InferregError(f"{name} must hold finite numbers, each zero or more.")
     return values.astype(float)
-
-
-def _given_fold(key: str, block: Block) -> Array:
-    return block.extras[key]
-
-
-def _dealt_fold(key: str, size: int, folds: int, seed: int | None, block: Block) -> Array:
-    return fold_of(block.extras[key], size, folds, seed)
-
-
-def fit_regularized(
-    model: Model,
-    family: Family | None,
-    method: str,
-    alpha: Any,
-    L1_wt: float,
-    refit: bool,
-    search: SearchOptions,
-) -> PenalisedResults:
-    """Minimise deviance/2n + α Σ[(1 − L1_wt)βⱼ²/2 + L1_wt·|βⱼ|] for a linear model or a GLM.
-
-    Parameters
-    ----------
-    method
-        "elastic_net", the only one.
-    alpha
-        α, for all columns or for each. The intercept's is not used.
-    refit
-        Whether to give the selected columns their coefficients without a penalty.
-    """
-    check_choice("method", method, ("elastic_net",))
-    if unknown := [name for name in search if name not in SearchOptions.__annotations__]:
-        raise TypeError(f"fit_regularized() got an unexpected keyword argument {unknown[0]!r}")
-    if model.schema.absorbed:
-        raise FormulaError("A penalised fit cannot absorb effects. Use lasso, with unpenalized=.")
-    alphas, size = _lams(alpha, "alpha"), len(model.schema.shift)
-    if len(alphas) not in (1, size):
-        raise InferregError(f"alpha must be one number, or one for each of {size} columns.")
-    share = _number("L1_wt", L1_wt, 1)
-    own = {"l1_ratio": 2 * share / (1 + share), "family": family}
-    net = ElasticNet._of_design(model.design, standardize=False, **own)
-    net._factors *= alphas / (alphas.max() or 1)
-    solver = net._solver()
-    fit = solver.fit(solver.problem.moments.weight * alphas.max() * (1 + share))
-    used = (fit.theta != 0) | fit.penalty.free
-    if refit and used.any():
-        theta = np.zeros(size)
-        theta[used] = unpenalised(select(solver.rows, np.flatnonzero(used)), net.family).theta
-        fit = solver.without_penalty(theta, used)
-    return net._results(fit)

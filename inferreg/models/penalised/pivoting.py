@@ -125,7 +125,7 @@ class Pivoting:
         # What a row wants of a column that it leaves out is a value, and not a residual.
         steps, sound = system.solve(residual * wanted), np.ones(len(theta), dtype=bool)
         if (fringe := self._fringe).size:
-            goals = np.where(self._base, -theta, residual).take(fringe, axis=1) * self._units
+            goals = np.where(system.used, -theta, residual).take(fringe, axis=1) * self._units
             gaps = goals - steps @ self._probes.T
             amounts = np.zeros(gaps.shape)
             for i, mask in enumerate(differs.take(fringe, axis=1)):

@@ -19,6 +19,9 @@ _SPAN = 0.6
 _MARGIN = 0.93
 """A column is a candidate if its score is forecast to reach this share of its threshold."""
 
+_NEAR = 0.95
+"""When a column is missed, all whose scores reached this share of their thresholds come in."""
+
 
 class Batch(NamedTuple):
     """Solutions that are zero outside some `columns`: for each λ, θ and the scores on those."""
@@ -48,32 +51,29 @@ class Screen:
 
         The latest solutions are kept in `trail`, whose scores outside the working set are rough.
         """
-        done, missed = 0, None
+        done, missed, size = 0, None, len(self._reach)
+        limits = () if self.problem.tall else (_BATCH, _SPAN)
+        kept = 2 if self.problem.linear else TRAIL
         while done < len(lams):
-            batch = (runs(lams[done:]) if self.problem.tall else runs(lams[done:], _BATCH, _SPAN))[
-                0
-            ]
+            batch = next(runs(lams[done:], *limits))
             likely = self._likely(batch[-1], trail) if missed is None else missed
             steps, part = self._move(likely, trail[-1])
             columns = self._columns
             points = steps.walk(batch, [point.at(columns) for point in trail])
             _, thetas, inside, deviances = map(np.array, zip(*points, strict=True))
-            if len(columns) == len(self._reach) and not part.linear:
-                scores = np.zeros(thetas.shape)
-            else:
+            screened = len(columns) < size and self.penalty.l1_ratio and batch[-1]
+            if screened or part.linear:
                 deviances, row_scores = part.row_scores(thetas)
-                scores = self._outside(row_scores, batch)
-
-            urges = np.abs(scores) * self._reach
-            failed = urges.max(axis=1) > batch * (1 + 1e-10)
-            good, missed = int(failed.argmax()) if failed.any() else len(batch), None
-            if good < len(batch):
-                urge = (urges[good:] / np.maximum(batch[good:, None], 1e-100)).max(axis=0)
-                missed = np.concatenate([columns, _largest(urge, 0.95, 50 + len(columns) // 2)])
-            for i in range(max(good - TRAIL, 0), good):
-                theta = np.zeros(len(self._reach))
-                theta[columns], scores[i, columns] = thetas[i], inside[i]
-                trail[:] = [*trail, Iterate(batch[i], theta, scores[i], deviances[i])][-TRAIL:]
+            good, missed, shares = len(batch), None, np.zeros((len(batch), size), np.float32)
+            if screened:
+                shares, near, urges = self._outside(row_scores, batch)
+                if (failed := (urges > 1 + 1e-10).any(axis=1)).any():
+                    good, urge = int(failed.argmax()), urges.max(axis=0)
+                    missed = np.append(columns, near[_largest(urge, 0, 50 + len(columns) // 2)])
+            for i in range(max(good - kept, 0), good):
+                theta, score = np.zeros(size), shares[i] * (batch[i] * self.penalty.absolute)
+                theta[columns], score[columns] = thetas[i], inside[i]
+                trail[:] = [*trail, Iterate(batch[i], theta, score, deviances[i])][-kept:]
             yield Batch(columns, batch[:good], thetas[:good], inside[:good], deviances[:good])
             done += good
 
@@ -124,35 +124,28 @@ class Screen:
         self._columns, self.steps = columns, steps
         return steps, part
 
-    def _outside(self, row_scores: Array, lams: Array) -> Array:
-        """The scores outside the working set, exact wherever they could pass their thresholds.
+    def _outside(self, row_scores: Array, lams: Array) -> tuple[Array, Array, Array]:
+        """Rough scores as shares of their thresholds; the columns that come near; their exact ones.
 
         Reading the design is most of the work, so a large one's copy in single precision is
-        read, and only the columns that its error leaves in doubt are done again.
+        read, and only the columns that its error leaves in doubt are done again. The working set
+        counts as zero.
         """
-        problem = self.problem
-        size, n = problem.matrix.shape
-        if not self.penalty.l1_ratio or not lams[-1]:
-            return np.zeros((len(lams), size))
+        problem, per_lam = self.problem, row_scores / lams[:, None]
         if problem.rough is None or problem.tall:
-            scores = problem.scores(row_scores)
-        else:
-            (rough, norms), lengths = (
-                problem.rough,
-                np.linalg.norm(row_scores, axis=1)[:, None] + 1e-150,
-            )
-            cosines = (row_scores / lengths).astype(np.float32) @ rough.T
-            cosines[:, self._columns] = 0
-            # No sum of n products of single-precision unit vectors errs by more than this.
-            largest = np.abs(cosines) + np.float32(6e-8 * (n + 8))
-            ratios = lengths / lams[:, None]
-            largest *= (ratios / ratios.max()).astype(np.float32)
-            doubtful = (largest.max(axis=0) * norms * self._reach * ratios.max() > 1).nonzero()[0]
-            scores = cosines * norms
-            scores *= lengths
-            scores[:, doubtful] = row_scores @ problem.matrix[doubtful].T
-        scores[:, self._columns] = 0
-        return scores
+            shares = problem.scores(per_lam) * self._reach
+            shares[:, self._columns] = 0
+            near = (np.abs(shares).max(axis=0) > _NEAR).nonzero()[0]
+            return shares, near, np.abs(shares[:, near])
+        (rough, norms), length = problem.rough, np.linalg.norm(per_lam, axis=1).max() + 1e-150
+        units = np.minimum(norms * self._reach * length, 1e30)
+        units[self._columns] = 0
+        shares = (per_lam / length).astype(np.float32) @ rough.T
+        shares *= units.astype(np.float32)
+        # No sum of n products of single-precision unit vectors errs by more than this.
+        error = 6e-8 * (len(problem.y) + 8) * units
+        near = (np.abs(shares).max(axis=0) + error > _NEAR).nonzero()[0]
+        return shares, near, np.abs(per_lam @ problem.matrix[near].T) * self._reach[near]
 
 
 def _largest(values: Array, floor: float, most: int) -> Array:

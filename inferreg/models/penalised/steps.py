@@ -1,6 +1,7 @@
 """Solve for falling values of λ on a fixed set of columns, each run from the ones before."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -35,14 +36,12 @@ class Iterate(NamedTuple):
         return Iterate(self.lam, self.theta[columns], self.score[columns], self.deviance)
 
 
-def runs(lams: Array, longest: int = _LONGEST_RUN, span: float = _SPAN) -> list[Array]:
+def runs(lams: Array, longest: int = _LONGEST_RUN, span: float = _SPAN) -> Iterator[Array]:
     """Falling values of λ, in runs of neighbours."""
-    found = []
     while lams.size:
         length = np.count_nonzero(lams[:longest] >= span * lams[0])
-        found.append(lams[:length])
+        yield lams[:length]
         lams = lams[length:]
-    return found
 
 
 def forecast(trail: list[Iterate], lams: Array, degree: int = 1) -> tuple[Array, Array]:
@@ -53,8 +52,8 @@ def forecast(trail: list[Iterate], lams: Array, degree: int = 1) -> tuple[Array,
     """
     gap = max(min(len(lams) // 2, (len(trail) - 1) // max(degree, 1)), 1)
     points = trail[::-gap][: degree + 1]
-    places = [point.lam for point in points]
-    if not all(a < b for a, b in pairwise([lams[0], *places, math.inf])) and degree:
+    places = [float(point.lam) for point in points]
+    if not all(a < b for a, b in pairwise([float(lams[0]), *places, math.inf])) and degree:
         return forecast(trail, lams, 0)
     weights = np.array(
         [
@@ -72,7 +71,7 @@ def likely_signs(trail: list[Iterate], lams: Array, l1: Array) -> Array:
     (thetas, scores), last = forecast(trail, lams), trail[-1].theta
     signs = np.sign(last) * (thetas * last >= 0)
     entering, most = (np.abs(scores) > l1) & (last == 0), 4 + np.count_nonzero(last) // 3
-    for i in (entering.sum(axis=1) > most).nonzero()[0]:
+    for i in range(len(lams)) if np.count_nonzero(entering) > most else ():
         at = entering[i].nonzero()[0]
         entering[i, at[np.argsort(l1[i, at] / np.abs(scores[i, at]), kind="stable")[most:]]] = False
     return np.where(entering, np.sign(scores), signs)
@@ -88,7 +87,7 @@ class Steps:
     def runs(self, lams: Array) -> list[Array]:
         """The values of λ that are to share a system. Only a `RootSystem` can be shared."""
         shared = self.problem.method(self.penalty.squared) is RootSystem
-        return runs(lams, _LONGEST_RUN if shared else 1)
+        return list(runs(lams, _LONGEST_RUN if shared else 1))
 
     def walk(self, lams: Array, trail: list[Iterate]) -> list[Iterate]:
         """The minimum at each of `lams`. The `trail` holds the latest solutions, nearest last."""

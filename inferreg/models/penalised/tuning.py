@@ -4,16 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
-from inferreg.data.block import Block
+from inferreg.data.block import Block, as_proportions
+from inferreg.data.design import Design
+from inferreg.data.folds import fold_of
 from inferreg.data.lockstep import in_step
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError, InferregError
+from inferreg.errors import FitError, InferregError, check_choice
 from inferreg.families import Family
+from inferreg.models.glm.mean import Mean
 from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.fit import unit_deviances
+from inferreg.models.penalised.path import Selection
 from inferreg.models.penalised.problems import CrossProducts, Problem, Streamed
 from inferreg.models.penalised.solver import Solver
 from inferreg.parallel import parallel_map
@@ -26,8 +31,56 @@ Dealer = Callable[[Block], Array]
 Task = tuple[int, Problem | None, CrossProducts | None]
 """A fold, the problem without it unless that is streamed, and its cross-products if known."""
 
+_MEASURES = {"loo": "the leave-one-out squared error", "gcv": "GCV", "aic": "AIC", "bic": "BIC"}
+
 _MOST_NUMBERS = 3e7
 """The room that the folds' cross-products may take together."""
+
+
+def select_lam(
+    design: Design,
+    solver: Solver,
+    lams: Array,
+    criterion: str,
+    rule: str,
+    folds: Any,
+    groups: Any,
+    seed: Any,
+) -> Selection:
+    """The criterion at each of `lams`. The other arguments are those of `fit`."""
+    check_choice("criterion", criterion, ("cv", *_MEASURES))
+    check_choice("rule", rule, ("min", "1se"))
+    if criterion != "cv":
+        if folds is not None or groups is not None or rule != "min":
+            raise InferregError("folds=, groups= and rule= are for criterion='cv' only.")
+        values = by_formula(solver, criterion, lams)
+        return Selection(criterion, rule, _MEASURES[criterion], lams, values)
+    deal: Dealer
+    if isinstance(folds, str) or np.ndim(folds):
+        rows, sizes = design.grouped({"folds": folds})
+        deal, folds = partial(_given_fold, "folds"), sizes["folds"]
+        if groups is not None or folds < 2:
+            raise InferregError("Give rows at least two different folds, and no groups= too.")
+    else:
+        if groups is None:
+            rows, sizes = design.rows.numbered(), {"position": solver.rows.n}
+        else:
+            rows, sizes = design.grouped({"groups": groups})
+        ((key, size),) = sizes.items()
+        folds = max(min(10, size), 2) if folds is None else folds
+        deal = partial(_dealt_fold, key, size, folds, seed)
+        fold_of(np.arange(1), size, folds, seed)  # Refuses a bad number before any work.
+    mean, se = cross_validate(solver, rows.mapped(as_proportions), deal, folds, lams)
+    loss = Mean(solver.family).loss_name
+    return Selection("cv", rule, f"the mean held-out {loss}", lams, mean, se, int(folds))
+
+
+def _given_fold(key: str, block: Block) -> Array:
+    return block.extras[key]
+
+
+def _dealt_fold(key: str, size: int, folds: int, seed: int | None, block: Block) -> Array:
+    return fold_of(block.extras[key], size, folds, seed)
 
 
 def cross_validate(

@@ -163,3 +163,17 @@ def test_no_square_matrix_when_wide(ratio):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 6_000**2 / 10
+
+
+@pytest.mark.parametrize("lam", [1e-3, 5, 1e5])
+@pytest.mark.parametrize("ratio", [0, 0.01])
+@pytest.mark.parametrize(("n", "p"), [(70, 12), (30, 140)])
+def test_edf_is_the_trace_of_the_hat_matrix(n, p, ratio, lam):
+    rng = np.random.default_rng(p)
+    exog, w = ir.add_constant(columns("correlated", n, p, rng)), rng.uniform(0.2, 3, n)
+    options = {"l1_ratio": ratio, "weights": w, "unpenalized": ["x2"], "standardize": False}
+    res = ir.ElasticNet(rng.normal(size=n), exog, **options).fit(lam=lam)
+    used = res.params != 0
+    roots = np.sqrt(lam * (1 - ratio)) * ~np.isin(np.arange(p + 1), [0, 2])
+    stacked = np.vstack([exog * np.sqrt(w)[:, None], np.diag(roots)])[:, used]
+    assert_close(res.edf, np.sum(np.linalg.qr(stacked)[0][:n] ** 2), 1e-9)
