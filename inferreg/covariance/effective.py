@@ -93,10 +93,16 @@ def row_noise(fit: Fit, rows: Rows) -> Array:
 
 
 def _squared_shares(directions: Array, block: Block) -> Array:
-    shares = block.dot(directions).T
-    shares *= shares
-    shares *= shares
-    return np.dot(shares, block.row_weights**2 / (1 if block.counts is None else block.counts))
+    weights = block.row_weights**2 / (1 if block.counts is None else block.counts)
+    # Dummies are never expanded, so a few directions at a time are as quick, and stay in the cache.
+    size, sums = directions.shape[1], []
+    step = 1 + 100_000 // block.n if block.coding.sparse_pieces else size
+    for start in range(0, size, step):
+        shares = block.dot(directions[:, start : start + step]).T
+        shares *= shares
+        shares *= shares
+        sums.append(np.dot(shares, weights))
+    return np.concatenate(sums)
 
 
 def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Covariance, Array]:

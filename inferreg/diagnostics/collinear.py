@@ -67,15 +67,19 @@ def inflation(vectors: Array, groups: Mapping[Any, Sequence[int]]) -> dict[Any, 
     inverse, start, factors = invert_upper(triangle), 0, {}
     single = np.einsum("ij,ij->i", inverse, inverse)
     for name, columns in groups.items():
-        own = slice(start, start + len(columns))
+        own = np.arange(start, start + len(columns))
         if len(columns) == 1:
             factors[name] = float(single[start])
+        elif len(groups) == 1:
+            factors[name] = 1.0
         else:
+            if 2 * len(own) > len(triangle):  # The other columns together have the same factor.
+                own = np.delete(np.arange(len(triangle)), own)
             diagonals = upper_factor(triangle[:, own]).diagonal()
             diagonals = diagonals * upper_factor(inverse[own].T).diagonal()
             with np.errstate(over="ignore"):
                 factors[name] = float(np.exp(2 * np.log(np.abs(diagonals)).sum()))
-        start = own.stop
+        start += len(columns)
     return factors
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from inferreg.data.block import Block, cross_products
 from inferreg.data.grouped import ColumnSums
-from inferreg.formula.coding import Coding
+from inferreg.formula.coding import Coding, Piece
 from inferreg.records import Array
 
 _PROBES = 16
@@ -58,7 +58,7 @@ class Columns(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class DenseColumns:
-    """`Columns` as a p × m array, in a basis where the whole data's columns are orthonormal."""
+    """`Columns` as a p × m array. Its `lengths` are for columns that are about orthonormal."""
 
     array: Array
 
@@ -113,9 +113,8 @@ class GroupedColumns:
     @classmethod
     def of(cls, block: Block, kept: Array, squares: Array) -> "GroupedColumns":
         """Set apart the widest dummies of a block, of whose columns only some are `kept`."""
-        widest = max(block.coding.sparse_pieces, key=lambda piece: piece.width)
-        span = np.arange(widest.start, widest.start + widest.width)
-        others = np.delete(np.arange(len(kept)), span)
+        widest, levels = _widest(block.coding), widest_dummies(block.coding)
+        span, others = np.flatnonzero(levels), np.flatnonzero(~levels)
         pieces = tuple(
             replace(piece, start=piece.start - widest.width * (piece.start > widest.start))
             for piece in block.coding.pieces
@@ -217,6 +216,19 @@ class GroupedColumns:
         return Equations(solve, variances)
 
 
+def widest_dummies(coding: Coding) -> Array:
+    """Which columns are those of the widest set of dummies, if there is a wide one."""
+    levels = np.zeros(len(coding.names), dtype=bool)
+    if coding.sparse_pieces:
+        piece = _widest(coding)
+        levels[piece.start : piece.start + piece.width] = True
+    return levels
+
+
+def _widest(coding: Coding) -> Piece:
+    return max(coding.sparse_pieces, key=lambda piece: piece.width)
+
+
 def _factored(
     gram: Array, explained: Array | float = 0.0
 ) -> tuple[Callable[[Array], Array], Callable[[], Array]]:
@@ -241,7 +253,7 @@ def _squares(rows: Array) -> Array:
 
 
 def _highest(priority: Array, count: int) -> Array:
-    count = min(count, np.count_nonzero(priority))
+    count = min(count, int(np.count_nonzero(priority)))
     return np.argpartition(-priority, count - 1)[:count]
 
 

@@ -39,7 +39,8 @@ class QuantileCovariance(Specification):
         check_choice("bandwidth", self._rule, density.BANDWIDTHS)
         check_choice("kernel", self._kernel, density.KERNELS)
         check_whole("reps", self._reps, 2)
-        generator(self.options.get("seed", 0))
+        if "seed" in self.options:
+            generator(self.options["seed"])
 
     @property
     def _rule(self) -> str:

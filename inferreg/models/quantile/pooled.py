@@ -5,24 +5,28 @@ and the curvature departs from what that gives only where the rows near the fit 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from inferreg.core.curvature import Curvature, Weights
+from inferreg.core.curvature import Curvature
 from inferreg.covariance.sandwich import FULL_LEVERAGE
-from inferreg.covariance.shrinkage import shrunk
+from inferreg.covariance.shrinkage import shrunk, shrunk_by_level
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
+from inferreg.models.quantile.columns import widest_dummies
 from inferreg.models.quantile.density import copies, squared_weights
 from inferreg.models.quantile.solver import QuantileFit
 from inferreg.models.quantile.spread import distance_scores
 from inferreg.records import Array
 
 _NORMAL = NormalDist()
+_MANY_LEVELS = 400
+"""From so many, a factor's levels are shrunk one by one."""
+
 _BINS, _REACH = 1_024, 16.0
 """Residuals on each side of the fit are tallied by their logs, from −16 to 16."""
 
@@ -49,35 +53,51 @@ class _Window(NamedTuple):
 
 
 def pooled_densities(
-    fits: Sequence[QuantileFit], rows: Rows, spread: Weights, variance: float
+    fits: Sequence[QuantileFit], rows: Rows, curvature: Curvature, variance: float
 ) -> list[Density]:
     """For each fit, from rows `with_spread`. The curvature is zero where there is no density."""
-    first, tallies = fits[0], rows.reduce(partial(_tallies, fits, spread))
+    first, tallies = fits[0], rows.reduce(partial(_tallies, fits))
     windows = list(map(_window, fits, tallies))
-    products, moments = rows.reduce(partial(_products, Curvature(first.root), windows, spread))
-    (common, noise, scored, *local), (mean, square) = products, moments[1:] / moments[0]
+    products, moments = rows.reduce(partial(_products, curvature, windows))
+    (common, noise, scored, *local), shrink, finish = _shrinkage(first, rows, curvature, products)
+    mean, square = moments[1:] / moments[0]
     # All rows' distances show any spread that its model missed, and do so with less noise.
     slope = max(2 * (mean - square), 0.05)
-    common = shrunk(common, common - (scored - mean * common) / slope, noise * (variance or 1))
+    common = shrink(common, common - (scored - mean * common) / slope, noise * (variance or 1))
     found = []
     for window, near, tally in zip(windows, local, tallies, strict=True):
         share, tied, shape = window.share, first.nobs - tally.sum(), common
         # Among ties, a window's edge takes in whole values or leaves them out.
         if tied <= first.rank + first.nobs / 100:
-            shape = shrunk(common, near / share, noise * (1 / share - 1))
-        found.append(Density(window.density * shape, window.df, tied))
+            shape = shrink(common, near / share, noise * (1 / share - 1))
+        found.append(Density(window.density * finish(shape), window.df, tied))
     return found
 
 
-def _standardised(fit: QuantileFit, spreads: Array, block: Block) -> Array:
-    return fit.residuals(block) * block.row_precision / spreads
+def _shrinkage(
+    fit: QuantileFit, rows: Rows, curvature: Curvature, parts: Array
+) -> tuple[Array, Callable[[Array, Array, Array], Array], Callable[[Array], Array]]:
+    """The matrices to shrink, what shrinks them, and what takes one to the fit's basis."""
+    levels, kept = widest_dummies(rows.coding), ~fit.aliased
+    if np.count_nonzero(levels[kept]) < _MANY_LEVELS or curvature.rotates_first:
+        return curvature.finished(parts), shrunk, np.asarray
+    norms = np.linalg.norm(fit.root[kept], axis=1)
+    root, parts = (
+        fit.root[kept] / norms[:, None],
+        parts[:, kept][..., kept] * np.outer(norms, norms),
+    )
+    return parts, partial(shrunk_by_level, levels[kept]), lambda matrix: root.T @ matrix @ root
 
 
-def _tallies(fits: Sequence[QuantileFit], spread: Weights, block: Block) -> Array:
+def _standardised(fit: QuantileFit, block: Block) -> Array:
+    return fit.residuals(block) * block.row_precision / block.extras["spread"]
+
+
+def _tallies(fits: Sequence[QuantileFit], block: Block) -> Array:
     """For each fit, the numbers of rows below and above it by the size of their residuals."""
-    spreads, tallies = spread(block), np.empty((len(fits), 2 * _BINS))
+    tallies = np.empty((len(fits), 2 * _BINS))
     for tally, fit in zip(tallies, fits, strict=True):
-        residuals = _standardised(fit, spreads, block)
+        residuals = _standardised(fit, block)
         places = (np.log(np.abs(residuals) + 1e-300) + _REACH) * (_BINS / 2 / _REACH)
         bins = np.clip(places, 0, _BINS - 1).astype(np.intp) + _BINS * (residuals > 0)
         tally[:] = np.bincount(bins, copies(block) * (residuals != 0), 2 * _BINS)
@@ -109,23 +129,24 @@ def _size_at(tally: Array, rank: float) -> float:
 
 
 def _products(
-    curvature: Curvature, windows: Sequence[_Window], spread: Weights, block: Block
+    curvature: Curvature, windows: Sequence[_Window], block: Block
 ) -> tuple[Array, Array]:
     """The curvature under one shape, its noise, and the same weighted by scores and by each window.
 
     Also the weighted sums of the scores' powers, from 0 to 2.
     """
     # A row that has a coefficient to itself says nothing of that coefficient's spread.
-    spreads, seen = spread(block), block.extras["leverage"] < 1 - FULL_LEVERAGE
+    spreads, seen = block.extras["spread"], block.extras["leverage"] < 1 - FULL_LEVERAGE
     weights = squared_weights(block) * seen / spreads
     scores = distance_scores(block, spreads)
     scored = weights * scores
     products = [
-        curvature.of_block(block, each)
+        curvature.part(block, each)
         for each in (weights, weights * block.extras["leverage"], scored)
     ]
     for fit, lower, upper, share, *_ in windows:
-        residuals = _standardised(fit, spreads, block)
-        near = np.where(residuals == 0, share, (lower <= residuals) & (residuals <= upper))
-        products.append(curvature.of_block(block, weights * near))
+        residuals = _standardised(fit, block)
+        near = np.flatnonzero((lower <= residuals) & (residuals <= upper))
+        counted = weights[near] * np.where(residuals[near] == 0, share, 1)
+        products.append(curvature.part(block.take(near), counted))
     return np.array(products), np.array([weights.sum(), scored.sum(), scored @ scores])

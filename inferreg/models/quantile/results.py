@@ -42,8 +42,8 @@ class QuantRegResults(InferentialResults):
         )
         return result
 
-    @unlocked
-    def covariance(self) -> Covariance:  # type: ignore[override]
+    @unlocked  # type: ignore[misc]
+    def covariance(self) -> Covariance:
         """The record behind the standard errors."""
         return vars(self)["_waiting"]()
 

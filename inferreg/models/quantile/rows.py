@@ -1,16 +1,16 @@
 """Rows made ready for quantile fits, and a quick way to hyperplanes near the exact ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from inferreg.core.curvature import Curvature
 from inferreg.core.least_squares import LinearFit
 from inferreg.core.medians import typical
 from inferreg.data.block import Block
-from inferreg.data.products import squared_lengths
 from inferreg.data.rows import Rows
+from inferreg.models.quantile.columns import widest_dummies
 from inferreg.records import Array
 
 WIDE = 40
@@ -79,14 +79,10 @@ class QuantileRows:
         unit = 1.0 if sample.weights is None else float(sample.weights.mean())
         root = linear.root * unit**0.5
         gram, band = _gram_if_grouped(rows, linear), float(band_size(linear.rank))
-        lengths: Callable[[Block], Array] | None = None
         if rows.n <= (3 if gram is None else 20) * band:
             band = np.inf
-        elif gram is None:
-            lengths = partial(_rotated_squares, root)
-        else:
-            lengths = partial(squared_lengths, square=root @ root.T)
-        view = partial(_prepared, lengths, middle, unit, 1e-10 * scatter + 1e-14 * spread)
+        curvature = Curvature(root) if band < np.inf else None
+        view = partial(_prepared, curvature, middle, unit, 1e-10 * scatter + 1e-14 * spread)
         sample = view(sample)
         return cls(
             rows.mapped(view).cached(),
@@ -195,27 +191,19 @@ def _losses(quantiles: Array, coefs: Array, block: Block) -> tuple[Array, Array]
 
 
 def _gram_if_grouped(rows: Rows, linear: LinearFit) -> Array | None:
-    pieces = rows.coding.sparse_pieces
-    if linear.rank < WIDE or not pieces:
+    if linear.rank < WIDE or not widest_dummies(rows.coding)[~linear.aliased].any():
         return None
-    widest = max(pieces, key=lambda piece: piece.width)
-    levels = np.count_nonzero(~linear.aliased[widest.start : widest.start + widest.width])
     gram = rows.reduce(_gram)
     inflation = gram.diagonal() * np.einsum("ij,ij->i", linear.root, linear.root)
-    return gram if levels and inflation.max() < _MOST_INFLATION else None
+    return gram if inflation.max() < _MOST_INFLATION else None
 
 
 def _gram(block: Block) -> Array:
     return block.gram(block.weights)[:-1, :-1]
 
 
-def _rotated_squares(root: Array, block: Block) -> Array:
-    basis = block.dot(root)
-    return np.einsum("ij,ij->i", basis, basis)
-
-
 def _prepared(
-    lengths: Callable[[Block], Array] | None,
+    curvature: Curvature | None,
     middle: float,
     unit: float,
     jitter: float,
@@ -228,8 +216,8 @@ def _prepared(
     block = block.with_(precision=weights, counts=None, sampling=None)
     # Set in place, so that the columns stay shared. The solver has no use for the block's target.
     block.y, block.offset, block.extras = y, None, {"exact": exact, "draw": draw}
-    if lengths is not None:
-        block.extras["length"] = np.sqrt(lengths(block)) + 1e-100
+    if curvature is not None:
+        block.extras["length"] = np.sqrt(curvature.squares(block)) + 1e-100
     return block
 
 

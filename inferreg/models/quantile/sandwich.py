@@ -49,7 +49,8 @@ def pooled_sandwiches(
     fits: Sequence[QuantileFit], median: QuantileFit, design: Design, spec: Specification
 ) -> list[Covariance]:
     """The same with a pooled density, and degrees of freedom that allow for its error."""
-    first, (rows, spread, variance) = fits[0], with_spread(median, design.rows)
+    first, curvature = fits[0], Curvature(median.root)
+    rows, variance = with_spread(median, design.rows, curvature)
     if spec.kind == "pooled" and spec.clustered:
         joint, noise = few_clusters(stacked(fits), first, design, spec.options["groups"])
         meats, noises = _split(replace(joint, name="pooled"), fits), [noise] * len(fits)
@@ -64,7 +65,7 @@ def pooled_sandwiches(
         # In a tail, the estimate from a few rows is skewed as well.
         tails = [1 - np.log(4 * fit.q * (1 - fit.q)) / 2 for fit in fits]
         noises = [np.maximum(np.minimum(tail * noise, MOST_ROW_NOISE), least) for tail in tails]
-    densities = pooled_densities(fits, rows, spread, variance)
+    densities = pooled_densities(fits, rows, curvature, variance)
     found = [
         replace(meat.sandwiched(density.curvature), df=spec.df(density.df))
         for meat, density in zip(meats, densities, strict=True)

@@ -111,7 +111,8 @@ def quantile_fits(
     linear = linear or least_squares(rows)
     check_rank(linear)
     at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
-    groups = np.array_split(np.array(quantiles, dtype=float), -(-len(quantiles) // at_once))
+    wanted = np.array(quantiles, dtype=float)
+    groups = [wanted[start : start + at_once] for start in range(0, len(wanted), at_once)]
     # Only on a wide design are the products large enough to gain from threads.
     with one_blas_thread() if linear.rank < _THREADED_RANK else nullcontext():
         data = QuantileRows.of(rows, linear)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.core.curvature import Curvature, Weights, positive_inverse
+from inferreg.core.curvature import Curvature
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.models.quantile.density import copies
@@ -26,32 +26,35 @@ _OTHERS = 3
 """The predictors beside the columns: a constant, and the logs of leverage and weight."""
 
 
-def with_spread(median: QuantileFit, rows: Rows) -> tuple[Rows, Weights, float]:
-    """The rows with their "leverage" in `extras`, and what gives their weighted residuals' spread.
+def with_spread(median: QuantileFit, rows: Rows, curvature: Curvature) -> tuple[Rows, float]:
+    """The rows with their "leverage", and their weighted residuals' "spread", in `extras`.
 
     The number is the variance of the log of a spread that is estimated from one row.
     """
-    root = median.root
-    rows = rows.mapped(partial(_prepared, median, rows.reduce(_total_weight))).cached()
-    gram, (logs, off) = rows.reduce(partial(_normal_equations, Curvature(root)))
+    root, (total, weighted) = median.root, rows.reduce(_total_weight)
+    rows = rows.mapped(partial(_prepared, median, curvature, total)).cached()
+    products = rows.reduce(partial(_normal_equations, root))
+    (logs, off), gram = products[:, :2].T, np.eye(len(products))
     if not off[0]:
-        return rows, partial(_Spread(root, 0 * off, 0.0).of, 0.0), 0.0
-    # Equal weights leave only rounding error in their logs, which must not be scaled up.
-    norms = np.sqrt(np.append([median.nobs] * _OTHERS, gram.diagonal()[_OTHERS:]))
-    inverse = positive_inverse(gram / norms / norms[:, None])[0] / norms / norms[:, None]
+        return rows.mapped(partial(_Spread(root, 0 * off, 0.0).given, 0.0)), 0.0
+    gram[:, :_OTHERS], gram[:_OTHERS] = products[:, 2:], products[:, 2:].T
+    if weighted:
+        gram[_OTHERS:, _OTHERS:] = curvature.of_rows(rows, [copies])[0]
+    # The constant is usually among the columns too, and equal weights have logs of zero.
+    ridged = gram + np.diag(1e-11 * np.append([median.nobs] * _OTHERS, gram.diagonal()[_OTHERS:]))
     level = logs[0] / off[0]
-    spread = _Spread(root, inverse @ (logs - level * off), level)
+    spread = _Spread(root, np.linalg.solve(ridged, logs - level * off), level)
     scores, squares = rows.reduce(spread.scores)
     mean, square = scores[0] / off[0], squares / off[0]
     slope = max(2 * (mean - square), 0.05)
-    step = inverse @ (scores - mean * off) / slope
+    step = np.linalg.solve(ridged, scores - mean * off) / slope
     coefficients, variance = spread.coefficients + step, max(square - mean**2, 0) / slope**2
     # With few rows for each column, departures are kept only as far as they exceed chance.
     crowding = min(_ROWS_FOR_A_COLUMN * median.rank / median.nobs, 1)
     chance = crowding * max(median.rank - 3, 0) * variance
     kept = 1 - chance / max(coefficients @ gram @ coefficients, chance, 1e-300)
     spread = replace(spread, coefficients=coefficients)
-    return rows, partial(spread.of, kept), variance
+    return rows.mapped(partial(spread.given, float(kept))), variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +75,16 @@ class _Spread:
         counted = scores * copies(block)
         return _products(self.root, block, counted), counted @ scores
 
-    def of(self, kept: float, block: Block) -> Array:
-        """Each row's spread, with so much of the departures that are not due to weights.
+    def given(self, kept: float, block: Block) -> Block:
+        """The rows with their spread, with so much of the departures that are not due to weights.
 
         A level's spread is drawn to the common one as if by one more row.
         """
         weighted = self.coefficients[2] * block.extras["log_weight"]
         departures = kept * (self._departures(block) - weighted) / (1 + block.extras["leverage"])
-        return np.exp(self.level + weighted + departures)
+        return block.with_(
+            extras=block.extras | {"spread": np.exp(self.level + weighted + departures)}
+        )
 
 
 def distance_scores(block: Block, spread: Array) -> Array:
@@ -87,14 +92,13 @@ def distance_scores(block: Block, spread: Array) -> Array:
     return 1 - _KNEE / (_KNEE + (block.extras["distance"] / spread) ** 2)
 
 
-def _total_weight(block: Block) -> float:
-    return float(block.row_weights.sum())
+def _total_weight(block: Block) -> tuple[float, bool]:
+    return float(block.row_weights.sum()), block.precision is not None
 
 
-def _prepared(median: QuantileFit, total: float, block: Block) -> Block:
+def _prepared(median: QuantileFit, curvature: Curvature, total: float, block: Block) -> Block:
     block = block.with_()
-    basis, precision = block.dot(median.root), block.row_precision
-    lengths = np.einsum("ij,ij->i", basis, basis)
+    lengths, precision = curvature.squares(block), block.row_precision
     # The block is this view's own, and a new one would have to form its columns again.
     block.extras = block.extras | {
         "distance": np.abs(median.residuals(block)) * precision,
@@ -113,16 +117,12 @@ def _products(root: Array, block: Block, values: Array) -> Array:
     return np.concatenate([_others(block) @ values, root.T @ block.tdot(values)])
 
 
-def _normal_equations(curvature: Curvature, block: Block) -> tuple[Array, Array]:
-    """The predictors' cross-products, and their products with log distance and with being off.
+def _normal_equations(root: Array, block: Block) -> Array:
+    """The predictors' products with log distance, with being off the fit, and with the `_others`.
 
     Rows that lie on the median fit say nothing of the spread, and so count as ordinary ones.
     """
     distances, counts = block.extras["distance"], copies(block)
     off = distances > 0
     values = np.vstack([np.log(np.where(off, distances, 1)), off, _others(block)]) * counts
-    products = _products(curvature.root, block, values.T)
-    gram = np.empty((len(products), len(products)))
-    gram[:, :_OTHERS], gram[:_OTHERS] = products[:, 2:], products[:, 2:].T
-    gram[_OTHERS:, _OTHERS:] = curvature.of_block(block, counts)
-    return gram, products[:, :2].T
+    return _products(root, block, values.T)

@@ -34,8 +34,8 @@ def with_jumps(
     Those fits are made only if a `sample` of the response, or a fit itself, shows ties.
     """
     first = fits[0]
-    commonest = np.unique(sample, return_counts=True)[1].max()
-    if commonest <= max(2, len(sample) / 100) and all(
+    ordered, most = np.sort(sample), max(2, len(sample) // 100)
+    if (ordered[most:] != ordered[:-most]).all() and all(
         each.tied <= first.rank for each in densities
     ):
         return covariances

@@ -33,29 +33,26 @@ def solve(
     # Among equally good hyperplanes, the lowest on average; the other terms settle what that leaves.
     preference = np.append(1, 1e-3 * np.cos(np.arange(1, rank) ** 2))
     columns: Columns
+    own: Columns
     if data.gram is None:
-        axes, columns = data.root, DenseColumns(np.ascontiguousarray(band.dot(data.root).T))
-        own: Columns | None = None
+        order, raw = np.flatnonzero(data.kept), band.matrix().T
+        own = DenseColumns(raw if len(order) == len(raw) else raw[order])
+        axes, columns = data.root, DenseColumns(data.root.T @ raw)
     else:
         own = columns = GroupedColumns.of(band, data.kept, data.gram.diagonal())
-        axes = np.eye(len(coef))[:, columns.order]
-        preference = data.gram @ (data.root @ preference) @ axes
+        order, axes = columns.order, np.eye(len(coef))[:, columns.order]
+        preference = (data.gram @ (data.root @ preference))[order]
     tilt = np.zeros(rank)
     if gradient is not None:
         tilt = gradient @ axes - columns.tdot(weights * (q - (residuals < 0)))
     program = Program(columns, residuals, weights, q, tilt, 1e-14 * (data.rows.n * rank) ** 0.5)
 
     def hyperplane() -> Array:
-        basis = np.sort(walk.basis)
-        rows, exact = band.take(basis), band.extras["exact"][basis]
-        theta = np.zeros(len(coef))
-        # The second pass leaves each row with no more than the rounding error of its own terms.
-        for _ in range(2):
-            left = exact - rows.dot(theta)
-            if own is None:
-                theta[data.kept] += np.linalg.solve(rows.matrix()[:, data.kept], left)
-            else:
-                theta += axes @ own.through(basis, left)
+        basis, theta = np.sort(walk.basis), np.zeros(len(coef))
+        rows, exact = own.at(basis).T, band.extras["exact"][basis]
+        found = own.through(basis, exact)
+        # A second pass leaves each row with no more than the rounding error of its own terms.
+        theta[order] = found + own.through(basis, exact - rows @ found)
         return theta
 
     walk = _descended(program, preference, at_vertex, data.rows.n)
@@ -66,11 +63,9 @@ def solve(
             done = walk.descend(-preference, patience if patience < 200 * rank else None)
         except Unbounded:
             return step, Vertex(theta + data.level, False)
-        rows, patience = band.take(walk.basis), 4 * patience
-        apart = np.abs(rows.dot(hyperplane() - theta))
-        unique = bool(
-            (apart <= 1e-11 * (data.spread + np.abs(rows.matrix()) @ np.abs(theta))).all()
-        )
+        rows, patience = own.at(walk.basis), 4 * patience
+        apart = np.abs((hyperplane() - theta)[order] @ rows)
+        unique = bool((apart <= 1e-11 * (data.spread + np.abs(theta[order]) @ np.abs(rows))).all())
     return step, Vertex(theta + data.level, unique)
 
 
