@@ -8,7 +8,7 @@ Unlike cross-products, that does not square the condition number.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def condensed(block: Block) -> Block:
     own = {piece.start for piece in cells.pieces}
     others = [piece for piece in block.coding.pieces if piece.width and piece.start not in own]
     entries = [piece.entries(block.values) for piece in cells.pieces]
-    variables = {frozenset[int](): np.ones(block.n)}
+    variables: dict[frozenset[int], Any] = {frozenset(): np.ones(block.n)}
     for piece, (_, value) in zip(cells.pieces, entries, strict=True):
         variables.setdefault(_numbers(piece), value)
     columns = np.vstack(
