@@ -1,6 +1,10 @@
 """statsmodels' names for the working correlations of `gee`, which also takes them as text."""
 
+from inferreg.absent import explaining
+
 __all__ = ["Autoregressive", "Exchangeable", "Independence"]
+
+__getattr__ = explaining(__name__)
 
 
 def Exchangeable() -> str:
@@ -13,6 +17,6 @@ def Independence() -> str:
     return "independence"
 
 
-def Autoregressive() -> str:
-    """A correlation that falls as a power of the gap in `time`."""
+def Autoregressive(grid: bool = False) -> str:
+    """A correlation that falls as a power of the gap in `time`, which is read whatever `grid` is."""
     return "ar1"

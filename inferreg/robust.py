@@ -1,6 +1,7 @@
 """What statsmodels scripts reach under ``sm.robust``: the norms, and `mad`."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from inferreg.families import norms
 from inferreg.models.robust.scale import NORMAL_QUARTILE
 from inferreg.records import Array
 
-__all__ = ["mad", "norms"]
+__all__ = ["mad", "norms", "scale"]
 
 __getattr__ = explaining(__name__)
 
@@ -40,3 +41,7 @@ def mad(
     values, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
     centre = np.apply_over_axes(center, values, axis) if callable(center) else center
     return np.median(np.abs(values.astype(float) - centre), axis) / c
+
+
+scale = SimpleNamespace(mad=mad, HuberScale=lambda: "huber-2.5")
+"""`mad` again, and the ``scale_est`` of Huber's proposal 2 with statsmodels' constant."""

@@ -9,6 +9,7 @@ import pandas as pd
 from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
+from inferreg.errors import NotApplicable
 from inferreg.limits import require_memory
 from inferreg.records import Array
 
@@ -55,6 +56,25 @@ class ModelData:
     def freq_weights(self) -> Array:
         """The frequency weights on the rows used; ones if there are none."""
         return self.design.rows.per_row(_counts)
+
+    @property
+    def offset(self) -> Array | None:
+        """The `offset` argument on the rows used; None if there was none."""
+        return self._offset_argument("offset")
+
+    @property
+    def exposure(self) -> Array | None:
+        """As in statsmodels, the log of the `exposure` on the rows used; None if there was none."""
+        return self._offset_argument("exposure")
+
+    def _offset_argument(self, name: str) -> Array | None:
+        if name not in self.schema.offset_arguments:
+            return None
+        if self.schema.offsets or len(self.schema.offset_arguments) > 1:
+            raise NotApplicable(
+                f"The {name} is kept only in a sum with others. Read it from the data."
+            )
+        return self.design.rows.per_row(attrgetter("offset"))
 
     @property
     def data(self) -> "LabelledData":

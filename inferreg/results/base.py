@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -95,6 +96,13 @@ class Results:
     def params(self) -> Labelled:
         """The coefficients; NaN for an aliased column."""
         return self._by_name(self.fit.params)
+
+    @property
+    def _results(self) -> Self:
+        """The same with arrays in place of pandas objects, as statsmodels scripts reach them."""
+        model = copy(self.model)
+        model.design = replace(self.design, schema=replace(self.schema, labelled=False))
+        return replace(self, model=model)
 
     def _at(self, params: Any) -> Self:
         """The result with other coefficients, shaped or labelled as `params` are, to predict with."""

@@ -62,6 +62,10 @@ def test_a_models_rows():
     assert_close([model.var_weights, model.freq_weights], [kept.w, kept.f])
     pd.testing.assert_frame_equal(model.data.orig_endog, kept[["events", "f"]].astype(float))
     assert model.data.row_labels.equals(kept.index)
+    model = ir.poisson("events ~ x", data, exposure="w")
+    assert model.offset is None
+    assert_close(model.exposure, np.log(kept.w))
+    assert model.fit()._results.params[1] == model.fit().params["x"]
 
 
 @pytest.mark.parametrize(
@@ -223,3 +227,11 @@ def test_fitted_values_of_counts_are_linear_as_in_statsmodels():
 def test_degrees_of_freedom_cannot_be_set():
     with pytest.raises(AttributeError, match="absorb them instead"):
         ir.ols("y ~ x", DATA).df_resid = 100
+
+
+@pytest.mark.parametrize("norm", [ir.norms.AndrewWave(), ir.norms.RamsayE()], ids=repr)
+def test_hubers_scale_with_statsmodels_constant(norm):
+    res = ir.rlm("positive ~ x", DATA, M=norm).fit(scale_est=ir.robust.scale.HuberScale())
+    normal = stats.norm.expect(lambda u: min(u**2, 2.5**2))
+    assert_close(np.minimum(res.sresid**2, 2.5**2).sum(), res.df_resid * normal, 1e-6)
+    assert_close(norm.psi(res.sresid.values) @ res.model.exog, 0, atol=1e-5)

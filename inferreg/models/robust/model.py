@@ -141,7 +141,8 @@ class RLM(Model):
         maxiter, tol
             The fit ends when it and the scale move by less than `tol` of the scale.
         scale_est
-            For "M": "mad" (the default), or "huber" for Huber's proposal 2.
+            For "M": "mad" (the default), or "huber" for Huber's proposal 2, whose constant is
+            1.345; "huber-2.5" has statsmodels'.
         update_scale, start_params, start_scale
             For "M": whether the scale follows the fit, and where the two start.
         cov_type, cov_kwds

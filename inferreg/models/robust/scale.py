@@ -4,6 +4,7 @@ Each takes the residuals, their counts if any, the share of them that is not spe
 and a guess, which is zero if there is none.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,9 +22,6 @@ S_NORM = TukeyBiweight(1.54764)
 S_BOUND = S_NORM.c**2 / 6
 
 NORMAL_QUARTILE = 0.6744897501960817
-_PROPOSAL = HuberT(1.345)
-_PROPOSAL_MEAN = 0.7101645482690485
-"""The mean of that loss's ψ² when errors are standard normal."""
 
 
 def mad(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
@@ -31,13 +29,17 @@ def mad(residuals: Array, counts: Array | None, free: float, guess: float) -> fl
     return median(np.abs(residuals), counts) / NORMAL_QUARTILE
 
 
-def proposal_two(residuals: Array, counts: Array | None, free: float, guess: float) -> float:
+def proposal_two(
+    residuals: Array, counts: Array | None, free: float, guess: float, t: float = 1.345
+) -> float:
     """A step towards Huber's scale, at which Σψ(r/s)² is n − p times its mean for normal errors."""
     guess = guess or mad(residuals, counts, free, guess)
     if not guess:
         return 0.0
-    squares = np.average(_PROPOSAL.psi(residuals / guess) ** 2, weights=counts)
-    return guess * float(squares / (free * _PROPOSAL_MEAN)) ** 0.5
+    squares = np.average(HuberT(t).psi(residuals / guess) ** 2, weights=counts)
+    beyond = math.erfc(t / 2**0.5)
+    normal = 1 + (t**2 - 1) * beyond - t * math.exp(-(t**2) / 2) * (2 / math.pi) ** 0.5
+    return guess * float(squares / (free * normal)) ** 0.5
 
 
 def s_scale(residuals: Array, counts: Array | None, free: float, guess: float) -> float:

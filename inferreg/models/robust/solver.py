@@ -1,6 +1,7 @@
 """Robust regression: M-estimates, and MM-estimates that start from an S-estimate."""
 
 from dataclasses import field, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from inferreg.models.robust.scale import mad, proposal_two
 from inferreg.parallel import one_blas_thread
 from inferreg.records import UNSAVED, Array, frozen, record
 
-SCALE_RULES = {"mad": mad, "huber": proposal_two}
+SCALE_RULES = {"mad": mad, "huber": proposal_two, "huber-2.5": partial(proposal_two, t=2.5)}
 _NARROWER = TukeyBiweight(3.44), TukeyBiweight(2.7)
 """These are 85% and 70% as efficient as least squares when errors are normal."""
 
