@@ -16,11 +16,15 @@ from inferreg.errors import FitError, count
 from inferreg.families.norms import RobustNorm, TukeyBiweight
 from inferreg.models.robust.m_estimate import Estimate, RobustProblem, root_precision
 from inferreg.models.robust.s_estimate import mm_estimate, s_estimate
-from inferreg.models.robust.scale import mad, proposal_two
+from inferreg.models.robust.scale import ScaleRule, mad, proposal_two
 from inferreg.parallel import one_blas_thread
 from inferreg.records import UNSAVED, Array, frozen, record
 
-SCALE_RULES = {"mad": mad, "huber": proposal_two, "huber-2.5": partial(proposal_two, t=2.5)}
+SCALE_RULES: dict[str, ScaleRule] = {
+    "mad": mad,
+    "huber": proposal_two,
+    "huber-2.5": partial(proposal_two, t=2.5),
+}
 _NARROWER = TukeyBiweight(3.44), TukeyBiweight(2.7)
 """These are 85% and 70% as efficient as least squares when errors are normal."""
 
