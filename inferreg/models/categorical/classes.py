@@ -14,6 +14,7 @@ from inferreg.data.source import Source
 from inferreg.errors import DataError, FitError, count, listing
 from inferreg.families.glm import whole_trials
 from inferreg.records import Array, frozen
+from inferreg.results.classifier import Classifier
 
 _MOST_CLASSES = 200
 
@@ -86,7 +87,7 @@ def read_classes(design: Design) -> Sequence[Any]:
     return levels
 
 
-def with_probabilities(self: Any, data: NewRows = None) -> pd.DataFrame:
+def with_probabilities(self: Classifier, data: NewRows = None) -> pd.DataFrame:
     """Add the most probable class, `fitted`, and the probability of each.
 
     Parameters
