@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ _BATCH_NUMBERS = 500_000
 
 _MOST_WAYS = 4
 """A longer list is taken to hold each row's cluster."""
+
+_SNAPSHOTS: "WeakValueDictionary[int, Any]" = WeakValueDictionary()
+"""The copies in use, by their ids. Many fits can share one, since nothing edits it."""
 
 
 def clusters_of(design: Design, groups: Any) -> tuple[Rows, dict[str, int]]:
@@ -62,16 +66,18 @@ def group_specs(groups: Any) -> dict[str, Any]:
 
 def snapshot(groups: Any) -> Any:
     """The clusters, safe from the user's later edits: bootstraps and diagnostics read them again."""
-    if isinstance(groups, list | tuple):
-        return [*map(snapshot, groups)] if len(groups) <= _MOST_WAYS else list(groups)
-    if isinstance(groups, str | dict) or is_dask(groups):
+    if isinstance(groups, list | tuple) and len(groups) <= _MOST_WAYS:
+        return [*map(snapshot, groups)]
+    if isinstance(groups, str | dict) or is_dask(groups) or id(groups) in _SNAPSHOTS:
         return groups
     if isinstance(groups, np.ndarray | pd.DataFrame):
-        return groups.copy()
-    if hasattr(groups, "columns"):
+        own: Any = groups.copy()
+    elif hasattr(groups, "columns"):
         return {name: copied(column).array for name, column in Source(groups).columns().items()}
-    column = copied(as_column(groups, "cluster"))
-    return column if isinstance(groups, pd.Series) else column.array
+    else:
+        column = copied(as_column(groups, "cluster"))
+        own = column if isinstance(groups, pd.Series) else column.array
+    return _SNAPSHOTS.setdefault(id(own), own)
 
 
 def cluster_batches(codes: Array, width: int) -> Iterator[Array]:

@@ -37,7 +37,7 @@ def from_formula(
     """Evaluate a formula on a table. `scope` gives the names that are not columns."""
     source = snapshot(data if isinstance(text, str) else {})
     if request.added:
-        source = source.assign({k: source.per_row(v, k) for k, v in request.added.items()})
+        source = source.assign({k: source.per_row(v, k).array for k, v in request.added.items()})
     if request.subset is not None:
         source = source.subset(request.subset)
     layout, sample = Layout.of(text, source, request, scope), Sample(source, request)

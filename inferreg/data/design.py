@@ -12,7 +12,7 @@ import pandas as pd
 from inferreg.data.block import SECOND_RESPONSE, Block, as_proportions
 from inferreg.data.notes import respelling_notes
 from inferreg.data.rows import MemoryRows, Rows
-from inferreg.data.sampling import coded_census, take_census
+from inferreg.data.sampling import census_of, coded_census
 from inferreg.data.schema import Schema, label
 from inferreg.data.source import Source, length_of
 from inferreg.data.split import Split, split_table
@@ -307,7 +307,8 @@ class MemoryDesign(Design):
         positions = {
             key: {level: i for i, level in enumerate(each)} for key, each in levels.items()
         }
-        return rows, sizes, coded_census(take_census(whole, specs | numeric, *weights), positions)
+        census = census_of(whole, specs | numeric, *weights)
+        return rows, sizes, coded_census(census, positions)
 
     def without(self, marks: Callable[[Block], Array]) -> "MemoryDesign":
         return self.at(np.flatnonzero(~self.memory.per_row(marks)))

@@ -75,7 +75,10 @@ class PanelRows:
 
     @cached_property
     def _panel(self) -> Panel:
-        return Panel(self.columns, Clock.of(self._whole.column(self.columns[-1])))
+        whole, time = self._whole, self.columns[-1]
+        return Panel(
+            self.columns, whole.once(("clock", time), lambda: Clock.of(whole.column(time)))
+        )
 
     def bound(self, variable: Variable, units: list[str]) -> Variable:
         """The variable with the panel, if it has a lag. One that would run across units is refused.

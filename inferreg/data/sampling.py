@@ -56,6 +56,18 @@ def take_census(
     return groups.sum().reset_index()
 
 
+def census_of(source: Source, specs: Mapping[str, Any], *weights: Any) -> pd.DataFrame:
+    """`take_census`, of which a table keeps the last for its other domains."""
+    given = (*specs.values(), *weights)
+    key = (*specs, *(each if isinstance(each, str) else id(each) for each in given))
+    last: dict[Any, tuple[pd.DataFrame, Any]] = source.once("census", dict)
+    if (found := last.get(key)) is None:
+        last.clear()
+        # While the arguments are held, nothing else can have their ids.
+        found = last[key] = take_census(source, specs, *weights), given
+    return found[0]
+
+
 def coded_census(census: pd.DataFrame, levels: Mapping[str, Mapping[Any, int]]) -> pd.DataFrame:
     """A census with its labels as their codes among a fit's `levels`; others get later codes."""
     census = census.copy()

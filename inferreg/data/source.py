@@ -1,8 +1,9 @@
 """The user's table, whichever library holds it."""
 
 import re
-from collections.abc import Collection, Mapping, Sized
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Mapping, Sized
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,10 @@ from inferreg.errors import DataError, count, listing
 from inferreg.formula.values import as_labels
 from inferreg.formula.variable import unknown_column
 from inferreg.records import Array
+
+T = TypeVar("T")
+
+_POSITIONAL = list, np.ndarray, pd.api.extensions.ExtensionArray
 
 
 class Source:
@@ -149,6 +154,22 @@ class Source:
         """The rows at these positions."""
         return _Derived(self, rows)
 
+    def part(self, rows: Array) -> "Source":
+        """The same as a subset, from which lags and surveys still see the other rows."""
+        part = self.take(rows)
+        part.within = self, rows
+        return part
+
+    @cached_property
+    def _found(self) -> dict[Hashable, Any]:
+        return {}
+
+    def once(self, key: Hashable, find: Callable[[], T]) -> T:
+        """A fact about the columns that `key` identifies, found once for all the table's parts."""
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
+
     def assign(self, columns: Mapping[Any, Any]) -> "Source":
         """These rows with some columns replaced or added."""
         derived = _Derived(self, None)
@@ -172,9 +193,7 @@ class Source:
                 raise DataError(
                     "subset must be True or False for each row, or labels of the index."
                 )
-        part = self.take(rows)
-        part.within = self, rows
-        return part
+        return self.part(rows)
 
 
 class _Derived(Source):
@@ -197,6 +216,12 @@ class _Derived(Source):
         labelled = isinstance(values, pd.Series | pd.DataFrame) and self._index is not None
         if labelled and length == parent.n and not values.index.equals(parent.index):
             return super().aligned(values, what)
+        if self._rows is not None and length == parent.n and isinstance(values, _POSITIONAL):
+            # Converting them all for each of many parts would take quadratic time.
+            listed = isinstance(values, list)
+            return as_column(
+                [values[i] for i in self._rows] if listed else values[self._rows], what
+            )
         column = parent.aligned(values, what)
         return column if self._rows is None else column.iloc[self._rows]
 

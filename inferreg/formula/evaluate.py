@@ -6,8 +6,10 @@ reached only through `Operations`, which is where a term from a file is held to 
 """
 
 import ast
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import FunctionType
 from typing import Any, Protocol
 
@@ -60,6 +62,12 @@ class Columns(Protocol):
 
     def take(self, rows: Array) -> "Columns":
         """The same columns at these positions."""
+
+    def part(self, rows: Array) -> "Columns":
+        """The same, as a subset that is `within` these."""
+
+    def once(self, key: Hashable, find: Callable[[], Array]) -> Array:
+        """What `find` gives, which is kept under the `key`."""
 
 
 class Evaluation:
@@ -319,16 +327,31 @@ class Evaluation:
         """A lag, lead or difference. What is undefined inside it moves with the values."""
         if self.panel is None:
             raise FormulaError("A lag needs a panel. Pass panel=('firm', 'year').")
+        values, back, undefined = self._unshifted(node, shift, whole)
+        if shift.subtracts:
+            self._refuse_text(node.args[0], values)
+            self.undefined |= undefined
+        if self.data.within:
+            # Only the rows that the subset looks back to are read.
+            table, own = self.data.within
+            rows = table.once((self.panel.columns, back), partial(self.panel.earlier, table, back))
+            rows, there = rows[own], copy.copy(self)
+            there.data, there.outside = table.part(np.where(rows < 0, own, rows)), []
+            there.missing = self.missing.copy()
+            earlier, _, undefined = there._unshifted(node, shift, whole)
+            earlier = earlier.set_axis(values.index) if isinstance(earlier, pd.Series) else earlier
+            rows, self._long = np.where(rows < 0, -1, np.arange(len(own))), there._long
+        else:
+            earlier, rows = values, self.panel.earlier(self.data, back)
+        found = taken(earlier, np.where(undefined[rows], -1, rows))
+        return taken(values, np.arange(self.data.n)) - found if shift.subtracts else found
+
+    def _unshifted(self, node: ast.Call, shift: Shift, whole: bool) -> tuple[Any, int, Array]:
+        """The values that a lag moves, by how many periods, and where they are undefined."""
         outer, self.undefined = self.undefined, np.zeros(self.data.n, dtype=bool)
         arguments, keywords = self._arguments(node, 0, whole)
-        (values, back), inner = shift(*arguments, **keywords), self.undefined
-        rows = self.panel.earlier(self.data, back)
-        self.undefined = outer | inner if shift.subtracts else outer
-        found = taken(values, np.where(inner[rows], -1, rows))
-        if not shift.subtracts:
-            return found
-        self._refuse_text(node.args[0], values)
-        return taken(values, np.arange(self.data.n)) - found
+        inner, self.undefined = self.undefined, outer
+        return *shift(*arguments, **keywords), inner
 
     def _result(
         self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]

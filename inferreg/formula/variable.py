@@ -122,7 +122,7 @@ class Variable:
         if self.expression.column is not None:
             column = data.column(self.columns[0])
             return Evaluated(as_labels(column) if labels else interpret(column, self.code))
-        if data.within and not self.plain:
+        if data.within and not self._calls_plainly():
             try:
                 return self._before_subset(*data.within, train, labels)
             except InferregError:
@@ -217,7 +217,7 @@ class Variable:
 
     def probed(self, data: Columns, values: Array | Labels) -> "Variable":
         """This variable, marked if evaluating it on part of the rows changes their values."""
-        if self.plain or data.n < 4:
+        if self._calls_plainly() or data.n < 4:
             return self
         if data.within:
             whole, labels = data.within[0], isinstance(values, Labels)

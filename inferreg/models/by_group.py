@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from inferreg.arguments import Clusters
 from inferreg.covariance.groups import group_specs, snapshot
@@ -113,8 +114,11 @@ def _split(model: Divisible, by: Any, options: Mapping[str, Any]) -> Split:
 def _shared(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options with one copy of any clusters for all groups, where each would take its own."""
     shared = dict(options)
-    if shared.get("cluster") is not None:
-        shared["cluster"] = group_specs(snapshot(shared["cluster"]))
+    for name in shared.keys() & {"cluster", "groups", "strata", "fpc", "time"}:
+        if pd.api.types.is_list_like(shared[name]):
+            shared[name] = snapshot(shared[name])
+    if shared.get("cov_kwds"):
+        shared["cov_kwds"] = _shared(shared["cov_kwds"])
     return shared
 
 

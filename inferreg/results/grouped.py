@@ -191,10 +191,15 @@ class GroupedResults(Mapping[Any, Results], Displayable):
         return table.set_axis(keys).reset_index()
 
     def glance(self) -> pd.DataFrame:
-        """A frame with the statistics of each whole fit, such as R², indexed by the groups."""
+        """A frame with the statistics of each whole fit, such as R², indexed by the groups.
+
+        With several quantiles, a group has a row for each.
+        """
         rows = [self[key].glance() for key in progress(self, "Reading groups")]
-        fitted = self.groups.delete(list(self._failed))
-        return pd.concat(rows).set_axis(fitted).reindex(self.groups)
+        fitted = np.delete(np.arange(len(self.groups)), list(self._failed))
+        table = pd.concat(rows).set_axis(fitted.repeat([len(each) for each in rows]))
+        table = pd.DataFrame(index=range(len(self.groups))).join(table)
+        return table.set_axis(self.groups[table.index])
 
     def summary(self) -> Report:
         """The report: the coefficients of the first groups, and what went wrong in any."""

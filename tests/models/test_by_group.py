@@ -152,6 +152,62 @@ def test_the_lags_of_a_panel_reach_outside_the_group(data, make):
         assert_close(grouped[year].bse, own.bse)
 
 
+@pytest.mark.parametrize("by", ["year", "firm"])
+def test_nested_and_transformed_lags_across_gaps(data, by):
+    data = data.assign(firm=np.arange(900) // 30, year=np.arange(900) % 30)
+    wide = data.set_index(["firm", "year"]).drop([(0, 7), (3, 1), (9, 28)])
+    wide.loc[(2, 5), "x"] = np.nan
+    data = wide.reset_index().sample(frac=1, random_state=0).set_axis(np.arange(897) // 2)
+
+    def back(name, k):
+        return wide[name].reindex(pd.MultiIndex.from_arrays([data.firm, data.year - k])).to_numpy()
+
+    known = data.assign(
+        a=back("x", 2) - back("x", 3),
+        b=np.where(pd.isna(back("g", -1)), np.nan, back("g", -1) == data.g),
+        c=np.where(np.isnan(back("x", 1)), np.nan, back("x", 1) > 0),
+        d=back("z", 1),
+    )
+    formula = "y ~ lag(diff(x), 2) + I(1.0 * (lead(g) == g)) + lag(x > 0) + lag(center(z))"
+    grouped = ir.ols(formula, data, panel=("firm", "year")).fit_by(by)
+    assert len(grouped) >= 26
+    for key, found in grouped.items():
+        own = ir.ols("y ~ a + b + c + d", known[known[by] == key]).fit()
+        assert found.nobs == own.nobs
+        assert_close(found.tvalues[1:], own.tvalues[1:])
+
+
+def test_the_whole_table_is_read_once_for_all_groups(data, monkeypatch):
+    from inferreg.data import sampling
+    from inferreg.formula.panel import Panel
+
+    calls = []
+    for owner, name in (Panel, "earlier"), (sampling, "take_census"):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, real=real: calls.append(real) or real(*a))
+    data = data.assign(firm=np.arange(900) // 30, year=np.arange(900) % 30)
+    model = ir.ols("y ~ lag(x)", data, sampling_weights=data.w, panel=("firm", "year"))
+    grouped = model.fit_by("year", cluster=data.firm.tolist(), strata=data.firm.to_numpy() // 10)
+    assert len(grouped) == 29 and len(calls) <= 3
+
+
+def test_a_glance_has_a_row_for_each_quantile(data):
+    data = data.assign(g=["lone", *data.g[1:]])
+    grouped = ir.quantreg("y ~ x", data).fit_by("g", q=[0.25, 0.5])
+    glance = grouped.glance()
+    assert glance.loc["lone"].isna().all()
+    for key, result in grouped.items():
+        found = glance.loc[key].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, result.glance(), check_dtype=False)
+
+
+def test_a_mixed_models_groups_are_matched_by_position(data):
+    data = data.set_axis(data.index - 1_000)
+    grouped = ir.mixedlm("y ~ x", data, groups=data.firm.to_numpy()).fit_by("g")
+    for key, rows in data.groupby("g"):
+        assert_close(grouped.bse.loc[key], ir.mixedlm("y ~ x + (1 | firm)", rows).fit().bse)
+
+
 def test_the_groups_of_a_survey_are_domains(data):
     options = {"cluster": "firm", "strata": data.firm // 3}
     grouped = ir.ols("y ~ x", data, sampling_weights="w").fit_by("k", **options)
