@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,13 @@ class _Sampled(NamedTuple):
     squares: Array
 
 
+class _Clustered(NamedTuple):
+    """The area's variance over clusters, and their number: the least, if there are several ways."""
+
+    variance: float
+    size: int
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ROC(Displayable):
     """The receiver operating characteristic of predicted probabilities.
@@ -91,6 +99,7 @@ class ROC(Displayable):
     events: float
     others: float
     _sampled: tuple[_Sampled, _Sampled] | None = None
+    _clustered: _Clustered | None = None
 
     @property
     def auc(self) -> float:
@@ -99,7 +108,9 @@ class ROC(Displayable):
 
     @cached_property
     def auc_se(self) -> float:
-        """DeLong's standard error of the `auc`, for independent rows and given probabilities."""
+        """DeLong's standard error of the `auc` for given probabilities, summed over any clusters."""
+        if self._clustered:
+            return self._clustered.variance**0.5
         variance = 0.0
         classes = (self.others, self.fpr, self.tpr), (self.events, self.tpr, self.fpr)
         for k, (total, own, other) in enumerate(classes):
@@ -113,7 +124,7 @@ class ROC(Displayable):
         return float(variance**0.5)
 
     def conf_int(self, alpha: float = 0.05, method: str = "logit") -> tuple[float, float]:
-        """An interval for the `auc`, from DeLong's standard error.
+        """An interval for the `auc`, from `auc_se`. With clusters it has t tails.
 
         Parameters
         ----------
@@ -128,7 +139,8 @@ class ROC(Displayable):
         The limits; NaN if the rows show no spread, as when the classes do not overlap.
         """
         check_choice("method", method, ("logit", "delong"))
-        area, margin = self.auc, float(reference.critical(alpha, np.inf)) * self.auc_se
+        df = self._clustered.size - 1 if self._clustered else np.inf
+        area, margin = self.auc, float(reference.critical(alpha, df)) * self.auc_se
         if not (margin > 0 and 0 < area < 1):
             return np.nan, np.nan
         if method == "delong":
@@ -154,10 +166,11 @@ class ROC(Displayable):
         """
         row = [fixed(each, 4) for each in (self.auc, self.auc_se, *self.conf_int(alpha))]
         header = ["", "estimate", "std err", *limit_headings(alpha)]
+        units = f"{self._clustered.size:,} clusters" if self._clustered else "independent rows"
         notes = [
             f"Events: {integer(self.events)}. Others: {integer(self.others)}.",
-            "The standard error is DeLong's, for independent rows, and the interval is found on "
-            "the logit scale. Rows that a model was fitted to flatter it.",
+            f"The standard error is DeLong's, for {units}, and the interval is found on the "
+            "logit scale. The area is too high if the probabilities were fitted to these rows.",
         ]
         return Report("ROC Curve", [Table([["AUC", *row]], header)], notes)
 
@@ -168,10 +181,12 @@ def roc_curve(
     others: Array,
     events: Array,
     sampling: Array | None = None,
+    clusters: Sequence[Array] = (),
 ) -> ROC:
     """The curve of rows with these weights, which include any `sampling` weights.
 
-    `ranking` orders the rows even where their probabilities round.
+    `ranking` orders the rows even where their probabilities round. `clusters` has the rows' codes
+    for each way of clustering; a way with a single cluster is passed over.
     """
     if not (others.any() and events.any()):
         raise DataError("An ROC curve needs rows of both classes. Pass more rows.")
@@ -180,6 +195,12 @@ def roc_curve(
     false, true = (np.append(0, each[order].cumsum()[last]) for each in (others, events))
     thresholds = np.append(np.inf, probabilities[order[last]])
     curve = ROC(thresholds, false / false[-1], true / true[-1], true[-1], false[-1])
+    if ways := [codes[order] for codes in clusters if np.ptp(codes)]:
+        ties = np.diff(last, prepend=-1)
+        above, ahead = (np.repeat(x[1:] + x[:-1], ties) / 2 for x in (curve.fpr, curve.tpr))
+        influence = events[order] * (1 - above - curve.auc) / curve.events
+        influence += others[order] * (ahead - curve.auc) / curve.others
+        curve = replace(curve, _clustered=_over_clusters(influence, ways))
     if sampling is None:
         return curve
     starts = np.append(0, last[:-1] + 1)
@@ -188,3 +209,16 @@ def roc_curve(
         for each in (others, events)
     )
     return replace(curve, _sampled=(first, second))
+
+
+def _over_clusters(influence: Array, ways: list[Array]) -> _Clustered:
+    """The variance of a sum: by inclusion and exclusion, but no less than under any one way."""
+
+    def one(crossed: Sequence[Array]) -> _Clustered:
+        totals = pd.Series(influence).groupby(list(crossed)).sum().to_numpy()
+        return _Clustered(float(len(totals) * totals.var(ddof=1)), len(totals))
+
+    variances, sizes = zip(*(one([way]) for way in ways), strict=True)
+    shared = (each for k in range(2, len(ways) + 1) for each in combinations(ways, k))
+    total = sum(variances) - sum((-1) ** len(each) * one(each).variance for each in shared)
+    return _Clustered(max(total, *variances), min(sizes))

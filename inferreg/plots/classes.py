@@ -28,7 +28,7 @@ def _curves(results: Any, data: Any, job: str) -> dict[str, ROC]:
         check_result(each, job)
         if each.fit.response.several or not each.fit.response.categorical:
             raise TypeError(f"{job} takes the result of a binary model, as from logit(...).fit().")
-    return {str(name): each.roc(data) for name, each in named.items()}
+    return {str(name): each.roc(data, cluster=False) for name, each in named.items()}
 
 
 def roc(results: Classifiers, data: NewRows = None, *, ax: Canvas = None) -> Drawn:
@@ -79,7 +79,8 @@ def calibration(
     """The share of events against the mean predicted probability, in bins of about equal size.
 
     True probabilities lie on the diagonal. The rows that were fitted flatter a model, so give
-    other rows, or a cross-validation. Weights count as trials.
+    other rows, or a cross-validation. Weights count as trials, but under sampling weights a bin
+    has its effective size. The intervals take the rows to be independent.
 
     Parameters
     ----------
@@ -113,8 +114,12 @@ def calibration(
         weights = events + np.diff(curve.fpr) * curve.others
         ranks = 1 - (weights.cumsum() - weights / 2) / weights.sum()
         shares = events / np.where(weights > 0, weights, 1)
-        columns = curve.thresholds[1:], shares
-        n, predicted, share = canvas.means_by((ranks * bins).astype(np.intp), weights, *columns)
+        squares = sum(each.squares for each in curve._sampled) if curve._sampled else weights
+        columns = curve.thresholds[1:], shares, squares / np.where(weights > 0, weights, 1)
+        total, predicted, share, unit = canvas.means_by(
+            (ranks * bins).astype(np.intp), weights, *columns
+        )
+        n = total / unit
         centre = (n * share + z**2 / 2) / (n + z**2)
         margin = z * np.sqrt(n * share * (1 - share).clip(0) + z**2 / 4) / (n + z**2)
         style, marker = canvas.style(i), canvas.marker(i)

@@ -453,6 +453,11 @@ class Results:
                 "a design-based test, use wald_test or wald_test_terms."
             )
 
+    @property
+    def _clusters(self) -> Any:
+        """The groups within which the fit lets rows be correlated, as `cluster=` takes them."""
+        return None
+
     def _linearised(self) -> Any:
         """The result whose residuals and leverages stand for its own: itself, unless it is a curve."""
         return self

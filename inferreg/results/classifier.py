@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.arguments import Labelled, NewRows, PerRow
+from inferreg.arguments import Clusters, Labelled, NewRows, PerRow
 from inferreg.core.fit import Fit
+from inferreg.covariance.groups import group_specs
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
-from inferreg.data.schema import label
+from inferreg.data.schema import Encoded, label
+from inferreg.data.source import Source, crossed_names
 from inferreg.errors import DataError, InferregError, NotApplicable, check_fraction
+from inferreg.formula.values import as_labels
 from inferreg.inference.classification import (
     ROC,
     by_class,
@@ -166,13 +169,16 @@ class Classifier(_Results):
         return pd.DataFrame(counts, actual, predicted)
 
     @requires("_event")
-    def roc(self, data: NewRows = None) -> ROC:
+    def roc(self, data: NewRows = None, *, cluster: Clusters = None) -> ROC:
         """The ROC curve, with its `auc`, on the rows used or on other `data` with the response.
 
         Parameters
         ----------
         data
             A table with the response. By default, the rows used in the fit.
+        cluster
+            The clusters that the area's standard error allows for, or False for none. By default
+            those of the fit, if any; on other `data`, if it has the columns that named them.
 
         Returns
         -------
@@ -185,23 +191,46 @@ class Classifier(_Results):
         >>> print(f"{ir.logit('y ~ x', data).fit().roc().auc:.3f}")
         0.889
         """
-        rows = self._scored(data)
+        groups = self._clusters if cluster is None else cluster
+        ways = {} if groups is None or groups is False else group_specs(groups)
+        source = self.design.frame("An ROC curve") if data is None else Source(data)
+        if cluster is None:
+            ways = {key: way for key, way in ways.items() if _is_in(source, way, data is None)}
         if data is None:
-            self.design.frame("An ROC curve")
-        return roc_curve(*rows.per_row(partial(_ranked, self.fit)).T)
+            rows, labels = self.design.rows, [self.design.per_row(ways[key], key) for key in ways]
+        else:
+            encoded = self._encoded(source)
+            rows, kept = encoded.rows, slice(None) if encoded.kept is None else encoded.kept
+            labels = [source.per_row(way, key).iloc[kept] for key, way in ways.items()]
+        ranked = rows.per_row(partial(_ranked, self.fit)).T
+        return roc_curve(*ranked, clusters=[*map(_cluster_codes, labels)])
 
     @property
     def auc(self) -> float:
         """The area under the ROC curve on the rows used."""
-        return self.roc().auc
+        return self.roc(cluster=False).auc
 
     def _scored(self, data: Any) -> Rows:
         """The rows used, or the complete rows of a table with the response."""
-        if data is None:
-            return self.design.rows
+        return self.design.rows if data is None else self._encoded(data).rows
+
+    def _encoded(self, data: Any) -> Encoded:
         if self.schema.formula is None:
             raise DataError("Scoring new rows needs a formula. Compare classify(exog) with them.")
-        return self.schema.encode(data, response=True).rows
+        return self.schema.encode(data, response=True)
+
+
+def _is_in(source: Source, way: Any, fitted: bool) -> bool:
+    """Whether some rows have a fit's clusters. Values, unlike names, are for those `fitted`."""
+    if not isinstance(way, str):
+        return fitted
+    return way in source.names or bool(crossed_names(way, source.names))
+
+
+def _cluster_codes(labels: pd.Series) -> Array:
+    """A row with no label is a cluster of its own."""
+    codes = as_labels(labels).codes
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
 
 def _decisions(fit: Fit, costs: Array | None, block: Block) -> Array:

@@ -113,6 +113,15 @@ class InferentialResults(HypothesisTests, Margins, Predictions, StandardErrors, 
         options = kind, reps, None if cluster is False else cluster, seed, weights
         return bootstrap(self.coefficients, self.design, self._by_name, *options)
 
+    @property
+    def _clusters(self) -> Any:
+        groups, strata = map(self.covariance.options.get, ("groups", "strata"))
+        if groups is None:  # A loaded result has only their names, which a survey's need not be.
+            return {way: way for way in self.covariance.clusters if self.cov_type != "survey"}
+        if strata is None:
+            return groups
+        return f"{strata}:{groups}" if isinstance(strata, str) and isinstance(groups, str) else None
+
     def _resampled(self, cluster: Any) -> Any:
         """The clusters that a bootstrap draws: those given, or else the fit's."""
         options = self.covariance.options

@@ -70,6 +70,7 @@ class CrossValidation(Displayable):
     _responses: dict[Any, Array]
     _weights: Array
     _sampling: Array
+    _groups: Array | None
 
     @property
     def loss(self) -> pd.Series:
@@ -91,6 +92,8 @@ class CrossValidation(Displayable):
     def roc(self, name: Any = None) -> ROC:
         """The ROC curve of a binary model's out-of-fold predictions, with all folds together.
 
+        Any `groups` are the clusters of the area's standard error.
+
         Parameters
         ----------
         name
@@ -105,8 +108,10 @@ class CrossValidation(Displayable):
         p, y = self.predictions[name].to_numpy(), self._responses[name]
         if p.ndim > 1 or not ((y >= 0) & (y <= 1)).all():
             raise DataError(f"An ROC curve needs a binary model, which {name!r} is not.")
-        p, y, weights, unit = (each[~np.isnan(p)] for each in (p, y, self._weights, self._sampling))
-        return roc_curve(p, p, weights * (1 - y), weights * y, unit)
+        known = ~np.isnan(p)
+        p, y, weights, unit = (each[known] for each in (p, y, self._weights, self._sampling))
+        clusters = [] if self._groups is None else [self._groups[known]]
+        return roc_curve(p, p, weights * (1 - y), weights * y, unit, clusters)
 
     def summary(self) -> Report:
         """The table, and how it was made."""
@@ -199,7 +204,8 @@ def cross_validate(
         weights = counts
         notes.append("The models' weights differ, so the losses are averaged without them.")
 
-    held, failures = _held_out(entries, fold, groups, chosen)
+    codes = None if groups is None else first.codes(groups)
+    held, failures = _held_out(entries, fold, codes, chosen)
     ranked, lost = _spared(failures, fold.max() + 1)
     usable = ~np.isin(fold, lost)
     matrix = np.array([held[name].losses for name in ranked])
@@ -231,7 +237,7 @@ def cross_validate(
     folds = pd.Series(fold, index, name="fold")
     nobs, predictions = round(counts[scored].sum()), _predictions(held, index)
     return CrossValidation(
-        table, by_fold, folds, predictions, nobs, tuple(notes), responses, weights, sampling
+        table, by_fold, folds, predictions, nobs, tuple(notes), responses, weights, sampling, codes
     )
 
 
@@ -248,13 +254,12 @@ def _predictions(held: dict[Any, _HeldOut], index: pd.Index) -> pd.DataFrame:
 
 
 def _held_out(
-    entries: dict[Any, Entry], fold: Array, groups: Any, loss: Loss | None
+    entries: dict[Any, Entry], fold: Array, codes: Array | None, loss: Loss | None
 ) -> tuple[dict[Any, _HeldOut], Failures]:
     """By model: what it made of the held-out rows, and the fits that failed."""
     unknown = partial(np.full, len(fold), np.nan)
     found = {name: _HeldOut(unknown(), defaultdict(unknown)) for name in entries}
     failures: Failures = {name: {} for name in entries}
-    codes = None if groups is None else next(iter(entries.values())).codes(groups)
     for k, name in progress(list(product(range(fold.max() + 1), entries)), "Cross-validating"):
         entry, held, result = entries[name], fold == k, None
         try:

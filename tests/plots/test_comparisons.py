@@ -105,3 +105,9 @@ def test_a_logit_has_binned_residuals_that_show_a_missing_curve():
         return np.mean(np.abs(ax.collections[0].get_offsets()[:, 1]) > line(ax, "± 2")[1])
 
     assert outside("y ~ x + I(x**2)") < 0.1 < 0.5 < outside("y ~ x")
+
+
+def test_calibration_intervals_do_not_shrink_with_the_scale_of_sampling_weights():
+    plain = ir.logit("binary ~ x", DATA).fit()
+    scaled = ir.logit("binary ~ x", DATA.assign(w=1000.0), sampling_weights="w").fit()
+    assert_close(*(plots.calibration(r).collections[0].get_segments() for r in (plain, scaled)))

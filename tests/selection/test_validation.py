@@ -124,3 +124,62 @@ def test_losses_and_predictions_of_several_classes():
     assert_close(2 * ir.cross_validate(model, 3, loss="log").loss, ir.cross_validate(model, 3).loss)
     with pytest.raises(ir.InferregError, match="several classes"):
         ir.cross_validate(model, 3, loss="auc")
+
+
+def clustered_error(score, y, ways):
+    """From all pairs of rows: the root of the sum over pairs of rows that share a cluster."""
+    y = np.asarray(y) == 1
+    pairs, influence = wins(np.asarray(score)[y], np.asarray(score)[~y]), np.empty(len(y))
+    influence[y] = (pairs.mean(1) - pairs.mean()) / y.sum()
+    influence[~y] = (pairs.mean(0) - pairs.mean()) / (~y).sum()
+    same = np.all([np.equal.outer(way, way) for way in np.atleast_2d(ways)], axis=0)
+    size = len(np.unique(same, axis=0))
+    return (influence @ same @ influence * size / (size - 1)) ** 0.5
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data: ir.logit("binary ~ k", data).fit(cluster="firm"),
+        lambda data: ir.gee("binary ~ k", "firm", data, family=ir.families.Binomial()).fit(),
+        lambda data: ir.mixedglm(
+            "binary ~ k + (1 | firm)", data, family=ir.families.Binomial()
+        ).fit(),
+    ],
+)
+def test_the_area_allows_for_the_clusters_of_the_fit(fit):
+    data = DATA.assign(k=DATA.k.mask(DATA.index % 17 == 0))
+    result, used = fit(data), data.dropna(subset="k")
+    expected = clustered_error(result.predict(used), used.binary, used.firm)
+    assert_close([result.roc().auc_se, result.roc(data).auc_se], [expected] * 2)
+    assert f"{used.firm.nunique()} clusters" in " ".join(result.roc().summary().notes)
+    assert "independent" in result.roc(cluster=False).as_text()
+
+
+def test_clusters_of_other_rows_and_of_folds(tmp_path):
+    model = ir.logit("binary ~ x", DATA)
+    model.fit(cluster="firm").save(tmp_path / "fit")
+    result = ir.load(tmp_path / "fit")
+    score, plain = result.predict(DATA), model.fit().roc().auc_se
+    firm, year, both = (
+        clustered_error(score, DATA.binary, ways)
+        for ways in (DATA.firm, DATA.year, [DATA.firm, DATA.year])
+    )
+    assert_close(result.roc(DATA).auc_se, firm)
+    assert_close(result.roc(DATA, cluster=DATA.year).auc_se, year)
+    two = result.roc(DATA, cluster=["firm", "year"]).auc_se
+    assert_close(two, max(firm, year, max(firm**2 + year**2 - both**2, 0) ** 0.5))
+    assert_close(result.roc(DATA[["binary", "x"]]).auc_se, plain)
+    assert_close(result.roc(DATA.assign(firm=1)).auc_se, plain)
+    found = ir.cross_validate(model, folds=3, groups="firm")
+    expected = clustered_error(found.predictions["model"], DATA.binary, DATA.firm)
+    assert_close(found.roc().auc_se, expected)
+
+
+def test_the_interval_covers_the_area_of_clustered_rows():
+    result, rng = ir.logit("binary ~ x", DATA).fit(), np.random.default_rng(0)
+    firm, truth = np.arange(400) // 10, stats.norm.cdf(1 / 2)
+    y = firm % 2
+    scores = (y + rng.normal(size=40)[firm] + rng.normal(size=400) for _ in range(300))
+    limits = np.array([result.roc({"binary": y, "x": x}, cluster=firm).conf_int() for x in scores])
+    assert 0.92 <= np.mean((limits[:, 0] < truth) & (truth < limits[:, 1])) <= 0.98

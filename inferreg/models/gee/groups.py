@@ -22,6 +22,7 @@ class Grouped(NamedTuple):
     """
 
     name: str
+    given: Any
     order: Array
     correlation: Independence
     period: str = ""
@@ -54,14 +55,14 @@ def sort_groups(design: Design, groups: Any, time: Any, structure: str) -> Group
     if len(plain.sizes) < 2:
         raise FitError(f"{name!r} has one group in the rows used. gee needs several.")
     if structure == "independence":
-        return Grouped(name, order, plain)
+        return Grouped(name, groups, order, plain)
     if plain.sizes.max() < 2:
         raise FitError(
             f"Each group of {name!r} has one row, so there is no correlation to estimate. Check "
             "the groups, or use glm."
         )
     if structure == "exchangeable":
-        return Grouped(name, order, Exchangeable(plain.codes, plain.counts))
+        return Grouped(name, groups, order, Exchangeable(plain.codes, plain.counts))
     gaps = np.where(first, 0, np.diff(ticks[order], prepend=0))
     if len(again := order[(~first & (gaps == 0)) | (counts > 1)]):
         raise DataError(
@@ -72,7 +73,7 @@ def sort_groups(design: Design, groups: Any, time: Any, structure: str) -> Group
         )
     step, periods = _in_periods(gaps)
     correlation = Autoregressive(plain.codes, plain.counts, periods)
-    return Grouped(name, order, correlation, str(Clock(clock.unit, step)))
+    return Grouped(name, groups, order, correlation, str(Clock(clock.unit, step)))
 
 
 def _name(column: Any, default: str) -> str:

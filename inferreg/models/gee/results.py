@@ -48,6 +48,11 @@ class GEEResults(Classifier, InferentialResults):
         """The number of groups."""
         return self.fit.n_groups
 
+    @property
+    def _clusters(self) -> Any:
+        grouped = self.fit.grouped
+        return {grouped.name: grouped.given} if grouped else super()._clusters
+
     def _without_likelihood(self) -> NoReturn:
         raise NotApplicable(
             "Estimating equations have no likelihood. To compare models, test the terms that "

@@ -55,6 +55,14 @@ class MixedGLMResults(Mixed, Classifier, InferentialResults):
         return self._per_row(partial(self.fit.residuals, kind="deviance"))
 
     @property
+    def _clusters(self) -> Any:
+        """The random factors that are columns of the table."""
+        assert self.schema.random
+        plain = {each.code for each in self.schema.random.groups if each.columns == (each.code,)}
+        names = (":".join(t.group) for t in self.schema.random.terms if plain.issuperset(t.group))
+        return {name: name for name in names}
+
+    @property
     def _method(self) -> str:
         return "Laplace" if self.nodes == 1 else f"{self.nodes}-node quadrature"
 
