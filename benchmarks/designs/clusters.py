@@ -56,12 +56,18 @@ def treated(number, rng, g):
     return rng.permutation(g.max() + 1)[g] < number
 
 
-def differences(number, rng, effect):
-    g, t = np.divmod(np.arange(500), 10)
-    policy = 1.0 * (g < number) * (t >= 5)
-    drift = rng.normal(size=(50, 10)).cumsum(axis=1).ravel() / 2
-    data = {"g": g, "t": t, "D": policy, "y": effect * policy + drift + rng.normal(size=500)}
-    return intervals(ir.ols("y ~ D | g + t", data), "g", "D")
+def differences(number, rng, effect, units=50, periods=10, effects="| g + t"):
+    g, t = np.divmod(np.arange(units * periods), periods)
+    policy = 1.0 * (g < number) * (t >= periods // 2)
+    drift = rng.normal(size=(units, periods)).cumsum(axis=1).ravel() / 2
+    data = {"g": g, "t": t, "D": policy, "y": effect * policy + drift + rng.normal(size=len(g))}
+    return intervals(ir.ols(f"y ~ D {effects}", data), "g", "D")
+
+
+def weighted(clusters, rng, effect):
+    g = equal(clusters)
+    x, weights = ir.add_constant(shock(rng, g)), np.exp(rng.normal(size=clusters))[g]
+    return intervals(ir.WLS(effect * x[:, 1] + shock(rng, g), x, weights), g, "x1")
 
 
 def overall(g, columns, rng, effect):
@@ -91,15 +97,15 @@ def needless_two_way(rng, effect):
     return intervals(ir.ols("y ~ x", data), ["firm", "year"], "x", (None, "cluster"))
 
 
-def discrete(kind, number, rng, effect):
-    g = equal(40, 25)
-    x = ir.add_constant(treated(number, rng, g))
-    index = effect * x[:, 1] + rng.normal(0, 0.5, 40)[g]
+def discrete(kind, clusters, columns, rng, effect):
+    g = equal(clusters, 25)
+    x = ir.add_constant(columns(rng, g))
+    index = effect * x[:, 1] + rng.normal(0, 0.5, clusters)[g]
     if kind is ir.Poisson:
         return intervals(kind(rng.poisson(np.exp(index)), x), g, "x1")
     if kind is ir.Logit:
-        return intervals(kind(rng.random(1000) < expit(index), x), g, "x1")
-    classes = np.argmax(rng.gumbel(size=(1000, 3)) + np.outer(index, [0, 1, 0]), axis=1)
+        return intervals(kind(rng.random(len(g)) < expit(index), x), g, "x1")
+    classes = np.argmax(rng.gumbel(size=(len(g), 3)) + np.outer(index, [0, 1, 0]), axis=1)
     fits = (kind(classes, x).fit(cov_type=each, cluster=g) for each in (None, "cluster"))
     return [rejects(res.pvalues[1, 0]) for res in fits]
 
@@ -125,6 +131,7 @@ def joint(data, g, columns, effect, **options):
 
 
 DESIGNS = [
+    coefficient("4 clusters of 50 rows", equal(4, 50), partial(by_row, 1), 0.8),
     coefficient("5 clusters", equal(5), partial(by_row, 1), 0.7),
     coefficient("50 clusters", equal(50), partial(by_row, 3), 0.15),
     coefficient("8 clusters, cluster-level x", equal(8), partial(by_cluster, 1), 1.0),
@@ -144,6 +151,16 @@ DESIGNS = [
     Design(
         DEFAULT, "Two-way effects, 3 of 50 treated", partial(differences, 3), peer=USUAL, effect=2
     ),
+    Design(
+        DEFAULT,
+        "Unit and time dummies, 3 of 12 treated",
+        partial(differences, 3, units=12, periods=11, effects="+ C(g) + C(t)"),
+        peer=USUAL,
+        effect=2,
+    ),
+    Design(
+        DEFAULT, "20 clusters with lognormal weights", partial(weighted, 20), peer=USUAL, effect=0.4
+    ),
     Design(DEFAULT, "Two-way effects, 1 of 50 treated", partial(differences, 1), peer=USUAL),
     Design(
         DEFAULT, "40 firms and 8 years, both clustered", partial(two_way, 8), peer=USUAL, effect=0.6
@@ -155,7 +172,7 @@ DESIGNS = [
         Design(
             DEFAULT,
             f"{name}, 4 of 40 clusters treated",
-            partial(discrete, kind, 4),
+            partial(discrete, kind, 40, partial(treated, 4)),
             peer=USUAL,
             effect=1,
         )
@@ -164,6 +181,16 @@ DESIGNS = [
             "Poisson": ir.Poisson,
             "`mnlogit`": ir.MNLogit,
         }.items()
+    ),
+    *(
+        Design(
+            DEFAULT,
+            f"{kind.__name__}, 6 clusters",
+            partial(discrete, kind, 6, partial(by_row, 1)),
+            peer=USUAL,
+            effect=effect,
+        )
+        for kind, effect in ((ir.Logit, 0.8), (ir.Poisson, 0.5))
     ),
     joint("10 slopes, 20 clusters", equal(20), partial(by_row, 10), 0.6, quick=150),
     joint("5 slopes, 50 clusters", equal(50), partial(by_row, 5), 0.2),

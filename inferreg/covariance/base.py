@@ -113,7 +113,6 @@ def square_root(meat: Array) -> tuple[Array, bool]:
     return vectors[:, positive] * np.sqrt(values[positive]), bool((values < -1e-10 * largest).any())
 
 
-def symmetric_root(meat: Array) -> Array:
-    """The symmetric C. Those of two similar matrices are similar, so their rows can be mixed."""
-    root = square_root(meat)[0]
+def symmetric(root: Array) -> Array:
+    """A `square_root` made symmetric. Those of similar matrices are similar, so rows can be mixed."""
     return root / np.linalg.norm(root, axis=0) @ root.T

@@ -26,17 +26,16 @@ class ClusterSums(NamedTuple):
     ----------
     squares, counts
         The cross-products of the clusters' scores; and how many are not all singletons.
-    scores, weights
+    scores
         For each way in which some cluster is heavy, if asked for: a row of scores for each
-        cluster; and a row of their sizes above one of, roughly, their rows' total leverages.
+        cluster, and roughly their rows' total leverages.
     df_resid
         n − k, where k leaves out absorbed effects that lie within clusters.
     """
 
     squares: dict[tuple[str, ...], Array]
     counts: dict[tuple[str, ...], int]
-    scores: dict[str, Array]
-    weights: dict[str, Array]
+    scores: dict[str, tuple[Array, Array]]
     df_resid: float
 
 
@@ -88,7 +87,7 @@ def cluster_sums(
         for ways in range(1, len(sizes) + 1)
         for names in combinations(sizes, ways)
     ]
-    found = ClusterSums({}, {}, {}, {}, fit.df_resid + fit.projection.nested_rank(rows, sizes))
+    found = ClusterSums({}, {}, {}, fit.df_resid + fit.projection.nested_rank(rows, sizes))
     totals = rows.reduce(partial(_sums, fit, groupings, probes(fit) if leverages else None))
     for grouping, (sums, others) in zip(groupings, totals, strict=True):
         keys, others = grouping.keys, others.total()
@@ -97,8 +96,7 @@ def cluster_sums(
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
         found.squares[keys], found.counts[keys] = sums.squares(fit.root), size
         if leverages and len(keys) == 1 and others[-1].max() > _LIGHT:
-            found.scores[keys[0]] = sums.total()[:-1].T @ fit.root
-            found.weights[keys[0]] = others[-2:]
+            found.scores[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1]
     return found
 
 
@@ -110,7 +108,6 @@ def _sums(
         others.append(1.0 - fit.projection.singletons(block))
     if directions is not None:
         along = regressors.dot(directions).T
-        others.append(np.ones(block.n) if block.counts is None else block.counts)
         others.append(np.einsum("ij,ij->j", along, along) * information(fit, block, weights))
     values = np.reshape(others, (len(others), block.n))
     places = [(grouping.codes(block), grouping.size) for grouping in groupings]

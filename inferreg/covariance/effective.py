@@ -13,11 +13,12 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import cluster_note, clustered
 from inferreg.covariance.groups import clusters_of, group_specs
+from inferreg.covariance.leverage import Totals
+from inferreg.covariance.reduced_bias import hotelling
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.data.grouped import ColumnSums, GroupSums
+from inferreg.data.grouped import GroupSums
 from inferreg.data.rows import Rows
-from inferreg.errors import FitError
 from inferreg.records import Array, record
 
 MOST_ROW_NOISE = 1 / 3
@@ -73,11 +74,7 @@ class EffectiveCovariance(Covariance):
         # The entries off the diagonal, which are most of them, are the less noisy.
         fewest = min(self.clusters.values())
         noise = max(noise * (size + 2) / (1.5 * size + 1.5), min(noise, 1 / (fewest - 1)))
-        if (factor := 1 - noise * (size - 1)) <= 0:
-            raise FitError(
-                f"There is no joint test of {size} restrictions, since there are too few clusters "
-                "for it. Test fewer at once."
-            )
+        factor = hotelling(size, 1 / noise)[0] if noise else 1.0
         return factor, 1 / (1 / self.df + noise / factor)
 
 
@@ -114,12 +111,10 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
     """
     rows, sizes = clusters_of(design, groups)
     meat, directions = clustered(fit, rows, sizes), single.root @ unit_loadings(single).T
-    biases, noises = [], []
-    for sums, grouped in rows.reduce(partial(_cluster_sums, single, directions, sizes)):
-        shares = grouped.total()
-        means = single.root.T @ sums.total()[:-1] / np.sqrt(np.maximum(shares[-1], 1e-300))
-        biases.append(means * np.sum(means**2, axis=0) @ means.T)
-        noises.append(np.sum(shares[:-1] ** 2, axis=1))
+    biases, noises = [], rows.reduce(partial(_cluster_shares, single, directions, sizes))
+    for name, size in sizes.items():
+        means = Totals.of(single, rows, name, size).means @ single.root
+        biases.append(means.T * np.vecdot(means, means) @ means)
     values, vectors = np.linalg.eigh(max(biases, key=np.trace))
     lost, fewest = values > 1 - 1e-8, min(sizes.values())
     scales = np.maximum((1 - 1 / fewest) / np.where(lost, 1, 1 - values), 1) ** 0.5
@@ -131,20 +126,13 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
     )
     unknown = vectors[:, lost] if lost.any() else None
     meat = replace(meat, factor=stretch @ meat.factor, unknown=unknown, notes=notes)
-    noise = np.max(noises, axis=0)
+    noise = np.max([np.sum(each.total() ** 2, axis=1) for each in noises], axis=0)
     return meat, np.clip(noise / np.maximum(1 - noise / 2, 0.5), 1 / (fewest - 1), 1)
 
 
-def _cluster_sums(
+def _cluster_shares(
     fit: Fit, directions: Array, sizes: dict[str, int], block: Block
-) -> tuple[tuple[ColumnSums, GroupSums], ...]:
-    """For each way of clustering: the sums of the rows, and of their shares and their weights."""
-    weights = fit.scores(block).weights
-    shares = np.vstack([block.dot(directions).T ** 2, np.ones(block.n)])
-    return tuple(
-        (
-            ColumnSums(block, weights, block.extras[key], size),
-            GroupSums(shares, block.extras[key], size, weights),
-        )
-        for key, size in sizes.items()
-    )
+) -> tuple[GroupSums, ...]:
+    """For each way of clustering, the clusters' shares in each coefficient's variance."""
+    shares, weights = block.dot(directions).T ** 2, fit.scores(block).weights
+    return tuple(GroupSums(shares, block.extras[key], size, weights) for key, size in sizes.items())

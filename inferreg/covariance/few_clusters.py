@@ -1,71 +1,47 @@
 """The default clustered covariance: the usual one, except for tests that it would get wrong.
 
-Whether it would is judged from the design alone, by the size that the usual test would have if
-rows were independent. A test that fails takes CR2 with Satterthwaite's degrees of freedom, or
-Hotelling's T² if it fails only because it has many restrictions.
+Whether it would is judged from the design alone, by the size that the usual test would have. A test
+that fails takes CR2 with Satterthwaite's degrees of freedom, or Hotelling's T² if it fails only
+because it has many restrictions. CR2 is found when a test first needs it.
 """
 
 from dataclasses import field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.covariance.base import Covariance, symmetric_root
+from inferreg.covariance.base import Covariance, square_root, symmetric
 from inferreg.covariance.cluster import ClusterSums, cluster_sums, from_sums
-from inferreg.covariance.leverage import cluster_means, shared_variance, shares
-from inferreg.covariance.reduced_bias import MOST_HIDDEN, ReducedBias, hotelling
+from inferreg.covariance.leverage import Shares, Totals, shares
+from inferreg.covariance.reduced_bias import ReducedBias, hotelling
+from inferreg.covariance.satterthwaite import MOST_HIDDEN
+from inferreg.covariance.way import Way, share
 from inferreg.data.rows import Rows
-from inferreg.errors import listing, warn
-from inferreg.records import Array, frozen, record
+from inferreg.errors import NoRows, listing, warn
+from inferreg.records import UNSAVED, Array, frozen, record, stored, unlocked
 
-_CLEAR_SIZE, TOLERATED_SIZE, _DEFEATED_SIZE, _BALANCED = 0.065, 0.073, 0.12, 1.1
+_CLEAR_SIZE, TOLERATED_SIZE, _DEFEATED_SIZE = 0.065, 0.073, 0.12
+_BETWEEN = np.linspace(0, 1, 41)
 
 
-@record("cluster-leverage")
-class Way:
-    """One way of clustering into `size` groups, and what it does to the usual variance.
-
-    Attributes
-    ----------
-    leverage
-        ΣA², as `inferreg.covariance.leverage` defines it.
-    inflation
-        The usual small-sample factor.
-    scatter
-        The part of a leverage that any fit of so many columns has, and that costs no precision.
-    imbalance
-        About what a shock shared within clusters multiplies a leverage by: 1 for equal sizes.
-    others
-        What other ways of clustering add to the reciprocal of the degrees of freedom.
-    """
+class _Term(NamedTuple):
+    """What CR2 needs of one way: it puts `scale` times its meat in place of the `usual` one."""
 
     size: int
-    leverage: Array
-    inflation: float
-    scatter: float
-    imbalance: float
-    others: float = 0.0
+    shares: Shares
+    scale: float
+    usual: Array
 
-    def _consistent(self) -> bool:
-        numbers = self.size, self.inflation, self.imbalance, abs(self.scatter), abs(self.others)
-        return self.size > 1 and self.inflation > 0 and self.imbalance > 0 and max(numbers) < 1e18
 
-    def reference(self, leverage: Any) -> tuple[Any, Any]:
-        """The usual variance's mean over the true one, and about how many df it has."""
-        # The df are 1/leverage for a rare level, and twice that for two groups of equal size.
-        df = 1.5 / np.maximum(leverage - self.scatter, 1.5 / (self.size - 1))
-        return self.inflation * np.maximum(1 - leverage, 0), df / (1 + df * self.others)
+class _Correction(NamedTuple):
+    """What CR2 needs: the usual meat's `root`, and a term for each way that might defeat it."""
 
-    def test_size(self, leverage: Any, df: float, restrictions: int = 1) -> Any:
-        """How often a usual 5% test with `df` would reject a true null, by Hotelling's T²."""
-        from scipy import special
-
-        shared = np.maximum(leverage - self.scatter, 0)
-        mean, own = self.reference(leverage + (self.imbalance - 1) * shared)
-        left = np.maximum(own - restrictions + 1, 1e-3)
-        critical = special.fdtri(restrictions, df, 0.95) * mean * left / own
-        return special.fdtrc(restrictions, left, critical)
+    root: Array
+    terms: list[_Term]
+    summable: bool
+    coefficients: Array
+    curvature: Array | None = None
 
 
 @frozen
@@ -86,50 +62,70 @@ class FewClusters(Covariance):
     ----------
     ways
         Those ways of clustering that might defeat it.
-    corrected, references
-        CR2's factor, and what gives its degrees of freedom in each way that does.
     hidden
         The share of each variance that lies within single clusters, where residuals cannot show it.
     """
 
     ways: tuple[Way, ...] = field(kw_only=True)
-    corrected: Array | None = None
-    references: tuple[ReducedBias, ...] = ()
     hidden: Array | None = None
+    correction: _Correction | None = field(default=None, metadata=UNSAVED)
+
+    @unlocked
+    def _reduced_bias(self) -> tuple[Array | None, tuple[ReducedBias, ...]]:
+        if self.correction is None:
+            raise NoRows("This test needs CR2, and so the rows. Fit the model again.")
+        root, terms, summable, coefficients, curvature = self.correction
+        if not terms:
+            return None, ()
+        meat, references, moved = root @ root.T, [], coefficients[self.moved(coefficients)]
+        for term in terms:
+            adjusted, blocks = term.shares.adjusted()
+            meat += term.scale * adjusted - term.usual
+            references.append(ReducedBias.of_blocks(blocks, term.size, moved, summable))
+        found = Covariance(self.name, symmetric(square_root(meat)[0]), self.df)
+        return np.asarray(found.sandwiched(curvature).factor), tuple(references)
+
+    @stored
+    def corrected(self) -> Array | None:
+        """CR2's factor, unless no test can need it."""
+        return self._reduced_bias[0]
+
+    @stored
+    def references(self) -> tuple[ReducedBias, ...]:
+        """What gives CR2's degrees of freedom, in each way that might need it."""
+        return self._reduced_bias[1]
 
     def _consistent(self) -> bool:
+        if not {"corrected", "references"} <= vars(self).keys():
+            return False
         square = np.shape(self.factor)[:1] * 2
-        parts = [way.leverage for way in self.ways]
-        if self.references or self.corrected is not None or self.hidden is not None:
-            parts += [self.corrected, self.hidden]  # type: ignore[list-item]
-        widths = {each.loadings.shape[1:] for each in self.references}
-        shaped = all(np.shape(each) == square and np.isfinite(each).all() for each in parts)
-        return shaped and widths <= {square[:1]} and len(self.ways) > 0 and 0 < self.df < np.inf
+        parts = [*(way.leverage for way in self.ways), self.corrected, self.hidden]
+        shaped = all(a is None or (a.shape == square and np.isfinite(a).all()) for a in parts)
+        shaped &= {each.loadings.shape[1:] for each in self.references} <= {square[:1]}
+        paired = bool(self.references) == (self.corrected is not None)
+        return shaped and paired and len(self.ways) > 0 and 0 < self.df < np.inf
 
     def sizes(self, loadings: Array) -> Array:
         """The size that the usual t test of each combination would have."""
-        sizes = [way.test_size(_share(way.leverage, loadings), self.df) for way in self.ways]
-        return np.max(sizes, axis=0)
+        return np.maximum.reduce([w.test_size(w.leverages(loadings), self.df) for w in self.ways])
 
     def lost(self, loadings: Array) -> Array:
         """Which combinations have no standard error."""
         if self.hidden is None:
             return np.zeros(len(loadings), dtype=bool)
-        return _share(self.hidden, loadings) > MOST_HIDDEN
+        return share(self.hidden, loadings) > MOST_HIDDEN
 
     def moved(self, loadings: Array) -> Array:
         """Which take CR2."""
-        if self.corrected is None:
+        if self.correction and not self.correction.terms:
             return np.zeros(len(loadings), dtype=bool)
         return (self.sizes(loadings) > TOLERATED_SIZE) & ~self.lost(loadings)
 
     def factor_of(self, loadings: Array) -> Array:
-        cov_factor = super().factor_of(loadings)
-        if self.corrected is not None:
-            moved = self.moved(loadings)
-            cov_factor[moved] = replace(self, factor=self.corrected, corrected=None).factor_of(
-                loadings[moved]
-            )
+        cov_factor, moved = super().factor_of(loadings), self.moved(loadings)
+        if moved.any() and self.corrected is not None:
+            cov_factor[moved] = self.plain(self.corrected).factor_of(loadings[moved])
+        if self.hidden is not None:
             cov_factor[self.lost(loadings)] = np.nan
         return cov_factor
 
@@ -146,56 +142,47 @@ class FewClusters(Covariance):
     def jointly(self, loadings: Array) -> Covariance:
         size, factor = len(loadings), self.factor
         usual = _Joint(self.name, factor, self.df, self.unknown, self.notes)
-        if self.hidden is not None and _extremes(self.hidden, loadings)[-1] > MOST_HIDDEN:
+        hidden = None if self.hidden is None else loadings @ self.hidden @ loadings.T
+        if hidden is not None and np.linalg.eigvalsh(hidden)[-1] > MOST_HIDDEN:
             return replace(usual, factor=factor * np.nan)
-        leverages = [(way, _extremes(way.leverage, loadings)) for way in self.ways]
-        worst = max(way.test_size(each[-1], self.df) for way, each in leverages)
-        if self.corrected is not None and worst > TOLERATED_SIZE:
+        leverages = [(way, way.leverages(way.axes(loadings))) for way in self.ways]
+        worst = max(way.test_size(each.max(), self.df) for way, each in leverages)
+        if worst > TOLERATED_SIZE and self.corrected is not None:
             note = "The joint test uses CR2 and Hotelling's T², as it rests on few clusters."
             corrected = replace(usual, factor=self.corrected, reference=self._corrected_test)
             return corrected.noting(note) if size > 1 else corrected
-        way, each = max(
-            leverages, key=lambda pair: pair[0].test_size(pair[1].mean(), self.df, size)
-        )
-        if way.test_size(each.mean(), self.df, size) <= TOLERATED_SIZE:
+        sizes = [way.test_size(each.mean(), self.df, loadings) for way, each in leverages]
+        if max(sizes) <= TOLERATED_SIZE:
             return replace(usual, reference=lambda _: (1.0, self.df))
-        mean, df = way.reference(each.mean())
+        way = self.ways[np.argmax(sizes)]
+        mean, df = way.reference(share(way.leverage, loadings).mean(), loadings)
         return replace(usual, reference=lambda _: hotelling(size, df, mean)).noting(
             "The joint test uses Hotelling's T², as it has many restrictions for so few clusters."
         )
 
     def _corrected_test(self, loadings: Array) -> tuple[float, float]:
-        tests = [each.joint_test(loadings) for each in self.references]
+        uneven = min((way.unevenness(loadings) for way in self.ways), key=lambda each: each or 0)
+        tests = [each.joint_test(loadings, uneven) for each in self.references]
         return min([*tests, hotelling(len(loadings), self.df)])
 
     def joint_test(self, loadings: Array) -> tuple[float, float]:
         return self.jointly(loadings).joint_test(loadings)
 
     def sandwiched(self, curvature: Array | None) -> Self:
-        found = super().sandwiched(curvature)
-        if self.corrected is None:
-            return found
-        corrected = Covariance(self.name, self.corrected, self.df).sandwiched(curvature).factor
-        return replace(found, corrected=np.asarray(corrected))
-
-
-def _share(matrix: Array, loadings: Array) -> Array:
-    lengths = np.vecdot(loadings, loadings)
-    return np.vecdot(loadings @ matrix, loadings) / np.where(lengths > 0, lengths, np.inf)
-
-
-def _extremes(matrix: Array, loadings: Array) -> Array:
-    """The eigenvalues of the matrix within the span of orthonormal `loadings`, in rising order."""
-    return np.linalg.eigvalsh(loadings @ matrix @ loadings.T)
+        if curvature is None or self.correction is None:
+            return self
+        correction = self.correction._replace(curvature=curvature)
+        return replace(super().sandwiched(curvature), correction=correction)
 
 
 def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covariance:
     """The covariance for clusters with no method named. `names` are the coefficients'."""
     sums = cluster_sums(fit, rows, sizes, leverages=True)
     usual = from_sums(fit, sums)
-    if (found := _examined(fit, rows, sums, usual)) is None:
+    if not sums.scores:
         return usual
     loadings, notes = fit.coordinates.to_user(fit.root), list(usual.notes)
+    found = _examined(fit, rows, sums, usual, loadings)
     moved, lost = found.moved(loadings) & ~fit.aliased, found.lost(loadings) & ~fit.aliased
     if moved.any():
         kept = ~(moved | lost | fit.aliased)
@@ -209,18 +196,17 @@ def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covar
             f"No standard error exists for {_named(names, lost)}: a single cluster decides each, "
             "so the residuals cannot show how it varies."
         )
-    references = tuple(replace(each, loadings=loadings[moved]) for each in found.references)
-    return replace(found, notes=tuple(notes), references=references)
+    return replace(found, notes=tuple(notes))
 
 
 def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options: Any) -> Covariance:
     """The usual covariance, with a warning if the design defeats it."""
     sums = cluster_sums(fit, rows, sizes, leverages=True)
     usual = from_sums(fit, sums, **options)
-    plain = usual if all(options.values()) else from_sums(fit, sums)
-    if (found := _examined(fit, rows, sums, plain)) is None:
+    if not sums.scores:
         return usual
-    loadings = fit.coordinates.to_user(fit.root)
+    plain = usual if all(options.values()) else from_sums(fit, sums)
+    found = _examined(fit, rows, sums, plain, loadings := fit.coordinates.to_user(fit.root))
     defeated = found.lost(loadings) | (found.sizes(loadings) > _DEFEATED_SIZE)
     return with_warning(usual, fit, rows, sizes, names, defeated)
 
@@ -229,12 +215,12 @@ def with_warning(
     covariance: Covariance, fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, defeated: Array
 ) -> Covariance:
     """Warn of the `defeated` coefficients, unless they belong to dummies for all the clusters."""
-    loadings, defeated = fit.coordinates.to_user(fit.root), defeated & ~fit.aliased
+    defeated = defeated & ~fit.aliased
     for name, size in sizes.items():
         if defeated.any() and size <= fit.rank and fit.single_index:
-            means = cluster_means(fit, rows, name, size)[0] @ fit.root
+            means = Totals.of(fit, rows, name, size).means @ fit.root
             if np.sum(means**2) > size - 1e-3:
-                defeated = defeated & (_share(means.T @ means, loadings) < 1e-6)
+                defeated &= share(means.T @ means, fit.coordinates.to_user(fit.root)) < 1e-6
     if not defeated.any():
         return covariance
     note = (
@@ -249,43 +235,43 @@ def _named(names: Any, marks: Array) -> str:
     return listing([str(names[j]) for j in np.flatnonzero(marks)])
 
 
-def _examined(fit: Fit, rows: Rows, sums: ClusterSums, usual: Covariance) -> FewClusters | None:
-    """None if every cluster is so light that no test can be at risk."""
-    if not sums.scores:
-        return None
-    n, ways, references = fit.n_informative, [], []
-    factor = np.asarray(usual.factor)
-    plain = factor @ factor.T
-    meat, hidden = plain.copy(), np.zeros_like(plain)
-    for name, scores in sums.scores.items():
-        size = usual.clusters[name]
-        counts, traces = sums.weights[name]
-        imbalance = float(np.sum(counts**3) * np.sum(counts) / np.sum(counts**2) ** 2)
+def _examined(
+    fit: Fit, rows: Rows, sums: ClusterSums, usual: Covariance, coefficients: Array
+) -> FewClusters:
+    """The `usual` covariance, with each way in which some cluster is heavy enough to matter."""
+    n, ways, terms = fit.n_informative, [], []
+    for name, (scores, traces) in sums.scores.items():
+        size, totals = usual.clusters[name], Totals.of(fit, rows, name, len(scores))
         others = sum(1 / (each - 1) for key, each in usual.clusters.items() if key != name)
-        factor_of_size = size / (size - 1)
-        for own in shares(fit, rows, name, scores, traces):
+        factor = size / (size - 1) * (n - 1)
+        for own in shares(fit, rows, name, scores, traces, totals):
             # Effects that are not among the shares' columns are taken to shrink all residuals alike.
             seen = n - sums.df_resid if own.whole else fit.rank
-            inflation = factor_of_size * (n - 1) / (n - seen)
-            way = Way(size, own.leverage, inflation, (seen - 1) / n, imbalance, others)
-            worst = way.test_size(np.linalg.eigvalsh(way.leverage)[-1], usual.df)
-            if worst < _CLEAR_SIZE:
+            nested = max(seen - len(own.spread), 1)
+            way = Way(
+                size,
+                own.leverage,
+                inflation=factor / (n - seen),
+                scatter=min((seen - nested) / n, own.scatter),
+                imbalance=totals.imbalance,
+                others=others,
+                nested=1 + (nested - 1) / (n - seen),
+                between=own.between,
+                shock=totals.shock,
+                shares=own,
+            )
+            if way.test_size(way.raised(own.heaviest, 0), usual.df) < _CLEAR_SIZE:
                 break
-        if worst > TOLERATED_SIZE:
-            unequal = imbalance > _BALANCED and fit.single_index
-            shocks = shared_variance(fit, rows, name, len(scores)) if unequal else None
-            adjusted, unseen, blocks = own.adjusted(shocks)
-            way = replace(way, scatter=max(way.scatter - np.trace(unseen) / n, 0.0))
-            meat += adjusted * (n - seen) / sums.df_resid
-            meat -= factor_of_size * (n - 1) / sums.df_resid * sums.squares[(name,)]
-            hidden += unseen
-            references.append(ReducedBias.of_blocks(blocks, size, summable=n > fit.rank**2))
         ways.append(way)
-    root = symmetric_root(plain) if references else factor
-    fields = usual.name, root, usual.df, None, usual.notes, usual.clusters
-    found = FewClusters(*fields, ways=tuple(ways))
-    if not references:
-        return found
-    return replace(
-        found, corrected=symmetric_root(meat), references=tuple(references), hidden=hidden
+        worst = way.raised(own.heaviest, _BETWEEN).max()
+        if own.decisive or way.test_size(worst, usual.df) > TOLERATED_SIZE:
+            replaced = factor / sums.df_resid * sums.squares[(name,)]
+            terms.append(_Term(size, own, (n - seen) / sums.df_resid, replaced))
+    hidden = [term.shares.hidden for term in terms if term.shares.decisive]
+    root = symmetric(np.asarray(usual.factor)) if terms else np.asarray(usual.factor)
+    return FewClusters(
+        *(usual.name, root, usual.df, None, usual.notes, usual.clusters),
+        ways=tuple(ways),
+        hidden=np.sum(hidden, axis=0) if hidden else None,
+        correction=_Correction(root, terms, n > fit.rank**2, coefficients[~fit.aliased]),
     )

@@ -6,10 +6,10 @@ variance of a unit combination c falls short by cᵀ(ΣA²)c, which is called it
 1/G if G clusters bear on c equally, and 1 if one cluster decides it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from inferreg.core.curvature import positive_inverse
 from inferreg.core.factorise import upper_factor
 from inferreg.core.fit import Fit
 from inferreg.covariance.groups import cluster_batches
-from inferreg.covariance.satterthwaite import ClusterBlocks
+from inferreg.covariance.satterthwaite import MOST_HIDDEN, ClusterBlocks
 from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, GroupSums
 from inferreg.data.rows import Rows
-from inferreg.records import Array
+from inferreg.records import Array, unlocked
 
 _PROBES, _ALONE, _QUICK_NUMBERS = 12, 1 - 1e-6, 2e5
+_BALANCED, _MIXED = 1.1, 0.16
 _ROW_NUMBERS, _GRAM_NUMBERS, _CHEAP_OPERATIONS, _MOST_EXAMINED = 3e6, 2e6, 1e8, 200
 
 
@@ -44,15 +45,79 @@ def information(fit: Fit, block: Block, weights: Array | None) -> Array:
     return np.ones(block.n) if weights is None else np.maximum(weights, 0)
 
 
+class Totals(NamedTuple):
+    """For each cluster, the sums of its weighted `rows`, and of some numbers that rows have."""
+
+    rows: Array
+    weights: Array
+    counts: Array
+    residuals: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, fit: Fit, rows: Rows, name: str, size: int) -> Self:
+        """Those of the `size` clusters under `name`."""
+        sums, others = (each.total() for each in rows.reduce(partial(_sums, fit, name, size)))
+        return cls(sums[:-1].T, np.maximum(others[0], 1e-300), *others[1:])
+
+    @property
+    def means(self) -> Array:
+        """Each cluster's mean row times the root of its weight."""
+        return self.rows / np.sqrt(self.weights)[:, None]
+
+    @property
+    def imbalance(self) -> float:
+        """The mean weight as a shared shock sees it, over that which a row sees."""
+        weights = self.weights / self.weights.sum()
+        return float(weights**2 @ weights / (weights @ weights) ** 2)
+
+    @property
+    def shock(self) -> float:
+        """The root of a typical cluster's design effect less 1, if half the variance is shared."""
+        return float(1 + self.counts @ self.counts / self.counts.sum()) ** 0.5 - 1
+
+    def shared_variance(self) -> Array | None:
+        """For each cluster, the variance of a shock that its rows share over that of a row; or None.
+
+        With none, as in Bell and McCaffrey, tests on unequal clusters reject too often. With all
+        that the residuals show, as in Imbens and Kolesár, they reject too rarely. This is between
+        the two: it gives each cluster the root of its design effect.
+        """
+        weights, between = self.weights, self.residuals**2 / self.weights
+        within = np.sum(self.squares - between) / max(np.sum(self.counts - 1), 1)
+        # Large clusters count little more than typical ones, as the fit takes up their shocks.
+        trust = (weights / (weights + np.median(weights))) ** 2
+        if (shock := trust @ ((between - within) / weights) / trust.sum()) <= 0:
+            return None
+        effects = 1 + weights * shock / max(within, 1e-4 * between.mean())
+        return (np.sqrt(effects) - 1) / weights
+
+
+def _sums(fit: Fit, name: str, size: int, block: Block) -> tuple[ColumnSums, GroupSums]:
+    (regressors, residuals, weights), codes = fit.scores(block), block.extras[name].astype(np.intp)
+    weights, counts = information(fit, block, weights), block.counts
+    counts = np.ones(block.n) if counts is None else counts
+    squares = residuals**2 / np.where(weights > 0, weights, np.inf)
+    values = np.array([weights if fit.single_index else counts, counts, residuals, squares])
+    return ColumnSums(regressors, weights, codes, size), GroupSums(values, codes, size)
+
+
 class _Spans(NamedTuple):
     """Some clusters: their numbers, and for each a matrix F with FᵀF = A."""
 
     clusters: Array
     spans: Array
 
-    def squares(self, rank: int) -> Array:
-        own = self.spans[..., :rank]
-        return np.tensordot(own, self.spans @ self.spans.mT @ own, ((0, 1), (0, 1)))
+    def squares(self) -> Array:
+        spans, width = self.spans, self.spans.shape[2]
+        return spans.reshape(-1, width).T @ (spans @ spans.mT @ spans).reshape(-1, width)
+
+    def traces(self) -> Array:
+        return np.einsum("grj,grj->g", self.spans, self.spans)
+
+    def total(self, weights: Array) -> Array:
+        scaled = (self.spans * np.sqrt(weights)[:, None, None]).reshape(-1, self.spans.shape[2])
+        return scaled.T @ scaled
 
     def axes(self) -> Array:
         """F with orthogonal rows."""
@@ -65,21 +130,19 @@ class _Grams(NamedTuple):
     clusters: Array
     grams: Array
 
-    def squares(self, rank: int) -> Array:
-        stacked = self.grams.reshape(-1, rank)
+    def squares(self) -> Array:
+        stacked = self.grams.reshape(-1, self.grams.shape[2])
         return stacked.T @ stacked
+
+    def traces(self) -> Array:
+        return np.einsum("gjj->g", self.grams)
+
+    def total(self, weights: Array) -> Array:
+        return np.tensordot(weights, self.grams, 1)
 
     def axes(self) -> Array:
         values, vectors = np.linalg.eigh(self.grams)
         return vectors.mT * np.sqrt(np.maximum(values, 0))[..., None]
-
-
-class Adjusted(NamedTuple):
-    """CR2's `meat`, the share of the variance that is `hidden` from it, and its `blocks`."""
-
-    meat: Array
-    hidden: Array
-    blocks: ClusterBlocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,44 +152,116 @@ class Shares:
     Attributes
     ----------
     parts, scores, sums
-        The shares, each cluster's total score, and what gives its weighted sum of rows. Beyond the
-        first `rank`, their columns are those of absorbed effects.
+        The shares, each cluster's total score, and its weighted sum of rows. Beyond the first
+        `rank`, their columns are those of absorbed effects.
+    totals
+        Their other sums.
     full
         For each cluster, the eigenvalue of A from which it is taken to decide a direction alone.
     whole
         Whether any absorbed effects are among the columns.
+    single_index
+        Whether there is one linear predictor, in which a cluster's rows could share a shock.
     """
 
     parts: list[_Spans | _Grams]
     scores: Array
-    sums: Callable[[], Array]
+    sums: Array
+    totals: Totals
     rank: int
     full: Array
     whole: bool
+    single_index: bool
 
-    @cached_property
+    @unlocked
+    def _squares(self) -> Array:
+        return np.add.reduce([part.squares() for part in self.parts])
+
+    @unlocked
+    def _spectrum(self) -> Array:
+        return np.linalg.eigvalsh(self._squares)
+
+    @property
     def leverage(self) -> Array:
         """ΣA²."""
-        return np.sum([part.squares(self.rank) for part in self.parts], axis=0)
+        return self._squares[: self.rank, : self.rank].copy()
 
-    def adjusted(self, shocks: Array | None) -> Adjusted:
-        """Each cluster's score times (I − A)^(−1/2), and what follows from that.
+    @unlocked
+    def heaviest(self) -> float:
+        """The greatest leverage of any combination of the coefficients."""
+        alone = len(self._squares) == self.rank
+        return (self._spectrum if alone else np.linalg.eigvalsh(self.leverage))[-1]
 
-        `shocks` are the variances that the clusters' rows share, over their own, in the model by
-        which the degrees of freedom are found.
-        """
-        rank, batches = self.rank, []
-        shared = [] if shocks is None else [self.sums() * np.sqrt(shocks)[:, None]]
-        sides = np.stack([self.scores, *shared], axis=1)
-        totals, hidden, rest = sides[..., :rank].copy(), np.zeros((rank, rank)), np.eye(rank)
+    @unlocked
+    def spread(self) -> Array:
+        """The eigenvalues of ΣA², but for directions that lie within single clusters."""
+        return self._spectrum[(self._spectrum > 1e-12) & (self._spectrum < _ALONE)]
+
+    @property
+    def scatter(self) -> float:
+        """The leverage that most directions have, beyond that of one which is alike in all clusters."""
+        weights, spread = self.totals.weights, self.spread
+        least = spread[(len(spread) - 1) // 4] if len(spread) else 0
+        return max(float(least - weights @ weights / weights.sum() ** 2), 0.0)
+
+    @property
+    def decisive(self) -> bool:
+        """Whether a cluster may decide a direction alone. Absorbed effects can be part of one."""
+        alone = len(self._squares) == self.rank
+        return bool(self.heaviest > (self.full.min() ** 2 if alone else MOST_HIDDEN))
+
+    @unlocked
+    def _between(self) -> Array:
+        return self.sums.T / self.totals.weights @ self.sums
+
+    @property
+    def between(self) -> Array | None:
+        """The share of the clusters' means."""
+        return self._between[: self.rank, : self.rank].copy() if self.single_index else None
+
+    def traced(self) -> Array:
+        """Σ τ·A and Σ A/√τ, where τ is the part of tr(A) that a cluster does not decide alone."""
+        found = np.zeros((2, self.rank, self.rank))
+        for place, part in enumerate(self.parts):
+            alone = self._axes[place][2].sum(axis=1) if self._spectrum[-1] > _ALONE else 0
+            traces = np.maximum(part.traces() - alone, 1e-9)
+            found += [part.total(traces**p)[: self.rank, : self.rank] for p in (1, -0.5)]
+        return found
+
+    def _shocks(self) -> Array | None:
+        """None too where they change no df: on equal clusters, if no column varies at both levels."""
+        if not self.single_index:
+            return None
+        between = np.linalg.eigvalsh(self._between)
+        mixed = np.max(between * (1 - between)) > _MIXED
+        return self.totals.shared_variance() if mixed or self.totals.imbalance > _BALANCED else None
+
+    @unlocked
+    def _axes(self) -> list[tuple[Array, Array, Array]]:
+        """For each part: its axes, their eigenvalues, and which of them a cluster decides alone."""
+        found = []
         for part in self.parts:
-            axes = part.axes()
-            values, own = np.vecdot(axes, axes), axes[..., :rank]
-            alone = values > self.full[part.clusters, None]
+            values = np.vecdot(axes := part.axes(), axes)
+            found.append((axes, values, values > self.full[part.clusters, None]))
+        return found
+
+    @property
+    def hidden(self) -> Array:
+        """The share of the variance that lies along those, and so is hidden from the residuals."""
+        own = np.concatenate([axes[alone, : self.rank] for axes, _, alone in self._axes])
+        return own.T @ own
+
+    def adjusted(self) -> tuple[Array, ClusterBlocks]:
+        """CR2's meat, from each cluster's score times (I − A)^(−1/2); and its blocks."""
+        rank, batches, shocks = self.rank, [], self._shocks()
+        shared = [] if shocks is None else [self.sums * np.sqrt(shocks)[:, None]]
+        sides = np.stack([self.scores, *shared], axis=1)
+        totals, rest = sides[..., :rank].copy(), np.eye(rank)
+        for part, (axes, values, alone) in zip(self.parts, self._axes, strict=True):
+            own = axes[..., :rank]
             scales = 1 / np.sqrt(np.where(alone, np.inf, 1 - values))
             growth = (scales - 1) / np.maximum(values, 1e-12)
             totals[part.clusters] += (sides[part.clusters] @ axes.mT * growth[:, None]) @ own
-            hidden += own[alone].T @ own[alone]
             rest -= np.tensordot(own, own, ((0, 1), (0, 1)))
             batches.append((axes, own * scales[..., None]))
         blocks = ClusterBlocks(tuple(batches), rest=rest)
@@ -135,10 +270,12 @@ class Shares:
                 [each[part.clusters, 1] for part in self.parts] for each in (sides, totals)
             )
             blocks = blocks.with_shocks(sums, changed)
-        return Adjusted(totals[:, 0].T @ totals[:, 0], hidden, blocks)
+        return totals[:, 0].T @ totals[:, 0], blocks
 
 
-def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Iterator[Shares]:
+def shares(
+    fit: Fit, rows: Rows, name: str, scores: Array, traces: Array, totals: Totals
+) -> Iterator[Shares]:
     """Those of the clusters under `name`, given a row of `scores` and a rough tr(A) for each.
 
     On large data the heaviest clusters are examined in full, and the others by their means.
@@ -151,18 +288,23 @@ def shares(fit: Fit, rows: Rows, name: str, scores: Array, traces: Array) -> Ite
         root = root @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
     whole = (effects or rows.n < size * rank) and rows.n * (rank + effects) <= _ROW_NUMBERS
     if not whole or rows.n * effects > _QUICK_NUMBERS:
-        yield _of_grams(fit, rows, root, name, scores, traces)
+        yield _of_grams(fit, rows, root, name, scores, traces, totals)
     if whole:
-        yield Shares(*_of_rows(fit, rows, root, name, size), rank, np.full(size, _ALONE), True)
+        found, full = _of_rows(fit, rows, root, name, size), np.full(size, _ALONE)
+        yield Shares(*found, totals, rank, full, True, fit.single_index)
 
 
-def _of_grams(fit: Fit, rows: Rows, root: Array, name: str, scores: Array, traces: Array) -> Shares:
-    (size, rank), effects = scores.shape, fit.projection.rank
-    full = np.full(size, _ALONE)
+def _of_grams(
+    fit: Fit, rows: Rows, root: Array, name: str, scores: Array, traces: Array, totals: Totals
+) -> Shares:
+    (size, rank), sums, weights = scores.shape, totals.rows @ root, totals.weights
     most = max(int(_GRAM_NUMBERS / rank**2), 1)
     if rows.n * rank**2 > _CHEAP_OPERATIONS:
         most = min(most, _MOST_EXAMINED)
-    heavy, light = np.split(np.argsort(-traces, kind="stable"), [most])
+    if size > most and fit.single_index:  # What its mean shows is no reason to examine a cluster.
+        traces = traces - np.sum((totals.rows @ probes(fit)) ** 2, axis=1) / weights
+    order = np.argsort(-traces, kind="stable")
+    heavy, light = order[:most], order[most:]
     places = np.full(size, -1)
     places[heavy] = np.arange(len(heavy))
     if rows.coding.sparse_pieces and fit.single_index and rank**2 > 100 * len(heavy):
@@ -170,50 +312,12 @@ def _of_grams(fit: Fit, rows: Rows, root: Array, name: str, scores: Array, trace
     else:
         grams = rows.reduce(partial(_grams, fit, root, name, places))
     parts: list[_Spans | _Grams] = [_Grams(heavy, grams)]
-    if len(light) or effects:
-        means, weights = cluster_means(fit, rows, name, size)
-        parts += [_Spans(light, (means[light] @ root)[:, None])] * bool(len(light))
-        # Effects that cross the clusters, as years do, hold about a cluster's share of the weight.
-        full = 0.9 * (1 - weights / weights.sum()) if effects else full
-
-    def sums() -> Array:
-        means, weights = cluster_means(fit, rows, name, size)
-        return means @ root * np.sqrt(weights)[:, None]
-
-    return Shares(parts, scores, sums, rank, full, not effects)
-
-
-def cluster_means(fit: Fit, rows: Rows, name: str, size: int) -> tuple[Array, Array]:
-    """Each cluster's mean row times the root of its total weight, and those weights."""
-    sums, totals = (each.total() for each in rows.reduce(partial(_sums, fit, name, size)))
-    return (sums[:-1] / np.sqrt(np.maximum(totals[0], 1e-300))).T, totals[0]
-
-
-def shared_variance(fit: Fit, rows: Rows, name: str, size: int) -> Array | None:
-    """For each cluster, the variance of a shock that its rows share over that of a row; or None.
-
-    With none, as in Bell and McCaffrey, tests on unequal clusters reject too often. With all that
-    the residuals show, as in Imbens and Kolesár, they reject too rarely. This is between the two:
-    it gives each cluster the root of its design effect.
-    """
-    sums, weights, squares = rows.reduce(partial(_residual_sums, fit, name, size)).total()
-    weights = np.maximum(weights, 1e-300)
-    between = sums**2 / weights
-    within = np.sum(squares - between) / max(fit.nobs - size, 1)
-    # Large clusters count little more than typical ones, as the fit takes up most of their shocks.
-    trust = (weights / (weights + np.median(weights))) ** 2
-    shock = np.average((between - within) / weights, weights=trust)
-    if shock <= 0:
-        return None
-    effects = 1 + weights * shock / max(within, 1e-4 * between.mean())
-    return (np.sqrt(effects) - 1) / weights
-
-
-def _residual_sums(fit: Fit, name: str, size: int, block: Block) -> GroupSums:
-    _, residuals, weights = fit.scores(block)
-    weights = information(fit, block, weights)
-    values = np.array([residuals, weights, residuals**2 / np.where(weights > 0, weights, np.inf)])
-    return GroupSums(values, block.extras[name].astype(np.intp), size)
+    if len(light):
+        parts.append(_Spans(light, (sums[light] / np.sqrt(weights[light, None]))[:, None]))
+    # Effects that cross the clusters, as years do, hold about a cluster's share of the weight.
+    effects = fit.projection.rank
+    full = 0.9 * (1 - weights / weights.sum()) if effects else np.full(size, _ALONE)
+    return Shares(parts, scores, sums, totals, rank, full, not effects, fit.single_index)
 
 
 def _weighted(fit: Fit, block: Block) -> tuple[Block, Array]:
@@ -223,11 +327,6 @@ def _weighted(fit: Fit, block: Block) -> tuple[Block, Array]:
 
 def _total(fit: Fit, block: Block) -> Array:
     return Block.gram(*_weighted(fit, block))
-
-
-def _sums(fit: Fit, name: str, size: int, block: Block) -> tuple[ColumnSums, GroupSums]:
-    (regressors, weights), codes = _weighted(fit, block), block.extras[name].astype(np.intp)
-    return ColumnSums(regressors, weights, codes, size), GroupSums(weights[None], codes, size)
 
 
 def _padded(columns: Array, codes: Array) -> Iterator[tuple[Array, Array]]:
@@ -240,7 +339,7 @@ def _padded(columns: Array, codes: Array) -> Iterator[tuple[Array, Array]]:
 
 def _of_rows(
     fit: Fit, rows: Rows, root: Array, name: str, size: int
-) -> tuple[list[_Spans | _Grams], Array, Callable[[], Array]]:
+) -> tuple[list[_Spans | _Grams], Array, Array]:
     block = rows.sample(rows.n)
     (regressors, residuals, weights), codes = fit.scores(block), block.extras[name]
     effects = fit.projection.basis(rows, block, {name: size})
@@ -256,7 +355,7 @@ def _of_rows(
         _Spans(clusters, upper_factor(each) if each.shape[1] > each.shape[2] else each)
         for clusters, each in _padded(columns, codes)
     ]
-    return parts, scores, lambda: GroupSums(columns.T, codes, size, roots).total().T
+    return parts, scores, GroupSums(columns.T, codes, size, roots).total().T
 
 
 def _grams(fit: Fit, root: Array, name: str, places: Array, block: Block) -> Array:

@@ -20,7 +20,13 @@ from inferreg.covariance.base import Covariance, square_root
 from inferreg.covariance.cluster import cluster_note
 from inferreg.covariance.groups import cluster_batches
 from inferreg.covariance.sandwich import FULL_LEVERAGE
-from inferreg.covariance.satterthwaite import ClusterBlocks, Moments, satterthwaite, wishart_df
+from inferreg.covariance.satterthwaite import (
+    MOST_HIDDEN,
+    ClusterBlocks,
+    Moments,
+    satterthwaite,
+    wishart_df,
+)
 from inferreg.data.block import Block
 from inferreg.data.products import unfolded
 from inferreg.data.rows import Rows
@@ -28,9 +34,6 @@ from inferreg.errors import FitError, NoRows
 from inferreg.parallel import parallel_map
 from inferreg.progress import progress
 from inferreg.records import UNSAVED, UNWRITTEN, Array, record, stored
-
-MOST_HIDDEN = 0.1
-"""A variance of which residuals cannot show more than this share is not known."""
 
 _MOST_SUMMED = 12, 1_500
 _NEEDS_ROWS = (
@@ -63,13 +66,13 @@ class ReducedBias(Covariance):
     summable: bool = field(default=False, metadata=UNSAVED)
 
     @classmethod
-    def of_blocks(cls, blocks: ClusterBlocks, size: int, summable: bool) -> Self:
+    def of_blocks(cls, blocks: ClusterBlocks, size: int, loadings: Array, summable: bool) -> Self:
         """One that only gives the degrees of freedom, for `size` clusters."""
         _, _, width = blocks.batches[0][0].shape
         rank = blocks.batches[0][1].shape[2]
         summable = summable and rank <= _MOST_SUMMED[0] and rank * width <= _MOST_SUMMED[1]
         own = {"batches": blocks.batches, "middle": blocks.middle, "rest": blocks.rest}
-        return cls("CR2", 0.0, size - 1, loadings=np.zeros((0, rank)), summable=summable, **own)  # type: ignore[arg-type]
+        return cls("CR2", 0.0, size - 1, loadings=loadings, summable=summable, **own)  # type: ignore[arg-type]
 
     @stored
     def coefficient_df(self) -> Array:
@@ -120,11 +123,11 @@ class ReducedBias(Covariance):
             raise NoRows(_NEEDS_ROWS)
         return self.coefficient_df[nearest]
 
-    def joint_test(self, loadings: Array) -> tuple[float, float]:
+    def joint_test(self, loadings: Array, unevenness: float | None = None) -> tuple[float, float]:
         """Pustejovsky and Tipton's approximation by Hotelling's T², which they call HTZ."""
         if self.df == np.inf or len(loadings) == 1:
             return 1.0, float(np.min(self.dof(loadings)))
-        return hotelling(len(loadings), wishart_df(self._known(), loadings))
+        return hotelling(len(loadings), wishart_df(self._known(), loadings, unevenness))
 
 
 def hotelling(size: int, df: float, mean: float = 1.0) -> tuple[float, float]:

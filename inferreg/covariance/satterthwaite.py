@@ -16,6 +16,12 @@ from inferreg.records import Array, record
 
 _BATCH_NUMBERS, _EXACT_OPERATIONS = 2_000_000, 2e10
 
+MOST_HIDDEN = 0.1
+"""A variance of which residuals cannot show more than this share is not known."""
+
+_GIVEN_BACK = 0.75
+"""Found by simulation, over 2 to 20 restrictions and 12 to 80 clusters of many shapes."""
+
 
 @record("covariance-moments")
 class Moments:
@@ -28,10 +34,11 @@ class Moments:
         square = self.mean.ndim == 2 and self.mean.shape == self.mean.T.shape
         return square and self.form.shape == (self.mean.size,) * 2
 
-    def variance(self, loadings: Array) -> float:
-        """The total variance of the estimated covariance of these combinations."""
-        entries = (loadings.T @ loadings).ravel()
-        return float(entries @ self.form @ entries)
+    def variance(self, loadings: Array) -> Array:
+        """The total variance of the estimated covariance of these combinations, and Σ‖S‖²."""
+        square = loadings.T @ loadings
+        crossed = np.tensordot(self.form.reshape(square.shape * 2), square, ((1, 3), (0, 1)))
+        return np.array([square.ravel() @ self.form @ square.ravel(), np.vdot(crossed, square) / 2])
 
     def variances(self, loadings: Array) -> Array:
         """The same for each combination by itself."""
@@ -81,10 +88,10 @@ class ClusterBlocks:
         diagonal = np.vecdot(own, own - 2 * np.vecdot(left, right))
         return 2 * (diagonal + np.einsum("sij,sji->s", products, products))
 
-    def variance(self, loadings: Array) -> float:
+    def variance(self, loadings: Array) -> Array:
         """Where all pairs of clusters would be too many, those of an even sample stand for them."""
         parts = [(spans, adjusted @ loadings.T) for spans, adjusted in self.batches]
-        total, sizes = 0.0, []
+        total, sizes = np.zeros(2), []
         for spans, p in parts:
             outer = p @ p.mT
             total += _squares(outer - spans @ self._rotated(spans.mT) @ outer)
@@ -100,18 +107,22 @@ class ClusterBlocks:
         pairs = clusters * (clusters - 1) / (drawn * (drawn - 1))
         return total + pairs * self._across(np.concatenate(images))
 
-    def _across(self, images: Array) -> float:
+    def _across(self, images: Array) -> Array:
         """The sum over pairs of different clusters, whose Uᵀp are `images`."""
         rotated, size = self._rotated(images), images.shape[2]
-        total = -_squares(images.mT @ rotated)
+        own = _squares(images.mT @ rotated)
         if len(images) <= images.shape[1]:
-            return total + sum(_squares(image.T @ rotated) for image in images)
-        left, right = (each.reshape(len(each), -1) for each in (images, rotated))
+            pairs = (image.T @ rotated for image in images)
+            return np.sum([(_squares(each)[0], np.vdot(each, each)) for each in pairs], 0) - own
+        total, (left, right) = 0.0, (each.reshape(len(each), -1) for each in (images, rotated))
         for a in range(images.shape[1]):
             first = (images[:, a].T @ left).reshape(size, -1, size)
             second = (rotated[:, a].T @ right).reshape(size, -1, size)
             total += np.sum(first * (second + second.transpose(2, 1, 0)))
-        return total
+        squares = np.vdot(
+            *(np.tensordot(each, each, ((0, 2), (0, 2))) for each in (images, rotated))
+        )
+        return np.array([total, squares]) - own
 
     def with_shocks(self, sums: list[Array], adjusted: list[Array]) -> "ClusterBlocks":
         """The same if each cluster also shares a shock u, given Uᵀu and (AP)ᵀu for each batch.
@@ -140,9 +151,10 @@ class ClusterBlocks:
         return Moments(self.mean, form.reshape(self.mean.size, -1))
 
 
-def _squares(blocks: Array) -> float:
-    """Σ tr(S²) + (tr S)²."""
-    return float(np.sum(blocks * blocks.mT) + np.sum(np.einsum("gss->g", blocks) ** 2))
+def _squares(blocks: Array) -> Array:
+    """Σ tr(S²) + (tr S)²; and Σ tr(S²), which is Σ‖S‖² for a cluster with itself."""
+    squares = np.sum(blocks * blocks.mT)
+    return np.array([squares + np.sum(np.einsum("gss->g", blocks) ** 2), squares])
 
 
 def satterthwaite(moments: Moments | ClusterBlocks, loadings: Array) -> Array:
@@ -152,8 +164,19 @@ def satterthwaite(moments: Moments | ClusterBlocks, loadings: Array) -> Array:
     return 2 * means**2 / np.where(variances > 0, variances, np.nan)
 
 
-def wishart_df(moments: Moments | ClusterBlocks, loadings: Array) -> float:
-    """The same for the Wishart distribution and several combinations."""
-    values, vectors = np.linalg.eigh(loadings @ moments.mean @ loadings.T)
-    variance = moments.variance((vectors / np.sqrt(values)).T @ loadings)
-    return len(loadings) * (len(loadings) + 1) / variance
+def wishart_df(
+    moments: Moments | ClusterBlocks, loadings: Array, unevenness: float | None = None
+) -> float:
+    """The same for the Wishart distribution and several combinations.
+
+    Noise that comes from the clusters' unequal weights harms the estimate's inverse less than a
+    Wishart's does. Given their `unevenness`, some of the df that restrictions cost are given back.
+    """
+    size, (values, vectors) = len(loadings), np.linalg.eigh(loadings @ moments.mean @ loadings.T)
+    total, squares = moments.variance((vectors / np.sqrt(values)).T @ loadings)
+    df = size * (size + 1) / total
+    if unevenness is None:
+        return df
+    # These would be the df if no noise came from within clusters, and the clusters were alike.
+    most = unevenness * size**2 / max(total - squares, 1e-300)
+    return df + _GIVEN_BACK * (size - 1) * max(1 - df / most, 0)

@@ -1,5 +1,7 @@
 """`fit(cluster=)` keeps the usual numbers where they are calibrated, and only there."""
 
+import tracemalloc
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -73,6 +75,36 @@ def test_many_restrictions_take_hotellings_test():
     assert_close(test.pvalue, stats.f.sf(squared * 14 / (6 * 19), 6, 14))
 
 
+@pytest.mark.parametrize(("treated", "moves"), [(3, True), (6, False)])
+def test_dummies_and_absorbed_effects_choose_alike(treated, moves):
+    """With 3 of 12 treated the usual test has a size of 10%, and with 6 of 5%."""
+    data = states(12, 11).assign(D=lambda d: (d.g < treated) * (d.t > 4) * 1.0)
+    for formula in ("y ~ D | g + t", "y ~ D + C(g) + C(t)"):
+        default, usual, reduced = each_way(formula, data)
+        assert_close(default.loc["D"], (reduced if moves else usual).loc["D"], 1e-7)
+
+
+def test_few_clusters_move_only_a_column_that_differs_between_them():
+    data = states(5, 50).assign(x=lambda d: d.x + d.g - 2)
+    default, usual, reduced = each_way("y ~ x + z", data)
+    assert_close(default.loc["z"], usual.loc["z"])
+    assert_close(default.loc["x"].iloc[1], reduced.loc["x"].iloc[1])
+
+
+def test_three_treated_are_seen_among_hundreds_of_dummies():
+    result = ir.ols("y ~ D + C(g) + C(t)", states(300, 40)).fit(cluster="g")
+    assert result.df_resid_inference["D"] < 3
+
+
+def test_a_joint_test_does_not_depend_on_how_the_columns_are_written(tmp_path):
+    data = states(14, 30).query("t < 2 * g + 4").assign(x=lambda d: d.x + d.g / 4)
+    first = ir.ols("y ~ x + z + a + b", data).fit(cluster="g")
+    first.save(tmp_path / "fit.inferreg")
+    second = ir.ols("y ~ b + I(x + 9) + I(a - z) + z", data.sample(frac=1, random_state=0))
+    loaded = ir.load(tmp_path / "fit.inferreg").f_test(np.eye(5)[1:])
+    assert_close([loaded.pvalue, second.fit(cluster="g").f_pvalue], first.f_pvalue, 1e-7)
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + three", "y ~ x + D + one | g + t"])
 def test_dask_agrees(formula):
     data = states()
@@ -104,7 +136,7 @@ def test_a_loaded_result_answers_as_it_did(tmp_path):
     result.save(path)
     loaded = ir.load(path)
     assert str(loaded) == str(result)
-    assert_close(loaded.f_test("x, three").pvalue, exact.f_test("x, three").pvalue, 1e-8)
+    assert_close(loaded.f_test("x, three").pvalue, result.f_test("x, three").pvalue, 1e-8)
     assert_close(loaded.t_test("x = three").pvalue, exact.t_test("x = three").pvalue, 1e-8)
     assert_close(*(each.get_prediction(data).conf_int() for each in (loaded, result)))
 
@@ -122,6 +154,26 @@ def test_a_wide_loaded_result_refuses_only_what_needs_the_rows(tmp_path):
     assert_close(loaded.f_test("x, z").pvalue, result.f_test("x, z").pvalue)
     with pytest.raises(ir.InferregError, match="need the rows"):
         loaded.f_test("x, three")
+
+
+@pytest.mark.parametrize(
+    ("options", "n", "clusters", "levels"),
+    [
+        ({"cov_type": "CR2", "cluster": "g"}, 8_000, 4_000, 100),
+        ({"cluster": ["g", "h"]}, 100_000, 500, 400),
+    ],
+)
+def test_memory_with_many_dummies(options, n, clusters, levels):
+    """A square for each cluster in the first, or the dummies in the second, would take 320 MB."""
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({name: rng.permutation(n) % clusters for name in "gh"})
+    model = ir.ols("y ~ C(k)", data.assign(k=np.arange(n) % levels, y=rng.normal(size=n)))
+    tracemalloc.start()
+    try:
+        model.fit(**options).summary()
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_two_way_clusters_with_many_dummies():

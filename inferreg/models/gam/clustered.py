@@ -15,7 +15,7 @@ from inferreg.core.fit import Fit
 from inferreg.core.scores import Scores
 from inferreg.covariance.base import square_root
 from inferreg.covariance.few_clusters import by_default
-from inferreg.covariance.leverage import cluster_means
+from inferreg.covariance.leverage import Totals
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
@@ -89,7 +89,7 @@ def _smoothest(
 ) -> list[Array]:
     """Each smooth's directions, the smoothest first, as many as the clusters can bear."""
     name = min(sizes, key=sizes.__getitem__)
-    means, spans, between = cluster_means(fit, rows, name, sizes[name])[0], [], []
+    means, spans, between = Totals.of(fit, rows, name, sizes[name]).means, [], []
     for term in terms:
         line = np.setdiff1d(term.columns[~fit.aliased[term.columns]], term.penalised)
         bends = np.eye(len(gram))[:, term.penalised]

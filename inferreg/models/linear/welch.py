@@ -18,7 +18,7 @@ from inferreg.inference.hypotheses.significance import JointTest
 from inferreg.records import Array
 
 _NOTE = "The p-value is Welch and Johansen's, since there are few rows for each restriction."
-_NUMBERS = 1e7
+_NUMBERS, _MOST_PAIRED, _CROWDED = 1e7, 2_000, 20
 
 
 def spreads(fit: Fit, rows: Rows, kind: str, tested: Sequence[Array]) -> Array:
@@ -34,15 +34,28 @@ def spreads(fit: Fit, rows: Rows, kind: str, tested: Sequence[Array]) -> Array:
     slack = 1 - own - fit.projection.rank / fit.nobs
     slack = np.where(slack > FULL_LEVERAGE, slack, 1.0)
     means = slack ** (1 - LEVERAGE_POWERS[kind]) * (fit.nobs / fit.df_resid) ** (kind == "HC1")
+    paired = not fit.projection.rank and fit.nobs <= min(_MOST_PAIRED, _CROWDED * fit.rank)
+    ties = _ties(basis, slack, copies) if paired else None
     found = np.zeros((len(tested), 2))
     for row, loadings in zip(found, tested, strict=True):
-        shares = np.sum((basis @ loadings.T) ** 2, axis=1)
+        along = basis @ loadings.T
+        shares = np.vecdot(along, along)
         if total := copies @ shares:
-            row[:] = (
-                copies @ (shares * means) / total,
-                copies @ (shares**2 / slack) * rows.n / block.n,
-            )
+            spread = copies @ (shares**2 / slack) * rows.n / block.n
+            if ties is not None and len(loadings) > 1:
+                # Johansen's A is exact for groups, where tied residuals bear on the same restriction.
+                # With other columns it is too large, and the exact variance a little too small.
+                exact = np.vdot(ties, (along @ along.T) ** 2)
+                spread = min(spread, (spread + 2 * exact) / 3)
+            row[:] = copies @ (shares * means) / total, spread
     return found
+
+
+def _ties(basis: Array, slack: Array, copies: Array) -> Array:
+    """The squared correlations of the residuals, summed over the copies of each pair of rows."""
+    hat = basis @ basis.T
+    ties = hat**2 * np.outer(copies / slack, copies / slack)
+    return ties + np.diag(copies * (1 - (hat.diagonal() / slack) ** 2))
 
 
 def calibrated(test: JointTest, mean: float, spread: float) -> JointTest:
