@@ -21,6 +21,11 @@ class ModelData:
         self.design = design
 
     @property
+    def _observed(self) -> Design:
+        """The rows that have data, predictions and residuals to show. A fit's may be fewer."""
+        return self.design
+
+    @property
     def schema(self) -> Schema:
         """What the model knows of its columns, without the rows."""
         return self.design.schema
@@ -43,19 +48,19 @@ class ModelData:
     @property
     def endog(self) -> Array:
         """The response on the rows used; for successes and failures, the share of successes."""
-        return self.design.proportions.per_row(attrgetter("y"))
+        return self._observed.proportions.per_row(attrgetter("y"))
 
     @property
     def weights(self) -> Array:
         """The precision weights on the rows used; ones if there are none."""
-        return self.design.rows.per_row(attrgetter("row_precision"))
+        return self._observed.rows.per_row(attrgetter("row_precision"))
 
     var_weights = weights
 
     @property
     def freq_weights(self) -> Array:
         """The frequency weights on the rows used; ones if there are none."""
-        return self.design.rows.per_row(_counts)
+        return self._observed.rows.per_row(_counts)
 
     @property
     def offset(self) -> Array | None:
@@ -74,7 +79,7 @@ class ModelData:
             raise NotApplicable(
                 f"The {name} is kept only in a sum with others. Read it from the data."
             )
-        return self.design.rows.per_row(attrgetter("offset"))
+        return self._observed.rows.per_row(attrgetter("offset"))
 
     @property
     def data(self) -> "LabelledData":
@@ -84,7 +89,7 @@ class ModelData:
     @property
     def exog(self) -> Array:
         """The design matrix on the rows used. It is built anew each time: fitting needs none."""
-        block = self.design.rows.collect("exog")
+        block = self._observed.rows.collect("exog")
         require_memory(
             block.n * len(block.shift), "The design matrix", "Use fewer rows or columns."
         )
@@ -99,19 +104,19 @@ class LabelledData:
 
     @property
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self._model.design.frame("data.frame").columns())
+        return pd.DataFrame(self._model._observed.frame("data.frame").columns())
 
     @property
     def row_labels(self) -> pd.Index:
-        return self._model.design.frame("row_labels").index
+        return self._model._observed.frame("row_labels").index
 
     @property
     def orig_exog(self) -> Any:
-        return self._model.design.wrap(self._model.exog, self.xnames)
+        return self._model._observed.wrap(self._model.exog, self.xnames)
 
     @property
     def orig_endog(self) -> Any:
-        design = self._model.design
+        design = self._model._observed
         if design.paired:
             return design.wrap(design.rows.per_row(_pairs), self.ynames.rsplit(" + ", 1))
         return design.wrap(self._model.endog)

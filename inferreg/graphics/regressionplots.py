@@ -64,6 +64,7 @@ def plot_fit(
     The figure.
     """
     _, name, x = _column(results, exog_idx, "plot_fit")
+    results = results._as_fitted
     order, response = np.argsort(x, kind="stable"), results.schema.endog_name
     prediction, ax = inferential(results, "plot_fit").get_prediction(), canvas.tight_axes(ax)
     canvas.marks(ax, x[order], results.model.endog[order], {}, label=canvas.plain(response))
@@ -96,7 +97,7 @@ def plot_ccpr(results: Results, exog_idx: Hashable, ax: Canvas = None) -> Pictur
     if results.fit.aliased[j]:
         raise FitError(f"{name!r} is aliased, and so has no coefficient to draw.")
     working, slope, ax = Working(results, "plot_ccpr"), results.fit.params[j], canvas.tight_axes(ax)
-    residuals = working.residuals if working.family else np.asarray(results.resid)
+    residuals = working.residuals if working.family else np.asarray(results._as_fitted.resid)
     _with_line(ax, x, slope * x + residuals, slope, {})
     return canvas.titled(ax, name, "Component + residual", "Component plus residual").figure
 

@@ -283,7 +283,7 @@ def _data(ax: Any, result: Any, axis: PlotAxis, x: Array, curves: list[_Curve], 
     ]
     adjusted = bool(own) and held and (response.additive or response.categorical)
     block = as_proportions(result.design.rows.collect("plots.fit"))
-    y = np.asarray(result.resid) if adjusted else block.y
+    y = np.asarray(result._as_fitted.resid) if adjusted else block.y
     for curve in [*own] if own else (None,):
         rows: Array | slice = slice(None)
         colour, shift = canvas.GREY, curve.shift if curve else 0.0

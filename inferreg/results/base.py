@@ -104,6 +104,12 @@ class Results:
         model.design = replace(self.design, schema=replace(self.schema, labelled=False))
         return replace(self, model=model)
 
+    @property
+    def _as_fitted(self) -> Self:
+        """The same, whose data, predictions and residuals are on just the rows of its `design`."""
+        same = self.model._observed is self.design
+        return self if same else replace(self, model=ModelData(self.design))
+
     def _at(self, params: Any) -> Self:
         """The result with other coefficients, shaped or labelled as `params` are, to predict with."""
         own: Any = self.params
@@ -165,7 +171,7 @@ class Results:
     @property
     def resid(self) -> Labelled:
         """The response less the prediction, for each row used."""
-        return self._per_row(self.fit.residuals, self._outcomes)
+        return self._on_rows(None, self.fit, self.fit.residuals, self._outcomes)
 
     def _per_row(self, function: Callable[[Block], Array], columns: Any = None) -> Any:
         return self.design.wrap(self.design.rows.per_row(function), columns)
@@ -274,7 +280,8 @@ class Results:
     ) -> Any:
         """A function's values on the rows used, or on new ones with NaN where the fit cannot predict."""
         if new is None:
-            return self._per_row(function, columns)
+            observed = self.model._observed
+            return observed.wrap(observed.rows.per_row(function), columns)
         new.check_exposure(fit.unexposed)
         found = new.rows.per_row(function)
         if fit.response.outside and (lost := np.isnan(np.atleast_2d(found.T)[0]).sum()):
@@ -385,11 +392,13 @@ class Results:
         if data is not None:
             frame = pd.DataFrame(Source(data).columns())
         elif self.schema.formula is None:
-            frame = pd.DataFrame(self.model.exog, self.design.frame("augment").index, self.names)
+            frame = pd.DataFrame(
+                self.model.exog, self.model._observed.frame("augment").index, self.names
+            )
             frame.insert(0, self.schema.endog_name, self.model.endog, allow_duplicates=True)
         else:
             used = dict.fromkeys(n for each in self.schema.every_variable for n in each.columns)
-            frame = pd.DataFrame(self.design.frame("augment").columns(used))
+            frame = pd.DataFrame(self.model._observed.frame("augment").columns(used))
         return frame.assign(**{"." * (k in frame) + k: np.asarray(v) for k, v in added.items()})
 
     def summary(

@@ -58,10 +58,10 @@ class Predictions(_Results):
         if average:
             from inferreg.inference.margins.averages import average_prediction
 
-            rows = new.rows if new else self.design.rows
+            rows = (new or self.model._observed).rows
             mean = average_prediction(self.coefficients, fit, rows, outcomes)
             return replace(mean, short_names=self._short_names)
-        index = new.index if new else self.design.frame("get_prediction without new rows").index
+        index = (new or self.model._observed.frame("get_prediction without new rows")).index
         found = np.asarray(
             self._on_rows(new, fit, partial(linked_with_error, fit, self._predicting))
         )

@@ -271,7 +271,7 @@ def linear_reset(
     if test_type == "fitted":
         test = reset(result, power)
     else:
-        working, columns = Working(result, "linear_reset"), result.model.exog.T
+        working, columns = Working(result, "linear_reset"), result._as_fitted.model.exog.T
         if not (variables := [each for each in columns if len(np.unique(each)) > 2]):
             raise FitError("No column has more than two values, so their powers add nothing.")
         if test_type == "princomp":

@@ -105,7 +105,7 @@ def wls_prediction_std(
     prediction = with_errors(res, "wls_prediction_std").get_prediction(exog, False, weights)
     lower, upper = prediction.conf_int(True, alpha).T
     if exog is None:
-        lower, upper = res.design.wrap(lower), res.design.wrap(upper)
+        lower, upper = map(res.model._observed.wrap, (lower, upper))
     return prediction.se_obs, lower, upper
 
 

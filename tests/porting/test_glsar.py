@@ -48,7 +48,13 @@ def test_against_statsmodels(rho, maxiter):
         "HC1_se",
     ):
         assert_close(getattr(ours, name), getattr(theirs, name), 1e-8)
-    assert_close(ours.resid, theirs.resid[ours.model.order :], 1e-8)
+    for name in ("resid", "fittedvalues"):
+        pd.testing.assert_series_equal(getattr(ours, name), getattr(theirs, name), rtol=1e-8)
+    assert_close(ours.model.endog - ours.model.exog @ ours.params, theirs.resid, 1e-8)
+    assert_close(ours.get_prediction().se_mean, theirs.get_prediction().se_mean, 1e-8)
+    assert (ours.converged, ours.iter) == (theirs.converged, theirs.iter)
+    for name in ("params", "rho"):
+        assert_close(np.array(ours.history[name]), np.array(theirs.history[name]), 1e-8)
     assert_close(ours.predict(DATA), theirs.fittedvalues)
 
 
@@ -83,6 +89,26 @@ def test_a_result_keeps_its_rho_and_saves(tmp_path):
     last.save(tmp_path / "fit")
     assert str(ir.load(tmp_path / "fit")) == str(last)
     assert str(last.diagnose())
+
+
+def test_an_aliased_column_does_not_change_the_iteration():
+    plain, aliased = (
+        ir.GLSAR.from_formula(formula, DATA, 2) for formula in ("y ~ x", "y ~ x + I(2 * x)")
+    )
+    with pytest.warns(ir.InferregWarning, match="aliased"):
+        found = aliased.iterative_fit(50)
+    assert_close(found.history["rho"], plain.iterative_fit(50).history["rho"])
+    assert not hasattr(plain.fit(), "history")
+
+
+def test_plots_and_tables_keep_their_rows_in_step():
+    result = ir.GLSAR.from_formula(FORMULA, DATA, 2).iterative_fit()
+    assert_close(result.augment().eval("fitted + resid"), DATA.y)
+    x, y = ir.graphics.plot_ccpr(result, "x").axes[0].lines[0].get_data()
+    assert_close(y - result.params["x"] * x, result.resid[2:])
+    x, y = ir.graphics.plot_fit(result, "x").axes[0].lines[1].get_data()
+    assert_close(y, result.fittedvalues[DATA.x[2:].sort_values().index])
+    assert ir.plots.fit(result, "x") is not None
 
 
 def test_only_fits_with_one_rho_are_compared():

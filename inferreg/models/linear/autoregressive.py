@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from inferreg.arguments import Clusters, Data, Missing, PerRow
 from inferreg.core.least_squares import LinearFit
+from inferreg.core.parameters import Coordinates
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.errors import DataError, FitError, InferregError, check_choice, count
 from inferreg.models.base import Model
-from inferreg.models.linear.results import LinearResults
+from inferreg.models.linear.autoregressive_results import GLSARResults, Iteration
 from inferreg.models.linear.whitening import Whitening, whitened_fit, with_ones, with_whitened
 from inferreg.records import Array
 
@@ -69,7 +70,8 @@ def yule_walker(
     pairs = np.array([np.count_nonzero(known[k:] & known[: len(values) - k]) for k in lags])
     covariances = sums / (np.maximum(pairs, 1) if method == "adjusted" else pairs[0])
     square = covariances[np.abs(lags[1:] - lags[1:, None])]
-    if not pairs.all() or (order and np.linalg.matrix_rank(square) < order):
+    sizes = np.abs(np.linalg.eigvalsh(square))
+    if not pairs.all() or (order and sizes.min() <= 1e-15 * order * sizes.max()):
         raise FitError(
             f"The series does not determine {count(order, 'coefficient')}. Use fewer lags."
         )
@@ -103,6 +105,7 @@ class _Series:
         self.lags, self.design = lags[:, self.usable], whole.at(self.usable)
         self.columns = with_ones(whole.rows.collect("GLSAR"))
         self.block = self.design.rows.collect("GLSAR")
+        self.coordinates = Coordinates.of(self.design.rows)
 
     def fit(self, rho: Array) -> tuple[LinearFit, Array]:
         """The fit, and its whitened columns."""
@@ -118,11 +121,30 @@ class _Series:
         fit.check_fittable(self.design.schema.endog_name)
         return fit, whitened[:-1]
 
-    def residuals(self, fit: LinearFit) -> Array:
-        """Those of every period, without whitening; NaN where a row was dropped."""
+    def step(self, rho: Array) -> tuple[Array, Array | None]:
+        """The coefficients; and unless the fit is exact, every period's residual, not whitened.
+
+        A step only leads to the next ρ, so well-conditioned normal equations are enough.
+        """
+        whitened = _differenced(rho, self.lags, self.usable, self.columns[:-1])
+        gram = whitened @ whitened.T
+        lengths = np.sqrt(gram.diagonal())
+        sound = ((lengths > 1e-100) & (lengths < 1e100)).all() and not self.coordinates.rounding
+        if sound and np.linalg.eigvalsh(gram / lengths / lengths[:, None])[0] > 1e-4:
+            centred, constant = (
+                np.linalg.solve(gram[:-1, :-1], gram[-1, :-1]),
+                self.block.coding.constant,
+            )
+            level = 0.0 if constant is None else constant * self.design.rows.y_shift
+            params = self.coordinates.to_user(centred + level)
+        else:
+            fit = self.fit(rho)[0]
+            if fit.exact:
+                return fit.params, None
+            centred, params = fit.centred, fit.params
         residuals = np.full(self.span, np.nan)
-        residuals[self.periods] = self.columns[-2] - fit.centred @ self.columns[:-2]
-        return residuals
+        residuals[self.periods] = self.columns[-2] - centred @ self.columns[:-2]
+        return params, residuals
 
 
 def _differenced(rho: Array, lags: Array, rows: Array, columns: Array) -> Array:
@@ -143,7 +165,7 @@ class GLSAR(Model):
     """Least squares on arrays, where each error is ρ₁eₜ₋₁ + … + ρₚeₜ₋ₚ plus fresh noise.
 
     Rows are consecutive periods, in the order of any dates in their index. The first p, and the p
-    after a missing row, serve only as lags, and are not among the result's rows.
+    after a missing row, serve only as lags: they have residuals, but do not count in `nobs`.
 
     Parameters
     ----------
@@ -166,6 +188,8 @@ class GLSAR(Model):
     >>> print(model.iterative_fit(6).params.round(3), model.rho.round(3))
     [-0.667  1.609] [-0.605 -0.858]
     """
+
+    _known_series: dict[int, _Series]
 
     def __init__(
         self,
@@ -227,7 +251,17 @@ class GLSAR(Model):
         design.frame("GLSAR")
         assert isinstance(design, MemoryDesign)
         # A result's model has fewer rows in its design, but fits again from all.
-        self._whole = design
+        self._whole, self._known_series = design, {}
+
+    @property
+    def _observed(self) -> Design:
+        return replace(self._whole, schema=self.schema)
+
+    @property
+    def _series(self) -> _Series:
+        if self.order not in self._known_series:
+            self._known_series[self.order] = _Series(self._whole, self.order)
+        return self._known_series[self.order]
 
     def fit(
         self,
@@ -237,7 +271,7 @@ class GLSAR(Model):
         use_t: bool | None = None,
         *,
         cluster: Clusters = None,
-    ) -> LinearResults:
+    ) -> GLSARResults:
         """Fit the model with `rho` as it stands. To estimate that too, use `iterative_fit`.
 
         Parameters
@@ -251,7 +285,7 @@ class GLSAR(Model):
         """
         check_choice("method", method, ("pinv", "qr"))
         rho, model = self._coefficients(), copy.copy(self)
-        series = _Series(self._whole, self.order)
+        series = self._series
         (fit, whitened), design = series.fit(rho), series.design
         self._warn_of_aliasing(fit)
         note = (
@@ -264,11 +298,11 @@ class GLSAR(Model):
             note += " To estimate rho, use iterative_fit."
         schema = replace(design.schema, notes=(*design.schema.notes, note))
         model.rho, model.design = rho, replace(with_whitened(design, whitened), schema=schema)
-        return LinearResults.of(
+        return GLSARResults.of(
             model, "GLSAR", fit, Specification.of(cov_type, cov_kwds, use_t, cluster)
         )
 
-    def iterative_fit(self, maxiter: int = 3, rtol: float = 1e-4, **options: Any) -> LinearResults:
+    def iterative_fit(self, maxiter: int = 3, rtol: float = 1e-4, **options: Any) -> GLSARResults:
         """Fit, estimate `rho` from the residuals by `yule_walker`, and fit again.
 
         Parameters
@@ -284,11 +318,15 @@ class GLSAR(Model):
         -------
         The last fit. Its standard errors take `rho` as known, and are too small in a short series.
         """
-        series, last = _Series(self._whole, self.order), None
+        params: list[Array] = []
+        rho, converged = [self._coefficients()], False
         for _ in range(maxiter - 1):
-            fit = series.fit(self._coefficients())[0]
-            moved = last is None or (np.abs(fit.params - last) > rtol * np.abs(last)).any()
-            if fit.exact or not moved:
+            found, residuals = self._series.step(rho[-1])
+            moved = not params or (np.abs(found - params[-1]) > rtol * np.abs(params[-1])).any()
+            if residuals is None or not moved:
+                converged = True
                 break
-            last, self.rho = fit.params, yule_walker(series.residuals(fit), self.order).rho
-        return self.fit(**options)
+            self.rho = yule_walker(residuals, self.order).rho
+            params, rho = [*params, found], [*rho, self.rho.copy()]
+        result = self.fit(**options)
+        return replace(result, _iteration=Iteration([*params, result.fit.params], rho, converged))
