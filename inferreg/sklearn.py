@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Literal, Self
 
@@ -24,7 +24,15 @@ import inferreg
 from inferreg.arguments import NewRows
 from inferreg.data.column import as_column
 from inferreg.data.source import Source
-from inferreg.errors import DataError, FormulaError, InferregError, check_choice, count, warn
+from inferreg.errors import (
+    DataError,
+    FormulaError,
+    InferregError,
+    check_choice,
+    count,
+    listing,
+    warn,
+)
 from inferreg.families import Binomial, Family
 from inferreg.formula.namespace import Module, caller_scope, in_scope
 from inferreg.formula.parse import quote
@@ -260,6 +268,9 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         For any number of classes: "logit", which becomes "mnlogit" with more than two, or
         "ordinal". For two: "probit", "glm", "ridge", "lasso", "elastic_net", "gam", "mixedglm" or
         "gee".
+    levels
+        For "ordinal", the classes from lowest to highest. Text labels need it in tools that hand
+        the estimator their alphabetical ranks, as `cross_val_predict` and `StackingClassifier` do.
 
     Attributes
     ----------
@@ -283,8 +294,10 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         weight_type: WeightType | None = None,
         unseen: Literal["average", "raise"] = "average",
         namespace: Mapping[str, Any] | None = None,
+        levels: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(formula, model, family, lam, options, weight_type, unseen, namespace)
+        self.levels = levels
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -299,7 +312,8 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         X, sample_weight
             As for `FormulaRegressor.fit`.
         y
-            Each row's label, matched by position. For "ordinal", numbers or an ordered categorical.
+            Each row's label, matched by position. For "ordinal" without `levels`, numbers or an
+            ordered categorical.
 
         Returns
         -------
@@ -317,11 +331,15 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
             )
         model = "mnlogit" if self.model == "logit" and len(classes) > 2 else self.model
         response: Any = pd.Categorical.from_codes(codes, classes)
-        if model == "ordinal":
+        if model == "ordinal" and self.levels is not None:
+            response = response.reorder_categories(_in_order(classes, self.levels), ordered=True)
+        elif model == "ordinal":
             response = as_column(y, "y").array
         binomial = {} if model in (*self._several, "probit") else {"family": Binomial()}
         self._fit(X, response, getattr(y, "name", None), sample_weight, model, **binomial)
         self.classes_, self._columns = classes, pd.Index(classes).get_indexer(self.result_.classes)
+        if model == "ordinal" and self.levels is None and _may_be_ranks(y):
+            _check_order(self.result_)
         return self
 
     def predict_proba(self, X: NewRows) -> Array:
@@ -354,6 +372,37 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         """
         probabilities = self.predict_proba(X)
         return decided_labels(self.classes_, probabilities)
+
+
+def _in_order(classes: Array, levels: Sequence[Any]) -> list[Any]:
+    """The classes in the order of the `levels`, of which they may be the sorted ranks."""
+    order, present = pd.Index(list(levels)).unique(), pd.Index(classes)
+    # Without the last rank, there is no telling which level the whole of y lacked.
+    if not present.isin(order).all() and _may_be_ranks(classes) and classes[-1] == len(order) - 1:
+        order = order.sort_values().get_indexer(order)
+    if not present.isin(order).all():
+        raise DataError(
+            f"y holds {listing(classes)}, but levels has {listing(levels)}. List just the classes "
+            "of y, from lowest to highest, and have each of them in every fold."
+        )
+    return [classes[j] for j in present.get_indexer(order) if j >= 0]
+
+
+def _may_be_ranks(y: Any) -> bool:
+    """Whether y is such as scikit-learn's `LabelEncoder` gives."""
+    return isinstance(y, np.ndarray) and y.dtype.kind == "i" and y.min() >= 0
+
+
+def _check_order(result: Any) -> None:
+    """Warn if the rows of some class clearly lie below those of the class before it."""
+    scores = pd.Series(np.asarray(result.predict(which="linear"))).groupby(result.model.endog)
+    variance = scores.transform("var").mean() / scores.size()
+    if (scores.mean().diff() < -3 * np.sqrt(variance + variance.shift())).any():
+        warn(
+            "The predictors do not put the classes in the order of their numbers. If scikit-learn "
+            "made those from text labels, the order is alphabetical: give the true one in levels=. "
+            "If the classes have no order, use model='mnlogit'."
+        )
 
 
 def _right_side(formula: str) -> str:

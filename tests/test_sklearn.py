@@ -262,6 +262,28 @@ def test_the_response_and_weights_are_matched_by_position():
     )
 
 
+def test_ordered_labels_survive_being_ranked_alphabetically():
+    from sklearn.model_selection import KFold, cross_val_predict
+
+    rng, levels = np.random.default_rng(0), ["low", "mid", "high"]
+    table = pd.DataFrame({"x": rng.normal(size=300)})
+    y = pd.cut(2 * table.x + rng.logistic(size=300), [-np.inf, -1, 1, np.inf], labels=levels)
+    expected = pd.concat(
+        ir.ordinal("y ~ x", table.assign(y=y).iloc[train]).fit().predict(table.iloc[test])
+        for train, test in KFold(3).split(table)
+    )
+    estimator, options = FormulaClassifier("~ x", "ordinal"), {"method": "predict_proba"}
+    with pytest.warns(ir.InferregWarning, match="levels="):
+        cross_val_predict(estimator, table, y, cv=KFold(3), **options)
+    estimator.set_params(levels=levels)
+    for labels in (y, y.astype(str)):
+        found = cross_val_predict(estimator, table, labels, cv=KFold(3), **options)
+        assert_allclose(found, expected[sorted(levels)])
+        assert list(estimator.fit(table, labels).result_.classes) == levels
+    with pytest.raises(ir.DataError, match="just the classes"):
+        cross_val_predict(estimator.set_params(levels=["none", *levels]), table, y, **options)
+
+
 @pytest.mark.parametrize("name", ["y", "net income", None])
 def test_a_column_may_have_the_responses_name(name):
     table = X[["x", "z"]].set_axis([name or "y", "y_"], axis="columns")
