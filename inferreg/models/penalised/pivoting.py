@@ -83,15 +83,19 @@ class Pivoting:
         system, kinked, (signs, thetas, products) = self.system, l1 > 0, guess
         signs = signs * kinked
         wanted = (signs != 0) >= kinked
-        if not shared:
-            system.use(wanted[0], self.lam)
-            wanted, signs, sound = system.used[None], signs * system.used, np.ones(1, dtype=bool)
-            if thetas[~wanted].any():
-                thetas = products = np.zeros(linear.shape)
-            steps = system.solve(self._residual(thetas, linear - products, l1, signs)[0])
+        if shared:
+            self._share(wanted[len(wanted) // 2])
         else:
-            residuals = self._residual(thetas, linear - products, l1, signs)
+            system.use(wanted[0], self.lam)
+            wanted, signs = system.used[None], signs * system.used
+        # A step cannot take back a coefficient that neither the system nor the model has.
+        if (afresh := ((thetas != 0) > (wanted | system.used)).any(axis=1)).any():
+            thetas, products = thetas * ~afresh[:, None], products * ~afresh[:, None]
+        residuals = self._residual(thetas, linear - products, l1, signs)
+        if shared:
             steps, sound = self._steps(thetas, residuals, wanted)
+        else:
+            steps, sound = system.solve(residuals[0]), np.ones(1, dtype=bool)
         thetas = (thetas + steps) * wanted
         products = system.times(thetas)
         scores = linear - products
@@ -112,15 +116,8 @@ class Pivoting:
 
     def _steps(self, theta: Array, residual: Array, wanted: Array) -> tuple[Array, Array]:
         """Steps that clear the `wanted` columns' residuals and the others' θ; and which are sound."""
-        system, middle = self.system, wanted[len(wanted) // 2]
-        if (
-            self._base is None
-            or (self._base != system.used).any()
-            or system.lam != self.lam
-            or np.count_nonzero(middle != self._base) > _FARTHEST + len(middle) // 4
-        ):
-            self._move(middle)
-        differs = wanted != self._base
+        system = self.system
+        differs = wanted != system.used
         self._extend((differs.any(axis=0) > self._known).nonzero()[0])
         # What a row wants of a column that it leaves out is a value, and not a residual.
         steps, sound = system.solve(residual * wanted), np.ones(len(theta), dtype=bool)
@@ -140,7 +137,15 @@ class Pivoting:
             steps += amounts @ self._directions
         return steps, sound
 
-    def _move(self, wanted: Array) -> None:
+    def _share(self, wanted: Array) -> None:
+        """Give the system these columns, unless it is as it was left and has nearly the same."""
+        if (
+            self._base is not None
+            and (self._base == self.system.used).all()
+            and self.system.lam == self.lam
+            and np.count_nonzero(wanted != self._base) <= _FARTHEST + len(wanted) // 4
+        ):
+            return
         self.system.use(wanted, self.lam)
         self._base, self._known = self.system.used.copy(), np.zeros(len(wanted), dtype=bool)
         self._fringe, self._units = np.zeros(0, dtype=np.intp), np.zeros(0)

@@ -100,7 +100,8 @@ class Screen:
         new = wanted.nonzero()[0]
         if steps is not None and not new.size:
             return steps, steps.problem
-        if steps is not None and isinstance(steps.system, RootSystem):
+        whole = len(columns) == len(self._reach)
+        if steps is not None and isinstance(steps.system, RootSystem) and not whole:
             spare = (idle & ~steps.system.used).nonzero()[0]
             at = self._columns[spare]
             spare = spare[np.argsort(np.abs(last.score[at]) * self._reach[at])[: len(new)]]
@@ -109,7 +110,6 @@ class Screen:
             columns[places] = new
         else:
             columns, places = np.sort(columns), None
-        whole = places is None and len(columns) == len(self._reach)
         part, penalty = (
             self.problem if whole else self.problem.at(columns),
             self.penalty.at(columns),
