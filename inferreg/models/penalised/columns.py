@@ -97,7 +97,7 @@ class ColumnProblem(Problem):
         size, n = matrix.shape
         if n < 2_000 or is_sparse(matrix):
             return map(task, [matrix], [slice(None)])
-        length = max(800_000 // (size + 40), 4 * size)
+        length = max(400_000 // (size + 40), 4 * size)
         step = math.ceil(n / (2 * math.ceil(n / (2 * length))))
         stretches = [slice(start, start + step) for start in range(0, n, step)]
         return parallel_map(lambda rows: task(matrix[:, rows], rows), stretches)
@@ -140,9 +140,9 @@ class ColumnProblem(Problem):
             return deviance, self.scores(score)
         return reduce(add, self._stretches(task, self.matrix))
 
-    def rough_scores(self, thetas: Array) -> Array:
+    def rough_scores(self, thetas: Array) -> tuple[Array, Array]:
         def task(part: Array, rows: slice) -> Array:
-            etas = self._predictors((thetas * norms).astype(np.float32), part, rows)
+            etas = self._predictors(single, part, rows)
             scores = self.family.score(self.y[rows].astype(np.float32), etas)
             if self.weights is not None:
                 scores *= self.weights[rows]
@@ -151,7 +151,8 @@ class ColumnProblem(Problem):
         assert self.rough is not None
         matrix, norms = self.rough
         with np.errstate(all="ignore"):
-            return reduce(add, self._stretches(task, matrix))
+            single = (thetas * norms).astype(np.float32)
+            return single / np.maximum(norms, 1e-300), reduce(add, self._stretches(task, matrix))
 
     def scores(self, row_scores: Array) -> Array:
         """The columns' scores, for a vector of `row_scores` or for each row of them."""

@@ -37,8 +37,8 @@ _MEMORY = 8
 _QUICK = 6
 """A Hessian that took a group no more steps than this is kept for the next."""
 
-_ROUGH = 3e-6
-"""About the error of a score in single precision, in units of its standard deviation."""
+_ROUGH = 1e-4
+"""How near single precision can safely bring a score, in units of its standard deviation."""
 
 
 class NewtonSteps(Steps):
@@ -121,7 +121,7 @@ class _Group:
     def _start(self, system: System, thetas: Array, scores: Array, signs: Array) -> None:
         self.pivoting = Pivoting(system, self.best.lam[len(thetas) // 2])
         self.age, self.stale = 0, False
-        self._history: list[tuple[Array, Array, float]] = []
+        self._history: list[tuple[Array, Array]] = []
         self._guess = Guess(signs, thetas, system.times(thetas))
         self._linear = self._models(scores)
 
@@ -137,15 +137,21 @@ class _Group:
 
         This is only a forecast: none of its points is kept, so its errors can cost only time.
         """
-        least, error = np.inf, _ROUGH * (self.best.deviance[0] / problem.moments.nobs) ** 0.5
-        while self.age < 2 * _MEMORY and least > 7 * error:
-            thetas = self.propose()
-            models = self._models(problem.rough_scores(thetas))
-            gaps = self._gaps(models)
+        least, unit = np.inf, (self.best.deviance[0] / problem.moments.nobs) ** 0.5
+        while self.age < 2 * _MEMORY and least > _ROUGH * unit:
+            # The signs need not settle before the models do.
+            for _ in range(1 if self.age else 2):
+                self._guess = self.pivoting.pivot(self._linear, self._l1, self._guess, True)[0]
+            thetas = self._guess.thetas
+            rounded, scores = problem.rough_scores(thetas)
+            if problem.tall:  # Rounding θ errs alike in every row, and so outweighs the rest.
+                scores += self.pivoting.system.times(rounded - thetas)
+            gaps = self._gaps(models := self._models(scores))
             if not (size := np.abs(gaps).max()) < least:
-                return
-            self._accelerate(models, gaps, error**2 * np.count_nonzero(thetas[-1]))
+                break
+            self._accelerate(models, gaps)
             least, self.age = size, self.age + 1
+        self._history = []
 
     def propose(self) -> Array:
         """The next points to evaluate: the models' minima, or part of the way there."""
@@ -198,7 +204,7 @@ class _Group:
         )
         part._lowest, part._misses = self._lowest[rows], self._misses[rows]
         part._lengths = self._lengths[rows]
-        part._history = [(models[rows], gaps[rows], noise) for models, gaps, noise in self._history]
+        part._history = [(models[rows], gaps[rows]) for models, gaps in self._history]
         return part
 
     def _gaps(self, models: Array) -> Array:
@@ -206,13 +212,13 @@ class _Group:
         used = self._guess.thetas != 0
         return (models - self._linear) * used / (self.pivoting.system.norms + 1e-150)
 
-    def _accelerate(self, models: Array, gaps: Array, noise: float = 0.0) -> None:
-        """Mix the latest linear terms so that their gaps, and their squared `noise`, are least."""
-        self._history = [*self._history[1 - _MEMORY :], (models, gaps, noise)]
-        terms, gaps, noises = map(np.array, zip(*self._history, strict=True))
+    def _accelerate(self, models: Array, gaps: Array) -> None:
+        """Mix the latest linear terms so that their gaps come nearest to cancelling."""
+        self._history = [*self._history[1 - _MEMORY :], (models, gaps)]
+        terms, gaps = map(np.array, zip(*self._history, strict=True))
         products = gaps.transpose(1, 0, 2) @ gaps.transpose(1, 2, 0)
         diagonal = np.einsum("kii->ki", products)
-        diagonal[:] = diagonal * (1 + 1e-10) + noises + 1e-200
+        diagonal[:] = diagonal * (1 + 1e-10) + 1e-200
         shares = np.linalg.solve(products, np.ones(len(terms)))
         shares /= shares.sum(axis=1, keepdims=True)
         self._linear = (shares[:, None] @ terms.transpose(1, 0, 2))[:, 0]

@@ -54,14 +54,14 @@ class Pivoting:
 
     def minimise(self, linear: Array, l1: Array, guess: Guess) -> Guess:
         """The minima."""
-        found, settled, sound = self._pivot(linear, l1, guess, shared := len(linear) > 1)
+        found, settled, sound = self.pivot(linear, l1, guess, shared := len(linear) > 1)
         if settled.all() and sound.all():
             return found
         rows, hard = (sound > settled).nonzero()[0], (~sound).nonzero()[0].tolist()
         for _ in range(_BOLD_STEPS - 1):
             if not rows.size:
                 break
-            latest, settled, sound = self._pivot(linear[rows], l1[rows], found.at(rows), shared)
+            latest, settled, sound = self.pivot(linear[rows], l1[rows], found.at(rows), shared)
             found.put(rows, latest)
             rows, hard = rows[sound > settled], hard + rows[~sound].tolist()
         for i in sorted([*hard, *rows.tolist()]):
@@ -76,10 +76,13 @@ class Pivoting:
                 found.put([0], Guess(np.sign(theta), theta, linear[0] - score))
         return found
 
-    def _pivot(
+    def pivot(
         self, linear: Array, l1: Array, guess: Guess, shared: bool
     ) -> tuple[Guess, Array, Array]:
-        """Solve under the guessed signs, and correct them. Also which were right, and are sound."""
+        """Solve under the guessed signs, and correct them; and say which rows are settled, and sound.
+
+        Unless the system is `shared`, there is one model, and the system takes its columns.
+        """
         system, kinked, (signs, thetas, products) = self.system, l1 > 0, guess
         signs = signs * kinked
         wanted = (signs != 0) >= kinked

@@ -85,8 +85,8 @@ class Problem:
         """A GLM's `system`, from the `rough` copy if there is one and it has digits enough."""
         return self.system(theta, squared)
 
-    def rough_scores(self, thetas: Array) -> Array:
-        """A GLM's scores for each row of `thetas`, from the `rough` copy."""
+    def rough_scores(self, thetas: Array) -> tuple[Array, Array]:
+        """Rows of `thetas` as single precision holds them, and a GLM's `rough` scores there."""
         raise NotImplementedError
 
 

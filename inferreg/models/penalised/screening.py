@@ -12,11 +12,11 @@ from inferreg.models.penalised.steps import TRAIL, Iterate, Steps, forecast, run
 from inferreg.models.penalised.systems import RootSystem
 from inferreg.records import Array
 
-_BATCH = 8
-_SPAN = 0.6
+_BATCH = 10
+_SPAN = 0.5
 """The most values of λ that share a check if the design is wide, and the least ratio of two."""
 
-_MARGIN = 0.93
+_MARGIN = 0.98
 """A column is a candidate if its score is forecast to reach this share of its threshold."""
 
 _NEAR = 0.95
@@ -87,7 +87,7 @@ class Screen:
         if not self.problem.tall:
             return np.concatenate([columns, _largest(urge, _MARGIN * lam, 100 + len(columns))])
         # Here a spare column costs little, and one that is missed costs a whole run again.
-        columns = np.concatenate([columns, (urge > 0.7 * _MARGIN * lam).nonzero()[0]])
+        columns = np.concatenate([columns, (urge > 2 / 3 * _MARGIN * lam).nonzero()[0]])
         return columns if 2 * len(columns) < len(urge) else np.arange(len(urge))
 
     def _move(self, columns: Array, last: Iterate) -> tuple[Steps, ColumnProblem]:
