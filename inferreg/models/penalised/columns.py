@@ -47,6 +47,8 @@ class ColumnProblem(Problem):
         Zᵀ, with a row for each column of the design: an array, or compressed sparse rows.
     y
         The response, or for least squares the blocks' target, which has the offset taken out.
+    rough
+        For a large array: its rows at unit length in single precision, and their lengths.
     """
 
     matrix: Any
@@ -59,6 +61,7 @@ class ColumnProblem(Problem):
 
     def __post_init__(self) -> None:
         self.linear = self.family == Gaussian()
+        self.roughness = Problem.roughness if self.rough is None else 1e-4
         self.tall = not self.linear and self.matrix.shape[0] <= min(len(self.y), LARGEST_SQUARE)
 
     @classmethod
@@ -148,7 +151,8 @@ class ColumnProblem(Problem):
                 scores *= self.weights[rows]
             return _products(part, scores.astype(np.float32, copy=False)) * norms
 
-        assert self.rough is not None
+        if self.rough is None:
+            return thetas, self.evaluate(thetas)[1]
         matrix, norms = self.rough
         with np.errstate(all="ignore"):
             single = (thetas * norms).astype(np.float32)

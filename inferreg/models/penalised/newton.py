@@ -37,9 +37,6 @@ _MEMORY = 8
 _QUICK = 6
 """A Hessian that took a group no more steps than this is kept for the next."""
 
-_ROUGH = 1e-4
-"""How near single precision can safely bring a score, in units of its standard deviation."""
-
 
 class NewtonSteps(Steps):
     """Groups of λ take turns, each from the last; or all go at once, if a pass is costly."""
@@ -60,7 +57,7 @@ class NewtonSteps(Steps):
             if not self.system.norms.any():  # The forecast left the family's domain.
                 self.system = self.problem.system(last, squared)
         group = _Group(self.penalty, lams, trail, self.system)
-        if self.problem.rough is not None and len(lams) > 1:
+        if len(lams) > 1 and not self.problem.remote:
             group.approach(self.problem)
         return group
 
@@ -133,18 +130,20 @@ class _Group:
         return scores + products
 
     def approach(self, problem: Problem) -> None:
-        """Improve the models with scores in single precision, for as long as that gains.
+        """Improve the models with rough scores and no deviance, for as long as that gains.
 
         This is only a forecast: none of its points is kept, so its errors can cost only time.
         """
-        least, unit = np.inf, (self.best.deviance[0] / problem.moments.nobs) ** 0.5
-        while self.age < 2 * _MEMORY and least > _ROUGH * unit:
+        length = abs(self.best.deviance[0]) ** 0.5  # About the most that a sound gap can be.
+        least, aim = 100 * length, problem.roughness * length / problem.moments.nobs**0.5
+        while self.age < 2 * _MEMORY and least > aim:
             # The signs need not settle before the models do.
             for _ in range(1 if self.age else 2):
                 self._guess = self.pivoting.pivot(self._linear, self._l1, self._guess, True)[0]
             thetas = self._guess.thetas
             rounded, scores = problem.rough_scores(thetas)
-            if problem.tall:  # Rounding θ errs alike in every row, and so outweighs the rest.
+            if problem.tall and rounded is not thetas:
+                # Rounding θ errs alike in every row, and so outweighs all other rounding.
                 scores += self.pivoting.system.times(rounded - thetas)
             gaps = self._gaps(models := self._models(scores))
             if not (size := np.abs(gaps).max()) < least:

@@ -37,13 +37,13 @@ class Problem:
         Whether a pass over the rows costs much more than the arithmetic done in it.
     tall
         Whether it is a GLM with more rows than columns, on which Newton's method can start far off.
-    rough
-        For a large array: its columns at unit length in single precision, and their lengths.
+    roughness
+        How near to steer by `rough_scores`, in units of the scores' standard deviations.
     """
 
     linear: bool
     remote = tall = False
-    rough: tuple[Array, Array] | None = None
+    roughness = 1e-6
 
     @property
     def moments(self) -> ColumnMoments:
@@ -82,11 +82,11 @@ class Problem:
         return [self.system(theta, squared) for theta in thetas]
 
     def rough_system(self, theta: Array, squared: Array) -> System:
-        """A GLM's `system`, from the `rough` copy if there is one and it has digits enough."""
+        """A GLM's `system`, in single precision if that is at hand and has digits enough."""
         return self.system(theta, squared)
 
     def rough_scores(self, thetas: Array) -> tuple[Array, Array]:
-        """Rows of `thetas` as single precision holds them, and a GLM's `rough` scores there."""
+        """Rows of `thetas`, perhaps rounded, and a GLM's scores there: quickly, and unchecked."""
         raise NotImplementedError
 
 
@@ -154,17 +154,22 @@ def terms_of(
     return total, score, information
 
 
+def _in_cache(etas: Array) -> list[slice]:
+    step = 1 + _CACHED // etas.shape[1]
+    return [slice(start, start + step) for start in range(0, len(etas), step)]
+
+
 def scores_of(family: Family, y: Array, etas: Array, weights: Array | None) -> tuple[Array, Array]:
     """For each row of `etas`, which is overwritten: the deviance, and each row's weighted score."""
-    deviances, step = np.empty(len(etas)), 1 + _CACHED // len(y)
+    deviances = np.empty(len(etas))
     with np.errstate(all="ignore"):
-        for start in range(0, len(etas), step):
-            eta = etas[start : start + step]
+        for rows in _in_cache(etas):
+            eta = etas[rows]
             deviance, score, _ = family.terms(y, eta)
             totals = deviance.sum(axis=1) if weights is None else np.dot(deviance, weights)
             if not family.admits(eta):
                 totals[[not family.admits(each) for each in eta]] = np.inf
-            deviances[start : start + step] = totals
+            deviances[rows] = totals
             eta[:] = score if weights is None else score * weights
     etas[invalid := ~(deviances < np.inf)] = 0
     deviances[invalid] = np.inf
@@ -179,6 +184,14 @@ def _predictors(thetas: Array, block: Block) -> Array:
 def _block_scores(family: Family, thetas: Array, block: Block) -> tuple[Array, Array]:
     deviances, scores = scores_of(family, block.y, _predictors(thetas, block), block.weights)
     return deviances, block.tdot(scores.T).T
+
+
+def _block_rough_scores(family: Family, thetas: Array, block: Block) -> Array:
+    with np.errstate(all="ignore"):
+        scores = _predictors(thetas, block)
+        for rows in _in_cache(scores):
+            scores[rows] = family.score(block.y, scores[rows])
+        return block.tdot((scores if block.weights is None else scores * block.weights).T).T
 
 
 def _block_weights(family: Family, theta: Array, block: Block, observed: bool = False) -> Array:
@@ -225,6 +238,9 @@ class Streamed(Problem):
         task = partial(_block_scores, self.family, np.atleast_2d(theta))
         deviances, scores = self.rows.reduce(task)
         return (deviances, scores.copy()) if theta.ndim == 2 else (deviances[0], scores[0])
+
+    def rough_scores(self, thetas: Array) -> tuple[Array, Array]:
+        return thetas, self.rows.reduce(partial(_block_rough_scores, self.family, thetas))
 
     def hessian(self, theta: Array) -> Array:
         return self._hessians(theta[None], False)[0]

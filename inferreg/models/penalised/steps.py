@@ -100,11 +100,11 @@ class LinearSteps(Steps):
     def walk(self, lams: Array, trail: list[Iterate]) -> list[Iterate]:
         system = self.system or self.problem.system(trail[-1].theta, self.penalty.squared)
         self.system, points = system, list(trail)
-        linear = self.problem.products_with_y[None]
-        # Updating the system is cheaper here than sharing it: there is only one step for each λ.
-        for i, lam in enumerate(lams.tolist()):
-            l1 = self.penalty.l1(lam)[None]
-            guess = Guess.of(likely_signs(points[-2:], lams[i : i + 1], l1))
-            _, thetas, products = Pivoting(system, lam).minimise(linear, l1, guess)
-            points.append(Iterate(lam, thetas[0], (linear - products)[0]))
+        # A ridge part gives each λ its own system, and a large one is as quick to update as to share.
+        for run in runs(lams, 1 if system.ridged or len(system.used) > 150 else _LONGEST_RUN):
+            l1 = self.penalty.l1(run[:, None])
+            linear = np.broadcast_to(self.problem.products_with_y, l1.shape)
+            guess = Guess.of(likely_signs(points[-2:], run, l1))
+            _, thetas, products = Pivoting(system, run[0]).minimise(linear, l1, guess)
+            points += map(Iterate, run.tolist(), thetas, linear - products)
         return points[len(trail) :]
