@@ -129,6 +129,7 @@ class _Group:
             scores = scores + (self.pivoting.lam - self.best.lam[:, None]) * system.squared * thetas
         return scores + products
 
+    @np.errstate(all="ignore")
     def approach(self, problem: Problem) -> None:
         """Improve the models with rough scores and no deviance, for as long as that gains.
 
