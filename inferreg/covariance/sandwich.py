@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from inferreg.core.condense import condensable, products_along
 from inferreg.core.factorise import tolerated_loss
 from inferreg.core.fit import Fit
 from inferreg.core.projection import UNPROJECTED
@@ -78,6 +79,10 @@ def _of_columns(fit: Fit, bread: Array | None, power: int, block: Block) -> Meat
 
 def _of_scores(fit: Fit, power: int, block: Block) -> Meat:
     regressors, residuals, weights = fit.scores(block)
+    if not power and condensable(regressors):
+        divisors, pinned, n_pinned = _divisors(fit, block, None, power)
+        meat = products_along(regressors, residuals**2 / divisors, fit.root, fit.root)
+        return meat, pinned, n_pinned
     scores, leverage = regressors.dot(fit.root), None
     if power:
         leverage = np.einsum("ij,ij->i", scores, scores) * (1.0 if weights is None else weights)

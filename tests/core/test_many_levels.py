@@ -151,3 +151,13 @@ def test_running_out_of_memory_is_a_refusal(monkeypatch, member):
     }
     with pytest.raises(ir.DataError, match=r"more memory than is available.*Use fewer"):
         jobs[member]()
+
+
+@pytest.mark.parametrize(("model", "response"), [(ir.ols, "y"), (ir.poisson, "events")])
+def test_robust_errors_of_slopes_do_not_depend_on_the_mean(model, response):
+    data = grouped(2_000, 20, 1e6).assign(f=lambda d: 3 * d.w)
+    far, near = (
+        model(f"{response} ~ z + g * {x}", data, freq_weights="f").fit(cov_type="HC1").bse
+        for x in ("x", "centred")
+    )
+    assert_close(far.iloc[20:], near.iloc[20:], 1e-7)
