@@ -3,7 +3,9 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from inferreg.report.grid import Grid, Page, Passage, runs
@@ -19,6 +21,12 @@ _ONE_PAGE, _EACH_PAGE = 44, 34
 _SAFE_WIDTH, _SAFE_HEIGHT = 62, 24
 """The characters and lines that fit any usual page in the document's own type."""
 
+_ONE_LINE = 90
+"""The widest table of models whose intervals each stay on one line."""
+
+_ONE_BLOCK, _EACH_BLOCK = 12, 6
+"""The most models that stay side by side, and the most in each block of a wider table."""
+
 _FLOATS = 16
 """LaTeX holds only so many floats that wait for a page."""
 
@@ -28,9 +36,10 @@ _SHRINK = r"""\sbox0{\tablebody}% Smaller type is used only if the table would n
 \tablefit\relax\tablefit\small\tablefit\footnotesize
 \ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{0.999\linewidth}{!}{\usebox0}}\fi\fi
 \tablefit\scriptsize\tablefit\tiny
-\usebox0\par\normalsize"""
+\ifdim\wd0>\linewidth\typeout{Overfull table: load graphicx, and it is scaled to fit}\fi
+\makebox[\linewidth]{\usebox0}\par\normalsize"""
 """Only TeX knows the page and the font. Its smallest fonts are wide, so scaling is better, if the
-document has graphicx."""
+document has graphicx. What is still too wide shares both margins."""
 
 
 class _Row(NamedTuple):
@@ -47,10 +56,25 @@ def render(page: Page, tabular: bool = False) -> str:
         parts = [rf"\subsection*{{{escape(page.title)}}}", *map(_passage, page.passages)]
         parts += [rf"{{\small {escape(note)}\par}}" for note in page.notes]
     else:
+        if not tabular:
+            page = replace(page, tables=[block for grid in page.tables for block in _blocks(grid)])
         rows = [row for k, grid in enumerate(page.tables) for row in _rows(k, grid)]
         parts = _tabulars(page, rows) if tabular else list(_floats(page, _paginated(rows)))
     source = "\n\n".join(parts)
     return "\n".join([*requirements(source), source])
+
+
+def _blocks(grid: Grid) -> Iterator[Grid]:
+    """A table of more models than any page holds, as several with the same rows."""
+    models = range(1, grid.n_columns)
+    if not grid.centred or len(models) <= _ONE_BLOCK:
+        yield grid
+        return
+    count = -(-len(models) // _EACH_BLOCK)
+    for _, block in groupby(models, lambda j: (j - 1) * count // len(models)):
+        cut = itemgetter(0, *block)
+        rows, spans = ([*map(cut, lines)] for lines in (grid.rows, grid.spans))
+        yield replace(grid, rows=rows, spans=spans, header=cut(grid.header))
 
 
 def _paginated(rows: list[_Row]) -> list[list[_Row]]:
@@ -134,7 +158,7 @@ def _tabular(grid: Grid, body: str) -> str:
 def _centred(grid: Grid) -> str:
     """A model's column, with room after it for the stars that hang outside, unless intervals give it."""
     cells = [cell for row in grid.rows for cell in row if isinstance(cell, Number | Interval)]
-    if any(isinstance(cell, Interval) for cell in cells):
+    if any(isinstance(cell, Interval) for cell in cells) and _width(grid) <= _ONE_LINE:
         return "c"
     stars = max((cell[len(cell.rstrip("*")) :] for cell in cells), default="")
     return rf"c@{{\hphantom{{$^{{{stars}}}$}}\hspace{{2\tabcolsep}}}}" if stars else "c"
@@ -148,8 +172,9 @@ def _spanning(grid: Grid, text: str, size: int) -> str:
 def _rows(k: int, grid: Grid) -> list[_Row]:
     rows = [_Row(k, "", 2 + 2 * len(grid.spans))]
     room = _LABEL if grid.n_columns > (5 if grid.centred else 7) else 2 * _LABEL
+    cramped = grid.centred and _width(grid) > _ONE_LINE
     for i, cells in enumerate(grid.aligned()):
-        source, lines = _line(grid, cells, room)
+        source, lines = _line(grid, cells, room, cramped)
         source = "\\midrule\n" * (i in grid.rules) + source
         if not i or (not cells[0].body and rows[-1].lines < 8):
             last = rows.pop()
@@ -158,12 +183,12 @@ def _rows(k: int, grid: Grid) -> list[_Row]:
     return rows
 
 
-def _line(grid: Grid, cells: Sequence[Aligned], room: int) -> tuple[str, int]:
+def _line(grid: Grid, cells: Sequence[Aligned], room: int, cramped: bool) -> tuple[str, int]:
     """A row, and its height. Long text is wrapped, or written once if all models share it."""
     label, *others = (cell.body for cell in cells)
     first, *later = _wrapped(label, room)
     stacks = [[first, *(rf"\quad {line}" for line in later)]]
-    stacks += [_cell(cell, grid.centred) for cell in cells[1:]]
+    stacks += [_cell(cell, grid.centred, cramped) for cell in cells[1:]]
     shown = [_stacked(stack, "c" if j and grid.centred else "l") for j, stack in enumerate(stacks)]
     if grid.centred and len(set(others)) == 1 and _is_prose(others[0], _CELL):
         shown[1:] = [_spanning(grid, others[0], len(others))]
@@ -191,10 +216,10 @@ def _stacked(lines: list[str], side: str, between: str = r"\\", anchor: str = "t
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{between.join(lines)}\end{{tabular}}"
 
 
-def _cell(cell: Aligned, narrow: bool) -> list[str]:
+def _cell(cell: Aligned, narrow: bool, cramped: bool) -> list[str]:
     body, suffix, decimals, widest = cell
     if isinstance(body, Interval):
-        return [f"${math(body)}$"]
+        return [f"${math(part)}$" for part in (body.split(" ") if cramped else [body])]
     if not isinstance(body, Number) or not body:
         return _wrapped(body, _CELL if narrow else 2 * _LABEL)
     if suffix == widest:

@@ -8,6 +8,7 @@ from typing import Any
 
 from inferreg.errors import InferregError
 from inferreg.report import Interval, Number, fixed, pvalue, significant
+from inferreg.report.numbers import digits_for
 
 BELOW = {
     "se": "Standard errors in parentheses.",
@@ -27,8 +28,8 @@ class Style:
     levels: Sequence[float]
     below: str | None
 
-    def cells(self, row: Mapping[str, Any] | None) -> tuple[str, str]:
-        """The upper and lower cell for a row of a tidy frame."""
+    def cells(self, row: Mapping[str, Any] | None, ratio: bool) -> tuple[str, str]:
+        """The upper and lower cell for a row of a tidy frame, whose estimate may be a `ratio`."""
         if row is None:
             return "", ""
         estimate, error, p, statistic = (
@@ -37,6 +38,10 @@ class Style:
         if math.isnan(estimate):
             return "aliased", ""
         stars = "*" * sum(p < level for level in self.levels)
+        if ratio and math.isnan(error) and self.float_format is None:
+            return Number(
+                significant(estimate, digits_for(estimate, abs(estimate - 1))) + stars
+            ), ""
         upper = Number(self._rounded(estimate, error) + stars)
         if self.below is None or math.isnan(p if self.below in ("t", "p") else error):
             return upper, ""

@@ -74,7 +74,7 @@ def summary_col(
     fixed_effects
         Factors to show as a row of `fe_present` and `fe_absent`, as absorbed effects always are.
     rename
-        Labels for terms, factors, responses and absorbed effects.
+        Labels for terms, factors, levels, responses and absorbed effects.
     drop
         Terms to leave out.
     statistics
@@ -127,7 +127,7 @@ def summary_col(
     head = _head(columns, labels)
     body = list(_body(columns, terms, labels, Style(float_format, levels, below)))
     literal = [
-        *((joined(labels(name), " effects"), row) for name, row in effects.items()),
+        *((labels.effect(name), row) for name, row in effects.items()),
         *(
             (str(name), _by_column(columns, row, f"rows[{name!r}]"))
             for name, row in (rows or {}).items()
@@ -147,6 +147,8 @@ def summary_col(
         lines.append("Those of ratios are by the delta method; tests are of a ratio of 1.")
     if plain := [t for t in terms if any(each.ratios and t in each.auxiliary for each in columns)]:
         lines.append(joined("Not exponentiated: ", joined(*map(labels, plain), by=", "), "."))
+    if below and any(_lacks_error(column, terms) for column in columns):
+        lines.append("An estimate that stands alone has no standard error; its summary says why.")
     if levels:
         lines.append(", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(levels, 1)) + ".")
     numbers = [f"({j + 1})" for j in range(len(columns))]
@@ -210,11 +212,23 @@ def _body(
                 if found[j] is not None:
                     raise InferregError(f"Two terms of one model are both renamed {label!r}.")
                 found[j] = column.by_term[term]
+    ratios = [column.ratios for column in columns]
     for label, found in rows.items():
-        upper, lower = zip(*map(style.cells, found), strict=True)
+        upper, lower = zip(*map(style.cells, found, ratios), strict=True)
         yield [label, *upper]
         if any(lower):
             yield ["", *lower]
+
+
+def _lacks_error(column: ModelColumn, terms: list[str]) -> bool:
+    """Whether a model with standard errors has none for one of the coefficients shown."""
+    shown = (
+        column.by_term[term]
+        for term in {*terms}.difference(column.auxiliary) & column.by_term.keys()
+    )
+    return bool(column.errors) and any(
+        np.isnan(row.get("std_error", 0)) and not np.isnan(row["estimate"]) for row in shown
+    )
 
 
 def _smooths(columns: list[ModelColumn], labels: Renames) -> Iterator[list[str]]:

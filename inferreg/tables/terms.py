@@ -15,12 +15,16 @@ from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, listing, nearest
 from inferreg.formula.parse import absorbed_name
 from inferreg.inference.estimates import TIDY_COLUMNS
+from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import joined
 from inferreg.results.statistics import TableColumn, Tabulable
 
+_QUOTED = re.compile(r"""Q\((["'])(.*)\1\)""")
 _CONSTANTS = ("Intercept", "const")
-_SETTING = re.compile(r"(?:^|(?<=, ))([^\s,:()\[\]]+)(?= = |: )")
-"""A variable in the name of a mean or a contrast, such as "race = 1" or "race: 2 - 1"."""
+_SETTING = re.compile(r"[^\s,:()\[\]]+(?: = |: )")
+"""How the name of a mean or a contrast begins, such as "race = 1" or "race: 2 - 1"."""
+_BETWEEN = re.compile("(, |: | [-/=] )")
+"""What parts the variables and levels in such a name."""
 
 
 Tabulated: TypeAlias = Tabulable | Iterable[Tabulable] | Mapping[Any, Tabulable]
@@ -127,6 +131,30 @@ def _spans(schema: Schema) -> Iterator[tuple[set[str], list[str]]]:
         yield names, list(map(str, schema.coding.names[term.start : term.stop]))
 
 
+def _meanings(columns: list[ModelColumn], every: list[str]) -> dict[str, list[str]]:
+    """The terms that each name stands for: one of `every`, or all the columns of a factor."""
+    meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
+    spelt = {tuple(sorted(_parts(term))): term for term in every}
+    for column in columns:
+        for names, coded in _spans(column.schema):
+            own = [spelt.get(tuple(sorted(_parts(term))), term) for term in coded]
+            for name in names:
+                meanings[name] = [*meanings.get(name, ()), *own]
+        for term in column.schema.absorbed:
+            for name in (":".join(term), _effect(term)):
+                meanings.setdefault(_plain(name), [])
+    return meanings
+
+
+def chosen_terms(columns: list[ModelColumn], names: Sequence[Any], every: list[Any]) -> list[Any]:
+    """Those of `every` that are named: by their own names or positions, or by their factor's."""
+    meanings, chosen = _meanings(columns, list(map(str, every))), []
+    for name in names:
+        own = () if name in every or not isinstance(name, str) else meanings.get(_plain(name), ())
+        chosen += [term for term in own if term in every] or [every[position(name, every)]]
+    return list(dict.fromkeys(chosen))
+
+
 def ordered_terms(
     columns: list[ModelColumn], first: list[str], hidden: list[str], only: bool
 ) -> list[str]:
@@ -137,16 +165,7 @@ def ordered_terms(
     prefixed = {term: pair for column in columns for term, pair in column.prefixed.items()}
     auxiliary = {term for column in columns for term in column.auxiliary}
     every = list(dict.fromkeys(term for column in columns for term in column.by_term))
-    meanings = {_plain(term): list(_CONSTANTS) if term in _CONSTANTS else [term] for term in every}
-    spelt = {tuple(sorted(_parts(term))): term for term in every}
-    for column in columns if first or hidden else ():
-        for names, coded in _spans(column.schema):
-            own = [spelt.get(tuple(sorted(_parts(term))), term) for term in coded]
-            for name in names:
-                meanings[name] = [*meanings.get(name, ()), *own]
-        for term in column.schema.absorbed:
-            for name in (":".join(term), _effect(term)):
-                meanings.setdefault(_plain(name), [])
+    meanings = _meanings(columns if first or hidden else [], every)
 
     def expanded(names: list[str]) -> list[str]:
         for name in names:
@@ -175,6 +194,7 @@ class Renames:
 
     def get(self, *names: str) -> str | None:
         """The label of the first of some names that has one."""
+        names += tuple(quoted[2] for quoted in map(_QUOTED.fullmatch, names) if quoted)
         found = (self._exact.get(name, self._plain.get(_plain(name))) for name in names)
         return next((label for label in found if label is not None), None)
 
@@ -184,13 +204,19 @@ class Renames:
             return self.get(*_CONSTANTS) or "Intercept"
         if (own := self.get(term)) is not None:
             return own
-        if len(pieces := _SETTING.split(term)) > 1:
-            return joined(
-                *(self.get(each) or each if j % 2 else each for j, each in enumerate(pieces))
-            )
+        if any(map(_SETTING.match, term.split(", "))):
+            pieces = enumerate(_BETWEEN.split(term))
+            return joined(*(each if j % 2 else self.get(each) or each for j, each in pieces))
         parts = _parts(term)
         labels = list(map(self._part, parts))
         return term if all(map(is_, labels, parts)) else joined(*labels, by=" × ")
+
+    def effect(self, name: str) -> str:
+        """The label of a row that says which models absorb a factor, or slopes that vary with it."""
+        factor, _, slope = name.removesuffix("]").partition("[")
+        if not slope or self.get(name) is not None:
+            return joined(self(name), " effects")
+        return joined(self(factor), " × ", self(slope), " slopes")
 
     def prefixed(self, term: str, prefix: str, own: str) -> str:
         """The label of a named predictor's term: its own, or else from those of its two parts."""
@@ -205,9 +231,13 @@ class Renames:
         variable, colons, period = part.partition("::")
         if colons and (name := self.get(variable)) is not None:
             return joined(name, f": {period}")
-        if (name := self.get(code, _factor(code), f"C({code})")) is None:
+        name = self.get(code, _factor(code), f"C({code})")
+        if not bracket:
+            return part if name is None else name
+        level = level.removeprefix("T.").removesuffix("]")
+        if name is None and level not in self._exact:
             return part
-        return joined(name, f": {level.removeprefix('T.').removesuffix(']')}") if bracket else name
+        return joined(_factor(code) if name is None else name, ": ", self._exact.get(level, level))
 
 
 def effect_rows(columns: list[ModelColumn], listed: list[str]) -> dict[str, list[bool]]:

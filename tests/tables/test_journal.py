@@ -197,3 +197,37 @@ def test_a_trend_is_not_called_effects():
     found = rows(fits, rename={"year": "Year"})
     assert [cell == "Yes" for cell in found["Year effects"]] == [True, False, True, False]
     assert "Year: 1 × x" in found
+
+
+@needs_tex
+def test_intervals_of_six_models_and_a_fit_for_many_groups_fit_the_page(tmp_path):
+    model = ir.ols("y ~ I(1000 * x) + g", DATA.assign(part=DATA.index % 14))
+    six = ir.summary_col([model.fit()] * 6, below="ci", stars=True)
+    fits = model.fit_by("part")
+    many = ir.summary_col(fits, "%.6f", headers=["Early"] * 7 + ["Late"] * 7).as_latex()
+    assert compiled(tmp_path, six.as_latex() + many) == []
+    assert all(many.count(f"{each:.6f}") == 1 for each in fits.params["Intercept"])
+    (problem,) = compiled(tmp_path, ir.summary_col([model.fit()] * 12).as_latex())
+    assert "graphicx" in problem
+
+
+def test_levels_quoted_names_and_slopes_are_labelled():
+    data = DATA.rename(columns={"x": "x.1"})
+    result = ir.ols("y ~ Q('x.1') + g | firm[z]", data).fit()
+    names = {"x.1": "Dose", "a": "Placebo", "b": "Drug", "firm": "Firm"}
+    found = rows([result, result.means("g").contrast("reference")], rename=names)
+    assert {"Dose", "g: Drug", "g[T.c]", "g: Drug - Placebo", "g: c - Placebo"} <= found.keys()
+    assert found["Firm effects"] == found["Firm × z slopes"] == ["Yes", "Yes"]
+
+
+def test_a_ratio_without_a_standard_error_is_not_rounded_to_one():
+    result = ir.ridge("binary ~ I(1e5 * x)", DATA, family=ir.families.Binomial()).fit(lam=1)
+    (shown,) = rows(result, exponentiate=True)[result.params.index[1]]
+    assert_close(np.log(float(shown)), result.params.iloc[1], 0.05)
+
+
+def test_a_table_says_that_an_estimate_has_no_standard_error():
+    data = DATA.assign(alone=1.0 * (DATA.firm == DATA.firm[0]))
+    result = ir.ols("y ~ x + alone", data).fit(cluster="firm")
+    assert "no standard error" in ir.summary_col(result).notes[-1]
+    assert "no standard error" not in ir.summary_col(result, drop="alone").notes[-1]
