@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from inferreg.arguments import Canvas, Drawn
 from inferreg.diagnostics.fitted import with_errors
@@ -11,7 +12,7 @@ from inferreg.errors import InferregError
 from inferreg.inference.hypotheses.restrictions import position
 from inferreg.report import canvas
 from inferreg.results.base import Results
-from inferreg.tables.terms import ModelColumn, Tabulated, model_columns
+from inferreg.tables.terms import ModelColumn, Renames, Tabulated, chosen_terms, model_columns
 
 
 def coefficients(
@@ -21,20 +22,25 @@ def coefficients(
     alpha: float = 0.05,
     exponentiate: bool = False,
     method: str | None = None,
+    rename: Mapping[str, str] | None = None,
     ax: Canvas = None,
 ) -> Drawn:
     """Each coefficient as a point with its confidence interval, for one model or several.
+
+    One coefficient of several models is drawn as a forest plot, with a row for each model.
 
     Parameters
     ----------
     results
         A result, a list of them, or a dict of them by name.
     names
-        The coefficients to show. By default, the slopes that no penalty removed.
+        The coefficients or factors to show. By default, the slopes that no penalty removed.
     exponentiate
         Show odds or rate ratios. Ratios are drawn on a log scale.
     alpha, method
         One less the level of the intervals, and how they are found, as in `conf_int`.
+    rename
+        Labels for terms, factors and levels, as in `summary_col`.
     ax
         The Matplotlib axes to draw on; by default new ones.
 
@@ -70,7 +76,14 @@ def coefficients(
         }
         shown = canvas.without_intercept([name for name in every if name in used] or every)
     else:
-        shown = [every[position(n, every)] for n in ([names] if isinstance(names, str) else names)]
+        shown = chosen_terms(columns, [names] if isinstance(names, str) else names, every)
+    labels, title = Renames(rename), ""
+    ticks = [labels(str(name)) if rename else name for name in shown]
+    if len(shown) == 1 and columns[-1].number:
+        having = [(label, tidy.loc[shown]) for label, tidy in series if shown[0] in tidy.index]
+        title, ticks = str(ticks[0]), [label for label, _ in having]
+        series = [("", pd.concat([row for _, row in having], ignore_index=True))]
+        shown = list(range(len(having)))
     ax = canvas.axes(ax, min(1.4 + len(shown) * (0.18 + 0.1 * len(series)), 30))
     for i, (label, tidy) in enumerate(series):
         tidy, colour = tidy.reindex(shown), canvas.style(i)["color"]
@@ -83,7 +96,7 @@ def coefficients(
     canvas.guide(ax.axvline, int(ratios))
     if ratios:
         canvas.ratio_scale(ax)
-    ax.set_yticks(range(len(shown)), map(canvas.plain, shown))
+    ax.set_yticks(range(len(shown)), map(canvas.plain, ticks))
     ax.set_ylim(len(shown) - 0.5, -0.5)
     measure = " or ".join(dict.fromkeys(each.measure or "coefficient" for each in columns))
     intervals = any("conf_low" in tidy for _, tidy in series)
@@ -92,6 +105,7 @@ def coefficients(
         (measure if "/" in measure else measure.capitalize())
         + f", with its {canvas.level(alpha)} interval" * intervals,
         "",
+        title,
         outside=True,
     )
 

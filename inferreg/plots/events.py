@@ -47,7 +47,7 @@ def event_study(
     numeric = periods.dtype.kind in "iuf"
     places = pd.Series(periods if numeric else range(len(periods)), periods, dtype=float)
     spacing = np.diff(np.sort(places)).min() if len(places) > 1 else 1.0
-    ax = canvas.axes(ax)
+    ax, bare = canvas.axes(ax), list[tuple[float, float]]()
     for k, (path, label) in enumerate(zip(paths, legend_labels(results, columns), strict=True)):
         shift = spacing * canvas.dodge(k, len(paths), 0.6, 0.15)
         x, own = places[path.index].to_numpy() + shift, ~path["reference"].to_numpy()
@@ -58,13 +58,16 @@ def event_study(
         ax.plot(
             x[own], path["estimate"][own], label=canvas.plain(label) * (len(paths) > 1), **points
         )
-        label = "Reference" * bool(k == len(paths) - 1 and not own.all())
-        ax.plot(x[~own], path["estimate"][~own], mfc="white", label=label, zorder=3, **points)
-        if "conf_low" in path and (bare := own & path["conf_low"].isna().to_numpy()).any():
-            label = "No standard error" * (
-                "No standard error" not in ax.get_legend_handles_labels()[1]
+        ax.plot(x[~own], path["estimate"][~own], mfc="white", zorder=3, **points)
+        if "conf_low" in path:
+            bare += zip(
+                *(each[own & path["conf_low"].isna()] for each in (x, path["estimate"])),
+                strict=True,
             )
-            ax.plot(x[bare], path["estimate"][bare], "x", color=canvas.GREY, ms=10, label=label)
+    if any(path["reference"].any() for path in paths):
+        ax.plot([], [], "o", color=canvas.GREY, mfc="white", ms=5, label="Reference")
+    if bare:
+        ax.plot(*zip(*bare, strict=True), "x", color=canvas.GREY, ms=10, label="No standard error")
     canvas.guide(ax.axhline, 0)
     for period in paths[0].index[paths[0]["reference"]][-1:]:
         ax.axvline(places[period] + spacing / 2, color=canvas.GREY, linestyle=":", linewidth=1)

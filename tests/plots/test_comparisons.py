@@ -111,3 +111,23 @@ def test_calibration_intervals_do_not_shrink_with_the_scale_of_sampling_weights(
     plain = ir.logit("binary ~ x", DATA).fit()
     scaled = ir.logit("binary ~ x", DATA.assign(w=1000.0), sampling_weights="w").fit()
     assert_close(*(plots.calibration(r).collections[0].get_segments() for r in (plain, scaled)))
+
+
+def ticks(ax):
+    return [each.get_text() for each in ax.get_yticklabels()]
+
+
+def test_coefficients_are_chosen_and_labelled_by_their_factor():
+    result = ir.ols("y ~ x + g", DATA).fit()
+    ax = plots.coefficients(result, ["g", "x"], rename={"g": "Arm", "c": "High"})
+    assert ticks(ax) == ["Arm: b", "Arm: High", "x"]
+    assert_close(ax.lines[0].get_xdata(), result.params[["g[T.b]", "g[T.c]", "x"]])
+
+
+def test_one_coefficient_of_several_fits_is_a_forest_plot():
+    fits = ir.ols("y ~ x + z", DATA).fit_by("g")
+    ax = plots.coefficients(fits, "x")
+    assert (ticks(ax), ax.get_title(), ax.get_legend()) == (["a", "b", "c"], "x", None)
+    assert_close(ax.lines[0].get_xdata(), fits.params["x"])
+    ends = [each[:, 0] for each in ax.collections[0].get_segments()]
+    assert_close(ends, [each.conf_int().loc["x"] for each in fits.values()])
