@@ -112,7 +112,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 def check_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
     """Refuse an option's value unless it is a whole number in a range."""
     if not isinstance(value, Integral) or not least <= int(value) <= most:
-        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,.0f}"
+        bounds = f"of at least {least}" if most == math.inf else f"from {least:,} to {most:,.0f}"
         raise InferregError(f"{name} must be a whole number {bounds}, not {value!r}.")
 
 

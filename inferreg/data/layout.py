@@ -170,6 +170,19 @@ class Layout:
         wide = self._rounded(wide, self.predictors + self.excluded, values, source)
         return instruments.Instrumentation(endogenous, variables, wide)
 
+    def _dynamic_notes(self, panel: tuple[Any, ...]) -> list[str]:
+        """Name any lag of the response that is taken as exogenous beside the units' effects."""
+        if len(panel) < 2 or panel[:1] not in self.formula.absorbed:
+            return []
+        response = {name for key in self.responses for name in self.variables[key].columns}
+        exogenous = (self.variables[code, False] for code in _codes(self.formula.terms))
+        lags = [each.code for each in exogenous if each.panel and response <= {*each.columns}]
+        return [
+            f"Beside the effects of {panel[0]}, the coefficient of {code} is biased, by about "
+            "(1 + coefficient)/T with T periods (Nickell). More units do not help."
+            for code in lags[:1]
+        ]
+
     def fields(
         self, values: Mapping[Key, Values], sample: Sample, tally: RowCounts, notes: list[str]
     ) -> dict[str, Any]:
@@ -179,6 +192,7 @@ class Layout:
         if panel := next((each.panel for each in self.variables.values() if each.panel), None):
             within = "".join(f" within each {name}" for name in panel.columns[:-1])
             notes.append(f"Lags follow {panel.columns[-1]}{within}, in steps of {panel.clock}.")
+            notes += self._dynamic_notes(panel.columns)
 
         def levelled(code: str, labels: bool) -> Variable:
             variable, value = self.variables[code, labels], values[code, labels]

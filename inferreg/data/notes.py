@@ -26,8 +26,8 @@ def check_levels(variable: Variable, n: int, absorbed: bool = False) -> list[str
     notes = []
     if len(levels) == 1 and not absorbed:
         notes.append(
-            f"{code} has only one level, {listing(levels)}, in the rows used, so it has no effect "
-            "to estimate."
+            f"{code} has only one level, {listing(levels)}, in the {count(n, 'row')} used, so it "
+            "has no effect to estimate."
         )
     if any(isinstance(level, str) for level in levels[:1] + levels[-1:]):
         notes += _spelling_notes(code, levels)

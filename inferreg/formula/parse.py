@@ -283,6 +283,16 @@ def _source(node: Any) -> str:
     return node.origin.relevant_code()
 
 
+def _code(node: Any) -> str:
+    """A factor's code as patsy spaces it; or as it was typed, for the message, if it is no Python."""
+    if node.token.extra != _source(node):
+        try:
+            parse_expression(node.token.extra)
+        except FormulaError:
+            return _source(node)
+    return node.token.extra
+
+
 def _is_code(node: Any) -> bool:
     """patsy takes names such as inf, for inflation, to be numbers."""
     return node.type == "PYTHON_EXPR" or (node.type == "NUMBER" and _source(node).isidentifier())
@@ -295,7 +305,7 @@ def _responses(node: Any) -> tuple[str, ...]:
             f"Left of the ~, operators do no arithmetic. For that, write I({_source(node)}); "
             f"if it is one column's name, write Q({_source(node)!r})."
         )
-    return tuple(part.token.extra for part in parts)
+    return tuple(map(_code, parts))
 
 
 def _terms(node: Any, dot: tuple[str, ...]) -> _Sum:
@@ -354,7 +364,7 @@ def _operand(node: Any, dot: tuple[str, ...]) -> _Sum:
     if _is_code(node):
         _check_size(len(dot))
         return _Sum(
-            [(code,) for code in dot] if node.token.extra == "." else [factors_of(node.token.extra)]
+            [(code,) for code in dot] if node.token.extra == "." else [factors_of(_code(node))]
         )
     if node.type in ("ZERO", "ONE"):
         return _Sum([], node.type == "ONE")

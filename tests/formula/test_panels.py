@@ -182,3 +182,20 @@ def test_other_ways_to_run_across_units(model, terms, spelling):
 def test_a_panel_in_the_index_gets_its_remedy():
     with pytest.raises(ir.InferregError, match="reset_index"):
         ir.ols("emp ~ lag(wage)", DATA.set_index(["firm", "year"]), panel=PANEL)
+
+
+def test_a_lagged_response_beside_unit_effects_is_noted_and_can_be_instrumented():
+    rng, periods = np.random.default_rng(0), 12
+    level, y = rng.normal(size=5_000) / 2, np.zeros((5_000, 30))
+    for t in range(1, 30):
+        y[:, t] = level + 0.5 * y[:, t - 1] + rng.normal(size=5_000)
+    unit, time = np.divmod(np.arange(5_000 * (periods + 1)), periods + 1)
+    data = {"y": y[:, -periods - 1 :].ravel(), "x": rng.normal(size=len(unit))}
+    options = {"data": data | {"unit": unit, "time": time}, "panel": ("unit", "time")}
+    within = ir.ols("y ~ lag(y) | unit", **options).fit()
+    assert "Nickell" in within.as_text()
+    assert_close(0.5 - within.params["lag(y)"], 1.5 / periods, 0.15)
+    differenced = ir.iv("diff(y) ~ diff(x) | lag(diff(y)) ~ lag(y, 2)", **options).fit()
+    assert_close(differenced.params["lag(diff(y))"], 0.5, atol=0.05)
+    for formula in ("y ~ lag(x) | unit", "y ~ lag(y) | time"):
+        assert "Nickell" not in ir.ols(formula, **options).fit().as_text()

@@ -319,3 +319,9 @@ def test_a_column_named_as_a_number_is_a_column(name, tmp_path):
     result.save(tmp_path / "fit")
     line = np.polyval(np.polyfit(data[name], data.u, 1), data[name])
     assert ir.load(tmp_path / "fit").predict(data).to_numpy() == pytest.approx(line)
+
+
+@pytest.mark.parametrize("formula", ["bdi.2m ~ x", "x ~ bdi.2m"])
+def test_a_term_that_cannot_be_read_is_quoted_as_it_was_typed(formula):
+    with pytest.raises(ir.InferregError, match=r"write Q\('bdi\.2m'\)"):
+        ir.ols(formula, {"bdi.2m": [1.0, 2, 4], "x": [1, 3, 2]})

@@ -22,7 +22,8 @@ DEPENDENT = (
 UNIDENTIFIED = (
     "The data cannot tell some variance components apart, so those shown are one of many that fit "
     "equally well. Check for two groupings that are the same, a grouping that is also a fixed "
-    "effect, or a slope that does not vary within its groups."
+    "effect, or a slope that does not vary within its groups. With an effect for each visit, it is "
+    "the residual variance that cannot be told apart, which leaves the coefficients' tests right."
 )
 
 

@@ -285,3 +285,16 @@ def test_compared_factors_are_known_by_their_groups_and_not_their_names():
     for rows in (data, partitioned(data, (25, 111))):
         small = ir.mixedlm(formula + " + (1 | Subject)", rows).fit()
         assert_close(large.compare_lr_test(small)[0], 42.837, 1e-4)
+
+
+def test_unstructured_visits_give_the_t_test_at_each_visit_of_a_complete_trial():
+    rng = np.random.default_rng(0)
+    patient, visit = np.divmod(np.arange(90), 3)
+    y = rng.normal(size=(30, 3)).cumsum(axis=1).ravel()
+    data = pd.DataFrame({"patient": patient, "visit": visit, "arm": patient % 2 == 0, "y": y})
+    with pytest.warns(ir.InferregWarning, match="an effect for each visit"):
+        result = ir.mixedlm("y ~ arm * C(visit) + (0 + C(visit) | patient)", data).fit()
+    found = result.means("arm", by="visit").contrast()
+    apart = ir.ols("y ~ arm", data).fit_by("visit")
+    assert_close(found.sd, apart.bse["arm[T.True]"], 1e-5)
+    assert_close(found.pvalue, apart.pvalues["arm[T.True]"], 1e-4)
