@@ -202,8 +202,9 @@ class Classifier(_Results):
             encoded = self._encoded(source)
             rows, kept = encoded.rows, slice(None) if encoded.kept is None else encoded.kept
             labels = [source.per_row(way, key).iloc[kept] for key, way in ways.items()]
-        ranked = rows.per_row(partial(_ranked, self.fit)).T
-        return roc_curve(*ranked, clusters=[*map(_cluster_codes, labels)])
+        ranking, chances, others, events, *sampling = rows.per_row(partial(_ranked, self.fit)).T
+        codes = [*map(_cluster_codes, labels)]
+        return roc_curve(ranking, chances, others, events, next(iter(sampling), None), codes)
 
     @property
     def auc(self) -> float:
