@@ -1,5 +1,6 @@
 """A model's data: its schema, and the rows if they are at hand."""
 
+import copy
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
@@ -73,6 +74,12 @@ class Request:
     instruments: Any = None
     added: Mapping[str, Any] = field(default_factory=dict)
     parser: Callable[[str, Source], Formula] | None = None
+
+    def detached(self) -> "Request":
+        """The same with weights and offsets of its own, so that the user may reuse their arrays."""
+        names = "weights", "freq_weights", "sampling_weights", "offset", "exposure"
+        own: dict[str, Any] = {name: copy.copy(getattr(self, name)) for name in names}
+        return replace(self, **own)
 
     @property
     def most_responses(self) -> int:
@@ -225,7 +232,7 @@ class MemoryDesign(Design):
     source: Source
     kept: Array | None
     rebuild: Callable[["MemoryDesign", Array], Design] = field(repr=False)
-    remake: Callable[["MemoryDesign", Source, Array], "MemoryDesign"] = field(repr=False)
+    remake: Callable[[Request, "MemoryDesign", Source, Array], "MemoryDesign"] = field(repr=False)
     request: Request = field(default=Request(), repr=False, kw_only=True)
 
     @property
@@ -325,4 +332,6 @@ class MemoryDesign(Design):
         return self.rebuild(self, self.in_source(positions))
 
     def split(self, specs: dict[str, Any], domains: bool) -> Split:
-        return split_table(self.source, specs, domains, partial(self.remake, self))
+        # A group's design may be made long after this call.
+        remake = partial(self.remake, self.request.detached(), self)
+        return split_table(self.source, specs, domains, remake)

@@ -127,7 +127,7 @@ class Sample:
         described = Schema(
             coding=rows.coding, shift=rows.shift, **argument_fields(self.request), **schema
         )
-        anew = partial(rebuild, self.request), partial(remake, self.request)
+        anew = partial(rebuild, self.request), remake
         return MemoryDesign(described, rows, self.source, kept, *anew, request=self.request)
 
 

@@ -91,6 +91,10 @@ class Source:
         """How many values an argument may have: one for each row here, or in a table of origin."""
         return {self.n}
 
+    def _places(self, length: int) -> Array | None:
+        """Where these rows are in an argument of this length; None if it is just for them."""
+        return None
+
     def known_finite(self, name: Any) -> bool:
         """Whether reading a column has already shown it to hold only finite numbers."""
         return False
@@ -208,6 +212,12 @@ class _Derived(Source):
     def lengths(self) -> set[int]:
         return {self.n} | self._parent.lengths
 
+    def _places(self, length: int) -> Array | None:
+        if length not in self._parent.lengths:
+            return None
+        above = self._parent._places(length)
+        return above if self._rows is None else self._rows if above is None else above[self._rows]
+
     def aligned(self, values: Any, what: str) -> pd.Series:
         """As for the parent, whose rows an argument may still be given for."""
         parent, length = self._parent, length_of(values)
@@ -216,12 +226,10 @@ class _Derived(Source):
         labelled = isinstance(values, pd.Series | pd.DataFrame) and self._index is not None
         if labelled and length == parent.n and not values.index.equals(parent.index):
             return super().aligned(values, what)
-        if self._rows is not None and length == parent.n and isinstance(values, _POSITIONAL):
+        if isinstance(values, _POSITIONAL) and (rows := self._places(len(values))) is not None:
             # Converting them all for each of many parts would take quadratic time.
             listed = isinstance(values, list)
-            return as_column(
-                [values[i] for i in self._rows] if listed else values[self._rows], what
-            )
+            return as_column([values[i] for i in rows] if listed else values[rows], what)
         column = parent.aligned(values, what)
         return column if self._rows is None else column.iloc[self._rows]
 

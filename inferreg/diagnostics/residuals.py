@@ -114,11 +114,15 @@ def _squared_residuals(working: Working) -> MemoryRows:
     return MemoryRows(block).numbered()
 
 
+def quadratic_terms(centred: Array) -> Array:
+    """Ones, some variables and all their products, as rows. Centred variables keep their digits."""
+    factors = np.vstack([np.ones(centred.shape[1]), centred])
+    return np.concatenate([row * factors[j:] for j, row in enumerate(factors)])
+
+
 def _products(whole: Block, columns: Array, means: Array, block: Block) -> Block:
-    """Centring leaves the products' span as it is, and keeps their digits."""
     part = whole.take(span(block))
-    factors = np.vstack([np.ones(part.n), (part.matrix() - means).T[columns]])
-    products = np.concatenate([row * factors[j:] for j, row in enumerate(factors)])
+    products = quadratic_terms((part.matrix() - means).T[columns])
     return block.with_(values=[products], y=part.y, y_shift=1.0, precision=part.precision)
 
 

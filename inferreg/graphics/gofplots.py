@@ -11,6 +11,7 @@ from inferreg.arguments import Canvas, Picture
 from inferreg.errors import DataError, InferregError, check_choice
 from inferreg.records import Array
 from inferreg.report import canvas
+from inferreg.stats.stattools import floats
 
 __getattr__ = explaining(__name__)
 
@@ -47,7 +48,7 @@ class ProbPlot:
         loc: float = 0,
         scale: float = 1,
     ) -> None:
-        values = np.squeeze(np.asarray(data, dtype=float)) if np.ndim(data) else np.empty(0)
+        values = np.squeeze(floats(data, "A probability plot"))
         if values.ndim != 1 or np.isinf(values).any() or np.isnan(values).all():
             raise DataError(
                 "A probability plot takes one column of finite values, as res.resid is."

@@ -13,6 +13,7 @@ from inferreg.absent import explaining
 from inferreg.arguments import PerRow
 from inferreg.diagnostics.fitted import Fitted, with_errors
 from inferreg.diagnostics.form import added_powers, reset
+from inferreg.diagnostics.residuals import quadratic_terms
 from inferreg.diagnostics.serial import breusch_godfrey, series
 from inferreg.diagnostics.working import Working, standardised
 from inferreg.errors import (
@@ -29,7 +30,7 @@ from inferreg.limits import require_memory
 from inferreg.models.linear.model import OLS
 from inferreg.models.linear.results import LinearResults
 from inferreg.records import Array
-from inferreg.stats.stattools import complete, varying
+from inferreg.stats.stattools import complete, floats, varying
 
 __getattr__ = explaining(__name__)
 
@@ -67,6 +68,14 @@ def _auxiliary(y: ArrayLike, x: ArrayLike) -> LinearResults:
     return fit
 
 
+def _check_rows(y: Array, x: ArrayLike) -> None:
+    if np.shape(x)[:1] != (len(y),):
+        raise DataError(
+            f"There are {len(y):,} values, but the columns have shape {np.shape(x)}. Use "
+            "res.model.exog for the rows fitted."
+        )
+
+
 def het_breuschpagan(resid: ArrayLike, exog_het: ArrayLike, robust: bool = True) -> MultiplierTest:
     """The Breusch–Pagan test of equal variance.
 
@@ -83,7 +92,8 @@ def het_breuschpagan(resid: ArrayLike, exog_het: ArrayLike, robust: bool = True)
     -------
     The statistic and its p-value, then F and its p-value.
     """
-    fit = _auxiliary(np.asarray(resid, dtype=float) ** 2, exog_het)
+    _check_rows(resid := floats(resid, "A test of equal variance"), exog_het)
+    fit = _auxiliary(resid**2, exog_het)
     if not fit.k_constant:
         raise DataError("exog_het needs a constant column. Use add_constant.")
     if not fit.df_model:
@@ -112,10 +122,8 @@ def het_white(resid: ArrayLike, exog: ArrayLike, interaction_terms: bool = True)
     if not interaction_terms:
         return het_breuschpagan(resid, np.vstack([ones, columns**2]).T)
     require_memory(len(ones) * (len(columns) + 2) ** 2, "White's test", "Use het_breuschpagan.")
-    # Centring leaves the products' span as it is, and keeps their digits.
-    factors = np.vstack([ones, columns - np.nanmean(columns, axis=1, keepdims=True)])
-    products = np.concatenate([row * factors[j:] for j, row in enumerate(factors)])
-    return het_breuschpagan(resid, products.T)
+    centred = columns - np.nanmean(columns, axis=1, keepdims=True)
+    return het_breuschpagan(resid, quadratic_terms(centred).T)
 
 
 def het_goldfeldquandt(
@@ -151,10 +159,7 @@ def het_goldfeldquandt(
     check_choice("alternative", alternative.lower(), _ORDERINGS)
     y, x = (complete(each, "het_goldfeldquandt") for each in (y, x))
     n, x = len(y), x.reshape(len(x), -1)
-    if len(x) != n:
-        raise DataError(
-            f"y has {n:,} rows and x {len(x):,}. Use res.model.exog for the rows fitted."
-        )
+    _check_rows(y, x)
     order = np.arange(n) if idx is None else np.argsort(x[:, idx], kind="stable")
     first, gap = (int(n * k if 0 < k < 1 else k) for k in (split or 0.5, drop or 0))
     if first <= 0 or gap < 0 or first + gap >= n:

@@ -11,11 +11,19 @@ from inferreg.records import Array
 __getattr__ = explaining(__name__)
 
 
-def complete(values: ArrayLike, job: str, fewest: int = 2, axis: int = 0) -> Array:
-    """Residuals as floats. There must be at least `fewest` along the `axis`, and none missing."""
+def floats(values: ArrayLike, job: str) -> Array:
+    """Bare values, such as residuals, as an array of floats."""
     if not np.ndim(values):
         raise DataError(f"{job} takes residuals, such as res.resid, not {type(values).__name__}.")
-    values = np.asarray(values, dtype=float)
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{job} takes numbers, such as res.resid: {error}.") from None
+
+
+def complete(values: ArrayLike, job: str, fewest: int = 2, axis: int = 0) -> Array:
+    """Residuals as floats. There must be at least `fewest` along the `axis`, and none missing."""
+    values = floats(values, job)
     if not np.isfinite(values).all():
         raise DataError(f"{job} was given missing or infinite values. Drop them first.")
     if values.shape[axis] < fewest:

@@ -229,6 +229,22 @@ def test_arguments_may_be_given_for_all_the_rows(data, given, subset):
         assert_close(grouped.bse.loc[key], own.bse)
 
 
+def test_arrays_may_be_reused_once_the_groups_are_fitted(data):
+    weights = data.w.to_numpy().copy()
+    grouped = ir.ols("y ~ x", data, weights=weights).fit_by("g", cluster=None)
+    weights[:] = 1
+    assert n_batched(grouped) == len(grouped)
+    assert_close([each.params for each in grouped.values()], grouped.params)
+
+
+def test_arrays_follow_a_subset_that_reorders_all_the_rows(data):
+    model = ir.ols("y ~ x", data, weights=data.w.to_numpy(), subset=data.index[::-1])
+    grouped = model.fit_by("g", cluster=data.firm.to_numpy())
+    for key, rows in data.groupby("g"):
+        own = ir.ols("y ~ x", rows, weights="w").fit(cluster="firm")
+        assert_close(grouped.bse.loc[key], own.bse)
+
+
 def test_several_columns_and_missing_keys(data):
     data.loc[data.index[:7], "g"] = None
     model = ir.ols("y ~ x", data)

@@ -208,3 +208,11 @@ def test_groups_in_a_given_order():
 def test_mad():
     assert_close(ir.robust.mad([1, 2, 4, 8, 100]), 3 * 1.482602218505602)
     assert_close(ir.robust.mad([[1, -2], [3, 4], [5, 9]], c=1, center=0), [3, 4])
+
+
+def test_bare_values_that_do_not_suit_are_refused_by_name():
+    for call in (ir.stats.durbin_watson, ir.qqplot):
+        with pytest.raises(ir.DataError, match="takes numbers"):
+            call(["a", "b", "c"])
+    with pytest.raises(ir.DataError, match="rows fitted"):
+        ir.stats.het_white([1, -2, 1], [[1, 0], [1, 1], [1, 3], [1, 4]])

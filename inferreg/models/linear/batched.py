@@ -44,7 +44,8 @@ def fit_together(
     """The estimates of the ordinary groups, under the classical covariance or HC0 to HC3."""
     kinds = {name.lower(): name for name in ("nonrobust", *LEVERAGE_POWERS)}
     kind = kinds.get(str(cov_type or "nonrobust").lower())
-    if kind is None or others or method not in ("pinv", "qr"):
+    unusual = any(k not in ("cluster", "cov_kwds") or v is not None for k, v in others.items())
+    if kind is None or unusual or method not in ("pinv", "qr"):
         return None
     if split.codes is None or not isinstance(design, MemoryDesign) or not _same_columns(design):
         return None
