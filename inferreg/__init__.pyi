@@ -63,7 +63,6 @@ from .models.iv.model import iv as iv
 from .models.iv.results import IVResults as IVResults
 from .models.linear.autoregressive import GLSAR as GLSAR
 from .models.linear.autoregressive import yule_walker as yule_walker
-from .models.linear.autoregressive_results import GLSARResults as GLSARResults
 from .models.linear.degree import select_degree as select_degree
 from .models.linear.gls import GLS as GLS
 from .models.linear.gls import gls as gls

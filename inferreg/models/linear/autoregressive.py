@@ -16,7 +16,8 @@ from inferreg.covariance.specification import Specification
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.errors import DataError, FitError, InferregError, check_choice, count
 from inferreg.models.base import Model
-from inferreg.models.linear.autoregressive_results import GLSARResults, Iteration
+from inferreg.models.linear.iteration import Iteration
+from inferreg.models.linear.results import LinearResults
 from inferreg.models.linear.whitening import Whitening, whitened_fit, with_ones, with_whitened
 from inferreg.records import Array
 
@@ -165,7 +166,8 @@ class GLSAR(Model):
     """Least squares on arrays, where each error is ρ₁eₜ₋₁ + … + ρₚeₜ₋ₚ plus fresh noise.
 
     Rows are consecutive periods, in the order of any dates in their index. The first p, and the p
-    after a missing row, serve only as lags: they have residuals, but do not count in `nobs`.
+    after a missing row, serve only as lags: they have `resid` and `fittedvalues`, but are left out
+    of `nobs`, `wresid` and the diagnostics.
 
     Parameters
     ----------
@@ -271,7 +273,7 @@ class GLSAR(Model):
         use_t: bool | None = None,
         *,
         cluster: Clusters = None,
-    ) -> GLSARResults:
+    ) -> LinearResults:
         """Fit the model with `rho` as it stands. To estimate that too, use `iterative_fit`.
 
         Parameters
@@ -298,11 +300,11 @@ class GLSAR(Model):
             note += " To estimate rho, use iterative_fit."
         schema = replace(design.schema, notes=(*design.schema.notes, note))
         model.rho, model.design = rho, replace(with_whitened(design, whitened), schema=schema)
-        return GLSARResults.of(
+        return LinearResults.of(
             model, "GLSAR", fit, Specification.of(cov_type, cov_kwds, use_t, cluster)
         )
 
-    def iterative_fit(self, maxiter: int = 3, rtol: float = 1e-4, **options: Any) -> GLSARResults:
+    def iterative_fit(self, maxiter: int = 3, rtol: float = 1e-4, **options: Any) -> LinearResults:
         """Fit, estimate `rho` from the residuals by `yule_walker`, and fit again.
 
         Parameters
@@ -316,7 +318,8 @@ class GLSAR(Model):
 
         Returns
         -------
-        The last fit. Its standard errors take `rho` as known, and are too small in a short series.
+        The last fit, with `converged`, `iter` and `history`. Its standard errors take `rho` as
+        known, and are too small in a short series.
         """
         params: list[Array] = []
         rho, converged = [self._coefficients()], False

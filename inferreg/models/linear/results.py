@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,12 @@ from inferreg.errors import FitError, InferregError, check_fraction, warn
 from inferreg.families.glm import Family, Gaussian
 from inferreg.inference import reference
 from inferreg.inference.prediction import Noise
+from inferreg.models.linear.iteration import Iterated, Iteration
 from inferreg.models.linear.leave_one_out import press
 from inferreg.models.linear.simple_form import SimpleForm
 from inferreg.models.linear.squares import SumsOfSquares
 from inferreg.models.linear.whitening import Whitening
-from inferreg.records import Array, record, stored
+from inferreg.records import UNSAVED, Array, record, stored
 from inferreg.results.inferential import InferentialResults
 from inferreg.results.noise import observation_noise
 from inferreg.results.statistics import (
@@ -59,7 +60,7 @@ def _classical(results: Sequence["LinearResults"]) -> bool:
 
 
 @record("least-squares")
-class LinearResults(SumsOfSquares, InferentialResults):
+class LinearResults(SumsOfSquares, Iterated, InferentialResults):
     """A linear model fitted by least squares. With weights, every sum of squares is weighted.
 
     With absorbed effects its statistics are those of the fit with a dummy for each level, except
@@ -68,6 +69,7 @@ class LinearResults(SumsOfSquares, InferentialResults):
     """
 
     fit: LinearFit
+    _iteration: Iteration | None = field(default=None, kw_only=True, metadata=UNSAVED)
 
     HC0_se, HC1_se, HC2_se, HC3_se = map(_robust_errors, ("HC0", "HC1", "HC2", "HC3"))
     cov_HC0, cov_HC1, cov_HC2, cov_HC3 = map(_robust_covariance, ("HC0", "HC1", "HC2", "HC3"))

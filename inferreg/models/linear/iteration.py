@@ -1,14 +1,13 @@
-"""The results of least squares with autoregressive errors."""
+"""The steps by which an autoregression of the errors was estimated."""
 
-from dataclasses import field
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inferreg.arguments import Labelled
 from inferreg.errors import NotApplicable
-from inferreg.models.linear.results import LinearResults
-from inferreg.records import UNSAVED, Array, record
+from inferreg.records import Array
 
 
 class Iteration(NamedTuple):
@@ -19,19 +18,15 @@ class Iteration(NamedTuple):
     converged: bool
 
 
-@record("autoregressive-least-squares")
-class GLSARResults(LinearResults):
-    """Least squares with autoregressive errors.
+class Iterated:
+    """What a result of `GLSAR.iterative_fit` tells of its steps."""
 
-    The residuals, the predictions and the model's data are on all complete rows. `nobs`, `wresid`
-    and the diagnostics leave out those that are only lags.
-    """
-
-    _iteration: Iteration | None = field(default=None, kw_only=True, metadata=UNSAVED)
+    _iteration: Iteration | None
+    _by_name: Callable[..., Any]
 
     def _iterated(self, name: str) -> Iteration:
         if self._iteration is None:
-            raise NotApplicable(f"{name} comes from iterative_fit, and is not saved.")
+            raise NotApplicable(f"{name} comes from GLSAR's iterative_fit, and is not saved.")
         return self._iteration
 
     @property
