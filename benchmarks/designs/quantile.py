@@ -24,6 +24,7 @@ def errors(draw, n, p, rng):
 
 heavy = partial(errors, lambda rng, n: rng.standard_t(2, n))
 skewed = partial(errors, lambda rng, n: rng.lognormal(size=n))
+two_modes = partial(errors, lambda rng, n: rng.normal(size=n) + rng.choice([-2, 2], n))
 counts = partial(errors, lambda rng, n: rng.poisson(3, n))
 
 
@@ -125,8 +126,15 @@ DESIGNS = [
         partial(slope, partial(unequal, lambda x: 1 + np.abs(x), 0.25), 500, 5, 0.25),
         effect=0.25,
     ),
+    interval(
+        "300 × 2, median between two modes",
+        partial(slope, two_modes, 300, 2, 0.5),
+        effect=0.8,
+        quick=100,
+    ),
     interval("301 counts, q = 0.4", partial(slope, counts, 301, 1, 0.4), quick=100),
     test("500 × 10, q = 0.9", partial(joint, normal, 500, 10, 0.9), effect=0.25, quick=100),
+    test("200 × 15, q = 0.9", partial(joint, normal, 200, 15, 0.9), effect=0.5),
     test("60 × 5, median, t(2)", partial(joint, heavy, 60, 5, 0.5), effect=0.6),
     test("300 × 30, q = 0.75", partial(joint, normal, 300, 30, 0.75), effect=0.35, draws=500),
     slopes(

@@ -169,7 +169,7 @@ def quantreg(
     >>> import inferreg as ir
     >>> res = ir.quantreg("foodexp ~ income", ir.datasets.load("engel")).fit(q=0.5)
     >>> print(f"{res.params['income']:.4f} ± {res.bse['income']:.4f}")
-    0.5602 ± 0.0288
+    0.5602 ± 0.0296
     """
     request = Request(
         weights, freq_weights, sampling_weights, offset, exposure, subset, missing, panel

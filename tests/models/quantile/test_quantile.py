@@ -387,3 +387,15 @@ def test_levels_shrunk_one_by_one_have_about_the_same_errors(terms, monkeypatch)
     together = model.fit().bse
     monkeypatch.setattr(pooled, "_MANY_LEVELS", 30)
     assert_close(model.fit().bse, together, 0.15)
+
+
+@pytest.mark.parametrize("shape", ["trough", "peak"])
+def test_the_density_is_found_where_the_shape_is_far_from_normal(shape):
+    rng, n = np.random.default_rng(7), 2_001
+    density = NormalDist(2).pdf(0) if shape == "trough" else 1 / np.pi
+    errors = []
+    for _ in range(60):
+        modes = rng.normal(size=n) + rng.choice([-2, 2], n)
+        y = modes if shape == "trough" else rng.standard_cauchy(n)
+        errors.append(ir.QuantReg(y, np.ones(n)).fit().bse[0])
+    assert_close(np.median(errors), 0.5 / density / n**0.5, 0.15 if shape == "trough" else 0.05)
