@@ -72,6 +72,8 @@ def _shrinkage(
 
 
 def _standardised(fit: QuantileFit, block: Block) -> Array:
+    if fit.q == 0.5:
+        return block.extras["from_median"] / block.extras["spread"]
     return fit.residuals(block) * block.row_precision / block.extras["spread"]
 
 

@@ -89,7 +89,7 @@ class _Spread:
 
 def distance_scores(block: Block, spread: Array) -> Array:
     """A bounded score of each row's distance from the median, which is 0 for rows on it."""
-    return 1 - _KNEE / (_KNEE + (block.extras["distance"] / spread) ** 2)
+    return 1 - _KNEE / (_KNEE + (block.extras["from_median"] / spread) ** 2)
 
 
 def _total_weight(block: Block) -> tuple[float, bool]:
@@ -101,7 +101,7 @@ def _prepared(median: QuantileFit, curvature: Curvature, total: float, block: Bl
     lengths, precision = curvature.squares(block), block.row_precision
     # The block is this view's own, and a new one would have to form its columns again.
     block.extras = block.extras | {
-        "distance": np.abs(median.residuals(block)) * precision,
+        "from_median": median.residuals(block) * precision,
         "leverage": lengths * precision * (1.0 if block.sampling is None else block.sampling),
         "remoteness": np.log1p(lengths * total),
         "log_weight": np.log(precision * median.nobs / total),
@@ -122,7 +122,7 @@ def _normal_equations(root: Array, block: Block) -> Array:
 
     Rows that lie on the median fit say nothing of the spread, and so count as ordinary ones.
     """
-    distances, counts = block.extras["distance"], copies(block)
+    distances, counts = np.abs(block.extras["from_median"]), copies(block)
     off = distances > 0
     values = np.vstack([np.log(np.where(off, distances, 1)), off, _others(block)]) * counts
     return _products(root, block, values.T)
