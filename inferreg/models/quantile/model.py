@@ -115,13 +115,14 @@ class QuantReg(Model):
             warn(note)
         if np.ndim(q):
             find = partial(errors.covariances, fits, design if waits else self.design)
-            process = QuantileProcess.of(self, fits, Deferred(find))
+            calibrated = errors.kind == "pooled" and not asked.clustered
+            process = QuantileProcess.of(self, fits, Deferred(find), calibrated)
             if asked.clustered:
                 # Rows whose cluster is missing must be found now, to be dropped.
                 _ = process.results
             return process
         if waits:
-            return QuantRegResults.waiting(self, fits[0], design, asked)
+            return QuantRegResults._deferred(self, fits[0], design, asked)
         fit = replace(fits[0], neighbours=tuple(found[1:]))
         return QuantRegResults.of(self, "QuantReg", fit, asked, q=q)
 

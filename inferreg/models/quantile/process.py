@@ -62,12 +62,20 @@ class ProcessFit(Fit):
 
 @record("quantile-process")
 class QuantileProcess(Results):
-    """Fits at several quantiles. Tables have a column for each, and ``[q]`` is one's result."""
+    """Fits at several quantiles. Tables have a column for each, and ``[q]`` is one's result.
+
+    Attributes
+    ----------
+    slopes_factor
+        The small-sample factor in the statistic of `test_equal_slopes`.
+    """
 
     fit: ProcessFit
     _pending: tuple[Sequence[QuantileFit], Callable[[], list[Covariance]]] | None = field(
         default=None, metadata=UNSAVED
     )
+
+    slopes_factor: float = field(default=1.0, kw_only=True)
 
     @classmethod
     def of(
@@ -75,6 +83,7 @@ class QuantileProcess(Results):
         model: ModelData,
         fits: Sequence[QuantileFit],
         covariances: Callable[[], list[Covariance]],
+        calibrated: bool,
     ) -> Self:
         """The process of some fits. Their covariances take longer, and wait until they are needed."""
         thetas, estimates = (
@@ -82,7 +91,10 @@ class QuantileProcess(Results):
         )
         quantiles = np.array([each.q for each in fits])
         fit = ProcessFit.like(fits[0], quantiles=quantiles, thetas=thetas, estimates=estimates)
-        return cls(model, "QuantReg", fit, (fits, covariances))
+        # Fits with few rows between them share rows, and differ less than in large samples.
+        crowding = fit.rank * (len(fits) - 1) / (fit.nobs * np.ptp(quantiles) or 1)
+        factor = 1 + calibrated * 0.4 * min(float(crowding), 0.2)
+        return cls(model, "QuantReg", fit, (fits, covariances), slopes_factor=factor)
 
     @property
     def q(self) -> Array:
@@ -223,10 +235,7 @@ class QuantileProcess(Results):
         apart = in_basis(np.column_stack([fit.theta - self.fit.theta for fit in self._fits])[kept])
         null = f"the slopes are equal at q = {self._listed}"
         test = self._joint.wald_in_basis(loadings, loadings @ apart.T.ravel(), null, use_f=True)
-        if self.cov_type == "pooled" and not self.results[0].covariance.clusters:
-            # Fits with few rows between them share rows, and differ less than in large samples.
-            crowding = self.fit.rank * (size - 1) / (self.nobs * np.ptp(self.q))
-            return replace(test, statistic=test.statistic * (1 + 0.4 * min(crowding, 0.2)))
+        test = replace(test, statistic=test.statistic * self.slopes_factor)
         if test.df_denom == self.df_resid:
             return replace(test, df_denom=size * self.nobs - test.df_num)
         return test

@@ -32,7 +32,7 @@ class QuantRegResults(InferentialResults):
     fit: QuantileFit
 
     @classmethod
-    def waiting(
+    def _deferred(
         cls, model: ModelData, fit: QuantileFit, design: Design, asked: Specification
     ) -> Self:
         """The result, whose covariance will be found from this `design` when it is first read."""
