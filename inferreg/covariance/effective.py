@@ -12,7 +12,7 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import cluster_note, clustered
-from inferreg.covariance.groups import clusters_of, group_specs
+from inferreg.covariance.groups import clusters_of, label_notes
 from inferreg.covariance.leverage import Totals
 from inferreg.covariance.reduced_bias import hotelling
 from inferreg.data.block import Block
@@ -122,7 +122,7 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
     notes = (
         cluster_note("Standard errors", meat.clusters, "the effective number of clusters"),
         *meat.notes[1:],
-        *design.group_notes(group_specs(groups)),
+        *label_notes(design, groups),
     )
     unknown = vectors[:, lost] if lost.any() else None
     meat = replace(meat, factor=stretch @ meat.factor, unknown=unknown, notes=notes)

@@ -35,12 +35,16 @@ class _Term(NamedTuple):
 
 
 class _Correction(NamedTuple):
-    """What CR2 needs: the usual meat's `root`, and a term for each way that might defeat it."""
+    """What CR2 needs: the usual meat's `root`, and a term for each way that might defeat it.
+
+    It also keeps the `coefficients`' loadings, and which of them are `moved` once that is known.
+    """
 
     root: Array
     terms: list[_Term]
     summable: bool
     coefficients: Array
+    moved: Array | None = None
     curvature: Array | None = None
 
 
@@ -74,7 +78,7 @@ class FewClusters(Covariance):
     def _reduced_bias(self) -> tuple[Array | None, tuple[ReducedBias, ...]]:
         if self.correction is None:
             raise NoRows("This test needs CR2, and so the rows. Fit the model again.")
-        root, terms, summable, coefficients, curvature = self.correction
+        root, terms, summable, coefficients, _, curvature = self.correction
         if not terms:
             return None, ()
         meat, references, moved = root @ root.T, [], coefficients[self.moved(coefficients)]
@@ -117,8 +121,10 @@ class FewClusters(Covariance):
 
     def moved(self, loadings: Array) -> Array:
         """Which take CR2."""
-        if self.correction and not self.correction.terms:
+        if (known := self.correction) and not known.terms:
             return np.zeros(len(loadings), dtype=bool)
+        if known and known.moved is not None and np.array_equal(loadings, known.coefficients):
+            return known.moved
         return (self.sizes(loadings) > TOLERATED_SIZE) & ~self.lost(loadings)
 
     def factor_of(self, loadings: Array) -> Array:
@@ -196,7 +202,8 @@ def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covar
             f"No standard error exists for {_named(names, lost)}: a single cluster decides each, "
             "so the residuals cannot show how it varies."
         )
-    return replace(found, notes=tuple(notes))
+    correction = found.correction and found.correction._replace(moved=moved)
+    return replace(found, notes=tuple(notes), correction=correction)
 
 
 def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options: Any) -> Covariance:
@@ -273,5 +280,5 @@ def _examined(
         *(usual.name, root, usual.df, None, usual.notes, usual.clusters),
         ways=tuple(ways),
         hidden=np.sum(hidden, axis=0) if hidden else None,
-        correction=_Correction(root, terms, n > fit.rank**2, coefficients[~fit.aliased]),
+        correction=_Correction(root, terms, n > fit.rank**2, coefficients),
     )

@@ -15,7 +15,7 @@ from inferreg.data.source import Source
 from inferreg.errors import FitError, InferregError, listing
 from inferreg.records import Array
 
-_BATCH_NUMBERS = 500_000
+_BATCH_NUMBERS, _FEW_NUMBERS = 500_000, 30_000
 
 _MOST_WAYS = 4
 """A longer list is taken to hold each row's cluster."""
@@ -64,6 +64,13 @@ def group_specs(groups: Any) -> dict[str, Any]:
     return dict(zip(map(str, names), ways, strict=True))
 
 
+def label_notes(design: Design, groups: Any) -> list[str]:
+    """What a summary should say of the clusters' labels. Numbers need nothing."""
+    if isinstance(groups, np.ndarray) and groups.dtype.kind in "biuf":
+        return []
+    return design.group_notes(group_specs(groups))
+
+
 def snapshot(groups: Any) -> Any:
     """The clusters, safe from the user's later edits: bootstraps and diagnostics read them again."""
     if isinstance(groups, list | tuple) and len(groups) <= _MOST_WAYS:
@@ -85,8 +92,10 @@ def cluster_batches(codes: Array, width: int) -> Iterator[Array]:
     counts = np.bincount(codes)
     order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
     starts, classes = np.cumsum(counts) - counts, np.ceil(4 * np.log2(np.maximum(counts, 0.5)))
-    for each in np.unique(classes[counts > 0]):
-        members = np.flatnonzero(classes == each)
+    if len(counts) * counts.max() * width <= _FEW_NUMBERS:
+        classes[:] = 0
+    for each in sorted(set(classes[counts > 0].tolist())):
+        members = np.flatnonzero((classes == each) & (counts > 0))
         within = np.arange(counts[members].max())
         step = max(_BATCH_NUMBERS // (len(within) * width), 1)
         for first in range(0, len(members), step):

@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from inferreg.core.curvature import positive_inverse
-from inferreg.core.factorise import upper_factor
 from inferreg.core.fit import Fit
 from inferreg.covariance.groups import cluster_batches
 from inferreg.covariance.satterthwaite import MOST_HIDDEN, ClusterBlocks
@@ -286,11 +285,11 @@ def shares(
         total = root.T @ rows.reduce(partial(_total, fit))[:-1, :-1] @ root
         values, vectors = np.linalg.eigh(positive_inverse(total)[0])
         root = root @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    whole = (effects or rows.n < size * rank) and rows.n * (rank + effects) <= _ROW_NUMBERS
+    whole = effects and rows.n * (rank + effects) <= _ROW_NUMBERS
     if not whole or rows.n * effects > _QUICK_NUMBERS:
         yield _of_grams(fit, rows, root, name, scores, traces, totals)
     if whole:
-        found, full = _of_rows(fit, rows, root, name, size), np.full(size, _ALONE)
+        found, full = _of_rows(fit, rows, root, name, scores), np.full(size, _ALONE)
         yield Shares(*found, totals, rank, full, True, fit.single_index)
 
 
@@ -301,17 +300,24 @@ def _of_grams(
     most = max(int(_GRAM_NUMBERS / rank**2), 1)
     if rows.n * rank**2 > _CHEAP_OPERATIONS:
         most = min(most, _MOST_EXAMINED)
+    if rows.n < size * rank and rows.n * rank <= _ROW_NUMBERS:
+        most = size
     if size > most and fit.single_index:  # What its mean shows is no reason to examine a cluster.
         traces = traces - np.sum((totals.rows @ probes(fit)) ** 2, axis=1) / weights
     order = np.argsort(-traces, kind="stable")
     heavy, light = order[:most], order[most:]
     places = np.full(size, -1)
     places[heavy] = np.arange(len(heavy))
-    if rows.coding.sparse_pieces and fit.single_index and rank**2 > 100 * len(heavy):
-        grams = root.T @ rows.reduce(partial(_sparse_grams, fit, name, places)) @ root
+    parts: list[_Spans | _Grams]
+    sparse = rows.coding.sparse_pieces and fit.single_index and rank**2 > 100 * len(heavy)
+    if totals.counts[heavy].sum() <= (len(heavy) * rank if sparse else _ROW_NUMBERS / rank):
+        gathered = rows.reduce(partial(_examined, fit, root, name, places))
+        parts = _parts(*map(np.concatenate, zip(*gathered, strict=True)))
+    elif sparse:
+        grams = rows.reduce(partial(_sparse_grams, fit, name, places))
+        parts = [_Grams(heavy, root.T @ grams @ root)]
     else:
-        grams = rows.reduce(partial(_grams, fit, root, name, places))
-    parts: list[_Spans | _Grams] = [_Grams(heavy, grams)]
+        parts = [_Grams(heavy, rows.reduce(partial(_grams, fit, root, name, places)))]
     if len(light):
         parts.append(_Spans(light, (sums[light] / np.sqrt(weights[light, None]))[:, None]))
     # Effects that cross the clusters, as years do, hold about a cluster's share of the weight.
@@ -337,34 +343,48 @@ def _padded(columns: Array, codes: Array) -> Iterator[tuple[Array, Array]]:
         yield codes[places[:, 0]], rows
 
 
+def _parts(columns: Array, codes: Array) -> list[_Spans | _Grams]:
+    """The shares of whitened `columns`, each in its smaller form."""
+    return [
+        _Grams(clusters, each.mT @ each)
+        if each.shape[1] > each.shape[2]
+        else _Spans(clusters, each)
+        for clusters, each in _padded(columns, codes)
+    ]
+
+
 def _of_rows(
-    fit: Fit, rows: Rows, root: Array, name: str, size: int
+    fit: Fit, rows: Rows, root: Array, name: str, own: Array
 ) -> tuple[list[_Spans | _Grams], Array, Array]:
-    block = rows.sample(rows.n)
+    block, size = rows.sample(rows.n), len(own)
     (regressors, residuals, weights), codes = fit.scores(block), block.extras[name]
     effects = fit.projection.basis(rows, block, {name: size})
     columns = np.hstack([regressors.dot(root), *effects])
     scores = GroupSums(columns.T, codes, size, residuals).total().T.copy()
-    if root is not fit.root:
-        scores[:, : fit.rank] = (
-            GroupSums(regressors.dot(fit.root).T, codes, size, residuals).total().T
-        )
+    scores[:, : fit.rank] = own
     roots = np.sqrt(information(fit, block, weights))
     columns *= roots[:, None]
-    parts: list[_Spans | _Grams] = [
-        _Spans(clusters, upper_factor(each) if each.shape[1] > each.shape[2] else each)
-        for clusters, each in _padded(columns, codes)
-    ]
-    return parts, scores, GroupSums(columns.T, codes, size, roots).total().T
+    return _parts(columns, codes), scores, GroupSums(columns.T, codes, size, roots).total().T
+
+
+def _examined(
+    fit: Fit, root: Array, name: str, places: Array, block: Block
+) -> list[tuple[Array, Array]]:
+    """The whitened rows of the clusters that have `places`, and their codes, if there are any."""
+    if places.min() < 0:
+        block = block.take(np.flatnonzero(places[block.extras[name]] >= 0))
+    if not block.n:
+        return []
+    regressors, weights = _weighted(fit, block)
+    columns = np.multiply(regressors.dot(root), np.sqrt(weights)[:, None], order="C")
+    return [(columns, block.extras[name])]
 
 
 def _grams(fit: Fit, root: Array, name: str, places: Array, block: Block) -> Array:
-    codes, grams = places[block.extras[name]], np.zeros((places.max() + 1, fit.rank, fit.rank))
-    if len(examined := np.flatnonzero(codes >= 0)):
-        regressors, weights = _weighted(fit, block if places.min() >= 0 else block.take(examined))
-        columns = np.multiply(regressors.dot(root), np.sqrt(weights)[:, None], order="C")
-        for clusters, each in _padded(columns, codes[examined]):
-            grams[clusters] = each.mT @ each
+    grams = np.zeros((places.max() + 1, fit.rank, fit.rank))
+    for columns, codes in _examined(fit, root, name, places, block):
+        for clusters, each in _padded(columns, codes):
+            grams[places[clusters]] = each.mT @ each
     return grams
 
 

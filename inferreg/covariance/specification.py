@@ -8,7 +8,7 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import FIXED_SCALE, Covariance
-from inferreg.covariance.groups import group_specs, snapshot
+from inferreg.covariance.groups import label_notes, snapshot
 from inferreg.data.design import Design
 from inferreg.errors import InferregError, check_choice, listing
 
@@ -131,7 +131,7 @@ class Offer:
             unknown = held if found.unknown is None else np.hstack([found.unknown, held])
             found = replace(found, unknown=unknown)
         if asked.clustered:
-            notes = design.group_notes(group_specs(asked.options["groups"]))
+            notes = label_notes(design, asked.options["groups"])
             found = replace(found, notes=tuple(dict.fromkeys([*found.notes, *notes])))
         options = {**settled.options, **found.options}
         return replace(found, options=options, use_t=asked.use_t, named=settled.named, edition=2)
