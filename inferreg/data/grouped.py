@@ -17,8 +17,8 @@ _LISTED_CELLS = 2_000_000
 """Up to this many possible cells, a table with a place for each is quicker than sorting."""
 
 
-_FEWEST_FOR_A_PRODUCT = 4_096, 4
-"""From so many rows and quantities, a sparse product sums them faster than one at a time."""
+_FEWEST_FOR_A_PRODUCT = 16_384, 4
+"""From so many numbers and quantities, a sparse product sums them faster than one at a time."""
 
 
 class GroupSums:
@@ -31,7 +31,7 @@ class GroupSums:
     def __init__(self, values: Array, codes: Array, size: int, scale: Array | None = None) -> None:
         self._size, self._table = size, np.zeros((0, len(values)))
         self._waiting: tuple[Array, Array, bool] | None = None
-        if len(codes) < _FEWEST_FOR_A_PRODUCT[0] or len(values) < _FEWEST_FOR_A_PRODUCT[1]:
+        if values.size < _FEWEST_FOR_A_PRODUCT[0] or len(values) < _FEWEST_FOR_A_PRODUCT[1]:
             self._waiting = codes, (values if scale is None else values * scale).T, False
         elif size <= 2 * len(codes):
             self._table = _product(values, codes, size, scale)
