@@ -46,7 +46,7 @@ class Way:
     @stored
     def traced(self) -> Array | None:
         """The shares summed with weights: their traces, and the reciprocals of the roots of those."""
-        return self.shares and self.shares.traced()
+        return None if self.shares is None else self.shares.traced()
 
     def _consistent(self) -> bool:
         positive, shape = (
