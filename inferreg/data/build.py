@@ -147,7 +147,7 @@ def _of_arrays(arrays: _Arrays, source: Source, request: Request) -> MemoryDesig
     responses = {k: as_labels(v) if request.labels else interpret(v, k) for k, v in given.items()}
     for name, response in responses.items():
         sample.mask.screen(name, response)
-    sample.mask.screen_columns(names or [f"column {j} of exog" for j in range(len(matrix))], matrix)
+    sample.mask.screen_columns(names or map("column {} of exog".format, range(len(matrix))), matrix)
     others = None if request.instruments is None else instruments.read(request.instruments, source)
     if others:
         sample.mask.screen("instrument", others[0])

@@ -1,6 +1,7 @@
 """The one decision on which rows are used, shared by the formula, weights and offsets."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Mask:
             self.missing_in[name] = int(np.count_nonzero(missing))
         return own if own is None or also is None else own & ~also
 
-    def screen_columns(self, names: list[Any], matrix: Array) -> None:
+    def screen_columns(self, names: Iterable[Any], matrix: Array) -> None:
         """Screen each row of `matrix`, under its own name."""
         if not _all_finite(matrix):
             for name, column in zip(names, matrix, strict=True):
