@@ -2,8 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from functools import wraps
+from inspect import signature
 from opcode import opmap
-from typing import Any
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MODEL = "The models and their formula functions are at the top level, as inferreg.OLS is."
 
@@ -14,7 +18,12 @@ ADVICE = {
         "fit(cov_type='HAC'); for lags, lag(x) in a formula; for a break, diagnostics.chow.",
         "PHReg phreg duration SurvfuncRight": "There are no survival models. Keep statsmodels for "
         "those, or fit poisson with exposure= to intervals of constant hazard.",
-        "regression discrete genmod miscmodels": _MODEL,
+        "regression discrete genmod miscmodels base": f"{_MODEL} So are the results' classes.",
+        "RegressionResults RegressionResultsWrapper OLSResults": "Use LinearResults.",
+        "maybe_unwrap_results": "Results have no wrappers. Use the result itself.",
+        "GenericLikelihoodModel": "Keep statsmodels for a likelihood of your own; for a curve of "
+        "your own, use nls.",
+        "MixedLMParams": "For uncorrelated effects, write mixedlm('y ~ x + (x || g)', data).",
         "tools": "Use inferreg.add_constant; for errors of prediction, cross_validate.",
         "iolib summary2": "Use inferreg.summary_col, and a result's as_latex or as_html.",
         "sandbox": "Use inferreg.IV and inferreg.wls_prediction_std.",
@@ -78,9 +87,16 @@ ADVICE = {
         "KDEUnivariate KDEMultivariate": "Use scipy.stats.gaussian_kde.",
     },
     "robust": {
-        "Huber HuberScale hubers_scale": "Use robust.mad; in a fit, scale_est='huber'.",
+        "Huber hubers_scale qn_scale": "Use robust.mad; in a fit, scale_est='huber'.",
+        "iqr": "Use scipy.stats.iqr with scale='normal'.",
         "RLMDetS RLMDetSMM": "Use rlm(...).fit(method='MM').",
         "robust_linear_model": _MODEL,
+    },
+    "families": {
+        "varfuncs": "A variance function comes with its family. For a power of the mean use "
+        "Tweedie; if none suits, fit(cov_type='HC3') does not need it to be right.",
+        "TrimmedMean": "Its jump breaks the standard errors. Use TukeyBiweight or Hampel.",
+        "MQuantileNorm": "Use quantreg.",
     },
     "cov_struct": {
         "Nested Unstructured Stationary Equivalence GlobalOddsRatio": "Use Exchangeable: the "
@@ -103,12 +119,14 @@ OTHERWISE = {
 """By module, the advice for any other name."""
 
 MEMBERS = {
-    "loglike loglikeobs score score_obs score_factor hessian hessian_factor information": (
-        "the result's llf, cov_params() and score_test()"
-    ),
+    "loglike loglikeobs score score_obs hessian hessian_factor information "
+    "loglike_and_score loglike_mu": "the result's llf, cov_params() and score_test()",
+    "score_factor": "the result's resid_generalized, or score_obs",
+    "im_ratio": "bse beside that of get_robustcov_results('HC0')",
     "wexog wendog whiten pinv_wexog": "exog, endog and weights; or fit(cov_type=) for a sandwich",
     "normalized_cov_params cov_params_default bcov_scaled bcov_unscaled": "the result's cov_params()",
-    "fit_constrained": "an offset() for the fixed terms, or wald_test to test the constraint",
+    "fit_constrained": "offset(2 * a) in the formula to fix a coefficient, and I(a + b) to make two "
+    "equal; or wald_test to test the constraint",
     "fit_regularized": "lasso, ridge or elastic_net, if the response is one of a GLM's",
     "cdf pdf link": "get_distribution, or family.link",
     "load remove_data": "save(), which writes no rows, and inferreg.load",
@@ -116,10 +134,14 @@ MEMBERS = {
     "eigenvals": "condition_number, or inferreg.diagnostics.vif",
     "compare_lm_test compare_score_test": "wald_test on the larger model, or anova_lm of both",
     "el_test conf_int_el": "bootstrap()",
-    "get_diagnostic": "diagnose()",
+    "get_diagnostic": "diagnose(), or predict(which='prob') for the chance of each count",
     "get_hat_matrix_diag": "get_influence().hat_matrix_diag",
     "resid_anscombe resid_anscombe_scaled resid_anscombe_unscaled": "resid_deviance",
-    "resid_response centered_resid": "resid",
+    "centered_resid resid_centered resid_split": "resid, grouped with pandas",
+    "estimate_scale": "the result's scale",
+    "estimate_tweedie_power": "the aic of fits at several values of var_power",
+    "diagn": "inferreg.stats.omni_normtest, jarque_bera and durbin_watson",
+    "exog_re_names params_object": "the result's cov_re and variance_components",
     "resid_generalized resid_prob resid_misclassified": "resid, or classify() for the classes",
     "plot_added_variable plot_partial_residuals plot_ceres_residuals": "inferreg.graphics",
     "null set_null_options": "llnull and null_deviance, or a fit of 'y ~ 1'",
@@ -129,11 +151,37 @@ MEMBERS = {
     "predict_prob": "predict(which='prob')",
     "lnalpha lnalpha_std_err": "alpha, and the last row of conf_int()",
     "sparsity bandwidth": "bse, with cov_type='iid' for one density",
-    "vcomp bse_re cov_re_unscaled profile_re": "variance_components",
+    "vcomp bse_re cov_re_unscaled": "variance_components",
+    "profile_re": "conf_int_re(), which gives the profile intervals",
     "random_effects_cov": "group_effects()",
     "cov_naive cov_robust cov_robust_bc standard_errors": "get_robustcov_results(cov_type)",
 }
 """What to use in place of some members of models and results."""
+
+KEYWORDS = {
+    "hasconst": "Leave it out: a constant is found from the columns.",
+    "exog_vc": "Write each component in the formula: mixedlm('y ~ x + (1 | a) + (1 | a:b)', data).",
+    "free": "For uncorrelated effects, write mixedlm('y ~ x + (x || g)', data).",
+    "constraint": "Fix a coefficient with an offset, or test it with wald_test.",
+    "dep_data update_dep": "Leave it out: the correlation is estimated from the groups and time.",
+    "ddof_scale scaling_factor": "Leave it out, and choose the small-sample correction by cov_type.",
+    "groups": "Name a fit's clusters in fit(cluster='g'), and strata after a bar, as in 'y ~ x | g'.",
+}
+"""The advice for some keywords, where a model or its `fit` lacks them."""
+
+
+def advising(function: Function) -> Function:
+    """Make a function's refusal of those keywords say what to do."""
+    own = signature(function).parameters
+    lacking = {k: text for keys, text in KEYWORDS.items() for k in keys.split() if k not in own}
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        for name in lacking.keys() & options.keys():
+            raise TypeError(f"{function.__qualname__}() has no keyword {name!r}. {lacking[name]}")
+        return function(*arguments, **options)
+
+    return cast(Function, wrapper)
 
 
 def explaining(module: str, lookup: Callable[[str], Any] | None = None) -> Callable[[str], Any]:

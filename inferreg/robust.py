@@ -1,7 +1,7 @@
 """What statsmodels scripts reach under ``sm.robust``: the norms, and `mad`."""
 
+import sys
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from inferreg.families import norms
 from inferreg.models.robust.scale import NORMAL_QUARTILE
 from inferreg.records import Array
 
-__all__ = ["mad", "norms", "scale"]
+__all__ = ["HuberScale", "mad", "norms", "scale"]
 
 __getattr__ = explaining(__name__)
 
@@ -43,5 +43,10 @@ def mad(
     return np.median(np.abs(values.astype(float) - centre), axis) / c
 
 
-scale = SimpleNamespace(mad=mad, HuberScale=lambda: "huber-2.5")
-"""`mad` again, and the ``scale_est`` of Huber's proposal 2 with statsmodels' constant."""
+def HuberScale() -> str:
+    """The ``scale_est`` of Huber's proposal 2, with statsmodels' constant."""
+    return "huber-2.5"
+
+
+scale = sys.modules[__name__]
+"""statsmodels also keeps those two a level down."""

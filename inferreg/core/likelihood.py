@@ -64,6 +64,15 @@ class LikelihoodFit(Fit):
         """That at the estimate."""
         return -self.deviance / 2
 
+    def log_densities(self, block: Block) -> Array:
+        """Each row's term in that, with its weight."""
+        return -self.loss(block) * block.row_weights / 2
+
+    @property
+    def unrestricted(self) -> "LikelihoodFit":
+        """The fit whose `objective` may leave any boundary that holds the estimate."""
+        return self
+
     def null_deviance(self, design: Design) -> float:
         """The deviance of the null model; NaN if that has no valid means."""
         raise NotImplementedError

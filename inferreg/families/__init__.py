@@ -1,5 +1,6 @@
 """Links, GLM families and robust norms."""
 
+from inferreg.absent import explaining
 from inferreg.families import links, norms
 from inferreg.families.glm import (
     Binomial,
@@ -24,3 +25,5 @@ __all__ = [
     "links",
     "norms",
 ]
+
+__getattr__ = explaining(__name__)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from inferreg.absent import explaining
 from inferreg.errors import InferregError
 from inferreg.records import Array, frozen, record
 
@@ -17,6 +18,8 @@ __all__ = [
     "RobustNorm",
     "TukeyBiweight",
 ]
+
+__getattr__ = explaining(__name__)
 
 
 @frozen

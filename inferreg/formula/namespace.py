@@ -113,6 +113,12 @@ def caller_scope() -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals, frame.f_builtins)
 
 
+def smoothing_scope() -> Mapping[str, Any]:
+    """The same for an additive model, where ``s(x)`` is a smooth whatever the caller's ``s`` does."""
+    names = caller_scope()
+    return ChainMap({"s": Smooth}, names) if callable(names.get("s")) else names  # type: ignore[arg-type]
+
+
 def overrides(name: str, value: Any, called: bool = True) -> bool:
     """Whether the caller's `value` is meant, rather than the built-in of the same name.
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from inferreg.absent import advising
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.console import printable
 from inferreg.core.curvature import check_rank
@@ -23,6 +24,7 @@ from inferreg.data.seal import steady
 from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.dialects import from_two_parts
+from inferreg.formula.namespace import caller_scope, smoothing_scope
 from inferreg.limits import exhausted
 from inferreg.models.by_group import Divisible
 from inferreg.models.unfitted import ignoring_search_options
@@ -76,8 +78,10 @@ class Model(Divisible):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        if "__init__" in vars(cls):
+            cls.__init__ = advising(cls.__init__)  # type: ignore[method-assign]
         if "fit" in vars(cls):
-            fit = ignoring_search_options(vars(cls)["fit"])
+            fit = ignoring_search_options(advising(vars(cls)["fit"]))
             cls.fit = steady()(_guarded(fit))  # type: ignore[attr-defined]
 
     def __init__(
@@ -137,12 +141,13 @@ class Model(Divisible):
     def _of_formula(cls, formula: str, data: Any, request: Request, **own: Any) -> Self:
         model = cls.__new__(cls)
         request = model._request(request, **own)
+        scope = smoothing_scope if cls.smooths else caller_scope
         if is_dask(data):
             from inferreg.data.dask.design import from_dask
 
-            model._adopt(from_dask(formula, data, request))
+            model._adopt(from_dask(formula, data, request, scope))
         else:
-            model._adopt(from_formula(formula, data, request))
+            model._adopt(from_formula(formula, data, request, scope))
         return model
 
     @classmethod

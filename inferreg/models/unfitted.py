@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from inferreg.absent import explain_absence
 from inferreg.arguments import Labelled, NewRows
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
-from inferreg.errors import InferregError, silenced
+from inferreg.errors import silenced
 
 if TYPE_CHECKING:
     from scipy.stats.distributions import rv_frozen
@@ -24,7 +23,7 @@ _SEARCH_OPTIONS = frozenset({
     "tol", "atol", "rtol", "tol_criterion", "gtol", "ftol", "xtol", "pgtol", "avextol", "ctol",
     "factr", "maxiter", "maxfun", "max_start_irls", "optim_hessian", "wls_method", "attach_wls",
     "min_method", "niter", "niter_success", "disp", "full_output", "retall", "warn_convergence",
-    "skip_hessian", "minimizer", "xatol", "fatol", "stepsize",
+    "skip_hessian", "minimizer", "xatol", "fatol", "stepsize", "optim_kwds_prelim", "callback",
 })  # fmt: skip
 """Keywords that only steer statsmodels' optimisers, or their reports."""
 
@@ -136,9 +135,5 @@ class Unfitted(ModelData):
         -------
         A frozen SciPy distribution, with `rvs`, `cdf` and `ppf`.
         """
-        result = self._default._at(params)
-        if scale is not None and not result.fit.response.discrete:
-            if not 0 < scale < float("inf"):
-                raise InferregError(f"scale must be a positive number, not {scale}.")
-            result = replace(result, fit=replace(result.fit, dispersion=scale))
+        result = self._default._at(params, scale)
         return result.get_distribution(exog, self._is_table(exog), **options)

@@ -110,7 +110,7 @@ class Results:
         same = self.model._observed is self.design
         return self if same else replace(self, model=ModelData(self.design))
 
-    def _at(self, params: Any) -> Self:
+    def _at(self, params: Any, scale: float | None = None) -> Self:
         """The result with other coefficients, shaped or labelled as `params` are, to predict with."""
         own: Any = self.params
         fit = self.fit
@@ -124,6 +124,10 @@ class Results:
             raise InferregError(f"params needs a number for each of {listing(self.names)}.")
         theta = fit.coordinates.to_solver(np.nan_to_num(values))
         null = fit.null if np.isnan(values).any() else fit.null[:, :0]
+        if scale is not None and not fit.response.discrete:
+            if not 0 < scale < np.inf:
+                raise InferregError(f"scale must be a positive number, not {scale}.")
+            fit = replace(fit, dispersion=scale)
         return replace(self, fit=replace(fit, params=values, theta=theta, null=null))
 
     @property
@@ -172,6 +176,11 @@ class Results:
     def resid(self) -> Labelled:
         """The response less the prediction, for each row used."""
         return self._on_rows(None, self.fit, self.fit.residuals, self._outcomes)
+
+    @property
+    def resid_response(self) -> Labelled:
+        """The same as `resid`."""
+        return self.resid
 
     def _per_row(self, function: Callable[[Block], Array], columns: Any = None) -> Any:
         return self.design.wrap(self.design.rows.per_row(function), columns)

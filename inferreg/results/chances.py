@@ -62,6 +62,7 @@ class Counted(_Results):
         offset: PerRow = None,
         exposure: PerRow = None,
         y_values: ArrayLike | None = None,
+        linear: bool = False,
     ) -> Labelled:
         """Predict the mean; or, of a count, the chance of zero or of each value.
 
@@ -75,12 +76,14 @@ class Counted(_Results):
             value. "mean-main" is the mean before any zeros are added or removed.
         y_values
             The counts for "prob". By default, from 0 to the largest that was fitted.
+        linear
+            True is an older spelling of ``which="linear"``.
 
         Returns
         -------
         A value for each row; or a row of them, for "prob" and for two linear predictors.
         """
-        which = _with_counts(which, y_values)
+        which = _with_counts("linear" if linear else which, y_values)
         return super().predict(exog, transform, which=which, offset=offset, exposure=exposure)
 
     def get_prediction(

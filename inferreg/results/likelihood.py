@@ -51,11 +51,6 @@ class Likelihood(_Results):
         return self.design.rows.per_row(self.fit.predict)
 
     @property
-    def resid_response(self) -> Labelled:
-        """The same as `resid`."""
-        return self.resid
-
-    @property
     def deviance(self) -> float:
         """Twice the log-likelihood lost against a perfect fit, at a dispersion of 1."""
         return self.fit.deviance

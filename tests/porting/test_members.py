@@ -194,7 +194,7 @@ def test_an_absent_member_names_its_stand_in():
     res = ir.poisson("events ~ x", DATA).fit(scale="X2")
     with pytest.raises(AttributeError, match="GLMResults has no resid_anscombe. Use resid_dev"):
         res.resid_anscombe  # noqa: B018
-    with pytest.raises(AttributeError, match="Poisson has no fit_constrained. Use an offset"):
+    with pytest.raises(AttributeError, match="Poisson has no fit_constrained. Use offset"):
         res.model.fit_constrained("x = 1")
     with pytest.raises(ir.FitError, match="quasi-likelihood"):
         res.aic  # noqa: B018

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from inferreg.absent import advising
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.design import Design, MemoryDesign, Request
 from inferreg.data.schema import effect_key
@@ -23,6 +24,7 @@ from inferreg.models.multi_index.model import LikelihoodModel
 from inferreg.records import Array
 
 
+@advising
 def clogit(
     formula: str,
     data: Data,

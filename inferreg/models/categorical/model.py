@@ -16,6 +16,7 @@ from inferreg.models.categorical.classes import read_classes
 from inferreg.models.categorical.results import MultinomialResults
 from inferreg.models.categorical.solver import MultinomialFit, fit_multinomial
 from inferreg.models.glm.options import starting_theta
+from inferreg.models.likelihood import WithRowLikelihoods
 from inferreg.models.multi_index.model import LikelihoodModel
 
 
@@ -58,7 +59,7 @@ def mnlogit(
     return MNLogit._of_formula(formula, data, request)
 
 
-class MNLogit(LikelihoodModel[MultinomialResults]):
+class MNLogit(WithRowLikelihoods, LikelihoodModel[MultinomialResults]):
     """The multinomial logit on arrays.
 
     Parameters

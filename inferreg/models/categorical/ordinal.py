@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from inferreg.absent import advising
 from inferreg.arguments import Data, Missing, PanelColumns, PerRow
 from inferreg.data.block import Block
 from inferreg.data.design import Design, MemoryDesign, Request
@@ -18,6 +19,7 @@ from inferreg.families import links
 from inferreg.models.categorical.classes import read_classes
 from inferreg.models.categorical.cumulative import Cumulative, ordinal_blocks
 from inferreg.models.categorical.ordinal_results import OrderedResults
+from inferreg.models.likelihood import WithRowLikelihoods
 from inferreg.models.multi_index.fit import MultiIndexFit
 from inferreg.models.multi_index.model import LikelihoodModel
 from inferreg.records import Array
@@ -31,6 +33,7 @@ _LINKS = {
 }
 
 
+@advising
 def ordinal(
     formula: str,
     data: Data,
@@ -77,7 +80,7 @@ def ordinal(
     return OrderedModel._of_formula(formula, data, request, link=distr or link)
 
 
-class OrderedModel(LikelihoodModel[OrderedResults]):
+class OrderedModel(WithRowLikelihoods, LikelihoodModel[OrderedResults]):
     """Ordinal regression on arrays.
 
     Parameters

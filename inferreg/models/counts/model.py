@@ -20,6 +20,7 @@ from inferreg.families.response import read_response
 from inferreg.models.counts.densities import Count, Inflated, Truncated, alpha_block
 from inferreg.models.counts.fit import CountFit
 from inferreg.models.counts.results import CountResults
+from inferreg.models.likelihood import WithRowLikelihoods
 from inferreg.models.multi_index.model import LikelihoodModel
 from inferreg.records import Array
 
@@ -67,7 +68,7 @@ def negativebinomial(
     return NegativeBinomial._of_formula(formula, data, request)
 
 
-class NegativeBinomial(LikelihoodModel[CountResults]):
+class NegativeBinomial(WithRowLikelihoods, LikelihoodModel[CountResults]):
     """Negative binomial regression on arrays. For the GLM family, see `families.NegativeBinomial`.
 
     Parameters
@@ -208,7 +209,7 @@ def hurdle(
     return Hurdle._of_formula(formula, data, request, family=family)
 
 
-class _TwoPart(LikelihoodModel[CountResults]):
+class _TwoPart(WithRowLikelihoods, LikelihoodModel[CountResults]):
     """A count, and a second predictor that governs the zeros."""
 
     _results = CountResults

@@ -151,7 +151,13 @@ class GEE(Model):
         return request
 
     def fit(
-        self, maxiter: int = 200, *, cov_type: str | None = None, use_t: bool | None = None
+        self,
+        maxiter: int = 200,
+        *,
+        cov_type: str | None = None,
+        use_t: bool | None = None,
+        start_params: ArrayLike | None = None,
+        scale: str | None = None,
     ) -> GEEResults:
         """Solve the equations, or raise `FitError` if they have no finite solution.
 
@@ -165,12 +171,16 @@ class GEE(Model):
             correction, and "naive" trusts the working correlation.
         use_t
             Whether tests use t, and not normal tails. By default, all but those of the last two.
+        start_params, scale
+            As statsmodels scripts pass them. The start is the fit under independence, and the
+            scale is always Pearson's, "X2".
 
         Returns
         -------
         The fitted model.
         """
         check_method("newton", maxiter)
+        check_choice("scale", scale, (None, "X2", "x2"))
         asked = Specification.of(cov_type, use_t=use_t)
         OFFER.settle(asked)
         response = read_response(self.design, self.family)

@@ -8,6 +8,7 @@ from inferreg.errors import NotApplicable
 from inferreg.families import Family
 from inferreg.models.gee.covariance import OFFER
 from inferreg.models.gee.solver import DEPENDENT, GEEFit
+from inferreg.models.glm.results import GLMResults
 from inferreg.records import record
 from inferreg.report import integer
 from inferreg.results.classifier import Classifier
@@ -23,6 +24,9 @@ class GEEResults(Classifier, InferentialResults):
     """
 
     fit: GEEFit
+
+    converged, resid_pearson = GLMResults.converged, GLMResults.resid_pearson
+    resid_deviance, resid_working = GLMResults.resid_deviance, GLMResults.resid_working
 
     @staticmethod
     def _offer(fit: Any) -> Offer:

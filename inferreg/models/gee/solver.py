@@ -49,6 +49,9 @@ class GEEFit(Fit):
     def scores(self, block: Block) -> Scores:
         raise NotApplicable(DEPENDENT)
 
+    def residuals(self, block: Block, kind: str = "response") -> Array:
+        return self.response.residuals(block, self.predictor(block), kind)
+
     @property
     def notes(self) -> list[str]:
         notes = []

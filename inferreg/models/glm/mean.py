@@ -8,6 +8,7 @@ from inferreg.core.response_map import ResponseMap
 from inferreg.data.block import Block, as_proportions
 from inferreg.errors import DataError, InferregError
 from inferreg.families import Binomial, Family, Gaussian, NegativeBinomial, Tweedie, links
+from inferreg.models.glm.objective import squared_pearson
 from inferreg.records import Array, frozen, record
 
 
@@ -95,6 +96,26 @@ class Mean(ResponseMap):
         with np.errstate(all="ignore"):
             loss = self.family.unit_deviance(as_proportions(block).y, eta)
         return np.where(np.isnan(eta), np.inf, loss)
+
+    def residuals(self, block: Block, eta: Array, kind: str) -> Array:
+        """Residuals of a kind: "response", "score", "working", "pearson" or "deviance".
+
+        The last two allow for precision weights and trials, but not for frequency weights.
+        """
+        block = as_proportions(block)
+        if kind == "response":
+            return block.y - self.mean(eta)
+        terms = self.family.terms(block.y, eta)
+        if kind == "score":
+            return terms.score
+        with np.errstate(over="ignore"):
+            if kind == "working":
+                return terms.score / np.maximum(terms.information, 1e-300)
+            squares = (
+                np.maximum(terms.deviance, 0) if kind == "deviance" else squared_pearson(terms)
+            )
+        sign = np.sign(terms.score) * (1 if self.family.link.rising else -1)
+        return np.sqrt(squares * block.row_precision) * sign
 
     def distribution(self, eta: Array, dispersion: float, weights: Array) -> Any:
         return self.family.distribution(self.mean(eta), dispersion, weights)

@@ -16,7 +16,7 @@ from inferreg.core.parameters import Coordinates
 from inferreg.covariance.groups import group_specs
 from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
-from inferreg.errors import FitError, InferregError, check_choice, count
+from inferreg.errors import FitError, InferregError, NotApplicable, check_choice, count
 from inferreg.families.glm import Family, as_family
 from inferreg.families.response import Response, read_response
 from inferreg.models.base import Model
@@ -25,6 +25,7 @@ from inferreg.models.glm.options import check_method, precision_weights, startin
 from inferreg.models.glm.overdispersion import fit_negative_binomial, with_alpha
 from inferreg.models.glm.results import GLMResults
 from inferreg.models.glm.solver import GLMFit, fit_glm
+from inferreg.models.likelihood import WithRowLikelihoods
 from inferreg.records import Array
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def glm(
     return GLM._of_formula(formula, data, request, family=family)
 
 
-class GLM(Model):
+class GLM(WithRowLikelihoods, Model):
     """A generalised linear model on arrays: g(E y) = xβ + offset.
 
     Parameters
@@ -222,6 +223,15 @@ class GLM(Model):
             if self.schema.absorbed:
                 raise
             return self.fit(method="firth")
+
+    def _moved(self, params: ArrayLike, scale: float | None) -> GLMFit:
+        if self.schema.absorbed:
+            raise NotApplicable("Absorbed effects have no params to set. Write '+ C(firm)'.")
+        fit = super()._moved(params, scale)
+        if scale is not None or not fit.estimated_scale:
+            return replace(fit, estimated_scale=False)
+        point = fit.objective(self.design).at(fit.theta, True)
+        return replace(fit, deviance=point.value, dispersion=point.pearson / fit.df_resid)
 
     def _absorbing(
         self, response: Response, maxiter: int, observed: bool, asked: Specification, scale: Any

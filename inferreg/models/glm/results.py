@@ -112,6 +112,11 @@ class GLMResults(Counted, MaximumLikelihood, Classifier, AbsorbedEffects, Infere
         return self._per_row(partial(self.fit.residuals, kind="working"))
 
     @property
+    def resid_generalized(self) -> Labelled:
+        """Each row's score in its linear predictor: for `probit`, the inverse Mills ratio."""
+        return self._per_row(partial(self.fit.residuals, kind="score"))
+
+    @property
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals."""
         return self.fit.pearson

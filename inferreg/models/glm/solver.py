@@ -144,9 +144,17 @@ class GLMFit(LikelihoodFit):
             return fit_firth(response, self.family, self.theta, 100, False)
         return fit_glm(response, self.family, start=self.theta)
 
+    @property
+    def _likelihood_scale(self) -> float:
+        return self.deviance / self.nobs if self.concentrated else self.dispersion
+
+    def log_densities(self, block: Block) -> Array:
+        scale, shares = self._likelihood_scale, as_proportions(block)
+        saturated = np.multiply(*_saturated_rows(self.family, scale, shares))
+        return saturated - self.loss(block) * shares.row_weights / scale / 2
+
     def log_likelihood(self, design: Design) -> float:
-        scale = self.deviance / self.nobs if self.concentrated else self.dispersion
-        if not scale > 0:
+        if not (scale := self._likelihood_scale) > 0:
             return math.inf
         saturated = design.proportions.reduce(partial(_saturated, self.family, scale))
         return saturated - self.deviance / scale / 2
@@ -160,22 +168,7 @@ class GLMFit(LikelihoodFit):
         return deviance_at(rows, self.family, float(self.family.link(self.response_mean)))
 
     def residuals(self, block: Block, kind: str = "response") -> Array:
-        """Residuals of a kind: "response", "working", "pearson" or "deviance".
-
-        The last two allow for precision weights and trials, but not for frequency weights.
-        """
-        eta, block = self.predictor(block), as_proportions(block)
-        if kind == "response":
-            return block.y - self.response.mean(eta)
-        terms = self.family.terms(block.y, eta)
-        with np.errstate(over="ignore"):
-            if kind == "working":
-                return terms.score / np.maximum(terms.information, 1e-300)
-            squares = (
-                np.maximum(terms.deviance, 0) if kind == "deviance" else squared_pearson(terms)
-            )
-        sign = np.sign(terms.score) * (1 if self.family.link.rising else -1)
-        return np.sqrt(squares * block.row_precision) * sign
+        return self.response.residuals(block, self.predictor(block), kind)
 
     def objective(self, design: Design) -> Deviance:
         """The deviance, for refits under restrictions: in the fit's own basis, unless `on_edge`."""
@@ -347,8 +340,12 @@ def _deviance_at(family: Family, level: float, block: Block) -> float:
 
 
 def _saturated(family: Family, scale: float, block: Block) -> float:
+    return float(np.dot(*_saturated_rows(family, scale, block)))
+
+
+def _saturated_rows(family: Family, scale: float, block: Block) -> tuple[Array, Array]:
     """Weights on a row of successes and failures repeat it; on any other they are its precision."""
     weights = block.row_weights
     precision = block.extras.get(TRIALS, block.row_precision)
     each = family.saturated(block.y, precision, scale)
-    return float(np.dot(each, weights / np.where(precision > 0, precision, 1)))
+    return each, weights / np.where(precision > 0, precision, 1)

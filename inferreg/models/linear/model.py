@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from inferreg.arguments import Clusters, Data, Missing, PanelColumns, PerRow, SearchOptions
@@ -14,9 +15,11 @@ from inferreg.covariance.specification import Specification
 from inferreg.data.design import Request
 from inferreg.data.rows import Rows
 from inferreg.data.schema import Schema
-from inferreg.errors import FitError, check_choice
+from inferreg.errors import DataError, FitError, check_choice
 from inferreg.models.base import Model
+from inferreg.models.likelihood import Expansion, WithLikelihood, along
 from inferreg.models.linear.results import LinearResults
+from inferreg.records import Array
 
 if TYPE_CHECKING:
     from inferreg.data.split import Split
@@ -33,7 +36,7 @@ def solver_for(schema: Schema) -> Callable[[Rows], LinearFit]:
     return partial(absorb, terms=absorbed_terms(schema))
 
 
-class OLS(Model):
+class OLS(WithLikelihood, Model):
     """Least squares on arrays: minimise Σ(y − xβ)².
 
     Parameters
@@ -103,6 +106,52 @@ class OLS(Model):
         from inferreg.models.linear.batched import fit_together
 
         return fit_together(self.design, split, **options)
+
+    def _expansion(self, params: ArrayLike, scale: float | None, observed: bool) -> Expansion:
+        """The sum of squares is a quadratic about its minimum, so no rows are read."""
+        fit = self._default.fit
+        gap = along(fit, fit.root, fit.theta - self._moved(params, scale).theta)
+        rss = fit.rss + gap @ gap
+        variance = scale or rss / fit.nobs
+        value = fit.log_weights - fit.nobs * np.log(2 * np.pi * variance) - rss / variance
+        score, hessian = gap / variance, -np.eye(fit.rank) / variance
+        if scale is None:
+            hessian += np.outer(score, score) * (2 / fit.nobs)
+        return Expansion(value / 2, score, hessian, fit.root)
+
+    @property
+    def rank(self) -> int:
+        """The number of columns that are not aliased."""
+        return self._default.fit.rank
+
+    def whiten(self, x: ArrayLike) -> Array:
+        """Treat some values as the fit treats its columns: weight, decorrelate or absorb.
+
+        Parameters
+        ----------
+        x
+            A value, or a row of them, for each row used.
+
+        Returns
+        -------
+        The values on the scale of the result's `wresid`.
+        """
+        block, values = self._default.design.rows.collect("whiten"), np.asarray(x, dtype=float)
+        if values.ndim not in (1, 2) or len(values) != block.n:
+            raise DataError(f"whiten needs a value for each of the {block.n:,} rows used.")
+        columns = self._default.fit.projection.applied(block, np.atleast_2d(values.T))
+        return (columns * np.sqrt(block.row_precision)).T.reshape(values.shape)
+
+    @property
+    def wexog(self) -> Array:
+        """`exog`, whitened."""
+        return self.whiten(self.exog)
+
+    @property
+    def wendog(self) -> Array:
+        """`endog` less any offset, whitened."""
+        block = self.design.rows.collect("wendog")
+        return self.whiten(block.y if block.offset is None else block.y - block.offset)
 
     def fit_regularized(
         self,

@@ -214,6 +214,7 @@ class MixedLM(MixedModel):
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Clusters = None,
         method: str | Sequence[str] | None = None,
+        start_params: ArrayLike | None = None,
     ) -> MixedLMResults:
         """Fit the model. A variance of zero, or a correlation of ±1, is a result like any other.
 
@@ -225,8 +226,8 @@ class MixedLM(MixedModel):
             False for normal tails, in place of t with Satterthwaite's degrees of freedom.
         cov_type, cov_kwds, cluster
             Only the model's own covariance, "nonrobust", is offered.
-        method
-            An optimiser's name, as statsmodels scripts pass. All give the same maximum.
+        method, start_params
+            An optimiser's name and its start, as statsmodels scripts pass. All give the same maximum.
 
         Returns
         -------

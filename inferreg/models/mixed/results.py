@@ -252,8 +252,8 @@ class Mixed(_Results):
         design = replace(self.design, schema=replace(self.schema, random=random))
         return replace(self, model=ModelData(design), fit=replace(self.fit, projection=projection))
 
-    def _at(self, params: Any) -> Self:
-        return super()._at(params)._viewed(TypicalGroup(self.fit.effects), None)
+    def _at(self, params: Any, scale: float | None = None) -> Self:
+        return super()._at(params, scale)._viewed(TypicalGroup(self.fit.effects), None)
 
     @lazy_on_dask
     def predict(

@@ -1,6 +1,6 @@
 """The record of a multi-index fit."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -160,6 +160,10 @@ class MultiIndexFit(LikelihoodFit):
 
     def rank_within(self, design: Design, columns: Array) -> int:
         return self._model(design).within(self.basis.root @ columns).directions.shape[1]
+
+    @property
+    def unrestricted(self) -> Self:
+        return replace(self, n_held=0)
 
     def objective(self, design: Design) -> MultiIndex:
         if self.n_held:

@@ -13,13 +13,14 @@ from inferreg.covariance.specification import Specification
 from inferreg.errors import warn
 from inferreg.models.base import Model
 from inferreg.models.glm.options import check_method
+from inferreg.models.likelihood import WithLikelihood
 from inferreg.results.aliasing import aliasing_notes
 from inferreg.results.inferential import InferentialResults
 
 Result = TypeVar("Result", bound=InferentialResults)
 
 
-class LikelihoodModel(Model, Generic[Result]):
+class LikelihoodModel(WithLikelihood, Model, Generic[Result]):
     """A model with one way to fit it. A subclass writes `_maximum`."""
 
     _name: str
