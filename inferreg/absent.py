@@ -121,6 +121,7 @@ OTHERWISE = {
 MEMBERS = {
     "loglike loglikeobs score score_obs hessian hessian_factor information "
     "loglike_and_score loglike_mu": "the result's llf, cov_params() and score_test()",
+    "df_resid df_model nobs k_constant predict get_distribution": "the result's own",
     "score_factor": "the result's resid_generalized, or score_obs",
     "im_ratio": "bse beside that of get_robustcov_results('HC0')",
     "wexog wendog whiten pinv_wexog": "exog, endog and weights; or fit(cov_type=) for a sandwich",

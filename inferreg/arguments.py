@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from narwhals.typing import IntoFrame
     from scipy.stats._multivariate import multi_rv_frozen
-    from scipy.stats.distributions import rv_frozen
+    from scipy.stats.distributions import rv_continuous, rv_frozen
 
 Data: TypeAlias = "pd.DataFrame | IntoFrame | Mapping[str, Any]"
 """A pandas, Polars or Dask frame, an Arrow table, or a dict of columns."""
@@ -44,6 +44,8 @@ Names: TypeAlias = str | int | Sequence[str | int]
 """One coefficient, column or term, or a list of them: by name, or by position."""
 Distribution: TypeAlias = "rv_frozen | multi_rv_frozen"
 """One of SciPy's frozen distributions, of one variable or of several."""
+Continuous: TypeAlias = "rv_continuous | rv_frozen | None"
+"""One of SciPy's continuous distributions, with or without its parameters; None for the normal."""
 Seed: TypeAlias = "int | np.random.Generator | None"
 """What decides random draws."""
 
@@ -55,6 +57,26 @@ Drawn: TypeAlias = "Axes | Array"
 
 Picture: TypeAlias = "Figure"
 """Matplotlib's figure that was drawn on."""
+
+
+class _Offsets(TypedDict, total=False):
+    offset: PerRow
+    exposure: PerRow
+
+
+class PredictOptions(_Offsets, total=False):
+    """The keywords of a result's `predict`."""
+
+    which: str
+    linear: bool
+    y_values: ArrayLike | None
+
+
+class DistributionOptions(_Offsets, total=False):
+    """The keywords of a result's `get_distribution`."""
+
+    var_weights: ArrayLike | None
+    n_trials: ArrayLike
 
 
 class SearchOptions(TypedDict, total=False):

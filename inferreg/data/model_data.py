@@ -1,11 +1,12 @@
 """What a result knows of its model."""
 
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.absent import explain_absence
 from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
@@ -19,6 +20,9 @@ class ModelData:
 
     def __init__(self, design: Design) -> None:
         self.design = design
+
+    if not TYPE_CHECKING:
+        __getattr__ = explain_absence
 
     @property
     def _observed(self) -> Design:

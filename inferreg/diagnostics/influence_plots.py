@@ -1,6 +1,6 @@
 """Pictures of the measures of influence."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,11 @@ _SMALLEST_MARK = 4
 class InfluencePlots:
     """The plots of an `Influence`."""
 
-    def _notable(self: Any, residuals: Array, alpha: float, df: float) -> Array:
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _notable(self, residuals: Array, alpha: float, df: float) -> Array:
         """Rows with a residual beyond the level `alpha`, or over twice the mean leverage."""
         excess = np.fmax(
             np.abs(residuals) / critical(alpha, df),
@@ -26,14 +30,14 @@ class InfluencePlots:
         return _beyond(excess, 1)
 
     def plot_influence(
-        self: Any,
+        self,
         external: bool = True,
         alpha: float = 0.05,
         criterion: str = "cooks",
         size: float = 48,
         plot_alpha: float = 0.75,
         ax: Canvas = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> Picture:
         """Studentised residuals against leverage, with larger marks for more influential rows.
 
@@ -70,13 +74,13 @@ class InfluencePlots:
         return canvas.titled(ax, "Leverage", "Studentised residual", "Influence").figure
 
     def plot_index(
-        self: Any,
+        self,
         y_var: str = "cooks",
         threshold: float | None = None,
         title: str | None = None,
         ax: Canvas = None,
         idx: int = 0,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> Picture:
         """One measure against the rows' positions.
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inferreg.absent import explaining
-from inferreg.arguments import Canvas, Picture
+from inferreg.arguments import Canvas, Continuous, Picture
 from inferreg.errors import DataError, InferregError, check_choice
 from inferreg.records import Array
 from inferreg.report import canvas
@@ -41,7 +41,7 @@ class ProbPlot:
     def __init__(
         self,
         data: ArrayLike,
-        dist: Any = None,
+        dist: Continuous = None,
         fit: bool = False,
         distargs: Sequence[float] = (),
         a: float = 0,
@@ -76,7 +76,7 @@ class ProbPlot:
         line: str | None = None,
         *,
         ax: Canvas = None,
-        **plotkwargs: Any,
+        **plotkwargs: object,
     ) -> Picture:
         """The sample's quantiles against the distribution's.
 
@@ -102,7 +102,7 @@ class ProbPlot:
         line: str | None = None,
         *,
         ax: Canvas = None,
-        **plotkwargs: Any,
+        **plotkwargs: object,
     ) -> Picture:
         """The chance of a value below each of the sample's, against what its rank suggests.
 
@@ -140,7 +140,7 @@ def _drawn(
 
 def qqplot(
     data: ArrayLike,
-    dist: Any = None,
+    dist: Continuous = None,
     distargs: Sequence[float] = (),
     a: float = 0,
     loc: float = 0,
@@ -148,7 +148,7 @@ def qqplot(
     fit: bool = False,
     line: str | None = None,
     ax: Canvas = None,
-    **plotkwargs: Any,
+    **plotkwargs: object,
 ) -> Picture:
     """A sample's quantiles against those of a distribution.
 
@@ -181,9 +181,9 @@ def qqline(
     line: str,
     x: ArrayLike | None = None,
     y: ArrayLike | None = None,
-    dist: Any = None,
+    dist: Continuous = None,
     fmt: str = "",
-    **lineoptions: Any,
+    **lineoptions: object,
 ) -> None:
     """Add a reference line to a Q–Q plot.
 

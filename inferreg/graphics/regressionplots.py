@@ -179,7 +179,10 @@ def _joint_fit(endog: Any, column: Any, others: Any, data: Any) -> tuple[Results
             result = ols(f"{endog} ~ {others} + {column}", data).fit()
             known = ols(f"{endog} ~ {others}", data).exog_names
             if len(added := [j for j, name in enumerate(result.names) if name not in known]) != 1:
-                raise FormulaError(f"exog_i must add one column, but {column!r} adds {len(added)}.")
+                raise FormulaError(
+                    f"exog_i must add one column, but {column!r} adds {len(added)}. Name one "
+                    "numeric term, and leave it out of exog_others."
+                )
             # Collinearity may have cost a later column its coefficient, and not this one.
             if not result.fit.estimable(
                 result.fit.coordinates.contrasts(np.eye(len(result.names))[added])

@@ -1,13 +1,13 @@
 """Predictions with their standard errors and intervals."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from inferreg.core.fit import Fit
-from inferreg.core.response_map import ResponseMap
+from inferreg.core.response_map import IDENTITY, ResponseMap
 from inferreg.covariance.base import Covariance
 from inferreg.data.block import Block
 from inferreg.errors import InferregError
@@ -98,6 +98,11 @@ class Prediction:
         if self.noise is None:
             raise InferregError("This model gives intervals for the mean only. Use obs=False.")
         return np.sqrt(self.var_pred_mean + self.noise())
+
+    @property
+    def linpred(self) -> "Prediction":
+        """The same predictions on the scale of the link."""
+        return replace(self, response=IDENTITY, noise=None)
 
     predicted, se = predicted_mean, se_mean
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import wraps
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from inferreg.absent import explain_absence
-from inferreg.arguments import Labelled, NewRows
+from inferreg.arguments import DistributionOptions, Labelled, NewRows, PredictOptions
 from inferreg.data.design import Design
 from inferreg.data.model_data import ModelData
 from inferreg.errors import silenced
@@ -45,7 +44,6 @@ class Unfitted(ModelData):
     _known: tuple[Design, Any] | None = None
 
     if not TYPE_CHECKING:
-        __getattr__ = explain_absence
 
         def __setattr__(self, name, value):
             if name in ("df_resid", "df_model"):
@@ -91,7 +89,9 @@ class Unfitted(ModelData):
             return list(exog.keys()) != self.exog_names
         return isinstance(exog, dict) or hasattr(exog, "columns")
 
-    def predict(self, params: ArrayLike, exog: NewRows = None, **options: Any) -> Labelled:
+    def predict(
+        self, params: ArrayLike, exog: NewRows = None, **options: Unpack[PredictOptions]
+    ) -> Labelled:
         """Predict the response at any coefficients. Random effects are left out.
 
         Parameters
@@ -101,7 +101,7 @@ class Unfitted(ModelData):
         exog
             Rows of the design, or a table with the formula's columns. By default, the model's rows.
         **options
-            `which`, `offset` and `exposure`, as for a result's `predict`.
+            `which`, `offset`, `exposure` and the like, as for a result's `predict`.
 
         Returns
         -------
@@ -118,7 +118,11 @@ class Unfitted(ModelData):
         return found.to_numpy(copy=True) if isinstance(found, pd.DataFrame | pd.Series) else found
 
     def get_distribution(
-        self, params: ArrayLike, scale: float | None = None, exog: NewRows = None, **options: Any
+        self,
+        params: ArrayLike,
+        scale: float | None = None,
+        exog: NewRows = None,
+        **options: Unpack[DistributionOptions],
     ) -> rv_frozen:
         """The distribution of each row's response at any coefficients.
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +23,7 @@ from inferreg.data.model_data import ModelData
 from inferreg.data.schema import Encoded, Schema, label
 from inferreg.data.source import Source
 from inferreg.errors import (
+    DataError,
     FitError,
     InferregError,
     NotApplicable,
@@ -224,7 +226,7 @@ class Results:
         *,
         offset: PerRow = None,
         exposure: PerRow = None,
-        var_weights: ArrayLike = 1.0,
+        var_weights: ArrayLike | None = None,
         n_trials: ArrayLike = 1,
     ) -> "rv_frozen":
         """The distribution of each row's response, taking the estimates as the truth.
@@ -234,7 +236,8 @@ class Results:
         exog, transform, offset, exposure
             As for `predict`.
         var_weights
-            The precision of a continuous response, for all rows or for each.
+            The precision of a continuous response, for all rows or for each. By default, that
+            which the fit's weights give.
         n_trials
             For events or classes, the number of trials in which they are counted.
 
@@ -249,6 +252,14 @@ class Results:
         >>> res.get_distribution().sf(3).round(3)
         array([0.143, 0.143, 0.143, 0.143])
         """
+        if var_weights is None:
+            weighted = self.schema.weighted and not self.fit.response.discrete
+            known = self._precisions(exog) if weighted else 1.0
+            if known is None:
+                raise DataError("The fit is weighted, and the new rows are not. Pass var_weights=.")
+            var_weights = (
+                Source(exog).per_row(known, "weights") if isinstance(known, str) else known
+            )
         weights = np.multiply(np.asarray(var_weights, dtype=float), np.asarray(n_trials))
         new = self._encode(exog, transform, offset, exposure)
         eta = np.asarray(self._on_rows(new, self.fit, self.fit.predictor))
@@ -257,6 +268,13 @@ class Results:
                 "var_weights and n_trials must be positive: one, or one for each row."
             )
         return self.fit.distribution(eta, self.scale, weights)
+
+    def _precisions(self, exog: Any) -> Any:
+        """The weights of the rows used; or for new rows, the name of their column if they have it."""
+        if exog is None:
+            return self.design.rows.per_row(attrgetter("row_precision"))
+        name = self.schema.weight_column
+        return name if self.schema.formula and name in Source(exog).names else None
 
     @property
     def _outcomes(self) -> pd.Index | None:

@@ -239,7 +239,7 @@ class MaximumLikelihood(Likelihood):
 
     def score_test(
         self,
-        exog_extra: ArrayLike | None = None,
+        exog_extra: Sequence[str] | ArrayLike | None = None,
         params_constrained: ArrayLike | None = None,
         *,
         cov_type: str | None = None,
@@ -252,8 +252,8 @@ class MaximumLikelihood(Likelihood):
         Parameters
         ----------
         exog_extra
-            The columns, with a row for each row of the data. In a model with two parts they enter
-            the count, and in `mnlogit` every class.
+            The columns, by name or with a row for each row of the data. In a model with two parts
+            they enter the count, and in `mnlogit` every class.
         params_constrained, k_constraints
             In place of columns: this model's estimate under some restrictions, and their number.
         cov_type, cov_kwds

@@ -1,7 +1,6 @@
 """The variance of a new observation about its mean, for models with normal errors."""
 
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,7 @@ def observation_noise(result: InferentialResults, exog: Any, weights: Any, index
     """What gives σ²/w for the rows of a prediction, taking w from the data where it can."""
     schema = result.schema
     if weights is None and schema.weighted:
-        if exog is None:
-            weights = result.design.rows.per_row(attrgetter("row_precision"))
-        elif schema.formula and schema.weight_column in Source(exog).names:
-            weights = schema.weight_column
+        weights = result._precisions(exog)
     unknown = schema.weighted and result.covariance.edition > 1
     return partial(_noise, result.scale, unknown, exog, weights, index)
 

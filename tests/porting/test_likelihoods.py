@@ -129,3 +129,29 @@ def test_independent_estimating_equations_have_a_glms_residuals(kind):
     grouped = ir.gee("y ~ x", "g", D, family=GAMMA, cov_struct="independence").fit(scale="X2")
     plain = ir.glm("y ~ x", D, family=GAMMA).fit()
     pd.testing.assert_series_equal(*(getattr(each, f"resid_{kind}") for each in (grouped, plain)))
+
+
+def test_a_weighted_fits_distribution_has_its_weights():
+    result = BY_ROW["gamma"]().fit()
+    assert result.get_distribution().logpdf(KEPT.y).sum() == pytest.approx(result.llf)
+    assert_allclose(result.get_distribution(KEPT).var(), result.get_distribution().var())
+    with pytest.raises(ir.DataError, match="Pass var_weights="):
+        result.get_distribution(KEPT[["x"]])
+
+
+def test_a_score_test_takes_columns_by_name():
+    result = ir.poisson("k ~ x", D).fit()
+    assert result.score_test("o").statistic == result.score_test(D.o).statistic
+    assert result.score_test(["o", "w"]).statistic == result.score_test(D[["o", "w"]]).statistic
+
+
+def test_predictions_on_the_links_scale():
+    result = ir.poisson("k ~ x", D).fit()
+    found, expected = result.get_prediction().linpred, result.get_prediction(which="linear")
+    assert_allclose(found.summary_frame(), expected.summary_frame())
+
+
+def test_a_loaded_results_model_points_to_the_result(tmp_path):
+    ir.poisson("k ~ x", D).fit().save(tmp_path / "fit")
+    with pytest.raises(AttributeError, match="the result's own"):
+        _ = ir.load(tmp_path / "fit").model.df_resid

@@ -47,13 +47,13 @@ class ScoreTest(JointTest):
 
 
 def read_columns(design: Design, given: Any) -> Array:
-    """New columns on the rows used, each a row of the array. Labelled ones are matched by index."""
-    table = pd.DataFrame(given)
-    labelled = isinstance(given, pd.DataFrame | pd.Series)
-    found = [
-        numbers(design.per_row(each if labelled else each.to_numpy(), "exog_extra"), "exog_extra")
-        for _, each in table.items()
-    ]
+    """New columns on the rows used, each a row of the array. They may be given by name."""
+    if isinstance(given, str):
+        given = [given]
+    if not (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
+        labelled = isinstance(given, pd.DataFrame | pd.Series)
+        given = [each if labelled else each.to_numpy() for _, each in pd.DataFrame(given).items()]
+    found = [numbers(design.per_row(each, "exog_extra"), "exog_extra") for each in given]
     if not found or not np.isfinite(found).all():
         raise DataError(
             "exog_extra needs a finite number on every row of the fit. Fit the model without the "

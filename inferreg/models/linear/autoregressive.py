@@ -304,7 +304,17 @@ class GLSAR(Model):
             model, "GLSAR", fit, Specification.of(cov_type, cov_kwds, use_t, cluster)
         )
 
-    def iterative_fit(self, maxiter: int = 3, rtol: float = 1e-4, **options: Any) -> LinearResults:
+    def iterative_fit(
+        self,
+        maxiter: int = 3,
+        rtol: float = 1e-4,
+        *,
+        method: str = "pinv",
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        cluster: Clusters = None,
+    ) -> LinearResults:
         """Fit, estimate `rho` from the residuals by `yule_walker`, and fit again.
 
         Parameters
@@ -313,7 +323,7 @@ class GLSAR(Model):
             The most fits, so that `rho` is estimated one time fewer.
         rtol
             Stop once no coefficient of the regression changes by more than this share.
-        **options
+        method, cov_type, cov_kwds, use_t, cluster
             As for `fit`.
 
         Returns
@@ -331,5 +341,5 @@ class GLSAR(Model):
                 break
             self.rho = yule_walker(residuals, self.order).rho
             params, rho = [*params, found], [*rho, self.rho.copy()]
-        result = self.fit(**options)
+        result = self.fit(method, cov_type, cov_kwds, use_t, cluster=cluster)
         return replace(result, _iteration=Iteration([*params, result.fit.params], rho, converged))

@@ -11,7 +11,7 @@ def by_firm(formula, data, **options):
 LINEAR = Case(
     "gee",
     by_firm,
-    TESTS - {"bootstrap", "diagnose"},
+    TESTS - {"bootstrap", "diagnose"} | names("resid_pearson resid_deviance"),
     takes=names("weights freq_weights offset many-rows"),
     rtol=1e-7,
     exempt={"test_scores": "The equations are sums over groups, and the slope of no loss."},

@@ -343,3 +343,11 @@ def test_clustered_tests_ignore_the_smoothing_and_survive_saving(tmp_path):
     assert_close(stiff.smooth_tests().pvalue, pvalues, 1e-6)
     res.save(tmp_path / "fit")
     assert str(ir.load(tmp_path / "fit")) == str(res)
+
+
+def test_a_function_of_the_callers_does_not_hide_the_smooth():
+    data = curved(80)
+    expected = ir.gam("y ~ s(x)", data).fit().predict()
+    s = np.square
+    assert_close(ir.gam("y ~ s(x)", data).fit().predict(), expected)
+    assert_close(ir.ols("y ~ 0 + s(x)", data).exog[:, 0], s(data.x))
