@@ -133,7 +133,7 @@ MEMBERS = {
     "load remove_data": "save(), which writes no rows, and inferreg.load",
     "info_criteria bic_deviance": "aic or bic, if the fit has a likelihood",
     "eigenvals": "condition_number, or inferreg.diagnostics.vif",
-    "compare_lm_test compare_score_test": "wald_test on the larger model, or anova_lm of both",
+    "compare_lm_test compare_score_test": "wald_test on the larger model",
     "el_test conf_int_el": "bootstrap()",
     "get_diagnostic": "diagnose(), or predict(which='prob') for the chance of each count",
     "get_hat_matrix_diag": "get_influence().hat_matrix_diag",

@@ -1,6 +1,6 @@
 """Pictures of the measures of influence."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from inferreg.inference.reference import critical
 from inferreg.records import Array
 from inferreg.report import canvas
 
+if TYPE_CHECKING:
+    from inferreg.diagnostics.influence import Influence
+
 _MOST_LABELS = 40
 _SMALLEST_MARK = 4
 
@@ -17,11 +20,9 @@ _SMALLEST_MARK = 4
 class InfluencePlots:
     """The plots of an `Influence`."""
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-    def _notable(self, residuals: Array, alpha: float, df: float) -> Array:
+    def _notable(  # type: ignore[misc]
+        self: "Influence", residuals: Array, alpha: float, df: float
+    ) -> Array:
         """Rows with a residual beyond the level `alpha`, or over twice the mean leverage."""
         excess = np.fmax(
             np.abs(residuals) / critical(alpha, df),
@@ -29,8 +30,8 @@ class InfluencePlots:
         )
         return _beyond(excess, 1)
 
-    def plot_influence(
-        self,
+    def plot_influence(  # type: ignore[misc]
+        self: "Influence",
         external: bool = True,
         alpha: float = 0.05,
         criterion: str = "cooks",
@@ -73,8 +74,8 @@ class InfluencePlots:
         ax.margins(0.12)
         return canvas.titled(ax, "Leverage", "Studentised residual", "Influence").figure
 
-    def plot_index(
-        self,
+    def plot_index(  # type: ignore[misc]
+        self: "Influence",
         y_var: str = "cooks",
         threshold: float | None = None,
         title: str | None = None,

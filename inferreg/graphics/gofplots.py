@@ -173,7 +173,7 @@ def qqplot(
     -------
     The figure.
     """
-    return ProbPlot(data, dist, fit, distargs, a, loc, scale).qqplot(line=line, ax=ax, **plotkwargs)
+    return ProbPlot(data, dist, fit, distargs, a, loc, scale).qqplot(line=line, ax=ax, **plotkwargs)  # type: ignore[arg-type]
 
 
 def qqline(

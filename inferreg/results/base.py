@@ -296,6 +296,7 @@ class Results:
     def _encode(self, exog: Any, transform: bool, offset: Any, exposure: Any) -> Encoded | None:
         if exog is None:
             return None
+        exog = [exog] if np.isscalar(exog) else exog
         return self.schema.encode(exog, offset=offset, exposure=exposure, transform=transform)
 
     def _for_predictions(self) -> dict[str, Any]:

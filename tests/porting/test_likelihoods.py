@@ -155,3 +155,7 @@ def test_a_loaded_results_model_points_to_the_result(tmp_path):
     ir.poisson("k ~ x", D).fit().save(tmp_path / "fit")
     with pytest.raises(AttributeError, match="the result's own"):
         _ = ir.load(tmp_path / "fit").model.df_resid
+
+
+def test_a_number_is_a_row_of_a_design_with_one_column():
+    assert_allclose(ir.OLS([2.0, 4.1, 5.9], [1, 2, 3]).fit().predict(14), [27.9])
