@@ -13,10 +13,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from inferreg.core.curvature import Curvature
+from inferreg.core.fit import Fit
 from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.rows import MemoryRows, Rows, add, spread
 from inferreg.formula.coding import Coding, Piece
+from inferreg.models.quantile.rows import SQUARES, band_size
 from inferreg.parallel import parallel_map
 from inferreg.records import Array, frozen
 
@@ -81,13 +84,15 @@ class HeldDesign(Design):
 _COPIES: WeakValueDictionary[MemoryRows, HeldRows] = WeakValueDictionary()
 
 
-def held(design: Design) -> Design:
+def held(design: Design, linear: Fit) -> Design:
     """The design with rows that no one else can change; as it is, if they are not in memory."""
     rows = design.rows
     if not isinstance(rows, MemoryRows):
         return design
     if (copy := _COPIES.get(rows)) is None:
-        blocks = rows.cached().reduce(partial(_copied, *_recoded(rows.coding)))
+        # Bands need the rows' lengths, and so will standard errors.
+        curvature = Curvature(linear.root) if rows.n > 20 * band_size(linear.rank) else None
+        blocks = rows.cached().reduce(partial(_copied, curvature, *_recoded(rows.coding)))
         copy = _COPIES[rows] = HeldRows(blocks)
     return HeldDesign(design.schema, copy)
 
@@ -109,7 +114,9 @@ def _recoded(coding: Coding) -> tuple[Coding, list[int], list[slice]]:
     return replace(coding, pieces=tuple(sorted(pieces, key=lambda p: p.start))), used, runs[1:]
 
 
-def _copied(coding: Coding, used: list[int], runs: list[slice], block: Block) -> list[Block]:
+def _copied(
+    curvature: Curvature | None, coding: Coding, used: list[int], runs: list[slice], block: Block
+) -> list[Block]:
     columns = block._dense
     per_row = {name: getattr(block, name) for name in ("precision", "counts", "sampling", "offset")}
     copy = Block(
@@ -121,6 +128,8 @@ def _copied(coding: Coding, used: list[int], runs: list[slice], block: Block) ->
         **{name: values.copy() for name, values in per_row.items() if values is not None},
     )
     copy._dense = columns
+    if curvature is not None:
+        copy.extras[SQUARES] = curvature.squares(copy)
     return [copy]
 
 

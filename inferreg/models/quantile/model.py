@@ -105,7 +105,8 @@ class QuantReg(Model):
         )
         errors = QuantileCovariance.settled(asked.for_design(self.design))
 
-        linear, design = self._least_squares(), held(self.design)
+        linear = self._least_squares()
+        design = held(self.design, linear)
         # A Dask frame's files or workers may be gone by the time that standard errors are read.
         waits = errors.can_wait and design is not self.design
         neighbours = [] if waits or np.ndim(q) else errors.neighbours(quantiles, linear.nobs)

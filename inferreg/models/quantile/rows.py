@@ -21,6 +21,15 @@ _MOST_INFLATION = 1e7
 """Columns more collinear than this are made orthonormal, even if that expands dummies."""
 
 
+SQUARES = "squared length"
+"""The key in `Block.extras` of `squares` in the least-squares basis, if they are known already."""
+
+
+def squares(curvature: Curvature, block: Block) -> Array:
+    """Each row's squared length in the basis of the rows' least-squares fit."""
+    return block.extras[SQUARES] if SQUARES in block.extras else curvature.squares(block)
+
+
 def band_size(rank: int) -> int:
     """How many rows the first band holds."""
     return max(500, min(60 * rank, 600 + 30 * rank))
@@ -81,7 +90,7 @@ class QuantileRows:
         gram, band = _gram_if_grouped(rows, linear), float(band_size(linear.rank))
         if rows.n <= (3 if gram is None else 20) * band:
             band = np.inf
-        curvature = Curvature(root) if band < np.inf else None
+        curvature = Curvature(linear.root) if band < np.inf else None
         view = partial(_prepared, curvature, middle, unit, 1e-10 * scatter + 1e-14 * spread)
         sample = view(sample)
         return cls(
@@ -213,11 +222,12 @@ def _prepared(
     draw, shake = _uniforms(block.extras["position"])
     weights = None if block.weights is None else block.weights / unit
     y = exact + (jitter + 1e-14 * np.abs(exact)) * (shake - 0.5)
+    extras = {"exact": exact, "draw": draw}
+    if curvature is not None:
+        extras["length"] = np.sqrt(unit * squares(curvature, block)) + 1e-100
     block = block.with_(precision=weights, counts=None, sampling=None)
     # Set in place, so that the columns stay shared. The solver has no use for the block's target.
-    block.y, block.offset, block.extras = y, None, {"exact": exact, "draw": draw}
-    if curvature is not None:
-        block.extras["length"] = np.sqrt(curvature.squares(block)) + 1e-100
+    block.y, block.offset, block.extras = y, None, extras
     return block
 
 

@@ -15,7 +15,7 @@ from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.formula.coding import Coding
 from inferreg.models.quantile.band import exact_coefficients
-from inferreg.models.quantile.rows import QuantileRows, band_size
+from inferreg.models.quantile.rows import SQUARES, QuantileRows, band_size
 from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import UNSAVED, Array, frozen
@@ -150,4 +150,5 @@ _INTERCEPT = Coding.of_matrix(["const"], np.ones(1))
 def _alone(values: Callable[[Block], tuple[Array, Array | None]], block: Block) -> Block:
     y, weights = values(block)
     ones = np.ones((1, block.n))
-    return Block(_INTERCEPT, [ones], y, np.zeros(1), precision=weights, extras=block.extras)
+    extras = {key: each for key, each in block.extras.items() if key != SQUARES}
+    return Block(_INTERCEPT, [ones], y, np.zeros(1), precision=weights, extras=extras)

@@ -14,6 +14,7 @@ from inferreg.core.curvature import Curvature
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
 from inferreg.models.quantile.density import copies
+from inferreg.models.quantile.rows import squares
 from inferreg.models.quantile.solver import QuantileFit
 from inferreg.records import Array
 
@@ -44,8 +45,8 @@ def with_spread(median: QuantileFit, rows: Rows, curvature: Curvature) -> tuple[
     ridged = gram + np.diag(1e-11 * np.append([median.nobs] * _OTHERS, gram.diagonal()[_OTHERS:]))
     level = logs[0] / off[0]
     spread = _Spread(root, np.linalg.solve(ridged, logs - level * off), level)
-    scores, squares = rows.reduce(spread.scores)
-    mean, square = scores[0] / off[0], squares / off[0]
+    scores, powers = rows.reduce(spread.scores)
+    mean, square = scores[0] / off[0], powers / off[0]
     slope = max(2 * (mean - square), 0.05)
     step = np.linalg.solve(ridged, scores - mean * off) / slope
     coefficients, variance = spread.coefficients + step, max(square - mean**2, 0) / slope**2
@@ -98,7 +99,7 @@ def _total_weight(block: Block) -> tuple[float, bool]:
 
 def _prepared(median: QuantileFit, curvature: Curvature, total: float, block: Block) -> Block:
     block = block.with_()
-    lengths, precision = curvature.squares(block), block.row_precision
+    lengths, precision = squares(curvature, block), block.row_precision
     # The block is this view's own, and a new one would have to form its columns again.
     block.extras = block.extras | {
         "from_median": median.residuals(block) * precision,

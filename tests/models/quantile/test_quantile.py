@@ -399,3 +399,10 @@ def test_the_density_is_found_where_the_shape_is_far_from_normal(shape):
         y = modes if shape == "trough" else rng.standard_cauchy(n)
         errors.append(ir.QuantReg(y, np.ones(n)).fit().bse[0])
     assert_close(np.median(errors), 0.5 / density / n**0.5, 0.15 if shape == "trough" else 0.05)
+
+
+@pytest.mark.parametrize("kind", ["pooled", "kernel"])
+def test_waiting_errors_of_many_rows_are_those_found_from_the_table(kind):
+    res = ir.quantreg("y ~ x + z", table(20_001), weights="w").fit(0.3, cov_type=kind)
+    assert_close(res.bse, res.get_robustcov_results(kind).bse)
+    assert_close(res.params, res.fit.refit(res.design.rows).params, 1e-12)
