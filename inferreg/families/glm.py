@@ -5,10 +5,11 @@ likelihood stops changing. They give values for rows of unit weight and unit dis
 """
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from inferreg.absent import explain_absence
 from inferreg.errors import InferregError, NotApplicable
 from inferreg.families import links
 from inferreg.families.links import Choice, Link, ProbabilityLink
@@ -63,6 +64,9 @@ class Family(Choice):
     default_link: ClassVar[Link]
     limits: ClassVar[tuple[float, float]] = (0.0, math.inf)
     discrete: ClassVar[bool] = False
+
+    if not TYPE_CHECKING:
+        __getattr__ = explain_absence
 
     def __post_init__(self) -> None:
         link: Any = self.default_link if self.link is None else self.link

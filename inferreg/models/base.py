@@ -84,6 +84,7 @@ class Model(Divisible):
             fit = ignoring_search_options(advising(vars(cls)["fit"]))
             cls.fit = steady()(_guarded(fit))  # type: ignore[attr-defined]
 
+    @advising
     def __init__(
         self,
         endog: ArrayLike,

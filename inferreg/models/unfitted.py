@@ -22,7 +22,7 @@ _SEARCH_OPTIONS = frozenset({
     "tol", "atol", "rtol", "tol_criterion", "gtol", "ftol", "xtol", "pgtol", "avextol", "ctol",
     "factr", "maxiter", "maxfun", "max_start_irls", "optim_hessian", "wls_method", "attach_wls",
     "min_method", "niter", "niter_success", "disp", "full_output", "retall", "warn_convergence",
-    "skip_hessian", "minimizer", "xatol", "fatol", "stepsize", "optim_kwds_prelim", "callback",
+    "skip_hessian", "minimizer", "xatol", "fatol", "stepsize", "optim_kwds_prelim", "callback", "seed",
 })  # fmt: skip
 """Keywords that only steer statsmodels' optimisers, or their reports."""
 
