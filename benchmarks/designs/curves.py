@@ -95,6 +95,6 @@ DESIGNS = [
         effect=0.3,
     ),
     degree("100 rows, polynomials", partial(chosen_degree, 100, "poly"), effect=1, quick=150),
-    degree("30 rows, splines", partial(chosen_degree, 30, "spline"), effect=2),
+    degree("30 rows, splines", partial(chosen_degree, 30, "spline"), effect=2, draws=3000),
     degree("300 rows, Fourier", partial(chosen_degree, 300, "fourier"), effect=0.6),
 ]

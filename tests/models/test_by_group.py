@@ -331,7 +331,7 @@ def test_tables_plots_and_files(data, tmp_path):
     assert str(ir.summary_col(grouped)) == str(ir.summary_col(own))
     beside = ir.summary_col([grouped.model.fit(), grouped]).tables[0].data
     assert ["", "", "a", "b", "c"] in beside
-    assert len(ir.plots.coefficients(grouped).get_legend().get_texts()) == 3
+    assert [each.get_text() for each in ir.plots.coefficients(grouped).get_yticklabels()] == [*own]
     grouped["b"].save(tmp_path / "b")
     assert str(ir.load(tmp_path / "b")) == str(own["b"])
     assert str(pickle.loads(pickle.dumps(grouped))["c"]) == str(own["c"])
