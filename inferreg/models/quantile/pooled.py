@@ -40,19 +40,22 @@ def pooled_densities(
     """For each fit, from rows `with_spread`. The curvature is zero where there is no density."""
     first, tallies = fits[0], rows.reduce(partial(_tallies, fits))
     windows = list(map(window, fits, tallies))
-    products, moments = rows.reduce(partial(_products, curvature, fits, windows))
+    products, moments, lone = rows.reduce(partial(_products, curvature, fits, windows))
     (common, noise, scored, *local), shrink, finish = _shrinkage(first, rows, curvature, products)
     mean, square = moments[1:] / moments[0]
     # All rows' distances show any spread that its model missed, and do so with less noise.
     slope = max(2 * (mean - square), 0.05)
     common = shrink(common, common - (scored - mean * common) / slope, noise * (variance or 1))
-    found = []
+    found, own = [], np.linalg.qr(np.vstack(lone).T)[0]
     for each, near, tally in zip(windows, local, tallies, strict=True):
         share, tied, shape = each.share, first.nobs - tally.sum(), common
         # Among ties, a window's edge takes in whole values or leaves them out.
         if tied <= first.rank + first.nobs / 100:
             shape = shrink(common, near / share, noise * (1 / share - 1))
-        found.append(Density(each.density * finish(shape), each.df, tied))
+        shape = finish(shape)
+        for _ in range(2):  # From each side, so that nothing is left along the lone rows.
+            shape = (shape - shape @ own @ own.T).T
+        found.append(Density(each.density * shape, each.df, tied))
     return found
 
 
@@ -83,14 +86,14 @@ def _tallies(fits: Sequence[QuantileFit], block: Block) -> Array:
 
 def _products(
     curvature: Curvature, fits: Sequence[QuantileFit], windows: Sequence[Window], block: Block
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, list[Array]]:
     """The curvature under one shape, its noise, and the same weighted by scores and by each window.
 
-    Also the weighted sums of the scores' powers, from 0 to 2.
+    Also the weighted sums of the scores' powers, from 0 to 2, and in the fit's basis the rows that
+    have a coefficient to themselves, and so say nothing of its density.
     """
-    # A row that has a coefficient to itself says nothing of that coefficient's spread.
     spreads, seen = block.extras["spread"], block.extras["leverage"] < 1 - FULL_LEVERAGE
-    weights = squared_weights(block) * seen / spreads
+    weights = squared_weights(block) / spreads
     scores = distance_scores(block, spreads)
     scored = weights * scores
     products = [
@@ -102,4 +105,5 @@ def _products(
         near = np.flatnonzero((lower <= residuals) & (residuals <= upper))
         counted = weights[near] * np.where(residuals[near] == 0, share, 1)
         products.append(curvature.part(block.take(near), counted))
-    return np.array(products), np.array([weights.sum(), scored.sum(), scored @ scores])
+    moments = np.array([weights @ seen, scored.sum(), scored @ scores])
+    return np.array(products), moments, [block.take(np.flatnonzero(~seen)).dot(curvature.root)]

@@ -155,6 +155,23 @@ def test_a_level_of_one_row_alone_has_no_error(options):
     assert_close(res.bse[:2], without.bse, 0.3 if res.cov_type == "bootstrap" else 0.01)
 
 
+@tolerating_ties
+@pytest.mark.filterwarnings("ignore:Some coefficients have no standard error")
+@pytest.mark.parametrize("terms", ["x + C(g)", "x + C(g) + C(h)", "C(g) + C(h)"])
+@pytest.mark.parametrize("levels", [30, 100, 410])
+def test_a_reference_level_of_one_row_takes_only_its_own_errors(levels, terms):
+    rng, n = np.random.default_rng(levels), 8_000
+    x, y = rng.normal(size=(2, n))
+    g, h = np.append(0, rng.integers(1, levels, n - 1)), rng.integers(0, 20, n)
+    first, last = (
+        ir.quantreg(f"y ~ {terms}", {"y": y, "x": x, "g": codes, "h": h}).fit(0.4321).bse
+        for codes in (g, levels - g)
+    )
+    others = ~first.index.str.contains(r"Intercept|C\(g\)")
+    assert first.notna().tolist() == others.tolist() and last.isna().sum() == 1
+    assert_close(first[others], last[others], 0.02)
+
+
 @pytest.mark.parametrize("options", [{}, {"cov_type": "bootstrap", "cov_kwds": {"reps": 20}}])
 def test_a_response_tied_at_the_quantile_has_no_errors(options):
     data = table().assign(y=lambda d: np.maximum(d.y - 2, 0))
