@@ -97,8 +97,9 @@ class QuantileCovariance(Specification):
             found = sandwiches(
                 fits, design, densities, Specification(self.kind, options, self.use_t)
             )
+        asked: dict[str, Any] = {"options": dict(self.options), "use_t": self.use_t, "edition": 2}
         return [
-            _checked(fit, replace(covariance, options=dict(self.options)))
+            _checked(fit, replace(covariance, **asked))
             for fit, covariance in zip(fits, found, strict=True)
         ]
 

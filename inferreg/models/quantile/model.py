@@ -106,20 +106,19 @@ class QuantReg(Model):
         errors = QuantileCovariance.settled(asked.for_design(self.design))
 
         linear = self._least_squares()
-        design = held(self.design, linear)
-        # A Dask frame's files or workers may be gone by the time that standard errors are read.
-        waits = errors.can_wait and design is not self.design
+        design = held(self.design, linear) if errors.can_wait else self.design
+        # A Dask frame has no copy, and its files may be gone when standard errors are read.
+        waits = design is not self.design
         neighbours = [] if waits or np.ndim(q) else errors.neighbours(quantiles, linear.nobs)
         found = quantile_fits(design.rows, quantiles + neighbours, linear)
         fits = found[: len(quantiles)]
         for note in (*uniqueness_notes(fits), *filter(None, map(scarcity_note, fits))):
             warn(note)
         if np.ndim(q):
-            find = partial(errors.covariances, fits, design if waits else self.design)
+            find = partial(errors.covariances, fits, design)
             calibrated = errors.kind == "pooled" and not asked.clustered
             process = QuantileProcess.of(self, fits, Deferred(find), calibrated)
-            if asked.clustered:
-                # Rows whose cluster is missing must be found now, to be dropped.
+            if not errors.can_wait:
                 _ = process.results
             return process
         if waits:

@@ -254,6 +254,7 @@ def test_statsmodels_keywords():
         ({"cov_type": "HC3"}, ir.InferregError, "'nid', 'kernel'"),
         ({"q": THREE, "bandwidth": "wide"}, ir.InferregError, "hsheather"),
         ({"q": THREE, "cov_type": "cluster"}, ir.InferregError, "needs the clusters"),
+        ({"q": THREE, "strata": "region"}, ir.FormulaError, "no column 'region'"),
         ({"cov_type": "iid", "cluster": "income"}, TypeError, "groups"),
         ({"tau": 0.9}, TypeError, "tau"),
     ],
@@ -389,6 +390,26 @@ def test_standard_errors_are_those_of_the_data_at_the_time_of_the_fit(q, kind):
     )
     numbers[:] = rng.permuted(numbers, axis=1)
     assert_close(res.bse, expected.bse)
+
+
+def test_a_process_reads_its_strata_and_its_generator_when_it_is_fitted():
+    data = table().assign(layer=lambda d: (d.index % 4).where(d.index >= 9))
+    process = ir.quantreg("y ~ x", data, sampling_weights="w").fit([0.31, 0.62], strata="layer")
+    expected = ir.quantreg("y ~ x", data[9:], sampling_weights="w").fit(0.31, strata="layer")
+    data["layer"] = 0
+    assert_close(process.bse[0.31], expected.bse)
+
+    rng = np.random.default_rng(1)
+    early, late = (
+        FOOD.fit(THREE, cov_type="bootstrap", cov_kwds={"reps": 5, "seed": seed})
+        for seed in (np.random.default_rng(1), rng)
+    )
+    rng.random()
+    assert_close(late.bse, early.bse)
+
+
+def test_a_part_of_a_process_keeps_normal_tails_under_another_covariance():
+    assert not FOOD.fit(THREE, use_t=False)[0.5].get_robustcov_results("nid").use_t
 
 
 @tolerating_ties
