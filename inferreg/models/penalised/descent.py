@@ -138,16 +138,23 @@ class Descent:
             noise = 1e-11 * norms * (norms @ np.abs(thetas[i]) + self.null.deviance**0.5)
             allowed = TOLERANCE * lams[i] / 2 * penalty.scales + noise
             if not (penalty.misses(lams[i], thetas[i], scores[i]) <= allowed).all():
+                remedy = (
+                    "a link with no edge, such as the logit or for counts the log: under this one "
+                    "a mean can reach the end of its range"
+                    if self.problem.family.edges
+                    else "drop columns that nearly repeat others"
+                )
                 raise FitError(
                     f"At lam = {lams[i]:.6g} the optimality conditions are still missed by "
-                    f"{violations[i]:.1e} of lam. Use a larger lam, or drop columns that nearly "
-                    "repeat others."
+                    f"{violations[i]:.1e} of lam. Use a larger lam, or {remedy}."
                 )
         return violations
 
     @unlocked
     def _norms(self) -> Array:
-        return np.sqrt(self.problem.moments.squares)
+        """About the roots of H's diagonal."""
+        _, weight, _, squares = self.problem.moments
+        return np.sqrt(squares * (self.problem.information(self.null.theta) / weight))
 
 
 def fit_within(problem: Problem, penalty: Penalty, free: Array, start: Array) -> Iterate:

@@ -113,6 +113,8 @@ class _Group:
     def renew(self, system: System) -> None:
         """Start again from the best points, with the Hessian at the `centre`."""
         self._renewed = True
+        if not system.norms.any():  # The centre is within rounding of the domain's edge: give up.
+            system, self._steps = self.pivoting.system, _MOST_STEPS
         self._start(system, self.best.theta, self.best.score, np.sign(self.best.theta))
 
     def _start(self, system: System, thetas: Array, scores: Array, signs: Array) -> None:

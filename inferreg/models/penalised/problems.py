@@ -13,7 +13,7 @@ import numpy as np
 from inferreg.data.block import Block
 from inferreg.data.moments import moments
 from inferreg.data.rows import MemoryRows, Rows
-from inferreg.families import Family
+from inferreg.families import Family, Gaussian
 from inferreg.models.penalised.penalty import ColumnMoments
 from inferreg.models.penalised.systems import (
     RootSystem,
@@ -41,6 +41,7 @@ class Problem:
         How near to steer by `rough_scores`, in units of the scores' standard deviations.
     """
 
+    family: Family
     linear: bool
     remote = tall = False
     roughness = 1e-6
@@ -98,7 +99,7 @@ class CrossProducts(Problem):
     sums: Array
     nobs: float
     weight: float
-    linear = True
+    family, linear = Gaussian(), True
 
     @classmethod
     def of(cls, block: Block) -> "CrossProducts":
@@ -135,6 +136,13 @@ class CrossProducts(Problem):
         return self.gram[:-1, :-1].copy()
 
 
+def _excuse(family: Family, etas: Array, weights: Array | None) -> None:
+    """Give a valid predictor to the rows of a held-out fold, so that they cannot bar any θ."""
+    if weights is not None and not weights.all():
+        low, high = family.domain
+        etas[..., np.flatnonzero(weights == 0)] = min(max(0, low + 0.5), high - 0.5)
+
+
 def terms_of(
     family: Family, y: Array, eta: Array, weights: Array | None, observed: bool = False
 ) -> tuple[Any, Array, Array]:
@@ -142,6 +150,7 @@ def terms_of(
 
     The `observed` information makes Newton's method quick under any link. It is kept positive.
     """
+    _excuse(family, eta, weights)
     with np.errstate(all="ignore"):
         deviance, score, information = family.terms(y, eta)
         if observed and not family.canonical:
@@ -162,6 +171,7 @@ def _in_cache(etas: Array) -> list[slice]:
 def scores_of(family: Family, y: Array, etas: Array, weights: Array | None) -> tuple[Array, Array]:
     """For each row of `etas`, which is overwritten: the deviance, and each row's weighted score."""
     deviances = np.empty(len(etas))
+    _excuse(family, etas, weights)
     with np.errstate(all="ignore"):
         for rows in _in_cache(etas):
             eta = etas[rows]

@@ -59,7 +59,9 @@ class Solver:
             raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
         self.penalty = self.specification.learn(self.problem.moments)
         self.descent = Descent(self.problem, self.penalty, self._start)
-        if self.descent.null.deviance <= self.problem.moments.weight * (1e-15 * rows.y_shift) ** 2:
+        variance = abs(family.variance(np.array(rows.y_shift))) or 1.0
+        noise = self.problem.moments.weight * (1e-15 * rows.y_shift) ** 2 / variance
+        if self.descent.null.deviance <= noise:
             raise FitError(
                 "The response is constant on the rows used, or the unpenalised terms fit it "
                 "exactly, so there is nothing to explain. Check the column and any filter."

@@ -177,3 +177,39 @@ def test_edf_is_the_trace_of_the_hat_matrix(n, p, ratio, lam):
     roots = np.sqrt(lam * (1 - ratio)) * ~np.isin(np.arange(p + 1), [0, 2])
     stacked = np.vstack([exog * np.sqrt(w)[:, None], np.diag(roots)])[:, used]
     assert_close(res.edf, np.sum(np.linalg.qr(stacked)[0][:n] ** 2), 1e-9)
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_held_out_row_cannot_bar_its_folds_fit(copied, monkeypatch):
+    monkeypatch.setattr(column_problems, "_LEAST_ROUGH", 0 if copied else np.inf)
+    rng = np.random.default_rng(0)
+    exog, folds = ir.add_constant(rng.uniform(size=(400, 32))), np.arange(400) % 2
+    y, family = rng.gamma(20, 1 / 20 / (1.2 - exog[:, 1])), ir.families.Gamma()
+    exog[0, 1], y[0] = 3, 6  # The other fold's fit gives this row a negative mean.
+    res = ir.Lasso(y, exog, family=family).fit(folds=folds)
+    losses = np.zeros(len(res.cv.lams))
+    for out in (folds == 0, folds == 1):
+        etas = ir.Lasso(y[~out], exog[~out], family=family).path(res.cv.lams / 2).params @ exog.T
+        ratios = (y * etas)[:, out]
+        deviances = 2 * (ratios - 1 - np.log(abs(ratios))).sum(axis=1)
+        losses += np.where(ratios.min(axis=1) > 0, deviances / 400, np.inf)
+    assert np.isinf(losses[-1])
+    np.testing.assert_allclose(res.cv.mean, losses, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("power", "unit"), [(2, 1e16), (3, 1e11), (1.5, 1e-20)])
+def test_the_unit_of_a_positive_response_changes_no_slope(power, unit):
+    rng = np.random.default_rng(1)
+    exog = ir.add_constant(rng.normal(size=(100, 5)))
+    y, family = rng.gamma(4, np.exp(exog[:, 1] / 3)), ir.families.Tweedie(var_power=power)
+    plain, scaled = (ir.Lasso(each, exog, family=family).path(n_lams=8) for each in (y, y * unit))
+    assert_close(scaled.params[:, 1:], plain.params[:, 1:], 1e-7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_solution_on_the_links_edge_is_refused_by_name():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 9))
+    y = (X[:, :3].sum(axis=1) + rng.logistic(size=300) > 0) * 1.0
+    with pytest.raises(ir.FitError, match="a link with no edge"):
+        ir.Lasso(y, ir.add_constant(X), family=ir.families.Binomial(ir.families.links.Log())).path()
