@@ -66,12 +66,24 @@ def _shrinkage(
     levels, kept = widest_dummies(rows.coding), ~fit.aliased
     if np.count_nonzero(levels[kept]) < _MANY_LEVELS or curvature.rotates_first:
         return curvature.finished(parts), shrunk, np.asarray
-    norms = np.linalg.norm(fit.root[kept], axis=1)
-    root, parts = (
-        fit.root[kept] / norms[:, None],
-        parts[:, kept][..., kept] * np.outer(norms, norms),
-    )
-    return parts, partial(shrunk_by_level, levels[kept]), lambda matrix: root.T @ matrix @ root
+    levels, root, parts = levels[kept], fit.root[kept], parts[:, kept][..., kept]
+    if fit.constant is not None and (ones := fit.constant[kept])[~levels].any():
+        _expose_reference(levels, ones, root, parts)
+    norms = np.linalg.norm(root, axis=1)
+    root /= norms[:, None]
+    parts *= np.outer(norms, norms)
+    return parts, partial(shrunk_by_level, levels), lambda matrix: root.T @ matrix @ root
+
+
+def _expose_reference(levels: Array, ones: Array, root: Array, parts: Array) -> None:
+    """In place, make the intercept the reference level's dummy, to be shrunk as the others are."""
+    if np.allclose(ones @ parts[0][:, levels], parts[0].diagonal()[levels], 1e-9, 0):
+        j, dummy = np.abs(ones * ~levels).argmax(), ones - levels
+        parts[:, j] = dummy @ parts
+        parts[:, :, j] = parts @ dummy
+        own = root[j] / dummy[j]
+        root -= np.outer(dummy, own)
+        root[j], levels[j] = own, True
 
 
 def _standardised(fit: QuantileFit, block: Block) -> Array:

@@ -108,9 +108,22 @@ class QuantileRows:
 
     def length(self, step: Array) -> float:
         """The norm of a change of the coefficients, in the basis of `root`."""
+        return float(np.linalg.norm(self._in_basis(step)))
+
+    def _in_basis(self, coef: Array) -> Array:
         if self.gram is None:
-            return float(np.linalg.norm(np.linalg.solve(self.root[self.kept], step[self.kept])))
-        return float(np.abs(step @ self.gram @ step) ** 0.5)
+            return np.linalg.solve(self.root[self.kept], coef[self.kept])
+        return coef @ self.gram @ self.root
+
+    @cached_property
+    def preference(self) -> Array:
+        """In the basis of `root`, what the chosen one of equally good hyperplanes has least of.
+
+        That is its mean height, and then a small fixed tilt to settle what is left.
+        """
+        places = np.arange(self.root.shape[1])
+        height = places == 0 if self.constant is None else self._in_basis(self.constant)
+        return height / np.linalg.norm(height) + 1e-3 * np.cos(places**2)
 
     @cached_property
     def basis(self) -> Array:

@@ -30,18 +30,16 @@ def solve(
     rank, residuals, weights = data.root.shape[1], band.y - band.dot(coef), band.row_weights
     if band.n < rank:
         raise Unbounded
-    # Among equally good hyperplanes, the lowest on average; the other terms settle what that leaves.
-    preference = np.append(1, 1e-3 * np.cos(np.arange(1, rank) ** 2))
     columns: Columns
     own: Columns
     if data.gram is None:
         order, raw = np.flatnonzero(data.kept), band.matrix().T
         own = DenseColumns(raw if len(order) == len(raw) else raw[order])
-        axes, columns = data.root, DenseColumns(data.root.T @ raw)
+        axes, columns, preference = data.root, DenseColumns(data.root.T @ raw), data.preference
     else:
         own = columns = GroupedColumns.of(band, data.kept, data.gram.diagonal())
         order, axes = columns.order, np.eye(len(coef))[:, columns.order]
-        preference = (data.gram @ (data.root @ preference))[order]
+        preference = (data.gram @ (data.root @ data.preference))[order]
     tilt = np.zeros(rank)
     if gradient is not None:
         tilt = gradient @ axes - columns.tdot(weights * (q - (residuals < 0)))

@@ -427,6 +427,20 @@ def test_levels_shrunk_one_by_one_have_about_the_same_errors(terms, monkeypatch)
     assert_close(model.fit().bse, together, 0.15)
 
 
+def test_levels_shrunk_one_by_one_have_errors_free_of_coding_units_and_order():
+    rng, g = np.random.default_rng(8), np.arange(8_400) % 420
+    x, y = rng.normal(size=(2, len(g)))
+    data = pd.DataFrame({"y": y * np.exp(np.cos(g)) * (0.3 + x**2), "x": x, "g": g})
+
+    def errors(terms, rows):
+        res = ir.quantreg(f"y ~ {terms}", rows).fit(0.4321)
+        return res.get_prediction(data[:420]).se_mean
+
+    expected = errors("0 + C(g) + x", data)
+    assert_close(errors("C(g) + x", data[::-1]), expected, 1e-6)
+    assert_close(errors("I(1e6 * x + 1e9) + C(g, Treatment(7))", data), expected, 1e-6)
+
+
 @pytest.mark.parametrize("shape", ["trough", "peak"])
 def test_the_density_is_found_where_the_shape_is_far_from_normal(shape):
     rng, n = np.random.default_rng(7), 2_001

@@ -197,8 +197,11 @@ def test_bands_of_coded_dummies_give_the_plane_of_all_rows(kind, monkeypatch):
         assert_close(first.params, second.params, 1e-10, 1e-12)
 
 
-def test_each_of_many_levels_gets_its_own_lower_quantile():
-    data = pd.DataFrame(levelled("unequal", 8_000, 600))
-    (fit,) = quantile_fits(ir.quantreg("y ~ C(g)", data).design.rows, [0.25])
+@pytest.mark.parametrize("terms", ["C(g)", "0 + C(g)"])
+@pytest.mark.parametrize(("n", "levels"), [(300, 20), (8_000, 600)])
+def test_each_level_gets_its_own_lower_quantile(n, levels, terms):
+    data = pd.DataFrame(levelled("unequal", n, levels))
+    (fit,) = quantile_fits(ir.quantreg(f"y ~ {terms}", data).design.rows, [0.25])
     ordered = data.groupby("g").y.apply(np.quantile, 0.25, method="inverted_cdf")
-    assert_close(fit.params[0] + np.append(0, fit.params[1:]), ordered, 0, 1e-12)
+    heights = fit.params[0] + np.append(0, fit.params[1:]) if terms == "C(g)" else fit.params
+    assert_close(heights, ordered, 0, 1e-12)
