@@ -15,7 +15,7 @@ from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.records import Array
 
-_LIGHT = 0.03
+LIGHT = 0.03
 """If no cluster's leverages sum to more, the usual tests hold their level."""
 
 
@@ -95,7 +95,7 @@ def cluster_sums(
         if size < 2:
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
         found.squares[keys], found.counts[keys] = sums.squares(fit.root), size
-        if leverages and len(keys) == 1 and others[-1].max() > _LIGHT:
+        if leverages and len(keys) == 1 and others[-1].max() > LIGHT:
             found.scores[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1]
     return found
 

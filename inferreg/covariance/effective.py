@@ -13,11 +13,10 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance
 from inferreg.covariance.cluster import cluster_note, clustered
 from inferreg.covariance.groups import clusters_of, label_notes
-from inferreg.covariance.leverage import Totals
+from inferreg.covariance.leverage import Totals, partial_leverages
 from inferreg.covariance.reduced_bias import hotelling
 from inferreg.data.block import Block
 from inferreg.data.design import Design
-from inferreg.data.grouped import GroupSums
 from inferreg.data.rows import Rows
 from inferreg.records import Array, record
 
@@ -111,7 +110,7 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
     """
     rows, sizes = clusters_of(design, groups)
     meat, directions = clustered(fit, rows, sizes), single.root @ unit_loadings(single).T
-    biases, noises = [], rows.reduce(partial(_cluster_shares, single, directions, sizes))
+    biases, noises = [], rows.reduce(partial(partial_leverages, single, directions, sizes))
     for name, size in sizes.items():
         means = Totals.of(single, rows, name, size).means @ single.root
         biases.append(means.T * np.vecdot(means, means) @ means)
@@ -128,11 +127,3 @@ def few_clusters(fit: Fit, single: Fit, design: Design, groups: Any) -> tuple[Co
     meat = replace(meat, factor=stretch @ meat.factor, unknown=unknown, notes=notes)
     noise = np.max([np.sum(each.total() ** 2, axis=1) for each in noises], axis=0)
     return meat, np.clip(noise / np.maximum(1 - noise / 2, 0.5), 1 / (fewest - 1), 1)
-
-
-def _cluster_shares(
-    fit: Fit, directions: Array, sizes: dict[str, int], block: Block
-) -> tuple[GroupSums, ...]:
-    """For each way of clustering, the clusters' shares in each coefficient's variance."""
-    shares, weights = block.dot(directions).T ** 2, fit.scores(block).weights
-    return tuple(GroupSums(shares, block.extras[key], size, weights) for key, size in sizes.items())

@@ -14,14 +14,15 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root, symmetric
 from inferreg.covariance.cluster import ClusterSums, cluster_sums, from_sums
 from inferreg.covariance.leverage import Shares, Totals, shares
+from inferreg.covariance.named import marked
 from inferreg.covariance.reduced_bias import ReducedBias, hotelling
 from inferreg.covariance.satterthwaite import MOST_HIDDEN
 from inferreg.covariance.way import Way, share
 from inferreg.data.rows import Rows
-from inferreg.errors import NoRows, listing, warn
+from inferreg.errors import NoRows
 from inferreg.records import UNSAVED, Array, frozen, record, stored, unlocked
 
-_CLEAR_SIZE, TOLERATED_SIZE, _DEFEATED_SIZE = 0.065, 0.073, 0.12
+_CLEAR_SIZE, TOLERATED_SIZE = 0.065, 0.073
 _BETWEEN = np.linspace(0, 1, 41)
 
 
@@ -194,52 +195,16 @@ def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covar
         kept = ~(moved | lost | fit.aliased)
         notes[0] = notes[0] if kept.any() else notes[0].rpartition(";")[0] + "."
         notes.append(
-            f"Few clusters bear on {_named(names, moved) if kept.any() else 'the coefficients'}: "
+            f"Few clusters bear on {marked(names, moved) if kept.any() else 'the coefficients'}: "
             "those standard errors are bias-reduced (CR2), with Satterthwaite's degrees of freedom."
         )
     if lost.any():
         notes.append(
-            f"No standard error exists for {_named(names, lost)}: a single cluster decides each, "
+            f"No standard error exists for {marked(names, lost)}: a single cluster decides each, "
             "so the residuals cannot show how it varies."
         )
     correction = found.correction and found.correction._replace(moved=moved)
     return replace(found, notes=tuple(notes), correction=correction)
-
-
-def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options: Any) -> Covariance:
-    """The usual covariance, with a warning if the design defeats it."""
-    sums = cluster_sums(fit, rows, sizes, leverages=True)
-    usual = from_sums(fit, sums, **options)
-    if not sums.scores:
-        return usual
-    plain = usual if all(options.values()) else from_sums(fit, sums)
-    found = _examined(fit, rows, sums, plain, loadings := fit.coordinates.to_user(fit.root))
-    defeated = found.lost(loadings) | (found.sizes(loadings) > _DEFEATED_SIZE)
-    return with_warning(usual, fit, rows, sizes, names, defeated)
-
-
-def with_warning(
-    covariance: Covariance, fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, defeated: Array
-) -> Covariance:
-    """Warn of the `defeated` coefficients, unless they belong to dummies for all the clusters."""
-    defeated = defeated & ~fit.aliased
-    for name, size in sizes.items():
-        if defeated.any() and size <= fit.rank and fit.single_index:
-            means = Totals.of(fit, rows, name, size).means @ fit.root
-            if np.sum(means**2) > size - 1e-3:
-                defeated &= share(means.T @ means, fit.coordinates.to_user(fit.root)) < 1e-6
-    if not defeated.any():
-        return covariance
-    note = (
-        f"Too few clusters bear on {_named(names, defeated)} for cov_type={covariance.name!r}, "
-        "whose intervals are then far too narrow. Pass cluster= without cov_type."
-    )
-    warn(note)
-    return covariance.noting(note)
-
-
-def _named(names: Any, marks: Array) -> str:
-    return listing([str(names[j]) for j in np.flatnonzero(marks)])
 
 
 def _examined(

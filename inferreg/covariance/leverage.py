@@ -44,6 +44,16 @@ def information(fit: Fit, block: Block, weights: Array | None) -> Array:
     return np.ones(block.n) if weights is None else np.maximum(weights, 0)
 
 
+def partial_leverages(
+    fit: Fit, directions: Array, sizes: dict[str, int], block: Block
+) -> tuple[GroupSums, ...]:
+    """For each way of clustering, cᵀAc: the clusters' shares in each direction's variance."""
+    regressors, weights = _weighted(fit, block)
+    along = regressors.dot(directions).T
+    along *= along
+    return tuple(GroupSums(along, block.extras[key], size, weights) for key, size in sizes.items())
+
+
 class Totals(NamedTuple):
     """For each cluster, the sums of its weighted `rows`, and of some numbers that rows have."""
 
@@ -111,8 +121,10 @@ class _Spans(NamedTuple):
         spans, width = self.spans, self.spans.shape[2]
         return spans.reshape(-1, width).T @ (spans @ spans.mT @ spans).reshape(-1, width)
 
-    def traces(self) -> Array:
-        return np.einsum("grj,grj->g", self.spans, self.spans)
+    def traces(self, omitted: Array) -> Array:
+        """Without the part along some orthonormal columns."""
+        along = np.tensordot(self.spans, omitted, 1)
+        return np.einsum("grj,grj->g", self.spans, self.spans) - np.sum(along**2, axis=(1, 2))
 
     def total(self, weights: Array) -> Array:
         scaled = (self.spans * np.sqrt(weights)[:, None, None]).reshape(-1, self.spans.shape[2])
@@ -133,8 +145,8 @@ class _Grams(NamedTuple):
         stacked = self.grams.reshape(-1, self.grams.shape[2])
         return stacked.T @ stacked
 
-    def traces(self) -> Array:
-        return np.einsum("gjj->g", self.grams)
+    def traces(self, omitted: Array) -> Array:
+        return np.tensordot(self.grams, np.eye(len(omitted)) - omitted @ omitted.T)
 
     def total(self, weights: Array) -> Array:
         return np.tensordot(weights, self.grams, 1)
@@ -180,6 +192,14 @@ class Shares:
     def _spectrum(self) -> Array:
         return np.linalg.eigvalsh(self._squares)
 
+    @unlocked
+    def _decided(self) -> Array:
+        """Orthonormal columns for the directions that lie within single clusters."""
+        if self._spectrum[-1] <= _ALONE:
+            return self._squares[:, :0]
+        values, vectors = np.linalg.eigh(self._squares)
+        return vectors[:, values > _ALONE]
+
     @property
     def leverage(self) -> Array:
         """ΣA²."""
@@ -221,9 +241,8 @@ class Shares:
     def traced(self) -> Array:
         """Σ τ·A and Σ A/√τ, where τ is the part of tr(A) that a cluster does not decide alone."""
         found = np.zeros((2, self.rank, self.rank))
-        for place, part in enumerate(self.parts):
-            alone = self._axes[place][2].sum(axis=1) if self._spectrum[-1] > _ALONE else 0
-            traces = np.maximum(part.traces() - alone, 1e-9)
+        for part in self.parts:
+            traces = np.maximum(part.traces(self._decided), 1e-9)
             found += [part.total(traces**p)[: self.rank, : self.rank] for p in (1, -0.5)]
         return found
 
@@ -247,6 +266,8 @@ class Shares:
     @property
     def hidden(self) -> Array:
         """The share of the variance that lies along those, and so is hidden from the residuals."""
+        if self.whole:
+            return self._decided[: self.rank] @ self._decided[: self.rank].T
         own = np.concatenate([axes[alone, : self.rank] for axes, _, alone in self._axes])
         return own.T @ own
 

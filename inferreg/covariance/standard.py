@@ -11,9 +11,10 @@ from inferreg.core.fit import Fit
 from inferreg.covariance.base import FIXED_SCALE, Covariance
 from inferreg.covariance.cluster import clustered
 from inferreg.covariance.cosine import cosine
-from inferreg.covariance.few_clusters import as_named, by_default, with_warning
+from inferreg.covariance.few_clusters import by_default
 from inferreg.covariance.groups import clusters_of, one_way
 from inferreg.covariance.hac import newey_west
+from inferreg.covariance.named import as_named, with_warning
 from inferreg.covariance.panel import LAG_OPTIONS, driscoll_kraay, within_units
 from inferreg.covariance.reduced_bias import reduced_bias
 from inferreg.covariance.sandwich import LEVERAGE_POWERS, heteroskedastic
