@@ -220,7 +220,7 @@ class Shares:
     def scatter(self) -> float:
         """The leverage that most directions have, beyond that of one which is alike in all clusters."""
         weights, spread = self.totals.weights, self.spread
-        least = spread[(len(spread) - 1) // 4] if len(spread) else 0
+        least = spread[(len(spread) - 1) // 4] if len(spread) > 2 else 0
         return max(float(least - weights @ weights / weights.sum() ** 2), 0.0)
 
     @property

@@ -11,6 +11,9 @@ from inferreg.records import UNSAVED, Array, record, stored
 _SHOCK = 1.5
 """How far a shock raises the leverage of a combination that varies partly between clusters."""
 
+_RARE = 0.3
+"""With no shock, what a rare level's leverage is raised by: it has fewer df than `reference` gives."""
+
 
 @record("cluster-leverage")
 class Way:
@@ -62,7 +65,8 @@ class Way:
         """A leverage if rows share a shock, for a combination with that share `between` clusters."""
         shocked = 1 - 1 / (1 + self.shock * between)
         excess = self.imbalance - 1 + _SHOCK * shocked * (1 - between)
-        return leverage + excess * np.maximum(leverage - self.scatter, 0)
+        own = np.maximum(leverage - self.scatter, 0)
+        return leverage + np.maximum(excess * own, _RARE * (own - 5 / self.size))
 
     def leverages(self, loadings: Array) -> Array:
         """The `raised` leverage of each combination."""
