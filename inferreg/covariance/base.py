@@ -10,7 +10,7 @@ from inferreg.core.curvature import positive_inverse
 from inferreg.data.block import Block
 from inferreg.records import UNSAVED, Array, record
 
-FIXED_SCALE = "fixed scale"
+FIXED_SCALE, TOO_FEW = "fixed scale", "Too few clusters bear on"
 
 
 @record("covariance")
@@ -35,6 +35,8 @@ class Covariance:
         The number of clusters in each way of clustering, by name.
     edition
         1 in a file of 0.1.0, whose result keeps the tests and intervals of that release.
+    defeated
+        The loadings of the coefficients on which, as a note says, too few clusters bear.
     options, use_t, named
         The `cov_kwds` and `use_t` that repeat it on another fit, and whether `cov_type` does. They
         may hold rows, and are not saved.
@@ -49,6 +51,7 @@ class Covariance:
     notes: tuple[str, ...] = ()
     clusters: dict[str, int] = field(default_factory=dict)
     edition: int = field(default=1, kw_only=True)
+    defeated: Array | None = field(default=None, kw_only=True)
     options: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     use_t: bool | None = field(default=None, metadata=UNSAVED)
     named: bool = field(default=True, metadata=UNSAVED)
@@ -89,6 +92,15 @@ class Covariance:
         """One with this factor for every combination, and the same df for all."""
         own = self.df, self.unknown, self.notes, self.clusters, self.options
         return Covariance(self.name, factor, *own)
+
+    def notes_on(self, loadings: Array) -> tuple[str, ...]:
+        """The notes that concern tests of those combinations."""
+        if self.defeated is None:
+            return self.notes
+        along = (self.defeated @ np.linalg.pinv(loadings)) @ loadings
+        if (4 * np.vecdot(along, along) > np.vecdot(self.defeated, self.defeated)).any():
+            return self.notes
+        return tuple(note for note in self.notes if not note.startswith(TOO_FEW))
 
     def noting(self, note: str) -> Self:
         """The same, with one more note."""

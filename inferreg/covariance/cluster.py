@@ -8,14 +8,14 @@ import numpy as np
 
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root
-from inferreg.covariance.leverage import information, probes
+from inferreg.covariance.leverage import Totals, information, probes, total_sums
 from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, Grouping, GroupSums
 from inferreg.data.rows import Rows
 from inferreg.errors import FitError
 from inferreg.records import Array
 
-LIGHT = 0.03
+_LIGHT = 0.03
 """If no cluster's leverages sum to more, the usual tests hold their level."""
 
 
@@ -26,16 +26,16 @@ class ClusterSums(NamedTuple):
     ----------
     squares, counts
         The cross-products of the clusters' scores; and how many are not all singletons.
-    scores
+    heavy
         For each way in which some cluster is heavy, if asked for: a row of scores for each
-        cluster, and roughly their rows' total leverages.
+        cluster, roughly their rows' total leverages if they were `ranked`, and their other sums.
     df_resid
         n − k, where k leaves out absorbed effects that lie within clusters.
     """
 
     squares: dict[tuple[str, ...], Array]
     counts: dict[tuple[str, ...], int]
-    scores: dict[str, tuple[Array, Array]]
+    heavy: dict[str, tuple[Array, Array, Totals]]
     df_resid: float
 
 
@@ -79,36 +79,44 @@ def cluster_note(errors: str, clusters: dict[str, int], reference: str) -> str:
 
 
 def cluster_sums(
-    fit: Fit, rows: Rows, sizes: dict[str, int], leverages: bool = False
+    fit: Fit, rows: Rows, sizes: dict[str, int], heavy: bool = False, ranked: bool = False
 ) -> ClusterSums:
-    """Sum the scores by cluster, and the `leverages` too if asked."""
+    """Sum the scores by cluster. If asked, find the `heavy` ways, and have their clusters `ranked`."""
     groupings = [
         Grouping.of(rows, {name: sizes[name] for name in names})
         for ways in range(1, len(sizes) + 1)
         for names in combinations(sizes, ways)
     ]
     found = ClusterSums({}, {}, {}, fit.df_resid + fit.projection.nested_rank(rows, sizes))
-    totals = rows.reduce(partial(_sums, fit, groupings, probes(fit) if leverages else None))
-    for grouping, (sums, others) in zip(groupings, totals, strict=True):
+    # The clusters' leverages sum to the rank, so a few clusters cannot all be light.
+    few = [(name,) for name, size in sizes.items() if heavy and size * _LIGHT < fit.rank]
+    directions = probes(fit) if ranked or (heavy and len(few) < len(sizes)) else None
+    parts = rows.reduce(partial(_sums, fit, groupings, few, directions))
+    for grouping, (sums, others, *more) in zip(groupings, parts, strict=True):
         keys, others = grouping.keys, others.total()
         size = int(np.count_nonzero(others[0])) if fit.projection.n_singletons else grouping.size
         if size < 2:
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
         found.squares[keys], found.counts[keys] = sums.squares(fit.root), size
-        if leverages and len(keys) == 1 and others[-1].max() > LIGHT:
-            found.scores[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1]
+        if more or (heavy and len(keys) == 1 and others[-1].max() > _LIGHT):
+            totals = Totals.merged(*more) if more else Totals.of(fit, rows, keys[0], grouping.size)
+            found.heavy[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1:].ravel(), totals
     return found
 
 
 def _sums(
-    fit: Fit, groupings: list[Grouping], directions: Array | None, block: Block
+    fit: Fit, groupings: list[Grouping], few: list[Any], directions: Array | None, block: Block
 ) -> tuple[tuple[Any, ...], ...]:
-    (regressors, residuals, weights), others = fit.scores(block), []
+    scores, others, parts = fit.scores(block), [], []
+    regressors, residuals, weights = scores
     if fit.projection.n_singletons:
         others.append(1.0 - fit.projection.singletons(block))
     if directions is not None:
         along = regressors.dot(directions).T
         others.append(np.einsum("ij,ij->j", along, along) * information(fit, block, weights))
     values = np.reshape(others, (len(others), block.n))
-    places = [(grouping.codes(block), grouping.size) for grouping in groupings]
-    return tuple((ColumnSums(regressors, residuals, *at), GroupSums(values, *at)) for at in places)
+    for grouping in groupings:
+        at = grouping.codes(block), grouping.size
+        more = total_sums(fit, block, scores, *at) if grouping.keys in few else ()
+        parts.append((ColumnSums(regressors, residuals, *at), GroupSums(values, *at), *more))
+    return tuple(parts)

@@ -13,7 +13,7 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import Covariance, square_root, symmetric
 from inferreg.covariance.cluster import ClusterSums, cluster_sums, from_sums
-from inferreg.covariance.leverage import Shares, Totals, shares
+from inferreg.covariance.leverage import Shares, shares
 from inferreg.covariance.named import marked
 from inferreg.covariance.reduced_bias import ReducedBias, hotelling
 from inferreg.covariance.satterthwaite import MOST_HIDDEN
@@ -24,6 +24,14 @@ from inferreg.records import UNSAVED, Array, frozen, record, stored, unlocked
 
 _CLEAR_SIZE, TOLERATED_SIZE = 0.065, 0.073
 _BETWEEN = np.linspace(0, 1, 41)
+_MOVED = (
+    "Few clusters bear on {}: those standard errors are bias-reduced (CR2), with Satterthwaite's "
+    "degrees of freedom."
+)
+_LOST = (
+    "No standard error exists for {}: a single cluster decides each, so the residuals cannot show "
+    "how it varies."
+)
 
 
 class _Term(NamedTuple):
@@ -146,9 +154,22 @@ class FewClusters(Covariance):
             df[moved] /= 1 + df[moved] * others
         return df
 
+    @property
+    def _general_notes(self) -> tuple[str, ...]:
+        starts = tuple(note.partition("{}")[0] for note in (_MOVED, _LOST))
+        return tuple(note for note in self.notes if not note.startswith(starts))
+
+    def notes_on(self, loadings: Array) -> tuple[str, ...]:
+        notes = self._general_notes
+        for note, marks in (_MOVED, self.moved(loadings)), (_LOST, self.lost(loadings)):
+            if marks.any():
+                notes += (note.format("what is tested" if marks.all() else "some of these"),)
+        return notes
+
     def jointly(self, loadings: Array) -> Covariance:
         size, factor = len(loadings), self.factor
-        usual = _Joint(self.name, factor, self.df, self.unknown, self.notes)
+        notes = self._general_notes if size > 1 else self.notes_on(loadings)
+        usual = _Joint(self.name, factor, self.df, self.unknown, notes)
         hidden = None if self.hidden is None else loadings @ self.hidden @ loadings.T
         if hidden is not None and np.linalg.eigvalsh(hidden)[-1] > MOST_HIDDEN:
             return replace(usual, factor=factor * np.nan)
@@ -184,9 +205,9 @@ class FewClusters(Covariance):
 
 def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covariance:
     """The covariance for clusters with no method named. `names` are the coefficients'."""
-    sums = cluster_sums(fit, rows, sizes, leverages=True)
+    sums = cluster_sums(fit, rows, sizes, heavy=True, ranked=True)
     usual = from_sums(fit, sums)
-    if not sums.scores:
+    if not sums.heavy:
         return usual
     loadings, notes = fit.coordinates.to_user(fit.root), list(usual.notes)
     found = _examined(fit, rows, sums, usual, loadings)
@@ -194,15 +215,9 @@ def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covar
     if moved.any():
         kept = ~(moved | lost | fit.aliased)
         notes[0] = notes[0] if kept.any() else notes[0].rpartition(";")[0] + "."
-        notes.append(
-            f"Few clusters bear on {marked(names, moved) if kept.any() else 'the coefficients'}: "
-            "those standard errors are bias-reduced (CR2), with Satterthwaite's degrees of freedom."
-        )
+        notes.append(_MOVED.format(marked(names, moved) if kept.any() else "the coefficients"))
     if lost.any():
-        notes.append(
-            f"No standard error exists for {marked(names, lost)}: a single cluster decides each, "
-            "so the residuals cannot show how it varies."
-        )
+        notes.append(_LOST.format(marked(names, lost)))
     correction = found.correction and found.correction._replace(moved=moved)
     return replace(found, notes=tuple(notes), correction=correction)
 
@@ -212,8 +227,8 @@ def _examined(
 ) -> FewClusters:
     """The `usual` covariance, with each way in which some cluster is heavy enough to matter."""
     n, ways, terms = fit.n_informative, [], []
-    for name, (scores, traces) in sums.scores.items():
-        size, totals = usual.clusters[name], Totals.of(fit, rows, name, len(scores))
+    for name, (scores, traces, totals) in sums.heavy.items():
+        size = usual.clusters[name]
         others = sum(1 / (each - 1) for key, each in usual.clusters.items() if key != name)
         factor = size / (size - 1) * (n - 1)
         for own in shares(fit, rows, name, scores, traces, totals):

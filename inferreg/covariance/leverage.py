@@ -15,6 +15,7 @@ import numpy as np
 
 from inferreg.core.curvature import positive_inverse
 from inferreg.core.fit import Fit
+from inferreg.core.scores import Scores
 from inferreg.covariance.groups import cluster_batches
 from inferreg.covariance.satterthwaite import MOST_HIDDEN, ClusterBlocks
 from inferreg.data.block import Block
@@ -23,7 +24,7 @@ from inferreg.data.rows import Rows
 from inferreg.records import Array, unlocked
 
 _PROBES, _ALONE, _QUICK_NUMBERS = 12, 1 - 1e-6, 2e5
-_BALANCED, _MIXED = 1.1, 0.16
+_BALANCED, _MIXED, _GATHERED_NUMBERS = 1.1, 0.16, 5e4
 _ROW_NUMBERS, _GRAM_NUMBERS, _CHEAP_OPERATIONS, _MOST_EXAMINED = 3e6, 2e6, 1e8, 200
 
 
@@ -66,8 +67,13 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, rows: Rows, name: str, size: int) -> Self:
         """Those of the `size` clusters under `name`."""
-        sums, others = (each.total() for each in rows.reduce(partial(_sums, fit, name, size)))
-        return cls(sums[:-1].T, np.maximum(others[0], 1e-300), *others[1:])
+        return cls.merged(*rows.reduce(partial(_sums, fit, name, size)))
+
+    @classmethod
+    def merged(cls, rows: ColumnSums, others: GroupSums) -> Self:
+        """From the `total_sums` of all the blocks."""
+        weights, *rest = others.total()
+        return cls(rows.total()[:-1].T, np.maximum(weights, 1e-300), *rest)
 
     @property
     def means(self) -> Array:
@@ -103,7 +109,14 @@ class Totals(NamedTuple):
 
 
 def _sums(fit: Fit, name: str, size: int, block: Block) -> tuple[ColumnSums, GroupSums]:
-    (regressors, residuals, weights), codes = fit.scores(block), block.extras[name].astype(np.intp)
+    return total_sums(fit, block, fit.scores(block), block.extras[name].astype(np.intp), size)
+
+
+def total_sums(
+    fit: Fit, block: Block, scores: Scores, codes: Array, size: int
+) -> tuple[ColumnSums, GroupSums]:
+    """One block's part in the `Totals` of `size` clusters."""
+    regressors, residuals, weights = scores
     weights, counts = information(fit, block, weights), block.counts
     counts = np.ones(block.n) if counts is None else counts
     squares = residuals**2 / np.where(weights > 0, weights, np.inf)
@@ -331,7 +344,7 @@ def _of_grams(
     places[heavy] = np.arange(len(heavy))
     parts: list[_Spans | _Grams]
     sparse = rows.coding.sparse_pieces and fit.single_index and rank**2 > 100 * len(heavy)
-    if totals.counts[heavy].sum() <= (len(heavy) * rank if sparse else _ROW_NUMBERS / rank):
+    if totals.counts[heavy].sum() <= max(len(heavy) * rank, _GATHERED_NUMBERS / rank):
         gathered = rows.reduce(partial(_examined, fit, root, name, places))
         parts = _parts(*map(np.concatenate, zip(*gathered, strict=True)))
     elif sparse:

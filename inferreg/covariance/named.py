@@ -4,14 +4,15 @@ No number rests on it, so it needs only a rough leverage for each coefficient: t
 from the clusters' shares in that coefficient's variance, and the part that comes from their means.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from inferreg.core.fit import Fit
-from inferreg.covariance.base import Covariance
-from inferreg.covariance.cluster import LIGHT, cluster_sums, from_sums
+from inferreg.covariance.base import TOO_FEW, Covariance
+from inferreg.covariance.cluster import cluster_sums, from_sums
 from inferreg.covariance.leverage import Totals, partial_leverages
 from inferreg.covariance.way import Way, share
 from inferreg.data.rows import Rows
@@ -23,18 +24,16 @@ _DEFEATED_SIZE, _CHEAP_OPERATIONS, _FEWEST_SUSPECTS = 0.12, 1e7, 12
 
 def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options: Any) -> Covariance:
     """The usual covariance, with a warning if the design defeats it."""
-    # The clusters' leverages sum to the rank, so few clusters cannot all be light.
-    few = max(sizes.values()) * LIGHT < fit.rank
-    sums = cluster_sums(fit, rows, sizes, leverages=not few)
+    sums = cluster_sums(fit, rows, sizes, heavy=True)
     usual, defeated = from_sums(fit, sums, **options), np.zeros(len(fit.root), dtype=bool)
-    for name in sizes if few else sums.scores:
-        defeated |= _test_sizes(fit, rows, name, sizes[name], usual.clusters) > _DEFEATED_SIZE
+    for name, (*_, totals) in sums.heavy.items():
+        defeated |= _test_sizes(fit, rows, name, totals, usual.clusters) > _DEFEATED_SIZE
     return with_warning(usual, fit, rows, sizes, names, defeated)
 
 
-def _test_sizes(fit: Fit, rows: Rows, name: str, size: int, clusters: dict[str, int]) -> Array:
-    """About the size of the usual test of each coefficient, given the `size` clusters of `name`."""
-    loadings, totals = fit.coordinates.to_user(fit.root), Totals.of(fit, rows, name, size)
+def _test_sizes(fit: Fit, rows: Rows, name: str, totals: Totals, clusters: dict[str, int]) -> Array:
+    """About the size of the usual test of each coefficient, given the clusters under `name`."""
+    loadings, size = fit.coordinates.to_user(fit.root), len(totals.counts)
     loadings = loadings / np.sqrt(np.maximum(np.vecdot(loadings, loadings), 1e-300))[:, None]
     leverage, between = np.zeros((2, len(loadings)))
     if fit.single_index:
@@ -81,11 +80,12 @@ def with_warning(
     if not defeated.any():
         return covariance
     note = (
-        f"Too few clusters bear on {marked(names, defeated)} for cov_type={covariance.name!r}, "
+        f"{TOO_FEW} {marked(names, defeated)} for cov_type={covariance.name!r}, "
         "whose intervals are then far too narrow. Pass cluster= without cov_type."
     )
     warn(note)
-    return covariance.noting(note)
+    loadings = fit.coordinates.to_user(fit.root)[defeated]
+    return replace(covariance.noting(note), defeated=loadings)
 
 
 def marked(names: Any, marks: Array) -> str:

@@ -115,7 +115,7 @@ class Coefficients:
             hypothesis.labels,
             null=hypothesis.values,
             title="Tests of Linear Hypotheses",
-            notes=self.covariance.notes,
+            notes=self.covariance.notes_on(self.combine(hypothesis.matrix)[1]),
         )
 
     def wald(self, hypothesis: Restrictions, use_f: bool) -> JointTest:
@@ -144,10 +144,11 @@ class Coefficients:
                 f"{rank}: there are too few clusters, or the fit is exact. Test fewer at once."
             )
         chi2 = float(np.sum((gap @ vectors / values) ** 2))
+        notes = covariance.notes_on(loadings)
         if not use_f:
-            return JointTest("Wald Test", null, chi2, size, None, covariance.notes)
+            return JointTest("Wald Test", null, chi2, size, None, notes)
         factor, df = covariance.joint_test(loadings)
-        return JointTest("F Test", null, factor * chi2 / size, size, df, covariance.notes)
+        return JointTest("F Test", null, factor * chi2 / size, size, df, notes)
 
     def chosen(self, names: Sequence[Any] | None) -> list[int]:
         """Where some coefficients are, which must have errors; by default all that have."""

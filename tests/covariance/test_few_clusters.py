@@ -196,3 +196,42 @@ def test_a_long_panel_absorbed_is_judged_as_its_dummies_are(treated):
     dummies = ir.ols("y ~ law + C(state) + C(year)", data).fit(cluster="state").t_test("law = 0")
     assert np.ravel(absorbed.df_denom) == pytest.approx(np.ravel(dummies.df_denom))
     assert (np.ravel(absorbed.df_denom)[0] == 79) == (treated == 40)
+
+
+@pytest.mark.parametrize(
+    ("units", "periods", "treated", "moves"),
+    [(20, 2, 5, True), (20, 2, 6, False), (100, 4, 11, True), (100, 4, 13, False)],
+)
+def test_the_usual_test_is_kept_up_to_its_level(units, periods, treated, moves):
+    """Its size is that of a comparison of two means, whose variances are χ²."""
+    rng, others = np.random.default_rng(0), units - treated
+    variance = sum(rng.chisquare(m - 1, 100_000) / m**2 for m in (treated, others))
+    variance *= units / (units - 1) / (1 / treated + 1 / others)
+    size = 2 * stats.norm.sf(stats.t.isf(0.025, units - 1) * variance**0.5).mean()
+    data = states(units, periods).assign(D=lambda d: (d.g < treated) * (d.t >= periods / 2) * 1.0)
+    df = ir.ols("y ~ D | g + t", data).fit(cluster="g").t_test("D").df_denom
+    assert (size > 0.075) == moves == (np.ravel(df)[0] < units - 1)
+
+
+@pytest.mark.filterwarnings("ignore:Too few clusters")
+@pytest.mark.parametrize("kind", [None, "cluster"])
+def test_a_test_has_only_the_notes_that_concern_it(kind, tmp_path):
+    result = ir.ols("y ~ x + z + three", states()).fit(cov_type=kind, cluster="g")
+    result.save(tmp_path / "fit.inferreg")
+    for each in (result, ir.load(tmp_path / "fit.inferreg")):
+        for test in (each.t_test, each.f_test):
+            for names in ("x", "x, z", "three", "x, three"):
+                said = " ".join(test(names).notes).lower()
+                assert "clustered by" in said
+                assert ("few clusters" in said) == ("three" in names)
+
+
+@pytest.mark.parametrize("extra", ["", " + C(g)", " | g"])
+def test_a_named_method_finds_a_rare_level_in_a_wide_fit(extra):
+    data = states(50, 200)
+    data["level"] = np.random.default_rng(1).integers(0, 60, len(data))
+    formula = f"y ~ x + C(level){extra}"
+    assert "Too few" not in str(ir.ols(formula, data).fit(cov_type="cluster", cluster="g"))
+    data.loc[:2, "level"] = 60
+    with pytest.warns(ir.InferregWarning, match=r"bear on 'C\(level\)\[T.60\]' for"):
+        ir.ols(formula, data).fit(cov_type="cluster", cluster="g")

@@ -12,7 +12,7 @@ from tests.support import assert_close, reference, table
 R = reference("covariances")
 OPTIONS = {
     **{kind: {"cov_type": kind} for kind in ("HC0", "HC1", "HC2", "HC3")},
-    "one_way": {"cluster": "firm"},
+    "one_way": {"cov_type": "cluster", "cluster": "firm"},
     "two_way": {"cov_type": "cluster", "cluster": ["firm", "year"]},
     "three_way": {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year", "worker"]}},
     "uncorrected": {"cluster": "firm", "cov_kwds": {"use_correction": False}},
