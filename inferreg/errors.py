@@ -78,6 +78,11 @@ def silenced() -> Iterator[list[str]]:
         _withheld.reset(token)
 
 
+def is_silenced() -> bool:
+    """Whether a caller is listing this thread's warnings, and would miss any that came later."""
+    return _withheld.get() is not None
+
+
 def listing(items: Collection[object], limit: int = 5) -> str:
     """The first few items, quoted, and how many more there are."""
     shown = ", ".join(

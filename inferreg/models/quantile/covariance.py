@@ -13,7 +13,7 @@ from inferreg.covariance.base import Covariance
 from inferreg.covariance.specification import Estimator, Offer, Specification
 from inferreg.covariance.standard import SANDWICHES
 from inferreg.data.design import Design
-from inferreg.errors import check_choice, check_whole, count, warn
+from inferreg.errors import check_choice, check_whole, count, is_silenced, warn
 from inferreg.inference.resampling.schemes import Units, refits
 from inferreg.models.quantile import density
 from inferreg.models.quantile.sandwich import pooled_sandwiches, sandwiches, stacked
@@ -56,8 +56,8 @@ class QuantileCovariance(Specification):
 
     @property
     def can_wait(self) -> bool:
-        """Whether it needs only the rows: no other column of the table, and no random state."""
-        return not self.clustered and self.kind not in ("survey", "bootstrap")
+        """Whether it needs no other column and no random state, and its warnings may come late."""
+        return not (self.clustered or self.kind in ("survey", "bootstrap") or is_silenced())
 
     def neighbours(self, quantiles: Sequence[float], nobs: int) -> list[float]:
         """The other quantiles that must be fitted: none, the median, or two for each."""

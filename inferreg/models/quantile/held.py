@@ -19,6 +19,7 @@ from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.rows import MemoryRows, Rows, add, spread
 from inferreg.formula.coding import Coding, Piece
+from inferreg.limits import exhausted
 from inferreg.models.quantile.rows import SQUARES, band_size
 from inferreg.parallel import parallel_map
 from inferreg.records import Array, frozen
@@ -141,7 +142,10 @@ class Deferred(Generic[T]):
 
     def __call__(self) -> T:
         if (find := self._find) is not None:
-            self._value, self._find = find(), None
+            try:
+                self._value, self._find = find(), None
+            except MemoryError as error:
+                raise exhausted(error) from error
         return self._value
 
     def __getstate__(self) -> dict[str, T | None]:

@@ -18,7 +18,7 @@ from inferreg.data.rows import Rows
 from inferreg.models.quantile.columns import widest_dummies
 from inferreg.models.quantile.density import copies, squared_weights
 from inferreg.models.quantile.solver import QuantileFit
-from inferreg.models.quantile.spread import distance_scores
+from inferreg.models.quantile.spread import distance_scores, score_slope
 from inferreg.models.quantile.window import Window, tallied, window
 from inferreg.records import Array
 
@@ -44,8 +44,8 @@ def pooled_densities(
     (common, noise, scored, *local), shrink, finish = _shrinkage(first, rows, curvature, products)
     mean, square = moments[1:] / moments[0]
     # All rows' distances show any spread that its model missed, and do so with less noise.
-    slope = max(2 * (mean - square), 0.05)
-    common = shrink(common, common - (scored - mean * common) / slope, noise * (variance or 1))
+    direct = common - (scored - mean * common) / score_slope(mean, square)
+    common = shrink(common, direct, noise * (variance or 1))
     found, own = [], np.linalg.qr(np.vstack(lone).T)[0]
     for each, near, tally in zip(windows, local, tallies, strict=True):
         share, tied, shape = each.share, first.nobs - tally.sum(), common

@@ -47,7 +47,7 @@ def with_spread(median: QuantileFit, rows: Rows, curvature: Curvature) -> tuple[
     spread = _Spread(root, np.linalg.solve(ridged, logs - level * off), level)
     scores, powers = rows.reduce(spread.scores)
     mean, square = scores[0] / off[0], powers / off[0]
-    slope = max(2 * (mean - square), 0.05)
+    slope = score_slope(mean, square)
     step = np.linalg.solve(ridged, scores - mean * off) / slope
     coefficients, variance = spread.coefficients + step, max(square - mean**2, 0) / slope**2
     # With few rows for each column, departures are kept only as far as they exceed chance.
@@ -91,6 +91,11 @@ class _Spread:
 def distance_scores(block: Block, spread: Array) -> Array:
     """A bounded score of each row's distance from the median, which is 0 for rows on it."""
     return 1 - _KNEE / (_KNEE + (block.extras["from_median"] / spread) ** 2)
+
+
+def score_slope(mean: float, square: float) -> float:
+    """How fast the mean score rises with the log of the spread, given its first two moments."""
+    return max(2 * (mean - square), 0.05)
 
 
 def _total_weight(block: Block) -> tuple[float, bool]:

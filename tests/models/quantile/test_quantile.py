@@ -408,6 +408,22 @@ def test_a_process_reads_its_strata_and_its_generator_when_it_is_fitted():
     assert_close(late.bse, early.bse)
 
 
+@pytest.mark.parametrize("q", [0.4321, [0.4321, 0.6543]])
+def test_groups_without_some_standard_errors_are_named_when_they_are_fitted(q):
+    data = table().assign(part=lambda d: d.index % 2, rare=lambda d: d.index.isin([1, 2, 4, 6]))
+    with pytest.warns(ir.InferregWarning, match="Some coefficients have no standard error"):
+        grouped = ir.quantreg("y ~ x + rare", data).fit_by("part", q=q)
+    assert list(grouped.warnings.keys()) == [1]
+    assert grouped[1].bse.isna().any(axis=None)
+
+
+def test_standard_errors_that_run_out_of_memory_are_refused(monkeypatch):
+    res = FOOD.fit()
+    monkeypatch.setattr(covariance, "pooled_sandwiches", lambda *_: np.empty(2**59))
+    with pytest.raises(ir.DataError, match="more memory"):
+        _ = res.bse
+
+
 def test_a_part_of_a_process_keeps_normal_tails_under_another_covariance():
     assert not FOOD.fit(THREE, use_t=False)[0.5].get_robustcov_results("nid").use_t
 
