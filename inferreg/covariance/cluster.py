@@ -28,14 +28,14 @@ class ClusterSums(NamedTuple):
         The cross-products of the clusters' scores; and how many are not all singletons.
     heavy
         For each way in which some cluster is heavy, if asked for: a row of scores for each
-        cluster, roughly their rows' total leverages if they were `ranked`, and their other sums.
+        cluster, roughly their rows' total leverages unless they are few, and their other sums.
     df_resid
         n − k, where k leaves out absorbed effects that lie within clusters.
     """
 
     squares: dict[tuple[str, ...], Array]
     counts: dict[tuple[str, ...], int]
-    heavy: dict[str, tuple[Array, Array, Totals]]
+    heavy: dict[str, tuple[Array, Array | None, Totals]]
     df_resid: float
 
 
@@ -78,10 +78,8 @@ def cluster_note(errors: str, clusters: dict[str, int], reference: str) -> str:
     return f"{errors} are clustered by {groups}; tests use {reference}."
 
 
-def cluster_sums(
-    fit: Fit, rows: Rows, sizes: dict[str, int], heavy: bool = False, ranked: bool = False
-) -> ClusterSums:
-    """Sum the scores by cluster. If asked, find the `heavy` ways, and have their clusters `ranked`."""
+def cluster_sums(fit: Fit, rows: Rows, sizes: dict[str, int], heavy: bool = False) -> ClusterSums:
+    """Sum the scores by cluster. If asked, find the ways in which some cluster is `heavy`."""
     groupings = [
         Grouping.of(rows, {name: sizes[name] for name in names})
         for ways in range(1, len(sizes) + 1)
@@ -90,7 +88,7 @@ def cluster_sums(
     found = ClusterSums({}, {}, {}, fit.df_resid + fit.projection.nested_rank(rows, sizes))
     # The clusters' leverages sum to the rank, so a few clusters cannot all be light.
     few = [(name,) for name, size in sizes.items() if heavy and size * _LIGHT < fit.rank]
-    directions = probes(fit) if ranked or (heavy and len(few) < len(sizes)) else None
+    directions = probes(fit) if heavy and len(few) < len(sizes) else None
     parts = rows.reduce(partial(_sums, fit, groupings, few, directions))
     for grouping, (sums, others, *more) in zip(groupings, parts, strict=True):
         keys, others = grouping.keys, others.total()
@@ -98,9 +96,11 @@ def cluster_sums(
         if size < 2:
             raise FitError("Apart from singletons, the rows are in one cluster. Use finer ones.")
         found.squares[keys], found.counts[keys] = sums.squares(fit.root), size
-        if more or (heavy and len(keys) == 1 and others[-1].max() > _LIGHT):
-            totals = Totals.merged(*more) if more else Totals.of(fit, rows, keys[0], grouping.size)
-            found.heavy[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1:].ravel(), totals
+        if more:
+            found.heavy[keys[0]] = sums.total()[:-1].T @ fit.root, None, Totals.merged(*more)
+        elif heavy and len(keys) == 1 and others[-1].max() > _LIGHT:
+            totals = Totals.of(fit, rows, keys[0], grouping.size)
+            found.heavy[keys[0]] = sums.total()[:-1].T @ fit.root, others[-1], totals
     return found
 
 

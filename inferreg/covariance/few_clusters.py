@@ -205,7 +205,7 @@ class FewClusters(Covariance):
 
 def by_default(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any) -> Covariance:
     """The covariance for clusters with no method named. `names` are the coefficients'."""
-    sums = cluster_sums(fit, rows, sizes, heavy=True, ranked=True)
+    sums = cluster_sums(fit, rows, sizes, heavy=True)
     usual = from_sums(fit, sums)
     if not sums.heavy:
         return usual

@@ -24,7 +24,8 @@ from inferreg.data.rows import Rows
 from inferreg.records import Array, unlocked
 
 _PROBES, _ALONE, _QUICK_NUMBERS = 12, 1 - 1e-6, 2e5
-_BALANCED, _MIXED, _GATHERED_NUMBERS = 1.1, 0.16, 5e4
+_BALANCED, _MIXED = 1.1, 0.16
+_GATHERED_NUMBERS, _SHARE_OPERATIONS = 5e4, 1e7
 _ROW_NUMBERS, _GRAM_NUMBERS, _CHEAP_OPERATIONS, _MOST_EXAMINED = 3e6, 2e6, 1e8, 200
 
 
@@ -122,6 +123,31 @@ def total_sums(
     squares = residuals**2 / np.where(weights > 0, weights, np.inf)
     values = np.array([weights if fit.single_index else counts, counts, residuals, squares])
     return ColumnSums(regressors, weights, codes, size), GroupSums(values, codes, size)
+
+
+def coefficient_shares(
+    fit: Fit, rows: Rows, name: str, totals: Totals
+) -> tuple[Array | slice, Array, Array]:
+    """Some coefficients; the clusters' shares in their variances; and their means' shares in all.
+
+    A large fit takes only the coefficients whose own columns lie most within a few clusters.
+    """
+    loadings, size = fit.coordinates.to_user(fit.root), len(totals.counts)
+    loadings = loadings / np.sqrt(np.maximum(np.vecdot(loadings, loadings), 1e-300))[:, None]
+    along = (loadings @ (totals.means @ fit.root).T * fit.single_index) ** 2
+    most = max(int(_SHARE_OPERATIONS / (rows.n * fit.rank)), _PROBES)
+    chosen: Array | slice = slice(None)
+    if most < fit.rank and fit.single_index and not fit.projection.rank:
+        squares = totals.rows**2
+        largest = squares.max(axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
+        # A dummy for a cluster lies wholly within it, but its coefficient varies between clusters.
+        order = np.argsort(largest * (along.sum(axis=1) - 1))
+        # Among hundreds of small levels some always look lumpy, so other columns are ranked apart.
+        dense = np.isin(order, rows.coding.dense_columns)
+        chosen = np.append(order[dense][:most], order[~dense][:most])
+    directions = fit.root @ loadings[chosen].T
+    shares = rows.reduce(partial(partial_leverages, fit, directions, {name: size}))[0].total()
+    return chosen, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300), along
 
 
 class _Spans(NamedTuple):
@@ -307,9 +333,9 @@ class Shares:
 
 
 def shares(
-    fit: Fit, rows: Rows, name: str, scores: Array, traces: Array, totals: Totals
+    fit: Fit, rows: Rows, name: str, scores: Array, traces: Array | None, totals: Totals
 ) -> Iterator[Shares]:
-    """Those of the clusters under `name`, given a row of `scores` and a rough tr(A) for each.
+    """Those of the clusters under `name`, given a row of `scores` for each, and any rough `traces`.
 
     On large data the heaviest clusters are examined in full, and the others by their means.
     Where columns for absorbed effects are affordable but slow, shares without them come first.
@@ -328,7 +354,13 @@ def shares(
 
 
 def _of_grams(
-    fit: Fit, rows: Rows, root: Array, name: str, scores: Array, traces: Array, totals: Totals
+    fit: Fit,
+    rows: Rows,
+    root: Array,
+    name: str,
+    scores: Array,
+    traces: Array | None,
+    totals: Totals,
 ) -> Shares:
     (size, rank), sums, weights = scores.shape, totals.rows @ root, totals.weights
     most = max(int(_GRAM_NUMBERS / rank**2), 1)
@@ -336,9 +368,7 @@ def _of_grams(
         most = min(most, _MOST_EXAMINED)
     if rows.n < size * rank and rows.n * rank <= _ROW_NUMBERS:
         most = size
-    if size > most and fit.single_index:  # What its mean shows is no reason to examine a cluster.
-        traces = traces - np.sum((totals.rows @ probes(fit)) ** 2, axis=1) / weights
-    order = np.argsort(-traces, kind="stable")
+    order = np.arange(size) if size <= most else np.argsort(-_need(fit, rows, name, traces, totals))
     heavy, light = order[:most], order[most:]
     places = np.full(size, -1)
     places[heavy] = np.arange(len(heavy))
@@ -358,6 +388,17 @@ def _of_grams(
     effects = fit.projection.rank
     full = 0.9 * (1 - weights / weights.sum()) if effects else np.full(size, _ALONE)
     return Shares(parts, scores, sums, totals, rank, full, not effects, fit.single_index)
+
+
+def _need(fit: Fit, rows: Rows, name: str, traces: Array | None, totals: Totals) -> Array:
+    """How much of each cluster's leverage its mean does not show.
+
+    Among few clusters all traces are large, and hide one that weighs on a single coefficient.
+    """
+    if traces is None:
+        chosen, shares, along = coefficient_shares(fit, rows, name, totals)
+        return np.max(shares - along[chosen], axis=0)
+    return traces - fit.single_index * np.sum((totals.means @ probes(fit)) ** 2, axis=1)
 
 
 def _weighted(fit: Fit, block: Block) -> tuple[Block, Array]:

@@ -5,7 +5,6 @@ from the clusters' shares in that coefficient's variance, and the part that come
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ import numpy as np
 from inferreg.core.fit import Fit
 from inferreg.covariance.base import TOO_FEW, Covariance
 from inferreg.covariance.cluster import cluster_sums, from_sums
-from inferreg.covariance.leverage import Totals, partial_leverages
+from inferreg.covariance.leverage import Totals, coefficient_shares
 from inferreg.covariance.way import Way, share
 from inferreg.data.rows import Rows
 from inferreg.errors import listing, warn
 from inferreg.records import Array
 
-_DEFEATED_SIZE, _CHEAP_OPERATIONS, _FEWEST_SUSPECTS = 0.12, 1e7, 12
+_DEFEATED_SIZE = 0.12
 
 
 def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options: Any) -> Covariance:
@@ -33,38 +32,17 @@ def as_named(fit: Fit, rows: Rows, sizes: dict[str, int], names: Any, **options:
 
 def _test_sizes(fit: Fit, rows: Rows, name: str, totals: Totals, clusters: dict[str, int]) -> Array:
     """About the size of the usual test of each coefficient, given the clusters under `name`."""
-    loadings, size = fit.coordinates.to_user(fit.root), len(totals.counts)
-    loadings = loadings / np.sqrt(np.maximum(np.vecdot(loadings, loadings), 1e-300))[:, None]
-    leverage, between = np.zeros((2, len(loadings)))
-    if fit.single_index:
-        means = totals.means @ fit.root
-        along = (loadings @ means.T) ** 2
-        # The usual small-sample factor allows for the leverage that any row has.
-        across = np.vecdot(means, means) - (fit.rank - 1) / fit.n_informative - along
-        leverage, between = np.vecdot(along, np.maximum(across, 0)), along.sum(axis=1)
-    chosen = _suspects(fit, totals, between)
-    (own,) = rows.reduce(
-        partial(partial_leverages, fit, fit.root @ loadings[chosen].T, {name: size})
-    )
-    shares, count = own.total(), clusters[name]
-    squares = np.vecdot(shares, shares) / np.maximum(shares.sum(axis=1) ** 2, 1e-300)
+    chosen, shares, along = coefficient_shares(fit, rows, name, totals)
+    # The usual small-sample factor allows for the leverage that any row has.
+    means = np.sum((totals.means @ fit.root) ** 2, axis=1) - (fit.rank - 1) / fit.n_informative
+    leverage = np.vecdot(along, np.maximum(means - along, 0))
+    squares, count = np.vecdot(shares, shares), clusters[name]
     # Where shares are unequal, other columns add leverage as a constant does: periods' effects, say.
     added = (1 - 1 / np.maximum(count * squares, 1)) / count
     leverage[chosen] = squares + np.maximum(leverage[chosen], added)
     others = sum(1 / (each - 1) for key, each in clusters.items() if key != name)
     way = Way(count, leverage, count / (count - 1), 0, totals.imbalance, others, shock=totals.shock)
-    return way.test_size(way.raised(leverage, between), min(clusters.values()) - 1)
-
-
-def _suspects(fit: Fit, totals: Totals, between: Array) -> Array | slice:
-    """In a large fit, only the coefficients whose own columns lie most within a few clusters."""
-    most = max(int(_CHEAP_OPERATIONS / (fit.n_informative * fit.rank)), _FEWEST_SUSPECTS)
-    if most >= fit.rank or fit.projection.rank or not fit.single_index:
-        return slice(None)
-    squares = totals.rows**2
-    largest = squares.max(axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
-    # A dummy for a cluster lies wholly within it, but its coefficient varies between clusters.
-    return np.argsort(largest * (between - 1))[:most]
+    return way.test_size(way.raised(leverage, along.sum(axis=1)), min(clusters.values()) - 1)
 
 
 def with_warning(

@@ -235,3 +235,16 @@ def test_a_named_method_finds_a_rare_level_in_a_wide_fit(extra):
     data.loc[:2, "level"] = 60
     with pytest.warns(ir.InferregWarning, match=r"bear on 'C\(level\)\[T.60\]' for"):
         ir.ols(formula, data).fit(cov_type="cluster", cluster="g")
+
+
+def test_a_wide_fit_examines_the_clusters_that_matter():
+    """There is no room for all of them, and the dummies give each a large leverage."""
+    rng = np.random.default_rng(0)
+    data = states(100, 60).assign(level=rng.integers(0, 220, 6_000))
+    data = pd.concat([data] * 4).assign(y=rng.normal(size=24_000), D=lambda d: d.three * d.x)
+    dummies, absorbed = (
+        ir.ols(formula, data).fit(cluster="g").t_test("D")
+        for formula in ("y ~ C(level) + z + D", "y ~ z + D | level")
+    )
+    assert_close(dummies.sd, absorbed.sd, 0.02)
+    assert_close(dummies.df_denom, absorbed.df_denom, 0.05)
