@@ -286,7 +286,8 @@ class MemoryDesign(Design):
     def grouped(self, specs: dict[str, Any]) -> tuple[MemoryRows, dict[str, int]]:
         extras, sizes = {}, {}
         for key, spec in specs.items():
-            labels = as_labels(self.per_row(spec, key))
+            read = self.source.values if self.kept is None else self.per_row
+            labels = as_labels(read(spec, key))
             known = labels.codes >= 0
             if not known.all():
                 without = partial(self.on_rows, np.flatnonzero(known)) if known.any() else None
