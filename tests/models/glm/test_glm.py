@@ -81,7 +81,7 @@ def test_profile_of_a_linear_model_is_its_t_interval():
 
 
 def test_clusters():
-    result = fitted("logit", cluster="age")
+    result = fitted("logit", cov_type="cluster", cluster="age")
     assert_close(result.bse, R["clustered"], 1e-7)
     assert result.use_t and result.covariance.df == dataset("birthwt").age.nunique() - 1
     with pytest.raises(ir.FitError, match="cluster covariance"):
