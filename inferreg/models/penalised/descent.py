@@ -81,13 +81,6 @@ class Descent:
                     thetas[at, columns], deviances[at], violations[at] = theta, deviance, violation
         return Solutions(lams, thetas, deviances, violations)
 
-    def edf(self) -> float | None:
-        """The effective degrees of freedom of the last solution, if they are at hand."""
-        steps = self._steps.steps if isinstance(self._steps, Screen) else self._steps
-        if steps is None or not self.problem.linear or steps.system is None:
-            return None
-        return steps.system.edf()
-
     def _follow(self, lams: Array) -> Iterator[tuple[Any, Array, float, float]]:
         """For each λ: some columns, θ on those, the deviance and the violation."""
         if isinstance(self.problem, ColumnProblem):

@@ -39,7 +39,7 @@ class Screen:
     def __init__(self, problem: ColumnProblem, penalty: Penalty) -> None:
         self.problem, self.penalty = problem, penalty
         self._columns = np.zeros(0, dtype=np.intp)
-        self.steps: Any = None
+        self._steps: Any = None
         absolute = penalty.absolute
         # A score times this is the λ at which its column would enter.
         self._reach = np.divide(
@@ -92,7 +92,7 @@ class Screen:
 
     def _move(self, columns: Array, last: Iterate) -> tuple[Steps, ColumnProblem]:
         """Bring these columns into the working set, keeping what is known of those already there."""
-        steps: Any = self.steps
+        steps: Any = self._steps
         wanted = np.zeros(len(self._reach), dtype=bool)
         wanted[columns] = True
         idle = ~wanted[self._columns]
@@ -121,7 +121,7 @@ class Screen:
             steps.problem, steps.penalty = part, penalty
         else:
             steps = steps_for(part, penalty)
-        self._columns, self.steps = columns, steps
+        self._columns, self._steps = columns, steps
         return steps, part
 
     def _outside(self, row_scores: Array, lams: Array) -> tuple[Array, Array, Array]:

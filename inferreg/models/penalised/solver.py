@@ -198,11 +198,11 @@ class Solver:
         """The fit at one λ."""
         if lam == 0:
             return self.without_penalty(self.unpenalised.theta, ~self.penalty.held)
-        lams, thetas, deviances, violations = self.descent.solve(np.array([lam]))
-        known = (
-            self.descent.edf() if self.penalty.l1_ratio < 1 and lam < self.descent.lam_max else None
-        )
-        edf = self.edf(lams, thetas)[0] if known is None else known
+        # The degrees of freedom need ridge's spectrum anyway.
+        lams, fewest = np.array([lam]), 1 if lam < math.inf else 2
+        with one_blas_thread():
+            _, thetas, deviances, violations = trace(self.descent, lams, self.spectrum, fewest)
+        edf = self.edf(lams, thetas)[0]
         return self._record(self.penalty, lam, thetas[0], deviances[0], edf, violations[0])
 
     def without_penalty(self, theta: Array, used: Array) -> PenalisedFit:
@@ -247,16 +247,20 @@ class Solver:
         )
 
 
-def trace(descent: Descent, lams: Array, spectrum: Spectrum) -> Solutions:
-    """The solutions at `lams`. Ridge's come from its `spectrum`, where that is accurate enough."""
+def trace(descent: Descent, lams: Array, spectrum: Spectrum, fewest: int = 5) -> Solutions:
+    """The solutions at `lams`.
+
+    Ridge's come from its `spectrum` where that is accurate enough, if the `fewest` repay it.
+    """
     problem, penalty = descent.problem, descent.penalty
-    if penalty.l1_ratio or not problem.linear or len(lams) < 5 or not spectrum.affordable:
+    if penalty.l1_ratio or not problem.linear or len(lams) < fewest or not spectrum.affordable:
         return descent.solve(lams)
     thetas = spectrum.thetas(lams)
     deviances, scores = problem.evaluate(thetas)
     violations = descent.violations(slice(None), lams, thetas, scores)
     # Ridge's λ has no unit, so its violations are in the response's.
-    units = np.maximum(np.abs(thetas * penalty.scales).max(axis=1), 1)
+    spread = math.sqrt(descent.null.deviance / problem.moments.weight)
+    units = np.maximum(np.abs(thetas * penalty.scales).max(axis=1), min(spread, 1))
     if (poor := ~(violations <= TOLERANCE / 10 * units)).any():
         _, thetas[poor], deviances[poor], violations[poor] = descent.solve(lams[poor])
     return Solutions(lams, thetas, deviances, violations)

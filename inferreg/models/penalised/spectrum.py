@@ -1,6 +1,7 @@
-"""The ridge part of the penalty at every λ at once, from one eigendecomposition."""
+"""The ridge part of the penalty at every λ from one eigendecomposition, or at one by Cholesky."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,7 +12,7 @@ from inferreg.limits import require_memory
 from inferreg.models.penalised.columns import ColumnProblem
 from inferreg.models.penalised.penalty import Penalty
 from inferreg.models.penalised.problems import Problem
-from inferreg.models.penalised.systems import RootSystem, dense, kernel
+from inferreg.models.penalised.systems import RootSystem, dense, kernel, row_squares
 from inferreg.records import Array, unlocked
 
 LARGEST_SPECTRUM = 4_000
@@ -34,10 +35,14 @@ class Spectrum:
         n = len(problem.y) if isinstance(problem, ColumnProblem) else np.inf
         self._wide = len(self._shrunk) > n
         self.affordable = min(n, len(self._shrunk)) <= LARGEST_SPECTRUM
+        self._latest: tuple[float, Array] | None = None
 
     @unlocked
-    def _parts(self) -> tuple[Array, Array, Array, Array]:
-        """The matrix to decompose, a root for the free columns, and what `basis` needs besides."""
+    def _parts(self) -> tuple[Array, Array, Array, Any]:
+        """The matrix to decompose, a root for the free columns, and their products with the rest.
+
+        Last, if the design is wide, come its weighted columns.
+        """
         problem, free, theta = self._problem, len(self._free), self._theta
         columns = np.concatenate([self._free, self._shrunk])
         if not isinstance(problem, ColumnProblem):
@@ -50,13 +55,16 @@ class Spectrum:
             first, inner = dense(weighted[self._free]), kernel(weighted, self._shrunk, self._unit)
             root = _root(first @ first.T)
             coef = root.T @ first
-            for _ in range(2):
-                inner = (inner - inner @ coef.T @ coef).T
-            return inner, root, ((weighted @ coef.T)[self._shrunk] * self._unit).T, weighted
+            along = coef @ inner
+            inner -= np.dot(coef.T, along)
+            inner -= np.dot(inner @ coef.T, coef)
+            return inner, root, along, weighted
         root = _root(hessian[:free, :free].copy())
         along = root.T @ hessian[:free, free:] * self._unit.T
-        inner = hessian[free:, free:] * self._unit * self._unit.T - along.T @ along
-        return inner, root, along, np.zeros(0)
+        inner = hessian[free:, free:] * self._unit
+        inner *= self._unit.T
+        inner -= np.dot(along.T, along)
+        return inner, root, along, None
 
     @unlocked
     def _eigen(self) -> tuple[Array, Array]:
@@ -64,17 +72,37 @@ class Spectrum:
         kept = values > (1e-14 * values.max(initial=0) if self._wide else 0)
         return values[kept], vectors[:, kept]
 
+    def _directions(self, vectors: Array) -> Array:
+        """A column of θ for each of `vectors`, with the free columns' fit to it taken out."""
+        _, root, along, weighted = self._parts
+        out = np.zeros((len(self._theta), vectors.shape[1]))
+        out[self._free] = -root @ (along @ vectors)
+        if self._wide:
+            vectors = (weighted @ vectors)[self._shrunk] * self._unit
+        out[self._shrunk] = self._unit * vectors
+        return out
+
     @unlocked
     def basis(self) -> Array:
-        (_, root, along, weighted), (values, vectors) = self._parts, self._eigen
-        free = root.shape[1]
+        root, (values, vectors) = self._parts[1], self._eigen
         require_memory(3 * len(self._theta) * len(values), "Ridge's spectrum", "Use fewer columns.")
-        if self._wide:
-            vectors = (weighted @ (vectors / np.sqrt(values)))[self._shrunk] * self._unit
-        basis = np.zeros((len(self._theta), free + len(values)))
-        basis[self._free] = np.hstack([root, -root @ (along @ vectors)])
-        basis[self._shrunk, free:] = self._unit * vectors
-        return basis
+        first = np.zeros((len(self._theta), root.shape[1]))
+        first[self._free] = root
+        return np.hstack([first, self._directions(vectors / (values**0.5 if self._wide else 1))])
+
+    def _factorable(self, lams: Array) -> bool:
+        """Whether there is one λ, at which a Cholesky factor has digits enough."""
+        return len(lams) == 1 and 0 < 1e-7 * self._parts[0].trace() < lams[0] < np.inf
+
+    def _inverse_factor(self, lam: float) -> Array:
+        """R, with RᵀR the inverse of the matrix to decompose plus λ."""
+        latest = self._latest
+        if latest is None or latest[0] != lam:
+            matrix = self._parts[0].copy()
+            matrix.flat[:: len(matrix) + 1] += lam
+            lower = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)[0]
+            latest = self._latest = lam, lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
+        return latest[1]
 
     @property
     def values(self) -> Array:
@@ -90,20 +118,30 @@ class Spectrum:
         """tr H(H + λΛ)⁻¹ for each λ; NaN if the design is both too long and too wide."""
         if not self.affordable:
             return np.full(len(lams), np.nan)
-        inner, root, *_ = self._parts
-        if (
-            len(lams) == 1
-            and "_eigen" not in vars(self)
-            and 0 < 1e-7 * inner.trace() < lams[0] < np.inf
-        ):
-            lower = lapack.dpotrf(inner + lams[0] * np.eye(len(inner)), lower=1)[0]
-            return root.shape[1] + len(inner) - lams * np.sum(lapack.dtrtri(lower, lower=1)[0] ** 2)
-        return self.inverses(lams) @ self.values
+        if not self._factorable(lams):
+            return self.inverses(lams) @ self.values
+        factor = self._inverse_factor(lams[0])
+        return self._parts[1].shape[1] + len(factor) - lams * row_squares(factor.T).sum()
 
     def thetas(self, lams: Array) -> Array:
         """Least squares' ridge coefficients: a row for each λ."""
-        score = self._problem.products_with_y
-        return self.inverses(lams) * (score @ self.basis) @ self.basis.T
+        problem: Any = self._problem
+        (_, root, along, weighted), score = self._parts, problem.products_with_y
+        effects = score[self._free] @ root
+        if self._wide:
+            right = problem.y * (1 if problem.weights is None else np.sqrt(problem.weights))
+            right -= (root @ effects) @ weighted[self._free]
+        else:
+            right = score[self._shrunk] * self._unit[:, 0] - effects @ along
+        if self._factorable(lams):
+            factor = self._inverse_factor(lams[0])
+            solved = factor.T @ (factor @ right[:, None])
+        else:
+            values, vectors = self._eigen
+            solved = vectors @ (right @ vectors / (values + lams[:, None])).T
+        thetas = np.ascontiguousarray(self._directions(solved).T)
+        thetas[:, self._free] += root @ effects
+        return thetas
 
     def cov_factor(self, lam: float) -> Array:
         """S, with SSᵀ = (H + λΛ)⁻¹H(H + λΛ)⁻¹."""

@@ -50,10 +50,6 @@ class System:
         """The solution on the columns in use, with zeros elsewhere."""
         raise NotImplementedError
 
-    def edf(self) -> float | None:
-        """tr H(H + diag(l2))⁻¹ on the columns in use, if the factors give it cheaply and well."""
-        return None
-
     def forget(self) -> None:
         """Start afresh at the next `use`, without the rounding errors of updates."""
 
@@ -104,12 +100,6 @@ class RootSystem(System):
         root = np.zeros((len(self.used), size))
         root[self._members] = self._room[:size, :size]
         return root
-
-    def edf(self) -> float | None:
-        size, l2 = len(self._members), self.lam * self.squared[self._members]
-        if (l2 < 1e-7 * size * self.norms[self._members] ** 2)[l2 > 0].any():
-            return None
-        return size - float(l2 @ row_squares(self._room[:size, :size]))
 
     def forget(self) -> None:
         self._members, self.used = self._members[:0], np.zeros(len(self.used), dtype=bool)
@@ -274,14 +264,6 @@ class KernelSystem(_ColumnSystem):
         self._basis = self._halfway(dense(self.columns[self._free]).T)
         self._outer = RootSystem(self._basis.T @ self._basis * lam, np.zeros(len(self._free)))
         self._outer.use(np.ones(len(self._free), dtype=bool), 0.0)
-
-    def edf(self) -> float | None:
-        if self.lam < 1e-7 * self._kernel.trace():
-            return None
-        # This is n less the trace of the matrix that turns the response into the residuals.
-        inverse = np.tril(lapack.dtrtri(self._lower, lower=1)[0])
-        free = self.lam * self._halfway(self._basis @ self._outer.root(), trans=1)
-        return float(len(inverse) - self.lam * np.sum(inverse**2) + np.sum(free**2))
 
     def _halfway(self, right: Array, trans: int = 0) -> Array:
         return lapack.dtrtrs(self._lower, right, lower=1, trans=trans)[0] if right.size else right

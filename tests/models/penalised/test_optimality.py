@@ -213,3 +213,17 @@ def test_a_solution_on_the_links_edge_is_refused_by_name():
     y = (X[:, :3].sum(axis=1) + rng.logistic(size=300) > 0) * 1.0
     with pytest.raises(ir.FitError, match="a link with no edge"):
         ir.Lasso(y, ir.add_constant(X), family=ir.families.Binomial(ir.families.links.Log())).path()
+
+
+@pytest.mark.parametrize("make", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+@pytest.mark.parametrize("lam", [1e-5, 3])
+def test_wide_ridge_is_least_squares_on_added_rows(lam, unit, make):
+    rng = np.random.default_rng(2)
+    exog, w = ir.add_constant(columns("correlated", 30, 140, rng)), rng.uniform(0.2, 3, 30)
+    y, roots = unit * rng.normal(size=30), np.sqrt(lam) * (np.arange(141) > 1)
+    model = ir.Ridge(y, make(exog), weights=w, unpenalized=[1], standardize=False)
+    stacked = np.vstack([exog * np.sqrt(w)[:, None], np.diag(roots)])
+    exact = np.linalg.lstsq(stacked, np.append(y * np.sqrt(w), np.zeros(141)))[0]
+    for params in (model.fit(lam=lam).params, model.path(lam * np.arange(1, 7)).params[0]):
+        assert np.linalg.norm(params - exact) < 1e-8 * np.linalg.norm(exact)
