@@ -59,9 +59,9 @@ class Solver:
             raise DataError(f"{listing(names)}: too large or small to square. Change the unit.")
         self.penalty = self.specification.learn(self.problem.moments)
         self.descent = Descent(self.problem, self.penalty, self._start)
-        variance = abs(family.variance(np.array(rows.y_shift))) or 1.0
-        noise = self.problem.moments.weight * (1e-15 * rows.y_shift) ** 2 / variance
-        if self.descent.null.deviance <= noise:
+        typical = np.array(rows.y_shift if self.problem.linear else self._mean)
+        noise = (1e-15 * typical) ** 2 / family.variance(typical)
+        if self.descent.null.deviance <= self.problem.moments.weight * noise:
             raise FitError(
                 "The response is constant on the rows used, or the unpenalised terms fit it "
                 "exactly, so there is nothing to explain. Check the column and any filter."
@@ -78,13 +78,15 @@ class Solver:
         theta[free], aliased[free], null[free] = fit.theta, fit.aliased, fit.null
         return theta - self.level, aliased, null
 
+    @unlocked
+    def _mean(self) -> float:
+        return response_totals(self.rows).mean
+
     def _flat_start(self) -> Array:
         if self.family == Gaussian():
             return np.zeros(len(self._constant))
         offset = self.rows.sample(1_000).offset
-        level = self.family.link(response_totals(self.rows).mean) - (
-            0 if offset is None else offset.mean()
-        )
+        level = self.family.link(self._mean) - (0 if offset is None else offset.mean())
         return self._constant * level
 
     def grid(self, size: int = 100, ratio: float | None = None) -> Array:

@@ -197,12 +197,14 @@ def test_a_held_out_row_cannot_bar_its_folds_fit(copied, monkeypatch):
     np.testing.assert_allclose(res.cv.mean, losses, rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("power", "unit"), [(2, 1e16), (3, 1e11), (1.5, 1e-20)])
 def test_the_unit_of_a_positive_response_changes_no_slope(power, unit):
     rng = np.random.default_rng(1)
     exog = ir.add_constant(rng.normal(size=(100, 5)))
     y, family = rng.gamma(4, np.exp(exog[:, 1] / 3)), ir.families.Tweedie(var_power=power)
-    plain, scaled = (ir.Lasso(each, exog, family=family).path(n_lams=8) for each in (y, y * unit))
+    options = {"family": family, "offset": rng.uniform(size=100)}
+    plain, scaled = (ir.Lasso(each, exog, **options).path(n_lams=8) for each in (y, y * unit))
     assert_close(scaled.params[:, 1:], plain.params[:, 1:], 1e-7)
 
 
