@@ -53,7 +53,7 @@ def with_spread(median: QuantileFit, rows: Rows, curvature: Curvature) -> tuple[
     # With few rows for each column, departures are kept only as far as they exceed chance.
     crowding = min(_ROWS_FOR_A_COLUMN * median.rank / median.nobs, 1)
     chance = crowding * max(median.rank - 3, 0) * variance
-    kept = 1 - chance / max(coefficients @ gram @ coefficients, chance, 1e-300)
+    kept = 1 - chance / max(float(coefficients @ gram @ coefficients), chance, 1e-300)
     spread = replace(spread, coefficients=coefficients)
     return rows.mapped(partial(spread.given, float(kept))), variance
 
