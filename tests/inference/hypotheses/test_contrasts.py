@@ -65,7 +65,9 @@ def test_delta_method_against_car():
 
 @pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
 def test_delta_method_on_any_scale(unit):
-    result = ir.ols("y ~ x + z", panel().assign(x=lambda d: d.x * unit)).fit(cluster="firm")
+    result = ir.ols("y ~ x + z", panel().assign(x=lambda d: d.x * unit)).fit(
+        cov_type="cluster", cluster="firm"
+    )
     x, z = result.params[["x", "z"]]
     cases = [
         (lambda b: 1 / b["x"], [0, -1 / x**2, 0]),
