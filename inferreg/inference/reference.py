@@ -29,7 +29,11 @@ def critical(alpha: float, df: Array | float) -> Any:
     check_fraction("alpha", alpha)
     if np.all(np.isinf(df)):
         return -_special().ndtri(alpha / 2)
-    return -_special().stdtrit(df, alpha / 2)
+    # SciPy's quantile long had only nine digits. One secant step on the tail gives the rest.
+    rough = _special().stdtrit(df, alpha / 2)
+    near, far = _special().stdtr(df, rough), _special().stdtr(df, rough * (1 + 1e-5))
+    slope = np.where(far < near, far - near, np.inf) / 1e-5
+    return -rough * (1 + (alpha / 2 - near) / slope)
 
 
 def f_tail(statistic: float, df_num: float, df_denom: float) -> float:

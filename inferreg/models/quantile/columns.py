@@ -236,6 +236,8 @@ def _factored(
     from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
     size, left = len(gram), gram - explained
+    if not size:
+        return np.copy, left.copy
     left.flat[:: size + 1] += 1e-14 * gram.diagonal() + _TINY
     factor = cho_factor(left.T, lower=True, overwrite_a=True, check_finite=False)
 
