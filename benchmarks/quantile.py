@@ -28,7 +28,7 @@ def job(library, formula, data, q=0.5, errors=True):
 def rq(formula, data, q=0.5, method="pfn"):
     tau = f"c({', '.join(map(str, np.atleast_1d(q)))})"
     code = f"coef(suppressWarnings(rq({formula}, {tau}, d, method = '{method}')))"
-    return {f"R rq, {method}, no errors": R(code, data, "library(quantreg)")}
+    return {f"R rq, {method}, no standard errors": R(code, data, "library(quantreg)")}
 
 
 def awkward(data):
@@ -55,7 +55,7 @@ def main():
     formula = f"y ~ {terms(data)}"
     peers = rq(formula, data, NINETEEN, "pfnb")
     compare("19 quantiles, 100,000 × 20", job(ir, formula, data, NINETEEN, False), peers, 5)
-    compare("… with all their errors", job(ir, formula, data, NINETEEN), peers)
+    compare("… with all their standard errors", job(ir, formula, data, NINETEEN), peers)
     for name, (variant, q) in awkward(data).items():
         peers = rq(formula, variant, q, "fn")
         compare(f"100,000 × 20, {name}", job(ir, formula, variant, q), peers)

@@ -45,7 +45,8 @@ class Case:
     The case declares all that it supports, and whatever it does not declare must be absent or
     refused. `members` are keys of `members.MEMBERS`, and `covariances` of `COVARIANCES`. `takes`
     may have "trials" beside those in `USUAL`. `refuses` gives, by a member's name, the levels of
-    `cross.AXES`, or "loaded", under which it raises one of our errors.
+    `cross.AXES`, or "loaded", under which it raises one of our errors. `always` are the members
+    that it gives even where other models must refuse.
 
     `exempt` gives, by a test's name, the mathematical reason why it does not apply.
     `scales_with_y` is whether predictions are proportional to the response. `predict` are the
@@ -58,6 +59,7 @@ class Case:
     covariances: frozenset = frozenset()
     takes: frozenset = USUAL
     refuses: dict = field(default_factory=dict)
+    always: frozenset = frozenset()
     response: str = "y"
     terms: str = "x + z + k + g"
     options: dict = field(default_factory=dict)

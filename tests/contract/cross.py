@@ -119,7 +119,8 @@ class Draw:
         return [*(name for name in QUESTIONS if name in self.case.members), self.call]
 
     def refuses(self, member, *conditions):
-        declared = {*REFUSED.get(member, ()), *self.case.refuses.get(member, ())}
+        usual = () if member in self.case.always else REFUSED.get(member, ())
+        declared = {*usual, *self.case.refuses.get(member, ())}
         both = [f"{condition} {self.covariance}" for condition in conditions]
         return not declared.isdisjoint([*vars(self).values(), *conditions, *both])
 

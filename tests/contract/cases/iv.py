@@ -9,7 +9,11 @@ def iv(formula, data, **options):
 
 
 TWO_STAGE = Case(
-    "iv", iv, TESTS | names("rsquared rsquared_adj ssr fvalue resid_pearson"), SANDWICHES
+    "iv",
+    iv,
+    TESTS | names("rsquared rsquared_adj ssr fvalue resid_pearson"),
+    SANDWICHES,
+    always=names("diagnose"),
 )
 
 CASES = [
