@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial, reduce
-from typing import Any
+from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from inferreg.core.absorption.equations import Equations
 from inferreg.core.absorption.factors import Factors, occupancy
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.data.block import Block
@@ -51,10 +52,11 @@ def _partner_sums(factors: Factors, block: Block) -> GroupSums:
     return reduce(add, (GroupSums(levels * 1.0, each, size, occupancy(block)) for each in levels))
 
 
-def pairwise_components(tables: Mapping[tuple[int, int], Any]) -> Components:
-    """The connected sets of each cross-tabulation, which is in CSR form."""
+def pairwise_components(factors: Factors, matrix: Equations) -> Components:
+    """The connected sets of each cross-tabulation."""
     components = {}
-    for pair, table in tables.items():
+    for pair in combinations(range(factors.n_plain), 2):
+        table = matrix.table(*map(factors.span, pair))
         first, size = table.shape[0], sum(table.shape)
         ends = np.append(table.indptr, np.full(size - first, table.nnz, table.indptr.dtype))
         graph = sparse.csr_array((table.data, table.indices + first, ends), (size, size))
@@ -80,7 +82,7 @@ def redundancy(
         return size - draws.shape[1], np.hstack([draws[:, first], -draws[:, second]])
     known, probes = 0, _FEWEST_PROBES
     if not system.direct:
-        idle = np.count_nonzero(system.matrix.diagonal()[factors.starts[factors.n_plain] :] < 1e-20)
+        idle = np.count_nonzero(system.matrix.diagonal[factors.starts[factors.n_plain] :] < 1e-20)
         known = int(idle) + (_pairwise_redundancy(factors, components) if components else 0)
         probes = 1 if known >= _MOST_PROBES else probes
     while True:
@@ -109,7 +111,7 @@ def _pairwise_redundancy(factors: Factors, components: Components) -> int:
         )
     blocks.sort(key=lambda block: -block.shape[0])
     vectors = sparse.vstack(blocks, format="csr")
-    system = EffectsSystem((vectors @ vectors.T).tocsr(), np.arange(blocks[0].shape[0]))
+    system = EffectsSystem(Equations.split(vectors @ vectors.T, np.arange(blocks[0].shape[0])))
     return system.rank if system.direct else blocks[0].shape[0]
 
 

@@ -7,10 +7,10 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from inferreg.core.absorption import connections
 from inferreg.core.absorption.effects import Absorption, Tables
+from inferreg.core.absorption.equations import Equations
 from inferreg.core.absorption.factors import Factors, Sweep, occupancy
 from inferreg.core.absorption.system import EffectsSystem
 from inferreg.core.factorise import (
@@ -93,9 +93,7 @@ class Swept:
         check_range(rows, gram.diagonal())
         sums, (level_weights, counts) = factors.joined(sums), factors.joined(margins).T
         tallies, weight = list(tallies), level_weights[factors.span(0)].sum()
-        matrix = _matrix(factors, tallies, level_weights)
-        largest = factors.span(int(np.argmax(np.diff(factors.starts))))
-        system = EffectsSystem(matrix, np.r_[largest], slow)
+        system = EffectsSystem(Equations.of(factors, tallies, level_weights), slow)
 
         squares, table = gram.diagonal(), system.solve(sums, gram.diagonal())
         norms, levels = squares[:-1] ** 0.5, weight**0.5 * np.abs(shift)
@@ -137,13 +135,8 @@ class Swept:
 
     def projection(self, rows: Rows, sweep: Sweep, effects: Array) -> Absorption:
         """What a fit with these `effects` holds. The `sweep` takes blocks as its design has them."""
-        factors, matrix = self.factors, self.system.matrix
-        components = connections.pairwise_components(
-            {
-                (i, j): matrix[factors.span(i), factors.span(j)]
-                for i, j in combinations(range(factors.n_plain), 2)
-            }
-        )
+        factors = self.factors
+        components = connections.pairwise_components(factors, self.system.matrix)
         rank, free_effects = connections.redundancy(factors, components, self.system)
         informative, n_singletons = connections.informative_levels(rows, factors, self.counts)
         normalised = partial(connections.normalised, factors, components)
@@ -200,21 +193,6 @@ def _gram(block: Block) -> Array:
 def _rss(theta: Array, block: Block) -> float:
     residuals = block.target - block.dot(theta)
     return float(np.dot(residuals, _product(residuals, block.weights)))
-
-
-def _matrix(factors: Factors, tallies: list[Tally], weights: Array) -> Any:
-    """DᵀWD. It empties `tallies`, since on few columns each is as large as the data."""
-    levels, starts = np.arange(len(weights), dtype=np.int32), factors.starts
-    parts = [(weights / 2, levels, levels)]
-    for (i, a), (j, b) in combinations(enumerate(factors.groupings), 2):
-        cells, sums = tallies.pop(0).total()
-        row, column = (cells, cells) if a.keys == b.keys else np.divmod(cells, b.size)
-        parts.append((sums, levels[row + starts[i]], levels[column + starts[j]]))
-    values, *places = map(np.concatenate, zip(*parts, strict=True))
-    del parts
-    half = sparse.csr_array((values, places), (len(levels), len(levels)))
-    del values, places
-    return half + half.T
 
 
 def _if_accurate(rows: Rows, within: Array, squares: Array) -> Factorisation | None:

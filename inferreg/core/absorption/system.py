@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
+from inferreg.core.absorption.equations import Equations
 from inferreg.errors import FitError
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -32,13 +33,22 @@ _SETS_WORK = 2e11
 
 class _Round(NamedTuple):
     """Levels eliminated together, the inverses of their pivots (zero if redundant), the levels
-    left, and the multiples of the former's equations that are taken from the latter's."""
+    left, and the entries that link the latter to the former."""
 
     gone: Array
     inverse: Array
     left: Array
-    multipliers: Any
+    links: Any
     transposed: Any
+
+    def update(self) -> Any:
+        """What their elimination takes from the equations of the levels left."""
+        links, height = self.links, len(self.left)
+        if links.nnz > 0.05 * height * len(self.gone):
+            dense = links.toarray()
+            return sparse.csr_array((dense * self.inverse) @ dense.T)
+        scaled = links.data * self.inverse[links.indices], links.indices, links.indptr
+        return sparse.csr_array(scaled, links.shape) @ self.transposed
 
 
 class EffectsSystem:
@@ -47,48 +57,31 @@ class EffectsSystem:
     Parameters
     ----------
     matrix
-        DᵀWD, in CSR form.
-    first
-        Positions of levels no two of which share a row.
+        DᵀWD.
     slow
         Whether a diagonal preconditioner is known to converge slowly, as under other weights.
     """
 
-    def __init__(self, matrix: Any, first: Array, slow: bool = False) -> None:
-        self.matrix = matrix
+    def __init__(self, matrix: Equations, slow: bool = False) -> None:
+        self.matrix, self.slow = matrix, slow
         self._rounds: list[_Round] = []
-        self._core, self._mass = matrix, matrix.diagonal()
-        self._pending, self.slow = None, slow
-        if matrix.shape[0] - len(first) > _DIRECT_CORE and _would_fill(matrix, first):
-            self._eliminate(first, defer=True)
-            return
-        self._eliminate(first)
-        while self._core.shape[0] > _DIRECT_CORE / 4:
+        self._mass = matrix.diagonal
+        self._deferred = len(matrix.left) > _DIRECT_CORE and _would_fill(matrix)
+        self._eliminate(matrix)
+        while not self._deferred and len(self._mass) > _DIRECT_CORE / 4:
             loose = _loose_levels(self._core)
-            if len(loose) < 0.01 * self._core.shape[0]:
+            if len(loose) < 0.01 * len(self._mass):
                 break
-            self._eliminate(loose)
+            self._eliminate(Equations.split(self._core, loose))
 
-    def _eliminate(self, gone: Array, defer: bool = False) -> None:
-        """Take the Schur complement; with `defer`, keep it as a difference of two products."""
-        core, mass = self._core, self._mass
-        left = np.delete(np.arange(len(mass)), gone)
-        pivots = core.diagonal()[gone]
-        inverse = 1 / np.where(pivots > _REDUNDANT * mass[gone], pivots, np.inf)
-        rest = core[left]
-        links, self._core = rest[:, gone], rest[:, left]
-        del rest
-        self._mass = mass[left] + abs(links) @ (inverse * mass[gone])
-        multipliers = links.copy()
-        multipliers.data *= inverse[links.indices]
-        self._rounds.append(_Round(gone, inverse, left, multipliers, multipliers.T))
-        if defer:
-            self._pending = links.T.tocsr()
-        elif links.nnz > 0.05 * np.prod(links.shape):
-            product = multipliers.toarray() @ links.toarray().T
-            self._core = self._core - sparse.csr_array(product)
-        else:
-            self._core = self._core - multipliers @ links.T
+    def _eliminate(self, matrix: Equations) -> None:
+        """Take the Schur complement. If deferred, it stays a difference of two products."""
+        gone, left, links = matrix.gone, matrix.left, matrix.links
+        pivots, mass = matrix.diagonal[gone], self._mass[gone]
+        inverse = 1 / np.where(pivots > _REDUNDANT * mass, pivots, np.inf)
+        self._mass = self._mass[left] + abs(links) @ (inverse * mass)
+        self._rounds.append(_Round(gone, inverse, left, links, links.T))
+        self._core = matrix.rest if self._deferred else matrix.rest - self._rounds[-1].update()
 
     @property
     def direct(self) -> bool:
@@ -102,9 +95,7 @@ class EffectsSystem:
         return core + sum(int(np.count_nonzero(each.inverse)) for each in self._rounds)
 
     def _explicit_core(self) -> Any:
-        if self._pending is None:
-            return self._core
-        return self._core - self._rounds[0].multipliers @ self._pending
+        return self._core - self._rounds[0].update() if self._deferred else self._core
 
     @cached_property
     def _core_root(self) -> Array:
@@ -132,21 +123,17 @@ class EffectsSystem:
     def solve(self, sums: Array, squares: Array) -> Array:
         """A solution for each column of `sums`, which is DᵀWv for a v with vᵀWv in `squares`."""
         parts = []
-        for gone, inverse, left, multipliers, _ in self._rounds:
-            own = sums[gone]
-            sums = sums[left] - multipliers @ own
-            parts.append(np.multiply(own, inverse[:, None], out=own))
+        for gone, inverse, left, links, _ in self._rounds:
+            parts.append(sums[gone] * inverse[:, None])
+            sums = sums[left] - links @ parts[-1]
         if self.direct:
             solution = self._core_root @ (self._core_root.T @ sums)
         else:
             solution = self._iterate(sums, _TOLERANCE**2 * squares)
-        for (gone, _, left, _, transposed), part in zip(
-            self._rounds[::-1], parts[::-1], strict=True
-        ):
+        for gone, inverse, left, _, transposed in reversed(self._rounds):
             whole = np.empty((len(gone) + len(left), solution.shape[1]))
-            part -= transposed @ solution
-            whole[gone], whole[left] = part, solution
-            solution = whole
+            whole[gone] = parts.pop() - (transposed @ solution) * inverse[:, None]
+            whole[left], solution = solution, whole
         return solution
 
     def basis(self, dummies: Any) -> list[Any]:
@@ -157,15 +144,16 @@ class EffectsSystem:
         parts = []
         for gone, inverse, left, _, transposed in self._rounds:
             own = dummies[:, gone]
-            dummies = dummies[:, left] - own @ transposed
+            dummies = dummies[:, left] - (own * inverse) @ transposed
             parts.append(own * np.sqrt(inverse))
         crowded = dummies.nnz > 0.05 * np.prod(dummies.shape)
         return [*parts, (dummies.toarray() if crowded else dummies) @ self._core_root]
 
     def _times_core(self, vectors: Array) -> Array:
         product = self._core @ vectors
-        if self._pending is not None:
-            product -= self._rounds[0].multipliers @ (self._pending @ vectors)
+        if self._deferred:
+            _, inverse, _, links, transposed = self._rounds[0]
+            product -= links @ ((transposed @ vectors) * inverse[:, None])
         return product
 
     def _iterate(self, sums: Array, allowed: Array) -> Array:
@@ -221,8 +209,8 @@ class EffectsSystem:
     @cached_property
     def _jacobi(self) -> Array:
         diagonal = self._core.diagonal()
-        if self._pending is not None:
-            diagonal = diagonal - self._rounds[0].multipliers.multiply(self._pending.T).sum(axis=1)
+        if self._deferred:
+            diagonal = diagonal - self._rounds[0].links.power(2) @ self._rounds[0].inverse
         return 1 / np.where(diagonal > _REDUNDANT * self._mass, diagonal, np.inf)[:, None]
 
     @cached_property
@@ -232,7 +220,7 @@ class EffectsSystem:
         In a gravity model, exporter-years and importer-years make a set for each year. Failing
         that, it is the diagonal preconditioner.
         """
-        if self._pending is None:
+        if not self._deferred:
             return self._jacobi.__mul__
         sizes = np.bincount(connected_components(self._core, directed=False)[1])
         small = sizes.max() > 1 and np.sum(sizes**3.0) <= _SETS_WORK
@@ -258,21 +246,24 @@ def _dots(first: Array, second: Array) -> Array:
     return np.einsum("ij,ij->j", first, second)
 
 
-def _hubs(matrix: Any) -> Array:
+def _hubs(neighbours: Array, size: int) -> Array:
     """Levels, such as years, with so many neighbours that linking them to more costs little."""
-    return np.diff(matrix.indptr) > max(matrix.shape[0] / 20, 100)
+    return neighbours > max(size / 20, 100)
 
 
-def _would_fill(matrix: Any, gone: Array) -> bool:
-    """Whether eliminating these levels, which links all their neighbours, adds many entries."""
-    rows = matrix[gone]
-    neighbours = np.diff(np.append(0, np.cumsum(~_hubs(matrix)[rows.indices]))[rows.indptr])
-    return bool(np.sum(neighbours**2.0) > _FILL_PER_ENTRY * matrix.nnz)
+def _would_fill(matrix: Equations) -> bool:
+    """Whether the first elimination, which links each level's neighbours, adds many entries."""
+    links, lengths = matrix.links, np.diff(matrix.links.indptr)
+    hub = _hubs(lengths + np.diff(matrix.rest.indptr), len(matrix.diagonal))
+    neighbours = 1.0 + np.bincount(links.indices[np.repeat(~hub, lengths)])
+    entries = len(matrix.gone) + 2 * links.nnz + matrix.rest.nnz
+    return bool(neighbours @ neighbours > _FILL_PER_ENTRY * entries)
 
 
 def _loose_levels(matrix: Any) -> Array:
     """Levels with few neighbours apart from hubs, no two of them adjacent."""
-    size, entries, hub = matrix.shape[0], matrix.tocoo(), _hubs(matrix)
+    size, entries = matrix.shape[0], matrix.tocoo()
+    hub = _hubs(np.diff(matrix.indptr), size)
     link = (entries.row != entries.col) & ~hub[entries.col]
     row, column = entries.row[link], entries.col[link]
     neighbours = np.bincount(row, minlength=size)

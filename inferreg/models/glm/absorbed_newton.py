@@ -185,7 +185,7 @@ class AbsorbedDeviance:
 
     def _newton_step(self, swept: Swept, score: Array) -> Array:
         """An iterative solution needs only a few digits, since later steps correct it."""
-        masses = swept.system.matrix.diagonal()
+        masses = swept.system.matrix.diagonal
         squares = np.sum(score[-len(masses) :] ** 2 / np.where(masses > 0, masses, np.inf))
         return swept.solve(score, max(1e16 * squares, swept.weight * self.unit**2))
 
