@@ -71,6 +71,9 @@ class Equations(NamedTuple):
 
 def _assembled(parts: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Any:
     """A matrix from lists of values, rows and columns, which it lets go of."""
-    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
-    return sparse.csr_array((values, places), shape)
+    if (rows[1:] < rows[:-1]).any():
+        return sparse.csr_array((values, (rows, columns)), shape)
+    ends = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype))
+    return sparse.csr_array((values, columns, ends.astype(np.int32)), shape)

@@ -7,7 +7,7 @@ The core that remains is factorised if it is small, and solved by conjugate grad
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,13 +73,18 @@ class EffectsSystem:
             if len(loose) < 0.01 * len(self._mass):
                 break
             self._eliminate(Equations.split(self._core, loose))
+        # The slopes within one factor's levels are not linked to each other.
+        pivots, size = self._core.diagonal(), len(self._mass)
+        if size and not self._deferred and self._core.nnz == np.count_nonzero(pivots):
+            every, inverse = np.arange(size), _inverse(pivots, self._mass)
+            self._rounds.append(_Round(every, inverse, every[:0], *_no_links(size)))
+            self._core, self._mass = _no_links(0)[0], self._mass[:0]
 
     def _eliminate(self, matrix: Equations) -> None:
         """Take the Schur complement. If deferred, it stays a difference of two products."""
         gone, left, links = matrix.gone, matrix.left, matrix.links
-        pivots, mass = matrix.diagonal[gone], self._mass[gone]
-        inverse = 1 / np.where(pivots > _REDUNDANT * mass, pivots, np.inf)
-        self._mass = self._mass[left] + abs(links) @ (inverse * mass)
+        inverse = _inverse(matrix.diagonal[gone], self._mass[gone])
+        self._mass = self._mass[left] + abs(links) @ (inverse * self._mass[gone])
         self._rounds.append(_Round(gone, inverse, left, links, links.T))
         self._core = matrix.rest if self._deferred else matrix.rest - self._rounds[-1].update()
 
@@ -107,14 +112,12 @@ class EffectsSystem:
                 f"levels of the absorbed factors; the limit is {_LARGEST_FACTORISED:,}. "
                 "HC0, HC1 and clustered standard errors need none."
             )
+        if not size:
+            return np.zeros((0, 0))
         scale = 1 / np.sqrt(np.where(self._mass > 0, self._mass, 1))
-        core = self._explicit_core()
-        pivots = core.diagonal()
-        live = pivots * scale**2 > _REDUNDANT
-        # The slopes within one factor's levels are not linked to each other.
-        if not live.any() or core.nnz == np.count_nonzero(pivots):
-            return np.diag(np.where(live, pivots, 1) ** -0.5).compress(live, axis=1)
-        scaled = core.toarray() * scale * scale[:, None]
+        scaled = self._explicit_core().toarray() * scale * scale[:, None]
+        if scaled.diagonal().max() <= _REDUNDANT:
+            return np.zeros((size, 0))
         upper, order, rank, _ = lapack.dpstrf(scaled, tol=_REDUNDANT)
         root, kept = np.zeros((size, rank)), order[:rank] - 1
         root[kept] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0]) * scale[kept, None]
@@ -211,7 +214,7 @@ class EffectsSystem:
         diagonal = self._core.diagonal()
         if self._deferred:
             diagonal = diagonal - self._rounds[0].links.power(2) @ self._rounds[0].inverse
-        return 1 / np.where(diagonal > _REDUNDANT * self._mass, diagonal, np.inf)[:, None]
+        return _inverse(diagonal, self._mass)[:, None]
 
     @cached_property
     def _without_largest(self) -> Callable[[Array], Array]:
@@ -240,6 +243,15 @@ class EffectsSystem:
     def __getstate__(self) -> dict[str, Any]:
         # A sparse factorisation cannot be pickled.
         return {k: v for k, v in vars(self).items() if k not in ("_without_largest", "_whole")}
+
+
+def _inverse(pivots: Array, mass: Array) -> Array:
+    return 1 / np.where(pivots > _REDUNDANT * mass, pivots, np.inf)
+
+
+@lru_cache(maxsize=8)
+def _no_links(size: int) -> tuple[Any, Any]:
+    return sparse.csr_array((0, size)), sparse.csc_array((size, 0))
 
 
 def _dots(first: Array, second: Array) -> Array:
