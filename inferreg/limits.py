@@ -1,8 +1,16 @@
 """Limits set above real use, so that a slip is refused before anything large is allocated."""
 
+from collections.abc import Callable
+from functools import cached_property, wraps
+from types import FunctionType
+from typing import ParamSpec, TypeVar
+
 import numpy as np
 
 from inferreg.errors import DataError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_TERMS = 25_000
 MAX_COLUMNS = 50_000
@@ -37,3 +45,33 @@ def exhausted(error: MemoryError) -> DataError:
         f"This job needs more memory than is available. {error}{'. ' * bool(str(error))}"
         "Use fewer rows, columns or levels."
     )
+
+
+def within_memory(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a function refuse its job if memory runs out."""
+    if vars(function).get("within_memory"):
+        return function
+
+    @wraps(function)
+    def guarded(*args: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*args, **options)
+        except MemoryError as error:
+            raise exhausted(error) from error
+
+    vars(guarded)["within_memory"] = True
+    return guarded
+
+
+def keep_within_memory(cls: type) -> None:
+    """Apply `within_memory` to the public methods and properties of a class and its bases."""
+    for base in cls.__mro__:
+        for name, member in list(vars(base).items()):
+            if name.startswith("_"):
+                continue
+            if isinstance(member, FunctionType):
+                setattr(base, name, within_memory(member))
+            elif isinstance(member, cached_property):
+                member.func = within_memory(member.func)
+            elif isinstance(member, property) and isinstance(member.fget, FunctionType):
+                setattr(base, name, member.getter(within_memory(member.fget)))

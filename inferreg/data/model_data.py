@@ -11,7 +11,7 @@ from inferreg.data.block import SECOND_RESPONSE, Block
 from inferreg.data.design import Design
 from inferreg.data.schema import Schema
 from inferreg.errors import NotApplicable
-from inferreg.limits import require_memory
+from inferreg.limits import require_memory, within_memory
 from inferreg.records import Array
 
 
@@ -91,6 +91,7 @@ class ModelData:
         return LabelledData(self)
 
     @property
+    @within_memory
     def exog(self) -> Array:
         """The design matrix on the rows used. It is built anew each time: fitting needs none."""
         block = self._observed.rows.collect("exog")

@@ -5,11 +5,13 @@ from itertools import pairwise
 from inferreg.diagnostics.fitted import with_errors
 from inferreg.errors import InferregError, check_choice
 from inferreg.inference.frames import ReportFrame
+from inferreg.limits import within_memory
 from inferreg.results.base import Results
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
 
+@within_memory
 def anova_lm(
     *results: Results,
     typ: int | str = 1,

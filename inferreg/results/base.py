@@ -33,6 +33,7 @@ from inferreg.errors import (
     warn,
 )
 from inferreg.inference.estimates import TIDY_COLUMNS, as_ratios
+from inferreg.limits import keep_within_memory
 from inferreg.records import Array, frozen, stored
 from inferreg.report import Displayable, Report, Table, significant
 from inferreg.results.aliasing import aliasing_notes
@@ -70,6 +71,10 @@ class Results:
 
     if not TYPE_CHECKING:
         __getattr__ = explain_absence
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        keep_within_memory(cls)
 
     @property
     def design(self) -> Design:
