@@ -219,8 +219,15 @@ def _at_corner(problem: Problem, tangent: Tangent) -> Tangent | None:
     """
     if not tangent.finite or entangled(tangent.slopes).any():
         return None
-    errors = np.linalg.norm(root_of(tangent.slopes), axis=1) * (tangent.rss / problem.nobs) ** 0.5
+    root, sigma = root_of(tangent.slopes), (tangent.rss / problem.nobs) ** 0.5
+    errors = np.linalg.norm(root, axis=1) * sigma
+    unbounded = not np.isfinite([problem.lower, problem.upper]).any()
     for j in np.flatnonzero(problem.lower < problem.upper).tolist():
+        # Where passes are costly, the others first follow along a line, in place of being refitted.
+        if unbounded and problem.rows.n > 4 * _PILOT_ROWS:
+            line = root @ root[j] * (_PROBE * sigma**2 / errors[j])
+            if any(problem.at(tangent.theta + move).score @ move >= 0 for move in (-line, line)):
+                continue
         found = []
         for side in (0, -1, 1):
             theta = tangent.theta.copy()
