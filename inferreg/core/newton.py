@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from inferreg.core.condense import condensable, products_along
+from inferreg.core.condense import condensable, condensed, products_along
 from inferreg.core.factorise import invert_upper
 from inferreg.data.block import Block
 from inferreg.data.rows import Rows
@@ -114,7 +114,13 @@ class Rotated(NamedTuple):
     block: Block
 
     def tdot(self, vector: Array) -> Array:
-        return self.directions.T @ self.block.tdot(vector)
+        """Rotating Zᵀv would add new rounding errors at each step, so that none settled."""
+        if vector.ndim == 2:
+            return np.column_stack([self.tdot(column) for column in vector.T])
+        few = condensed(
+            self.block.with_(y=vector, y_shift=0.0, offset=None).reweighted(np.ones(len(vector)))
+        )
+        return np.dot(few.target, few.dot(self.directions))
 
     def gram(self, weights: Array) -> Array:
         """As `Block.gram`, with a target of zeros."""

@@ -95,7 +95,9 @@ def finite_minimum(
                 if search.at_rest(closer):
                     return closer
         search.refuse()
-        return minimise(likelihood, solution.theta, maxiter, tolerance=1e-28)
+        solution = minimise(likelihood, solution.theta, maxiter, tolerance=1e-28)
+        search.refuse_unresolved(solution.step)
+        return solution
     search.refuse()
     raise failure
 
@@ -258,6 +260,17 @@ class Search:
         if self._along(direction).margins:
             self._report(direction)
 
+    def refuse_unresolved(self, step: Array) -> None:
+        """Raise an error if a last step still moves some rows, and rounding can have hidden why."""
+        direction = step.reshape(self.predictors, -1).T
+        move, rounding = self.rows.reduce(partial(_largest_move, direction), np.maximum)
+        if move > _STRIDE and rounding > 1e-12 * move:
+            raise FitError(
+                "The fit of some rows is all but perfect and still improves, as under separation, "
+                "but the columns are too nearly collinear to tell. Centre the variables that have "
+                "large means, such as times, before multiplying them."
+            )
+
     def at_rest(self, solution: Solution) -> bool:
         """Whether the last Newton step is known well, and is too short for the way to infinity."""
         values = np.linalg.eigvalsh(solution.point.information)
@@ -362,6 +375,12 @@ class Search:
 def squares_along(direction: Array, block: Block) -> float:
     """The sum of the squared changes in the linear predictor."""
     return float(np.square(block.dot(direction)).sum())
+
+
+def _largest_move(direction: Array, block: Block) -> Array:
+    """The largest change in a linear predictor, and the largest rounding error in one."""
+    moves = block.dot(direction)
+    return np.array([np.abs(moves).max(), np.abs(block.dot(3 * direction) - 3 * moves).max()])
 
 
 def _slopes(margins: Margins, block: Block, predictors: int) -> list[Array]:
