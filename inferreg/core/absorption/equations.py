@@ -44,7 +44,9 @@ class Equations(NamedTuple):
             cells, sums = tallies.pop(0).total()
             cells, sums = cells[sums != 0], sums[sums != 0]
             places = (cells, cells) if a.keys == b.keys else np.divmod(cells, b.size)
-            row, column = (np.int32(at + starts[k]) for at, k in zip(places, (i, j), strict=True))
+            row, column = (
+                (at + starts[k]).astype(np.int32) for at, k in zip(places, (i, j), strict=True)
+            )
             del cells, places
             if largest in (i, j):
                 links.append((sums, row, column) if largest == j else (sums, column, row))

@@ -66,6 +66,7 @@ class EffectsSystem:
         self.matrix, self.slow = matrix, slow
         self._rounds: list[_Round] = []
         self._mass = matrix.diagonal
+        self._core: Any
         self._deferred = len(matrix.left) > _DIRECT_CORE and _would_fill(matrix)
         self._eliminate(matrix)
         while not self._deferred and len(self._mass) > _DIRECT_CORE / 4:
