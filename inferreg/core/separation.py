@@ -263,7 +263,8 @@ class Search:
     def refuse_unresolved(self, step: Array) -> None:
         """Raise an error if a last step still moves some rows, and rounding can have hidden why."""
         direction = step.reshape(self.predictors, -1).T
-        move, rounding = self.rows.reduce(partial(_largest_move, direction), np.maximum)
+        largest: Array = self.rows.reduce(partial(_largest_move, direction), np.maximum)
+        move, rounding = largest
         if move > _STRIDE and rounding > 1e-12 * move:
             raise FitError(
                 "The fit of some rows is all but perfect and still improves, as under separation, "
