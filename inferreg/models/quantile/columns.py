@@ -15,9 +15,11 @@ import numpy as np
 from inferreg.data.block import Block, cross_products
 from inferreg.data.grouped import ColumnSums
 from inferreg.formula.coding import Coding, Piece
+from inferreg.parallel import parallel_map
 from inferreg.records import Array
 
 _PROBES = 16
+_THREADED_WORK = 1e8
 _TINY = 1e-100
 
 
@@ -85,7 +87,12 @@ class DenseColumns:
         return rows[_pivots(self.at(rows) * priority[rows])]
 
     def equations(self, weights: Array) -> Equations:
-        solve, probes = _factored(cross_products(self.array, weights))
+        def products(rows: slice) -> Array:
+            return cross_products(self.array[:, rows], weights[rows])
+
+        half, large = len(weights) // 2, self.array.size * len(self.array) > _THREADED_WORK
+        parts = parallel_map(products, [slice(half), slice(half, None)]) if large else None
+        solve, probes = _factored(np.add(*parts) if parts else products(slice(None)))
         return Equations(solve, lambda: _squares(probes().T @ self.array))
 
 

@@ -1,7 +1,6 @@
 """Quantile regression: the exact minimiser of the check loss."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import field
 from functools import partial
 
@@ -20,7 +19,6 @@ from inferreg.parallel import one_blas_thread
 from inferreg.progress import progress
 from inferreg.records import UNSAVED, Array, frozen
 
-_THREADED_RANK = 150
 _MOST_AT_ONCE = 20
 _BAND_NUMBERS = 10_000_000
 
@@ -113,8 +111,8 @@ def quantile_fits(
     at_once = min(_MOST_AT_ONCE, _BAND_NUMBERS // (band_size(linear.rank) * linear.rank) + 1)
     wanted = np.array(quantiles, dtype=float)
     groups = [wanted[start : start + at_once] for start in range(0, len(wanted), at_once)]
-    # Only on a wide design are the products large enough to gain from threads.
-    with one_blas_thread() if linear.rank < _THREADED_RANK else nullcontext():
+    # NumPy's BLAS and SciPy's take turns here, and each one's threads would spin through the other's.
+    with one_blas_thread():
         data = QuantileRows.of(rows, linear)
         solutions = [
             solution
