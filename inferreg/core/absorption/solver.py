@@ -5,7 +5,13 @@ from functools import partial
 import numpy as np
 
 from inferreg.core.absorption.factors import AbsorbedTerm, Factors, Sweep, Terms
-from inferreg.core.absorption.sweeping import DATA_NOISE, SWEEP_NOISE, Swept, column_means
+from inferreg.core.absorption.sweeping import (
+    DATA_NOISE,
+    SWEEP_NOISE,
+    Swept,
+    column_means,
+    threads_for,
+)
 from inferreg.core.least_squares import LinearFit
 from inferreg.core.parameters import Coordinates
 from inferreg.data.moments import weight_totals
@@ -27,7 +33,7 @@ def absorbed_terms(schema: Schema) -> Terms:
 def absorb(rows: Rows, terms: Terms) -> LinearFit:
     """Fit the rows' columns together with a dummy for each level of the absorbed factors."""
     factors = Factors.of(rows, terms)
-    with one_blas_thread():
+    with one_blas_thread(), threads_for(rows):
         sweep = Sweep(factors, dense_coding(rows.coding), *column_means(rows), np.zeros(0))
         swept = Swept.of(rows.mapped(sweep.centred), factors, sweep.shift, weight_totals)
         projection = swept.projection(rows, sweep, swept.effects)

@@ -1,6 +1,7 @@
 """Project weighted columns on the absorbed factors, from cross-tabulations and grouped sums."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -25,10 +26,18 @@ from inferreg.data.block import Block
 from inferreg.data.grouped import ColumnSums, GroupSums, Tally
 from inferreg.data.products import dense_coding
 from inferreg.data.rows import Rows
+from inferreg.parallel import one_thread
 from inferreg.records import Array, frozen
+
+_NARROW = 3
 
 SWEEP_NOISE, DATA_NOISE = 1e-13, 2e-15
 """Sweeping leaves errors within these shares of a shifted column's length and of its mean's."""
+
+
+def threads_for(rows: Rows) -> AbstractContextManager[object]:
+    """With few columns a pass is mostly sums by level, for which threads would only trade the GIL."""
+    return one_thread() if len(rows.shift) <= _NARROW else nullcontext()
 
 
 def column_means(rows: Rows) -> tuple[Array, float]:

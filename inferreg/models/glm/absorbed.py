@@ -10,7 +10,7 @@ import numpy as np
 from inferreg.core.absorption.effects import Absorption
 from inferreg.core.absorption.factors import Factors, Slope, Sweep
 from inferreg.core.absorption.solver import absorbed_terms
-from inferreg.core.absorption.sweeping import Swept, column_means
+from inferreg.core.absorption.sweeping import Swept, column_means, threads_for
 from inferreg.core.newton import NotConverged, rotated
 from inferreg.core.parameters import Coordinates
 from inferreg.data.block import Block, as_proportions
@@ -143,7 +143,7 @@ def fit_absorbed(
     sweep = Sweep(factors, dense_coding(rows.coding), shift, 0.0, np.zeros(0))
     dropped = Uninformative(factors, family, shift, np.zeros(factors.starts[-1], dtype=bool))
     centre, aliased = start_mean(response, family), list[Array]()
-    with one_blas_thread():
+    with one_blas_thread(), threads_for(rows):
         while True:
             dropped, means = dropped.completed(rows)
             kept = response_totals(dropped.weightless(rows)) if dropped else response
