@@ -21,6 +21,8 @@ TOLERANCE = 1e-8
 """The largest miss of the optimality conditions, as a share of λ, that rounding does not excuse."""
 
 _WIDEST_STEP = 0.7
+_FEW_COLUMNS = 16
+"""With no more than these, least squares goes straight to each λ in fewer steps than by stages."""
 
 
 class Solutions(NamedTuple):
@@ -96,7 +98,8 @@ class Descent:
     def _route(self, lams: Array) -> tuple[Array, list[int]]:
         """`lams` with stepping stones across wide gaps, and each one's place in `lams` or −1."""
         route, places, last = [], [], self._trail[-1].lam
-        step = 0 if self.problem.tall else _WIDEST_STEP
+        narrow = self.problem.linear and len(self.null.theta) <= _FEW_COLUMNS
+        step = 0 if self.problem.tall or narrow else _WIDEST_STEP
         for place, lam in enumerate(lams.tolist()):
             while last < np.inf and last * step > (lam or 1e-4 * self.lam_max):
                 last *= step if last > 1e-4 * self.lam_max else step**4
