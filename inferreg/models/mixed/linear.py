@@ -1,6 +1,5 @@
 """The linear mixed model, by ML or REML. The deviance is profiled over β and σ²."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -119,7 +118,7 @@ def fit_linear(
         )
     unit, size = ordinary.rss**0.5, ordinary.rank
     *sums, weight = rows.reduce(partial(_sums, factors))
-    with one_blas_thread() if len(factors) == 1 else nullcontext():
+    with one_blas_thread():
         system, ordinary = _system(rows, factors, tuple(sums), ordinary)
         deviance = ProfiledDeviance(system, ordinary.nobs - reml * size, reml)
         space = Space.of(factors, system.grams)
