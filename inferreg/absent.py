@@ -122,7 +122,7 @@ OTHERWISE = {
 MEMBERS = {
     "loglike loglikeobs score score_obs hessian hessian_factor information "
     "loglike_and_score loglike_mu": "the result's llf, cov_params() and score_test()",
-    "df_resid df_model nobs k_constant predict get_distribution": "the result's own",
+    "df_resid df_model nobs k_constant predict get_distribution score_test": "the result's own",
     "bse tvalues pvalues conf_int cov_params t_test f_test wald_test": "the result of fit(); after "
     "a lasso, its debiased()",
     "score_factor": "the result's resid_generalized, or score_obs",
@@ -142,6 +142,9 @@ MEMBERS = {
     "get_hat_matrix_diag": "get_influence().hat_matrix_diag",
     "resid_anscombe resid_anscombe_scaled resid_anscombe_unscaled": "resid_deviance",
     "centered_resid resid_centered resid_split": "resid, grouped with pandas",
+    "nnz_params": "(params != 0).sum()",
+    "wnobs": "nobs, which counts frequency weights",
+    "params_sensitivity": "a fit under each cov_struct",
     "estimate_scale": "the result's scale",
     "estimate_tweedie_power": "the aic of fits at several values of var_power",
     "diagn": "inferreg.stats.omni_normtest, jarque_bera and durbin_watson",
@@ -165,6 +168,7 @@ MEMBERS = {
 KEYWORDS = {
     "hasconst": "Leave it out: a constant is found from the columns.",
     "exog_vc": "Write each component in the formula: mixedlm('y ~ x + (1 | a) + (1 | a:b)', data).",
+    "use_correction": "Give it in cov_kwds.",
     "free": "For uncorrelated effects, write mixedlm('y ~ x + (x || g)', data).",
     "constraint": "Fix a coefficient with an offset, or test it with wald_test.",
     "dep_data update_dep": "Leave it out: the correlation is estimated from the groups and time.",
