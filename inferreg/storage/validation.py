@@ -63,8 +63,9 @@ def _shaped(array: Array | None, *shape: int | None, finite: bool = True) -> boo
 
 
 def invertible(root: Array) -> bool:
-    """Whether a square matrix is, whatever the units of its rows."""
-    scales = np.abs(root).max(axis=1, initial=0, keepdims=True)
+    """Whether a square matrix is, whatever the units of its rows. They are scaled as for solving."""
+    with np.errstate(over="ignore"):
+        scales = np.linalg.norm(root, axis=1, keepdims=True)
     return bool(scales.all() and np.linalg.slogdet(root / scales).sign)
 
 
