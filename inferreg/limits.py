@@ -39,16 +39,8 @@ def require_memory(numbers: float, job: str, remedy: str) -> None:
         ) from None
 
 
-def exhausted(error: MemoryError) -> DataError:
-    """The refusal for a job that ran out of memory at a step whose size was not checked before."""
-    return DataError(
-        f"This job needs more memory than is available. {error}{'. ' * bool(str(error))}"
-        "Use fewer rows, columns or levels."
-    )
-
-
 def within_memory(function: Callable[P, T]) -> Callable[P, T]:
-    """Make a function refuse its job if memory runs out."""
+    """Make a function refuse its job if memory runs out at a step whose size was not checked."""
     if vars(function).get("within_memory"):
         return function
 
@@ -57,7 +49,10 @@ def within_memory(function: Callable[P, T]) -> Callable[P, T]:
         try:
             return function(*args, **options)
         except MemoryError as error:
-            raise exhausted(error) from error
+            raise DataError(
+                f"This job needs more memory than is available. {error}{'. ' * bool(str(error))}"
+                "Use fewer rows, columns or levels."
+            ) from error
 
     vars(guarded)["within_memory"] = True
     return guarded

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from inferreg.data.block import Block
 from inferreg.formula.coding import Coding
-from inferreg.limits import exhausted, require_memory
+from inferreg.limits import require_memory, within_memory
 from inferreg.parallel import one_blas_thread, parallel_map
 from inferreg.progress import progress
 from inferreg.records import Array
@@ -126,14 +126,13 @@ class MemoryRows:
                 self._blocks[start] = block
         return block
 
-    def _map(self, function: Callable[[Block], T]) -> Iterator[T]:
-        def apply(start: int) -> T:
-            try:
-                return function(self._block_at(start))
-            except MemoryError as error:
-                raise exhausted(error) from error
+    @within_memory
+    def _apply(self, function: Callable[[Block], T], start: int) -> T:
+        return function(self._block_at(start))
 
+    def _map(self, function: Callable[[Block], T]) -> Iterator[T]:
         self._check()
+        apply = partial(self._apply, function)
         if self.n <= self._length:
             return map(apply, [0])
         return parallel_map(apply, progress(range(0, self.n, self._length), "Reading rows"))

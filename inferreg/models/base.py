@@ -25,26 +25,23 @@ from inferreg.errors import FormulaError, warn
 from inferreg.formula.bases import refuse_smooths
 from inferreg.formula.dialects import from_two_parts
 from inferreg.formula.namespace import caller_scope, smoothing_scope
-from inferreg.limits import exhausted
+from inferreg.limits import within_memory
 from inferreg.models.by_group import Divisible
 from inferreg.models.unfitted import ignoring_search_options
 from inferreg.records import Array
 from inferreg.results.aliasing import aliasing_notes
 
 
-def _guarded(fit: Callable[..., Any]) -> Callable[..., Any]:
+def _dropping_ungrouped(fit: Callable[..., Any]) -> Callable[..., Any]:
     """Make a `fit` drop and count the rows whose cluster is missing, as for any other variable.
 
-    Clusters are named only when the rows have been chosen, so the design is made again. A fit that
-    runs out of memory is refused.
+    Clusters are named only when the rows have been chosen, so the design is made again.
     """
 
     @wraps(fit)
     def wrapper(model: Model, *arguments: Any, **options: Any) -> Any:
         try:
             return fit(model, *arguments, **options)
-        except MemoryError as error:
-            raise exhausted(error) from error
         except MissingGroups as error:
             if error.without is None or not model._drops_missing:
                 raise
@@ -82,7 +79,7 @@ class Model(Divisible):
             cls.__init__ = advising(cls.__init__)  # type: ignore[method-assign]
         if "fit" in vars(cls):
             fit = ignoring_search_options(advising(vars(cls)["fit"]))
-            cls.fit = steady()(_guarded(fit))  # type: ignore[attr-defined]
+            cls.fit = steady()(_dropping_ungrouped(within_memory(fit)))  # type: ignore[attr-defined]
 
     @advising
     def __init__(

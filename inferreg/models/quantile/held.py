@@ -19,7 +19,7 @@ from inferreg.data.block import Block
 from inferreg.data.design import Design
 from inferreg.data.rows import MemoryRows, Rows, add, spread
 from inferreg.formula.coding import Coding, Piece
-from inferreg.limits import exhausted
+from inferreg.limits import within_memory
 from inferreg.models.quantile.rows import SQUARES, band_size
 from inferreg.parallel import parallel_map
 from inferreg.records import Array, frozen
@@ -140,12 +140,10 @@ class Deferred(Generic[T]):
     def __init__(self, find: Callable[[], T]) -> None:
         self._find: Callable[[], T] | None = find
 
+    @within_memory
     def __call__(self) -> T:
         if (find := self._find) is not None:
-            try:
-                self._value, self._find = find(), None
-            except MemoryError as error:
-                raise exhausted(error) from error
+            self._value, self._find = find(), None
         return self._value
 
     def __getstate__(self) -> dict[str, T | None]:
