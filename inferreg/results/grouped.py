@@ -173,7 +173,6 @@ class GroupedResults(Mapping[Any, Results], Displayable):
         -------
         The group, and then the columns of a result's `tidy`.
         """
-        alone = dict(self._alone)
         frames = []
         if (batch := self._batch) and len(batch.groups):
             if exponentiate:  # Least squares has no ratios, and its result says why.
@@ -182,7 +181,7 @@ class GroupedResults(Mapping[Any, Results], Displayable):
             numbers = np.repeat(batch.groups, len(names))
             frames.append(pd.DataFrame(batch.estimates.numbers(alpha), numbers, TIDY_COLUMNS))
             frames[0].insert(0, "term", list(names) * len(batch.groups))
-        for number, each in progress(alone.items(), "Reading groups"):
+        for number, each in progress(self._alone.items(), "Reading groups"):
             frame = each.tidy(alpha, exponentiate=exponentiate)
             frames.append(frame.set_axis([number] * len(frame)))
         table = pd.concat(frames).sort_index(kind="stable")
